@@ -1,0 +1,10 @@
+base_dep = declare_dependency(
+  include_directories: include_directories('.'),
+  dependencies: [expected_dep, threads_dep],
+)
+
+# Each module appends its static library to `modules` and defines `<module>_dep`.
+modules = []
+subdir('perdure/core')
+subdir('perdure/runtime')
+subdir('perdure/journal')

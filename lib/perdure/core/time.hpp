@@ -1,0 +1,11 @@
+#pragma once
+
+#include <chrono>
+
+namespace perdure {
+
+using Duration = std::chrono::nanoseconds;
+/// A moment on the wall clock.
+using Timestamp = std::chrono::sys_time<std::chrono::microseconds>;
+
+}  // namespace perdure

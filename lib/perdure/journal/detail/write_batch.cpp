@@ -1,0 +1,44 @@
+#include "perdure/journal/detail/write_batch.hpp"
+
+#include <algorithm>
+
+namespace perdure::detail {
+
+AtomicWrite& WriteBatch::begin(ActorKey key, std::uint64_t epoch,
+                               PerStream<std::uint64_t> expected) {
+  PerStream<Extent> starts;
+  if (!writes.empty()) {
+    for (const Stream stream : {Stream::Events, Stream::Ledger}) {
+      const Extent& last = writes.back().frames[stream];
+      starts[stream].offset = last.offset + last.size;
+    }
+  }
+  AtomicWrite& write = writes.emplace_back();
+  write.key = {keys.size(), key.bytes().size()};
+  keys.append(key.bytes());
+  write.epoch = epoch;
+  write.expected = expected;
+  write.frames = starts;
+  return write;
+}
+
+void WriteBatch::extend(Stream stream, std::uint32_t count) {
+  AtomicWrite& write = writes.back();
+  write.count[stream] += count;
+  write.frames[stream].size = frames[stream].size() - write.frames[stream].offset;
+}
+
+void WriteBatch::addType(const Schema& type) {
+  if (std::ranges::find(types, &type) == types.end()) types.push_back(&type);
+}
+
+void WriteBatch::clear() {
+  writes.clear();
+  keys.clear();
+  frames.events.clear();
+  frames.ledger.clear();
+  types.clear();
+  failures.clear();
+}
+
+}  // namespace perdure::detail

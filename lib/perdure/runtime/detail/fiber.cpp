@@ -1,0 +1,68 @@
+#include "perdure/runtime/detail/fiber.hpp"
+
+#include <utility>
+
+#include "perdure/runtime/detail/scheduler.hpp"
+
+namespace perdure::detail {
+
+constinit thread_local Current current{};
+
+namespace {
+// A chain of awaits that never waits goes to the back of the queue after this many.
+constexpr int transfersPerRun = 512;
+}  // namespace
+
+Fiber::Fiber(Scope* scope) : scheduler_(Scheduler::here()), scope_(scope) {
+  if (scope_ != nullptr) scope_->retain();
+  scheduler_.fibers_.pushBack(*this);
+}
+
+Fiber::~Fiber() {
+  if (scope_ != nullptr) scope_->release();
+}
+
+void Fiber::start(std::coroutine_handle<> root) {
+  root_ = next_ = root;
+  scheduler_.schedule(*this);
+}
+
+void Fiber::startNow(std::coroutine_handle<> root) {
+  root_ = next_ = root;
+  run();
+}
+
+void Fiber::cancel() {
+  if (!std::exchange(cancelled_, true) && wait_ != nullptr) wait_->interrupt();
+}
+
+void Fiber::run() {
+  Fiber* outer = std::exchange(current.fiber, this);
+  for (int budget = transfersPerRun; next_ && budget > 0; --budget) {
+    std::exchange(next_, nullptr).resume();
+  }
+  current.fiber = outer;
+  scheduler_.ran(scope_);
+  if (next_) {
+    scheduler_.schedule(*this);
+  } else if (root_.done()) {
+    finished();
+  }
+}
+
+Fiber& Wait::unpark() {
+  Fiber& fiber = *std::exchange(fiber_, nullptr);
+  fiber.wait_ = nullptr;
+  fiber.next_ = coroutine_;
+  return fiber;
+}
+
+void Wait::wake() {
+  if (!parked()) return;
+  Fiber& fiber = unpark();
+  fiber.scheduler_.schedule(fiber);
+}
+
+void Wait::wakeNow() { unpark().run(); }
+
+}  // namespace perdure::detail

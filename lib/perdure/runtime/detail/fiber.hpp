@@ -1,0 +1,126 @@
+// A fiber is one chain of coroutines awaiting each other: the unit of scheduling and cancellation.
+//
+// Destroying a suspended chain is always safe, because each awaiter's destructor withdraws it from
+// whatever it waits for. Simulated crashes, shutdown and ~TaskGroup rely on that.
+#pragma once
+
+#include <coroutine>
+#include <cstdint>
+#include <string>
+
+#include "perdure/core/time.hpp"
+#include "perdure/runtime/detail/job.hpp"
+
+namespace perdure::detail {
+
+class Fiber;
+class Scheduler;
+class Wait;
+
+struct Current {
+  Scheduler* scheduler;
+  Fiber* fiber;
+};
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local Current current;
+
+/// On whose behalf a fiber runs. Fibers started by a task inherit it, which is how an actor's
+/// output gate covers its child tasks. Counted, and confined to one scheduler.
+class Scope {
+ public:
+  void retain() { ++references_; }
+  void release() {
+    if (--references_ == 0) unused();
+  }
+  virtual std::string describe() const = 0;
+
+ protected:
+  ~Scope() = default;
+  virtual void unused() = 0;
+
+ private:
+  std::uint32_t references_ = 0;
+};
+
+struct AllFibers;
+
+/// A derived class owns the root Task, as a member so that it is destroyed first.
+class Fiber : public Job, public Link<AllFibers> {
+ public:
+  /// Belongs to the current scheduler. `scope` may be null.
+  explicit Fiber(Scope* scope);
+  ~Fiber() override;
+
+  /// Queues the root coroutine.
+  void start(std::coroutine_handle<> root);
+  /// Runs the root coroutine at once, up to its first wait. `finished` may be called meanwhile.
+  void startNow(std::coroutine_handle<> root);
+
+  /// Interrupts the present wait and every later one that can be. The task still has to return.
+  void cancel();
+  bool cancelled() const { return cancelled_; }
+  Scope* scope() const { return scope_; }
+  /// Null unless it is parked.
+  const Wait* waitingFor() const { return wait_; }
+
+  /// Resumes `next` once the running coroutine has suspended. A loop does that, not symmetric
+  /// transfer, which is not a tail call in debug and sanitizer builds.
+  void transferTo(std::coroutine_handle<> next) { next_ = next; }
+
+ protected:
+  /// The root coroutine has returned. May destroy the fiber.
+  virtual void finished() = 0;
+
+ private:
+  friend class Wait;
+  void run() final;
+
+  Scheduler& scheduler_;
+  Scope* scope_;
+  std::coroutine_handle<> root_;
+  std::coroutine_handle<> next_;
+  Wait* wait_ = nullptr;
+  bool cancelled_ = false;
+};
+
+/// The scope of the running task, if any.
+inline Scope* currentScope() { return current.fiber != nullptr ? current.fiber->scope() : nullptr; }
+
+/// The base of every awaiter that suspends. Used on the fiber's own scheduler only.
+class Wait {
+ public:
+  Wait() = default;
+  Wait(const Wait&) = delete;
+  Wait& operator=(const Wait&) = delete;
+
+  /// What is waited for, to complete "waits for ..." in the report of a stuck simulation.
+  virtual std::string describe() const = 0;
+
+  bool parked() const { return fiber_ != nullptr; }
+  /// Queues the fiber, if it is parked.
+  void wake();
+  /// Runs the parked fiber before returning. The awaiter may be gone by then.
+  void wakeNow();
+
+ protected:
+  ~Wait() {
+    if (parked()) fiber_->wait_ = nullptr;
+  }
+
+  /// Call from `await_suspend`. A wait that can be interrupted checks `cancelled` first.
+  void park(std::coroutine_handle<> coroutine) {
+    fiber_ = current.fiber;
+    fiber_->wait_ = this;
+    coroutine_ = coroutine;
+  }
+  /// The fiber was cancelled while parked. The default keeps waiting.
+  virtual void interrupt() {}
+
+ private:
+  friend class Fiber;
+  Fiber& unpark();
+
+  Fiber* fiber_ = nullptr;
+  std::coroutine_handle<> coroutine_;
+};
+
+}  // namespace perdure::detail

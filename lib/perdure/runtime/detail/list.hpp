@@ -1,0 +1,91 @@
+// An intrusive list whose members leave it when they are destroyed.
+#pragma once
+
+namespace perdure::detail {
+
+/// A place in one List at a time. `Tag` tells apart several links of one object.
+template <class Tag = void>
+class Link {
+ public:
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link() { unlink(); }
+
+  bool linked() const { return previous_ != nullptr; }
+  void unlink() {
+    if (!linked()) return;
+    previous_->next_ = next_;
+    next_->previous_ = previous_;
+    previous_ = nullptr;
+  }
+
+ private:
+  template <class, class>
+  friend class List;
+  friend class Port;
+
+  Link* previous_ = nullptr;
+  Link* next_ = nullptr;
+};
+
+/// Owns nothing. `T` derives from `Link<Tag>`.
+template <class T, class Tag = void>
+class List {
+ public:
+  List() { ends_.previous_ = ends_.next_ = &ends_; }
+  List(const List&) = delete;
+  List& operator=(const List&) = delete;
+  ~List() {
+    while (!empty()) ends_.next_->unlink();
+  }
+
+  bool empty() const { return ends_.next_ == &ends_; }
+  /// These four give null past an end.
+  T* front() const { return member(ends_.next_); }
+  T* back() const { return member(ends_.previous_); }
+  T* after(const T& item) const { return member(static_cast<const Link<Tag>&>(item).next_); }
+  T* before(const T& item) const { return member(static_cast<const Link<Tag>&>(item).previous_); }
+
+  /// These three take `item` out of the list that it was in.
+  void pushBack(T& item) { link(item, ends_); }
+  void pushFront(T& item) {
+    static_cast<Link<Tag>&>(item).unlink();
+    link(item, *ends_.next_);
+  }
+  /// At the back if `place` is null.
+  void insertBefore(T* place, T& item) {
+    link(item, place != nullptr ? static_cast<Link<Tag>&>(*place) : ends_);
+  }
+
+  T* popFront() {
+    T* first = front();
+    if (first != nullptr) static_cast<Link<Tag>*>(first)->unlink();
+    return first;
+  }
+
+  /// Moves all of `other` to the back.
+  void splice(List& other) {
+    if (other.empty()) return;
+    other.ends_.next_->previous_ = ends_.previous_;
+    ends_.previous_->next_ = other.ends_.next_;
+    other.ends_.previous_->next_ = &ends_;
+    ends_.previous_ = other.ends_.previous_;
+    other.ends_.previous_ = other.ends_.next_ = &other.ends_;
+  }
+
+ private:
+  T* member(Link<Tag>* link) const { return link == &ends_ ? nullptr : static_cast<T*>(link); }
+
+  static void link(Link<Tag>& item, Link<Tag>& next) {
+    item.unlink();
+    item.next_ = &next;
+    item.previous_ = next.previous_;
+    next.previous_->next_ = &item;
+    next.previous_ = &item;
+  }
+
+  Link<Tag> ends_;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,89 @@
+#include "perdure/runtime/detail/port.hpp"
+
+#include "perdure/runtime/detail/pool.hpp"
+
+namespace perdure::detail {
+namespace {
+
+class FunctionJob final : public Job, public Pooled {
+ public:
+  explicit FunctionJob(std::function<void()> work) : work_(std::move(work)) {}
+  void run() override {
+    const std::unique_ptr<FunctionJob> self(this);
+    work_();
+  }
+  void drop() override { delete this; }
+
+ private:
+  std::function<void()> work_;
+};
+
+void dropAll(List<Job>& jobs) {
+  while (Job* job = jobs.popFront()) job->drop();
+}
+
+}  // namespace
+
+void Port::post(Job& job) { push(&job, &job); }
+
+void Port::post(std::function<void()> work) { post(*new FunctionJob(std::move(work))); }
+
+void Port::post(List<Job>& jobs) {
+  Link<>* oldest = jobs.popFront();
+  if (oldest == nullptr) return;
+  Link<>* newest = oldest;
+  while (Job* job = jobs.popFront()) {
+    job->next_ = newest;
+    newest = job;
+  }
+  push(newest, oldest);
+}
+
+// Sequentially consistent, with maySleep: either the sleeper sees the job or we see the sleeper.
+void Port::push(Link<>* newest, Link<>* oldest) {
+  Link<>* before = newest_.load(std::memory_order_acquire);
+  do {
+    if (before == &closed_) {
+      oldest->next_ = nullptr;
+      List<Job> jobs;
+      collect(newest, jobs);
+      return dropAll(jobs);
+    }
+    oldest->next_ = before;
+  } while (!newest_.compare_exchange_weak(before, newest));
+  if (sleeping_.load() && sleeping_.exchange(false)) wake_();
+}
+
+bool Port::maySleep() {
+  sleeping_.store(true);
+  return !hasJobs();
+}
+
+bool Port::hasJobs() const {
+  const Link<>* newest = newest_.load();
+  return newest != nullptr && newest != &closed_;
+}
+
+void Port::collect(Link<>* newest, List<Job>& into) {
+  List<Job> ordered;
+  while (newest != nullptr) {
+    Link<>* older = newest->next_;
+    ordered.pushFront(static_cast<Job&>(*newest));
+    newest = older;
+  }
+  into.splice(ordered);
+}
+
+void Port::takeAll(List<Job>& into) {
+  if (hasJobs()) collect(newest_.exchange(nullptr, std::memory_order_acquire), into);
+}
+
+void Port::close() {
+  Link<>* newest = newest_.exchange(&closed_);
+  if (newest == &closed_) return;
+  List<Job> jobs;
+  collect(newest, jobs);
+  dropAll(jobs);
+}
+
+}  // namespace perdure::detail

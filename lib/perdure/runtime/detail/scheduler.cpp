@@ -1,0 +1,138 @@
+#include "perdure/runtime/detail/scheduler.hpp"
+
+#include <algorithm>
+
+#include "perdure/runtime/detail/driver.hpp"
+
+namespace perdure::detail {
+
+class Scheduler::Spawned final : public Fiber, public Link<Scheduler>, public Pooled {
+ public:
+  explicit Spawned(Task<void> task) : Fiber(nullptr), task_(std::move(task)) {
+    start(TaskAccess::handle(task_));
+  }
+
+ private:
+  void finished() override {
+    const std::unique_ptr<Spawned> self(this);
+    try {
+      task_.await_resume();
+    } catch (const Cancelled&) {
+      return;
+    } catch (...) {
+      brokenInvariant(describe(std::current_exception()).c_str());
+    }
+  }
+
+  Task<void> task_;
+};
+
+Scheduler::Scheduler(Platform& platform, std::unique_ptr<Driver> driver)
+    : platform_(platform),
+      driver_(std::move(driver)),
+      port_(std::make_shared<Port>(driver_->waker())),
+      random_(platform),
+      now_(platform.monotonic()) {}
+
+Scheduler::~Scheduler() { close(); }
+
+void Scheduler::close() {
+  const Entered entered(*this);
+  closed_ = true;
+  port_->close();
+  while (!spawned_.empty() || !ready_.empty() || !endOfTick_.empty()) {
+    while (Spawned* task = spawned_.popFront()) delete task;
+    ready_.splice(endOfTick_);
+    while (Job* job = ready_.popFront()) job->drop();
+  }
+}
+
+void Scheduler::spawn(Task<void> task) {
+  const Entered entered(*this);
+  spawned_.pushBack(*new Spawned(std::move(task)));
+}
+
+void Scheduler::cancelSpawned() {
+  for (Spawned* task = spawned_.front(); task != nullptr; task = spawned_.after(*task)) {
+    task->cancel();
+  }
+}
+
+void Scheduler::send(const std::shared_ptr<Port>& port, Job& job) {
+  Scheduler* self = current.scheduler;
+  if (self == nullptr || !self->ticking_ || self->closed_) return port->post(job);
+  if (self->port_ == port) return self->ready_.pushBack(job);
+  auto crossing = std::ranges::find_if(
+      self->crossings_, [&](const auto& each) { return each->port == port || !each->port; });
+  if (crossing == self->crossings_.end()) {
+    crossing = self->crossings_.insert(crossing, std::make_unique<Crossing>());
+  }
+  if (!(*crossing)->port) (*crossing)->port = port;
+  (*crossing)->jobs.pushBack(job);
+}
+
+void Scheduler::flushCrossings() {
+  ticking_ = false;  // what a closed port drops is answered directly
+  for (const auto& crossing : crossings_) {
+    if (crossing->port) std::exchange(crossing->port, nullptr)->post(crossing->jobs);
+  }
+}
+
+void Scheduler::ran(const Scope* scope) {
+  const Duration now = platform_.coarseMonotonic();
+  const Duration took = now - std::exchange(coarseNow_, now);
+  if (took == Duration::zero()) return;
+  jobsLeft_ = 0;  // slow jobs make short ticks
+  if (took > stallLimit_) reportStall_(scope, took);
+}
+
+void Scheduler::tick() {
+  const Entered entered(*this);
+  ticking_ = true;
+  coarseNow_ = platform_.coarseMonotonic();
+  port_->awake();
+  port_->takeAll(ready_);
+  for (jobsLeft_ = jobsPerTick_; jobsLeft_ > 0 && !ready_.empty();) {
+    --jobsLeft_;
+    ready_.popFront()->run();
+  }
+  now_ = platform_.monotonic();
+  timers_.advance(now_);
+  while (Job* job = endOfTick_.popFront()) job->run();
+  flushCrossings();
+}
+
+bool Scheduler::hasWork() {
+  return !ready_.empty() || !endOfTick_.empty() || timers_.hasUnseen() || !port_->maySleep();
+}
+
+void Scheduler::runUntil(const std::function<bool()>& done) {
+  const Entered entered(*this);
+  for (tick(); !done(); tick()) {
+    if (hasWork()) {
+      driver_->poll();
+    } else if (const auto deadline = nextDeadline()) {
+      driver_->wait(std::max(*deadline - platform_.monotonic(), Duration::zero()));
+    } else {
+      driver_->wait(std::nullopt);
+    }
+  }
+}
+
+void Scheduler::watchForStalls(Duration limit, std::function<void(const Scope*, Duration)> report) {
+  stallLimit_ = limit;
+  reportStall_ = std::move(report);
+}
+
+std::vector<std::string> Scheduler::describeWaits() const {
+  std::vector<std::string> lines;
+  for (const Fiber* fiber = fibers_.front(); fiber != nullptr; fiber = fibers_.after(*fiber)) {
+    if (const Wait* wait = fiber->waitingFor()) {
+      const std::string who = fiber->scope() != nullptr ? fiber->scope()->describe() : "a task";
+      lines.push_back(who + " waits for " + wait->describe());
+    }
+  }
+  return lines;
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "perdure/core/detail/invariant.hpp"
+#include "perdure/runtime/detail/fiber.hpp"
+#include "perdure/runtime/detail/platform.hpp"
+#include "perdure/runtime/detail/port.hpp"
+#include "perdure/runtime/detail/random.hpp"
+#include "perdure/runtime/detail/timer_wheel.hpp"
+#include "perdure/runtime/task.hpp"
+
+namespace perdure::detail {
+
+/// Runs the jobs, fibers and timers of one thread. Other threads use only its `port`.
+///
+/// Work is done in ticks: a bounded number of ready jobs, then the end-of-tick jobs, timers and
+/// I/O. So a busy task delays the rest by one tick at most, and output is batched by the tick.
+class Scheduler {
+ public:
+  /// Makes a scheduler the thread's current one for a while.
+  class Entered {
+   public:
+    explicit Entered(Scheduler& scheduler) : outer_(std::exchange(current, {&scheduler, nullptr})) {}
+    Entered(const Entered&) = delete;
+    Entered& operator=(const Entered&) = delete;
+    ~Entered() { current = outer_; }
+
+   private:
+    Current outer_;
+  };
+
+  Scheduler(Platform& platform, std::unique_ptr<Driver> driver);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler();
+
+  static Scheduler& here() {
+    invariant(current.scheduler != nullptr, "this call needs a scheduler's thread");
+    return *current.scheduler;
+  }
+
+  Platform& platform() const { return platform_; }
+  Driver& driver() const { return *driver_; }
+  const std::shared_ptr<Port>& port() const { return port_; }
+  Random& random() { return random_; }
+  /// The monotonic clock as of the last tick.
+  Duration now() const { return now_; }
+
+  /// Queues `job`, unless it is queued already.
+  void schedule(Job& job) {
+    if (!job.linked()) ready_.pushBack(job);
+  }
+  /// Runs `job` when this tick ends, unless it is queued already.
+  void atEndOfTick(Job& job) {
+    if (!job.linked()) endOfTick_.pushBack(job);
+  }
+  /// Posts to any scheduler's port, from any thread. On a scheduler, the jobs of one tick cross
+  /// together.
+  static void send(const std::shared_ptr<Port>& port, Job& job);
+  /// Starts `timer` anew. It never fires early.
+  void startTimer(Timer& timer, Duration delay) { timers_.start(timer, delay); }
+
+  /// Runs a task that nobody awaits, outside any scope. `Cancelled` may escape it; any other
+  /// exception aborts.
+  void spawn(Task<void> task);
+  /// Cancels every spawned task.
+  void cancelSpawned();
+
+  /// One tick, which never blocks.
+  void tick();
+  /// Whether a tick would do something now. If not, a post from now on calls the driver's waker.
+  bool hasWork();
+  /// When, on the monotonic clock, timers next need a tick.
+  std::optional<Duration> nextDeadline() { return timers_.nextDeadline(); }
+  /// Ticks and sleeps until `done`, which is checked after each tick.
+  void runUntil(const std::function<bool()>& done);
+  /// Closes the port, destroys the spawned tasks where they stand and drops every queued job.
+  void close();
+
+  /// A simulation varies this to vary the interleaving.
+  void setJobsPerTick(unsigned jobs) { jobsPerTick_ = jobs; }
+  /// `report` hears of each fiber that kept the thread for longer than `limit`.
+  void watchForStalls(Duration limit, std::function<void(const Scope*, Duration)> report);
+  /// A line for each parked fiber: who it is and what it waits for.
+  std::vector<std::string> describeWaits() const;
+
+ private:
+  friend class Fiber;
+  class Spawned;
+  struct Crossing {
+    std::shared_ptr<Port> port;
+    List<Job> jobs;
+  };
+
+  void ran(const Scope* scope);
+  void flushCrossings();
+
+  Platform& platform_;
+  std::unique_ptr<Driver> driver_;
+  std::shared_ptr<Port> port_;
+  Random random_;
+  List<Job> ready_;
+  List<Job> endOfTick_;
+  List<Fiber, AllFibers> fibers_;
+  List<Spawned, Scheduler> spawned_;
+  std::vector<std::unique_ptr<Crossing>> crossings_;  // those in use come first
+  TimerWheel timers_;
+  Duration now_;
+  Duration coarseNow_{};
+  bool ticking_ = false;
+  bool closed_ = false;
+  unsigned jobsPerTick_ = 256;
+  unsigned jobsLeft_ = 0;
+  Duration stallLimit_ = Duration::max();
+  std::function<void(const Scope*, Duration)> reportStall_;
+};
+
+}  // namespace perdure::detail

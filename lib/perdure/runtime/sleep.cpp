@@ -1,0 +1,36 @@
+#include "perdure/runtime/sleep.hpp"
+
+#include "perdure/runtime/detail/scheduler.hpp"
+
+namespace perdure {
+namespace {
+
+class Sleep final : public detail::Wait, detail::Timer {
+ public:
+  explicit Sleep(Duration duration) : duration_(duration) {}
+
+  bool await_ready() const { return detail::current.fiber->cancelled(); }
+  void await_suspend(std::coroutine_handle<> coroutine) {
+    park(coroutine);
+    detail::Scheduler::here().startTimer(*this, duration_);
+  }
+  void await_resume() const {
+    if (detail::current.fiber->cancelled()) throw Cancelled();
+  }
+  std::string describe() const override { return "a timer"; }
+
+ private:
+  void expired() override { wake(); }
+  void interrupt() override { wake(); }
+
+  Duration duration_;
+};
+
+}  // namespace
+
+Task<void> sleep(Duration duration) {
+  Sleep wait(duration);
+  co_await wait;
+}
+
+}  // namespace perdure

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <coroutine>
+#include <exception>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "perdure/runtime/detail/fiber.hpp"
+#include "perdure/runtime/detail/pool.hpp"
+
+namespace perdure {
+
+/// Thrown by a cancelled wait that has no Result to say so with, such as `sleep`. Let it pass.
+class Cancelled : public std::exception {
+ public:
+  const char* what() const noexcept override { return "the task was cancelled"; }
+};
+
+namespace detail {
+
+struct TaskAccess;
+
+struct PromiseBase : Pooled {
+  struct Final : std::suspend_always {
+    template <class Promise>
+    void await_suspend(std::coroutine_handle<Promise> self) const noexcept {
+      current.fiber->transferTo(self.promise().continuation);
+    }
+  };
+
+  std::suspend_always initial_suspend() const noexcept { return {}; }
+  Final final_suspend() const noexcept { return {}; }
+  void unhandled_exception() noexcept { exception = std::current_exception(); }
+
+  std::coroutine_handle<> continuation;
+  std::exception_ptr exception;
+};
+
+template <class T>
+struct Promise : PromiseBase {
+  // Not a template, or `co_return {}` would not compile.
+  void return_value(T result) { value.emplace(std::move(result)); }
+  std::optional<T> value;
+};
+
+template <>
+struct Promise<void> : PromiseBase {
+  void return_void() const noexcept {}
+};
+
+}  // namespace detail
+
+/// A coroutine that starts when it is awaited, once, on the awaiting task's thread. It shares that
+/// task's cancellation, and its exception is rethrown there. Any await may let other tasks run.
+template <class T = void>
+class [[nodiscard]] Task {
+ public:
+  using Value = T;
+  struct promise_type : detail::Promise<T> {
+    Task get_return_object() {
+      return Task(std::coroutine_handle<promise_type>::from_promise(*this));
+    }
+  };
+
+  Task(Task&& other) noexcept : coroutine_(std::exchange(other.coroutine_, nullptr)) {}
+  Task& operator=(Task&& other) noexcept {
+    Task old(std::move(other));
+    std::swap(coroutine_, old.coroutine_);
+    return *this;
+  }
+  ~Task() {
+    if (coroutine_) coroutine_.destroy();
+  }
+
+  bool await_ready() const noexcept { return false; }
+  void await_suspend(std::coroutine_handle<> awaiting) noexcept {
+    coroutine_.promise().continuation = awaiting;
+    detail::current.fiber->transferTo(coroutine_);
+  }
+  T await_resume() {
+    promise_type& promise = coroutine_.promise();
+    if (promise.exception) std::rethrow_exception(promise.exception);
+    if constexpr (!std::is_void_v<T>) return std::move(*promise.value);
+  }
+
+ private:
+  friend struct detail::TaskAccess;
+  explicit Task(std::coroutine_handle<promise_type> coroutine) : coroutine_(coroutine) {}
+
+  std::coroutine_handle<promise_type> coroutine_;
+};
+
+namespace detail {
+
+/// For the fiber that runs a task as its root. It takes the outcome with `await_resume`.
+struct TaskAccess {
+  template <class T>
+  static auto handle(const Task<T>& task) {
+    return task.coroutine_;
+  }
+  /// The caller destroys the coroutine.
+  template <class T>
+  static auto release(Task<T> task) {
+    return std::exchange(task.coroutine_, nullptr);
+  }
+};
+
+}  // namespace detail
+}  // namespace perdure

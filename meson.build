@@ -1,0 +1,27 @@
+project(
+  'perdure',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0.1',
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-fno-semantic-interposition', language: 'cpp')
+
+threads_dep = dependency('threads')
+uring_dep = dependency('liburing')
+lmdb_dep = dependency('lmdb')
+fmt_dep = dependency('fmt')
+xxhash_dep = dependency('libxxhash')
+cpp.has_header('protozero/varint.hpp', required: true)
+# Debian ships tl::expected with no pkg-config file.
+expected_dep = cpp.has_header('tl/expected.hpp') ? declare_dependency() : dependency('tl-expected')
+
+subdir('lib')
+
+if not meson.is_subproject()
+  if get_option('tests')
+    subdir('tests')
+  endif
+endif
