@@ -8,6 +8,7 @@ catch_dep = declare_dependency(
 support_lib = static_library(
   'test-support',
   'support/main.cpp',
+  'support/process.cpp',
   'support/temp_dir.cpp',
   dependencies: catch_dep,
   override_options: ['optimization=0'],

@@ -2,6 +2,7 @@ journal_deps = [runtime_dep, lmdb_dep]
 journal_lib = static_library(
   'perdure-journal',
   files(
+    'detail/leases.cpp',
     'detail/write_batch.cpp',
   ),
   dependencies: journal_deps,

@@ -16,6 +16,8 @@
 
 namespace perdure::detail {
 
+class Leases;
+
 inline constexpr std::size_t maxSnapshotSize = std::size_t{1} << 30;
 
 /// All zero, but for the epoch, if the actor never wrote.
@@ -139,6 +141,10 @@ class Journal {
   virtual Task<Result<void>> waitForEvents(std::string key, std::uint64_t after) = 0;
 
   virtual JournalStats stats() const = 0;
+
+  /// Null unless several nodes can share this journal. If they can, a node writes only to the
+  /// partitions that it has taken.
+  virtual Leases* leases() { return nullptr; }
 
   /// `stopped` is called once, on any thread, if an I/O error stops the journal for good. From
   /// then on every call fails with Stopped. Set it before the first write.

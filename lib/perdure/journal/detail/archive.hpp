@@ -1,0 +1,85 @@
+// A whole store as a sequence of items that does not depend on how any journal lays it out.
+//
+// Everything here blocks, so it is for tools and never for a scheduler's thread. No item is much
+// larger than a record, so a store of any size passes through in bounded memory.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "perdure/journal/detail/journal.hpp"
+
+namespace perdure::detail {
+
+/// About how much a scan puts in one chunk, and at most how much in one part of a snapshot.
+inline constexpr std::size_t archiveItemSize = std::size_t{1} << 20;
+
+struct SnapshotPart {
+  std::uint64_t number = 0;
+  /// The fingerprint of its Schema.
+  std::uint64_t type = 0;
+  /// The size of the whole payload, and where in it `bytes` lie. An empty payload has one part.
+  std::uint64_t size = 0;
+  std::uint64_t offset = 0;
+  std::string_view bytes;
+};
+
+/// Receives the items of a store, in this order:
+///
+///     begin  type*  (actor  records*  snapshot*)*  (tag  tagged*)*  finish
+///
+/// Actors are sorted by the bytes of their keys, and tags by their bytes. An actor's records are
+/// all that are not deleted, in order, the events first; its snapshots come oldest first, each in
+/// consecutive parts. Views hold for the call only. An error ends the sequence.
+class ArchiveSink {
+ public:
+  virtual ~ArchiveSink() = default;
+
+  virtual Result<void> begin(std::string_view storeId) = 0;
+  virtual Result<void> type(const Schema& type) = 0;
+  /// Every actor that ever wrote. The epoch means nothing here.
+  virtual Result<void> actor(ActorKey key, const Head& head) = 0;
+  virtual Result<void> records(Stream stream, const Chunk& chunk) = 0;
+  virtual Result<void> snapshot(const SnapshotPart& part) = 0;
+  /// Every tag that was ever used, with the last position given out, whether or not that event is
+  /// deleted. Users store positions, so they never change.
+  virtual Result<void> tag(std::string_view tag, std::uint64_t lastPosition) = 0;
+  /// The events of that tag that are not deleted, by rising position.
+  virtual Result<void> tagged(std::uint64_t position, ActorKey key, std::uint64_t number) = 0;
+  virtual Result<void> finish() = 0;
+};
+
+/// Narrows a scan. As constructed, it selects everything.
+struct Selection {
+  struct Parts {
+    /// Only records after these numbers.
+    PerStream<std::uint64_t> after;
+    bool snapshots = true;
+  };
+
+  /// Only actors whose keys start with this.
+  std::string keyPrefix;
+  /// If set, it is asked before each `actor` item.
+  std::function<Parts(ActorKey, const Head&)> parts;
+  bool tags = true;
+};
+
+/// A store that is opened for reading only, which is safe beside a process that writes to it.
+class ArchiveSource {
+ public:
+  virtual ~ArchiveSource() = default;
+  /// Passes one consistent view to `sink`, checked against its checksums. Each scan takes a new
+  /// view.
+  virtual Result<void> scan(const Selection& selection, ArchiveSink& sink) = 0;
+  /// The space that the store takes up.
+  virtual Result<std::uint64_t> usedBytes() = 0;
+};
+
+// Each journal also offers a sink that restores a whole sequence into a store that is absent or has
+// never been written to. Only a successful `finish` makes it exist, durably; destroyed before that,
+// the sink leaves nothing. It may rely on the sequence being in order and consistent with itself:
+// whoever reads items from outside checks that first.
+
+}  // namespace perdure::detail
