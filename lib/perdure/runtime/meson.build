@@ -2,11 +2,17 @@ runtime_deps = [core_dep, uring_dep]
 runtime_lib = static_library(
   'perdure-runtime',
   files(
+    'detail/endpoint.cpp',
+    'detail/epoll_driver.cpp',
     'detail/fiber.cpp',
+    'detail/native_driver.cpp',
+    'detail/native_platform.cpp',
     'detail/pool.cpp',
     'detail/port.cpp',
     'detail/scheduler.cpp',
+    'detail/thread_workers.cpp',
     'detail/timer_wheel.cpp',
+    'detail/uring_driver.cpp',
     'sleep.cpp',
   ),
   dependencies: runtime_deps,

@@ -1,24 +1,92 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "perdure/core/result.hpp"
 #include "perdure/core/time.hpp"
+#include "perdure/runtime/detail/endpoint.hpp"
+#include "perdure/runtime/detail/list.hpp"
 
 namespace perdure::detail {
+
+/// An open TCP socket. Any driver of the platform that opened it can use it, and it may outlive
+/// them. Destroying it closes it, on any thread, and needs that no operation is pending on it.
+class Descriptor {
+ public:
+  virtual ~Descriptor() = default;
+  /// Ends both directions, and so every pending operation. What was sent still arrives.
+  virtual void shutdown() = 0;
+  /// A listener's own address, or a connection's peer.
+  virtual const Endpoint& endpoint() const = 0;
+};
+
+/// A descriptor, or an errno.
+using Opened = tl::expected<std::unique_ptr<Descriptor>, int>;
+
+/// One request to a Driver. While it is `pending`, it and what it points to must stay in place.
+class Operation : public Link<Operation> {
+ public:
+  enum class Kind : std::uint8_t { Receive, Send, Accept, Connect, Readable };
+
+  explicit Operation(Kind what) : kind(what) {}
+
+  void complete(int outcome) {
+    result = outcome;
+    pending = false;
+    unlink();
+    completed();
+  }
+
+  Kind kind;
+  bool pending = false;
+  int result = 0;  ///< A count of bytes, or a negated errno.
+  Descriptor* descriptor = nullptr;
+  int fd = -1;  ///< In place of `descriptor`, for Readable.
+  char* into = nullptr;
+  const char* from = nullptr;
+  std::uint32_t size = 0;
+  std::unique_ptr<Descriptor> accepted;
+
+ protected:
+  ~Operation() = default;
+  /// May be called from inside any function of the driver, so it only queues work.
+  virtual void completed() = 0;
+};
 
 /// One scheduler's I/O, used on its thread only.
 class Driver {
  public:
+  /// Gives a host's addresses, at least one. It blocks, so workers call it.
+  using Resolver = std::function<Result<std::vector<Endpoint>>(const std::string& host)>;
+
   virtual ~Driver() = default;
 
   /// Submits what is queued and handles what has completed, without blocking. Called on every
   /// tick, so it makes no system call while no I/O is pending.
   virtual void poll() = 0;
   /// The same, but blocks until something completes, the waker is called or `limit` has passed.
+  /// It may return sooner.
   virtual void wait(std::optional<Duration> limit) = 0;
   /// Ends the present or the next `wait`. Callable from any thread, also after the driver is gone.
   virtual std::function<void()> waker() = 0;
+
+  virtual Resolver resolver() = 0;
+  virtual Opened listen(const Endpoint& local) = 0;
+  /// A socket that a Connect operation connects to `peer`.
+  virtual Opened open(const Endpoint& peer) = 0;
+
+  /// Completes `operation` at once or leaves it pending.
+  virtual void start(Operation& operation) = 0;
+  /// Makes a pending operation complete soon: with ECANCELED, or as it would have anyway.
+  virtual void cancel(Operation& operation) = 0;
+  /// The same, but it has completed when this returns.
+  virtual void cancelNow(Operation& operation) { cancel(operation); }
 };
 
 }  // namespace perdure::detail

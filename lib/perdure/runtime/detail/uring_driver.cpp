@@ -1,0 +1,200 @@
+#include <fmt/format.h>
+#include <liburing.h>
+#include <poll.h>
+
+#include <array>
+#include <cerrno>
+
+#include "perdure/core/detail/invariant.hpp"
+#include "perdure/core/detail/propagate.hpp"
+#include "perdure/runtime/detail/native_driver.hpp"
+
+namespace perdure::detail {
+namespace {
+
+// Best first. A kernel refuses flags that it does not know.
+constexpr unsigned cooperative = IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG;  // 5.19
+constexpr std::array<unsigned, 3> optionalFlags{
+    cooperative | IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN,  // 6.1
+    cooperative, 0};
+// The last is not used, but came in Linux 5.13 with multishot poll, which has no flag.
+constexpr unsigned neededFeatures =
+    IORING_FEAT_NODROP | IORING_FEAT_FAST_POLL | IORING_FEAT_EXT_ARG | IORING_FEAT_RSRC_TAGS;
+constexpr unsigned completionsPerEntry = 8;
+constexpr unsigned smallRing = 8;
+
+int setUp(io_uring& ring, unsigned entries) {
+  int result = -EINVAL;
+  for (const unsigned flags : optionalFlags) {
+    io_uring_params parameters{};
+    parameters.flags = flags | IORING_SETUP_CQSIZE;
+    parameters.cq_entries = entries * completionsPerEntry;
+    result = io_uring_queue_init_params(entries, &ring, &parameters);
+    if (result != -EINVAL) break;
+  }
+  if (result == 0 && (ring.features & neededFeatures) != neededFeatures) {
+    io_uring_queue_exit(&ring);
+    return -EINVAL;
+  }
+  return result;
+}
+
+std::string_view remedy(int error) {
+  switch (error) {
+    case EPERM:
+    case EACCES:
+    case ENOSYS:
+      return "allow the io_uring system calls in the seccomp profile (Docker's default blocks "
+             "them) and set the sysctl kernel.io_uring_disabled to 0";
+    case ENOMEM:
+      return "raise the locked-memory limit (ulimit -l)";
+    case EMFILE:
+    case ENFILE:
+      return "raise the limit on open files (ulimit -n)";
+    default:
+      return "use Linux 5.13 or later";
+  }
+}
+
+class UringDriver final : public NativeDriver {
+ public:
+  static Result<std::unique_ptr<Driver>> make(unsigned entries) {
+    PERDURE_GET(auto wakeFd, makeWakeFd());
+    io_uring ring{};
+    int result = setUp(ring, entries);
+    if (result == -ENOMEM && entries > smallRing) result = setUp(ring, smallRing);
+    if (result < 0) {
+      return fail(ErrorCode::Unavailable,
+                  fmt::format("the kernel refused an io_uring ({}); to get one, {}",
+                              describeErrno(-result), remedy(-result)));
+    }
+    return std::make_unique<UringDriver>(std::move(wakeFd), ring);
+  }
+
+  UringDriver(UniqueFd wakeFd, const io_uring& ring)
+      : NativeDriver(std::move(wakeFd)), ring_(ring) {}
+
+  ~UringDriver() override {
+    while (Operation* operation = pending_.front()) cancelNow(*operation);
+    io_uring_queue_exit(&ring_);
+  }
+
+  // liburing enters the kernel only if entries are queued or the ring's flags ask for it.
+  void poll() override {
+    if (pending_.empty()) return;
+    check(io_uring_submit(&ring_));
+    reap();
+  }
+
+  void wait(std::optional<Duration> limit) override {
+    if (!std::exchange(watchingWakeFd_, true)) {
+      io_uring_sqe& entry = nextEntry();
+      io_uring_prep_poll_multishot(&entry, wakeFd(), POLLIN);
+      io_uring_sqe_set_data(&entry, this);
+      limit = Duration::zero();  // making room for the entry may have completed something
+    }
+    if (woken_ || limit == Duration::zero()) {
+      check(io_uring_submit(&ring_));
+    } else if (limit) {
+      const auto seconds = std::chrono::floor<std::chrono::seconds>(*limit);
+      __kernel_timespec timeout{seconds.count(), (*limit - seconds).count()};
+      io_uring_cqe* first = nullptr;
+      check(io_uring_submit_and_wait_timeout(&ring_, &first, 1, &timeout, nullptr));
+    } else {
+      check(io_uring_submit_and_wait(&ring_, 1));
+    }
+    reap();
+    woken_ = false;
+  }
+
+  void start(Operation& operation) override {
+    io_uring_sqe& entry = nextEntry();
+    prepare(entry, operation);
+    io_uring_sqe_set_data(&entry, &operation);
+    operation.pending = true;
+    pending_.pushBack(operation);
+  }
+
+  // Entries are taken in order, so this cannot hit a later operation at the same address.
+  void cancel(Operation& operation) override {
+    io_uring_sqe& entry = nextEntry();
+    io_uring_prep_cancel(&entry, &operation, 0);
+    io_uring_sqe_set_data(&entry, nullptr);
+  }
+
+  void cancelNow(Operation& operation) override {
+    cancel(operation);
+    while (operation.pending) {
+      check(io_uring_submit_and_wait(&ring_, 1));
+      reap();
+    }
+  }
+
+ private:
+  static void prepare(io_uring_sqe& entry, const Operation& operation) {
+    const int fd = fdOf(operation);
+    switch (operation.kind) {
+      case Operation::Kind::Receive:
+        return io_uring_prep_recv(&entry, fd, operation.into, operation.size, 0);
+      case Operation::Kind::Send:
+        return io_uring_prep_send(&entry, fd, operation.from, operation.size, MSG_NOSIGNAL);
+      case Operation::Kind::Accept:
+        return io_uring_prep_accept(&entry, fd, nullptr, nullptr, SOCK_CLOEXEC);
+      case Operation::Kind::Connect: {
+        SocketAddress& address = NativeSocket::of(operation).address;
+        return io_uring_prep_connect(&entry, fd, address.get(), address.size);
+      }
+      case Operation::Kind::Readable:
+        return io_uring_prep_poll_add(&entry, fd, POLLIN);
+    }
+  }
+
+  // Any other failure leaves the kernel holding buffers that nobody can take back.
+  static void check(int result) {
+    if (result >= 0 || result == -ETIME || result == -EINTR || result == -EBUSY ||
+        result == -EAGAIN || result == -ENOMEM) {
+      return;
+    }
+    invariant(result != -EEXIST, "a scheduler's I/O was used or closed on another thread");
+    brokenInvariant(("io_uring_enter failed: " + describeErrno(-result)).c_str());
+  }
+
+  io_uring_sqe& nextEntry() {
+    io_uring_sqe* entry = io_uring_get_sqe(&ring_);
+    for (; entry == nullptr; entry = io_uring_get_sqe(&ring_)) {
+      check(io_uring_submit(&ring_));
+      reap();
+    }
+    return *entry;
+  }
+
+  void reap() {
+    unsigned head = 0;
+    unsigned seen = 0;
+    const io_uring_cqe* completion = nullptr;
+    io_uring_for_each_cqe(&ring_, head, completion) {
+      ++seen;
+      void* owner = io_uring_cqe_get_data(completion);
+      if (owner == this) {
+        woken_ = true;
+        watchingWakeFd_ = (completion->flags & IORING_CQE_F_MORE) != 0;
+      } else if (owner != nullptr) {
+        finish(*static_cast<Operation*>(owner), completion->res);
+      }
+    }
+    io_uring_cq_advance(&ring_, seen);
+  }
+
+  io_uring ring_;
+  List<Operation, Operation> pending_;
+  bool watchingWakeFd_ = false;
+  bool woken_ = false;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Driver>> makeUringDriver(unsigned entries) {
+  return UringDriver::make(entries);
+}
+
+}  // namespace perdure::detail
