@@ -1,0 +1,89 @@
+// The seam under the block log: one sorted map with atomic, durable commits.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "perdure/core/result.hpp"
+
+namespace perdure::detail {
+
+/// Thrown by transactions and by the block log's decoders, since any step of a read can meet
+/// damage. The journal turns it into a Result; it never reaches a caller.
+class StoreFailure : public std::exception {
+ public:
+  /// What became of the transaction.
+  enum class Effect : std::uint8_t {
+    NotStored,
+    /// It may be stored; the next transaction shows whether it is.
+    Unknown,
+    /// It may be stored, and the store cannot be trusted until it is opened again.
+    Fatal,
+  };
+
+  StoreFailure(ErrorCode code, std::string message, Effect effect = Effect::NotStored)
+      : error_(code, std::move(message)), effect_(effect) {}
+
+  const char* what() const noexcept override { return error_.message.c_str(); }
+  const Error& error() const { return error_; }
+  Effect effect() const { return effect_; }
+
+ private:
+  Error error_;
+  Effect effect_;
+};
+
+struct KeyValue {
+  std::string_view key;
+  std::string_view value;
+};
+
+/// One consistent view, for one thread at a time. Keys have 1 to 511 bytes and sort as bytes.
+/// What it returns stays valid until the transaction ends or changes anything.
+class ReadTransaction {
+ public:
+  virtual ~ReadTransaction() = default;
+
+  /// The number of the last commit that it sees; in a write transaction, of its own.
+  virtual std::uint64_t version() const = 0;
+  virtual std::optional<std::string_view> get(std::string_view key) = 0;
+  virtual std::optional<KeyValue> atOrAfter(std::string_view key) = 0;
+  virtual std::optional<KeyValue> before(std::string_view key) = 0;
+  /// Throws if the store's own structures are damaged. Reads them all.
+  virtual void checkStructure() {}
+};
+
+/// Ends, on the thread that began it, with `commit` or `abort`.
+class WriteTransaction : public ReadTransaction {
+ public:
+  virtual void put(std::string_view key, std::string_view value) = 0;
+  /// A `put` that is cheaper if `key` is above every other.
+  virtual void append(std::string_view key, std::string_view value) = 0;
+  /// `key` need not exist.
+  virtual void erase(std::string_view key) = 0;
+  /// Returns, with the bytes now in use, once the changes would survive a power cut.
+  virtual std::uint64_t commit() = 0;
+  /// Does nothing if the transaction has ended.
+  virtual void abort() noexcept = 0;
+};
+
+class KeyValueStore {
+ public:
+  virtual ~KeyValueStore() = default;
+
+  /// Its path, for messages.
+  virtual std::string name() const = 0;
+  /// From any thread.
+  virtual std::unique_ptr<ReadTransaction> beginRead() = 0;
+  /// One at a time.
+  virtual WriteTransaction& beginWrite() = 0;
+  /// As of the last commit, without the free space. Not while a write transaction is open.
+  virtual std::uint64_t usedBytes() = 0;
+};
+
+}  // namespace perdure::detail
