@@ -2,8 +2,14 @@ core_deps = [base_dep, fmt_dep, xxhash_dep]
 core_lib = static_library(
   'perdure-core',
   files(
+    'detail/codec.cpp',
+    'detail/compatibility.cpp',
+    'detail/inspect.cpp',
     'detail/logger.cpp',
+    'detail/schema.cpp',
     'detail/text.cpp',
+    'detail/type.cpp',
+    'detail/wire.cpp',
     'result.cpp',
   ),
   dependencies: core_deps,

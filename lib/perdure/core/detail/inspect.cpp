@@ -1,0 +1,178 @@
+#include "perdure/core/detail/inspect.hpp"
+
+#include <fmt/format.h>
+
+#include <limits>
+#include <utility>
+
+#include "perdure/core/detail/wire.hpp"
+
+namespace perdure::detail {
+namespace {
+
+class Walker {
+ public:
+  Walker(const Schema& schema, std::string_view bytes, ValueVisitor& visitor)
+      : types_(schema.types()), in_(bytes), visitor_(visitor) {}
+
+  void run() {
+    const auto& root = storedAs(0);
+    if (root.kind == TypeKind::Record) {
+      record(root);
+    } else {
+      element(1, root);
+    }
+    in_.finish();
+  }
+
+  /// Where the walk is, for an error.
+  std::string place() const {
+    if (record_ == nullptr) return {};
+    return fmt::format("in field '{}' of {}, ", record_->fields[field_], record_->name);
+  }
+
+ private:
+  const TypeNode& storedAs(std::uint32_t position) const {
+    while (isStoredAsItsPart(types_[position])) position = types_[position].parts[0];
+    return types_[position];
+  }
+
+  static WireType wireTypeOf(const TypeNode& type) {
+    switch (type.kind) {
+      case TypeKind::Bool:
+      case TypeKind::Signed:
+      case TypeKind::Unsigned:
+        return WireType::Varint;
+      case TypeKind::Float:
+        return type.size == 32 ? WireType::Fixed32 : WireType::Fixed64;
+      default:
+        return WireType::Delimited;
+    }
+  }
+
+  void element(std::uint64_t number, const TypeNode& type) {
+    in_.expectTag(tagOf(number, wireTypeOf(type)));
+    value(type);
+  }
+
+  std::uint64_t integer(const TypeNode& type) {
+    return in_.varint(std::numeric_limits<std::uint64_t>::max() >> (64 - type.size));
+  }
+
+  void value(const TypeNode& type) {
+    switch (type.kind) {
+      case TypeKind::Bool:
+        return visitor_.boolean(in_.varint(1) != 0);
+      case TypeKind::Signed:
+        return visitor_.signedNumber(protozero::decode_zigzag64(integer(type)));
+      case TypeKind::Unsigned:
+        return visitor_.unsignedNumber(integer(type));
+      case TypeKind::Float:
+        return visitor_.real(type.size == 32 ? in_.fixed<float>() : in_.fixed<double>());
+      case TypeKind::String:
+        return visitor_.string(in_.delimited());
+      case TypeKind::Bytes:
+        return visitor_.bytes(in_.delimited());
+      case TypeKind::FixedBytes:
+        return visitor_.bytes(in_.delimited(type.size));
+      default:
+        const char* const outer = in_.enter();
+        contents(type);
+        in_.leave(outer);
+    }
+  }
+
+  void contents(const TypeNode& type) {
+    switch (type.kind) {
+      case TypeKind::Record:
+        return record(type);
+      case TypeKind::Optional:
+        return in_.done() ? visitor_.null() : element(1, storedAs(type.parts[0]));
+      case TypeKind::Variant:
+        return variant(type);
+      case TypeKind::Tuple:
+        return tuple(type);
+      case TypeKind::Unit:
+      case TypeKind::Retired:
+        return visitor_.null();
+      default:
+        return list(type);
+    }
+  }
+
+  void record(const TypeNode& type) {
+    const auto outer = std::pair(record_, field_);
+    visitor_.beginObject();
+    // Led by the bytes, so that absent fields cost nothing.
+    for (std::uint64_t last = 0; !in_.done();) {
+      const auto number = in_.peekNumber();
+      if (number <= last || number > type.parts.size()) break;
+      last = number;
+      record_ = &type;
+      field_ = number - 1;
+      if (types_[type.parts[field_]].kind == TypeKind::Retired) {
+        in_.skipField(number);
+      } else {
+        visitor_.key(type.fields[field_]);
+        element(number, storedAs(type.parts[field_]));
+      }
+      std::tie(record_, field_) = outer;
+    }
+    visitor_.endObject();
+  }
+
+  void variant(const TypeNode& type) {
+    const auto number = in_.peekNumber();
+    if (number == 0 || number > type.parts.size()) malformed("an alternative is unknown");
+    const auto part = type.parts[number - 1];
+    visitor_.beginObject();
+    visitor_.key(spell(types_, types_[part]));
+    if (types_[part].kind == TypeKind::Retired) {
+      in_.skipField(number);
+      visitor_.null();
+    } else {
+      element(number, storedAs(part));
+    }
+    visitor_.endObject();
+  }
+
+  void tuple(const TypeNode& type) {
+    visitor_.beginList();
+    std::uint64_t number = 0;
+    for (const auto part : type.parts) element(++number, storedAs(part));
+    visitor_.endList();
+  }
+
+  void list(const TypeNode& type) {
+    const auto& part = storedAs(type.parts[0]);
+    const bool packed = wireTypeOf(part) != WireType::Delimited;
+    visitor_.beginList();
+    std::uint64_t count = 0;
+    for (; !in_.done(); ++count) packed ? value(part) : element(1, part);
+    if (type.kind == TypeKind::Array && count != type.size) {
+      malformed("an array has the wrong size");
+    }
+    visitor_.endList();
+  }
+
+  TypeNodes types_;
+  WireReader in_;
+  ValueVisitor& visitor_;
+  const TypeNode* record_ = nullptr;
+  std::size_t field_ = 0;
+};
+
+}  // namespace
+
+Result<void> inspect(const Schema& schema, std::string_view bytes, ValueVisitor& visitor) {
+  Walker walker(schema, bytes, visitor);
+  try {
+    walker.run();
+    return {};
+  } catch (const MalformedBytes& error) {
+    return fail(ErrorCode::Corrupt,
+                fmt::format("cannot decode {}: {}{}", schema.name(), walker.place(), error.what()));
+  }
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,104 @@
+// Counts an aggregate's members, by asking which lists of initialisers it accepts.
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+#include "perdure/core/fields.hpp"
+
+namespace perdure::detail {
+
+template <class T>
+constexpr std::size_t storedMembers();
+
+// `const&&` loses to a member's forwarding constructor and beats its `const U&` one: neither ties.
+struct AnyMember {
+  template <class U>
+  operator U() const&&;
+};
+
+// Refuses by a deleted conversion. With none at all, brace elision would try the member's members.
+template <class Rule>
+struct AnyMemberBut {
+  template <class U>
+    requires(!Rule::template refuses<U>())
+  operator U() const&&;
+  template <class U>
+    requires(Rule::template refuses<U>())
+  operator U() const&& = delete;
+};
+
+template <class T>
+inline constexpr bool isTransient = false;
+template <class T>
+inline constexpr bool isTransient<Transient<T>> = true;
+
+struct Transients {
+  template <class U>
+  static constexpr bool refuses() {
+    return isTransient<U>;
+  }
+};
+
+/// The bases of T that have at least `Least` members to store.
+template <class T, std::size_t Least>
+struct BasesOf {
+  template <class U>
+  static constexpr bool refuses() {
+    if constexpr (std::is_base_of_v<U, T> && !std::is_same_v<U, T>) {
+      return storedMembers<U>() >= Least;
+    } else {
+      return false;
+    }
+  }
+};
+
+template <class T, std::size_t At, class Probe, std::size_t... I>
+constexpr bool accepts(std::index_sequence<I...>) {
+  return requires { T{std::conditional_t<I == At, Probe, AnyMember>{}...}; };
+}
+
+template <class T, std::size_t Count>
+inline constexpr bool takes = accepts<T, 0, AnyMember>(std::make_index_sequence<Count>{});
+
+template <class T, std::size_t Count, std::size_t At, class Rule>
+inline constexpr bool matchesAt =
+    !accepts<T, At, AnyMemberBut<Rule>>(std::make_index_sequence<Count>{});
+
+/// Bases and members. A short list may be refused too, if it omits a member that has no default.
+template <class T, std::size_t Count = 0>
+constexpr std::size_t elementCount() {
+  if constexpr (takes<T, Count> && !takes<T, Count + 1>) {
+    return Count;
+  } else if constexpr (Count == 200) {
+    return 0;
+  } else {
+    return elementCount<T, Count + 1>();
+  }
+}
+
+template <class T, std::size_t Count, std::size_t At, std::size_t Least = 0>
+constexpr std::size_t storedMembersAt() {
+  if constexpr (matchesAt<T, Count, At, BasesOf<T, Least>>) {
+    return storedMembersAt<T, Count, At, Least + 1>();
+  } else if constexpr (Least > 0) {
+    return Least - 1;
+  } else {
+    return matchesAt<T, Count, At, Transients> ? 0 : 1;
+  }
+}
+
+/// The members of T and of its bases that are not Transient. C++20 shows only an aggregate's.
+template <class T>
+constexpr std::size_t storedMembers() {
+  if constexpr (std::is_aggregate_v<T>) {
+    return []<std::size_t... I>(std::index_sequence<I...>) {
+      return (std::size_t{0} + ... + storedMembersAt<T, sizeof...(I), I>());
+    }(std::make_index_sequence<elementCount<T>()>{});
+  } else {
+    return 0;
+  }
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,108 @@
+#include "perdure/core/detail/schema.hpp"
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "perdure/core/detail/codec.hpp"
+#include "perdure/core/detail/propagate.hpp"
+#include "perdure/core/detail/schema_table.hpp"
+
+namespace perdure::detail {
+namespace {
+
+constexpr char formatVersion = 1;
+constexpr std::size_t processLimit = std::size_t{64} << 20U;
+
+tl::unexpected<Error> damaged(std::string_view why) {
+  return fail(ErrorCode::Corrupt, fmt::format("the description of a type is damaged: {}", why));
+}
+
+Result<std::vector<TypeNode>> parse(std::string_view description) {
+  if (description.empty() || description[0] == 0) return damaged("it has no version");
+  if (description[0] != formatVersion) {
+    return fail(ErrorCode::Invalid,
+                fmt::format("the description of a type has format {}, and this release reads {}: "
+                            "use a newer Perdure",
+                            static_cast<unsigned char>(description[0]), int{formatVersion}));
+  }
+  if (description.size() > maxDescriptionSize) return damaged("it is too long");
+  std::vector<TypeNode> types;
+  const auto decoded = decodeInto(description.substr(1), types);
+  if (!decoded) return damaged(decoded.error().message);
+  if (!wellFormed(types)) return damaged("its parts do not form a type");
+  return types;
+}
+
+/// An upper estimate: the text is held twice, and a vector may be half empty.
+std::size_t footprint(const Schema& schema) {
+  auto bytes = sizeof(Schema) + 512 + 3 * schema.description().size();
+  for (const auto& type : schema.types()) {
+    bytes += 2 * (sizeof(TypeNode) + type.parts.size() * sizeof(std::uint32_t) +
+                  type.fields.size() * sizeof(std::string));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Schema::Schema(std::vector<TypeNode> types)
+    : types_(std::move(types)), name_(spell(types_, types_[0])), description_(1, formatVersion) {
+  encodeTo(description_, types_);
+  fingerprint_ = std::max<std::uint64_t>(XXH3_64bits(description_.data(), description_.size()), 1);
+}
+
+Result<const Schema*> Schema::intern(std::string_view description) {
+  return SchemaTable::ofProcess().intern(description);
+}
+
+SchemaTable& SchemaTable::ofProcess() {
+  // Never destroyed: other threads and static objects may use schemas while the process exits.
+  static auto* const table = new SchemaTable(processLimit);
+  return *table;
+}
+
+Result<const Schema*> SchemaTable::intern(std::string_view description) {
+  if (const auto* known = find(description)) return known;
+  PERDURE_GET(auto types, parse(description));
+  std::unique_ptr<Schema> schema(new Schema(std::move(types)));
+  if (schema->description() != description) return damaged("it is not in canonical form");
+  const auto cost = footprint(*schema);
+  return insert(std::move(schema), cost);
+}
+
+const Schema& SchemaTable::adopt(std::vector<TypeNode> types) {
+  std::unique_ptr<Schema> schema(new Schema(std::move(types)));
+  // What is stored now must be accepted by `intern` later.
+  if (!wellFormed(schema->types()) || schema->description().size() > maxDescriptionSize) {
+    throw std::length_error(fmt::format("the type {} is too complex to describe", schema->name()));
+  }
+  return **insert(std::move(schema), 0);
+}
+
+const Schema* SchemaTable::find(std::string_view description) {
+  const std::lock_guard lock(mutex_);
+  const auto found = schemas_.find(description);
+  return found == schemas_.end() ? nullptr : found->second.get();
+}
+
+Result<const Schema*> SchemaTable::insert(std::unique_ptr<Schema> schema, std::size_t cost) {
+  const std::lock_guard lock(mutex_);
+  const auto description = schema->description();
+  if (const auto found = schemas_.find(description); found != schemas_.end()) {
+    return found->second.get();
+  }
+  if (cost > limit_ - used_) {
+    return fail(ErrorCode::Full,
+                fmt::format("cannot keep the description of {}: descriptions of other builds' "
+                            "types have reached their limit of {} bytes",
+                            schema->name(), limit_));
+  }
+  used_ += cost;
+  return schemas_.emplace(description, std::move(schema)).first->second.get();
+}
+
+}  // namespace perdure::detail
