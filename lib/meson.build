@@ -8,3 +8,5 @@ modules = []
 subdir('perdure/core')
 subdir('perdure/runtime')
 subdir('perdure/journal')
+
+subdir('cli')

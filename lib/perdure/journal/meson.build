@@ -3,6 +3,7 @@ journal_lib = static_library(
   'perdure-journal',
   files(
     'detail/leases.cpp',
+    'detail/open_journal.cpp',
     'detail/watchers.cpp',
     'detail/write_batch.cpp',
   ),
