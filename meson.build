@@ -8,6 +8,10 @@ project(
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-fno-semantic-interposition', language: 'cpp')
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
+  add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
+endif
 
 threads_dep = dependency('threads')
 uring_dep = dependency('liburing')
@@ -19,12 +23,11 @@ cpp.has_header('protozero/varint.hpp', required: true)
 expected_dep = cpp.has_header('tl/expected.hpp') ? declare_dependency() : dependency('tl-expected')
 
 subdir('lib')
+meson.override_dependency('perdure', perdure_dep)
 
 if not meson.is_subproject()
+  subdir('packaging')
   if get_option('tests')
     subdir('tests')
-  endif
-  if get_option('bench')
-    subdir('bench')
   endif
 endif

@@ -9,4 +9,9 @@ subdir('perdure/core')
 subdir('perdure/runtime')
 subdir('perdure/journal')
 
-subdir('cli')
+# The whole library, linked statically: for the command, examples, benchmarks and parent projects.
+perdure_dep = declare_dependency(link_with: modules, dependencies: base_dep)
+
+if not meson.is_subproject()
+  subdir('cli')
+endif

@@ -2,7 +2,8 @@ catch2_dep = dependency('catch2')
 catch2_v3 = catch2_dep.version().version_compare('>=3')
 catch_dep = declare_dependency(
   include_directories: include_directories('.'),
-  compile_args: catch2_v3 ? ['-DPERDURE_CATCH2_V3'] : [],
+  # Optimising a test takes far longer than it saves. The library under test stays optimised.
+  compile_args: ['-O0'] + (catch2_v3 ? ['-DPERDURE_CATCH2_V3'] : []),
   dependencies: [catch2_dep, base_dep, fmt_dep],
 )
 support_lib = static_library(
@@ -11,7 +12,6 @@ support_lib = static_library(
   'support/process.cpp',
   'support/temp_dir.cpp',
   dependencies: catch_dep,
-  override_options: ['optimization=0'],
 )
 test_dep = declare_dependency(link_with: support_lib, dependencies: catch_dep)
 
