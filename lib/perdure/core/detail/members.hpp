@@ -13,20 +13,30 @@ template <class T>
 constexpr std::size_t storedMembers();
 
 // `const&&` loses to a member's forwarding constructor and beats its `const U&` one: neither ties.
+// Never called, but a constexpr constructor such as std::optional's needs a definition.
 struct AnyMember {
   template <class U>
-  operator U() const&&;
+  operator U() const&& {
+    __builtin_unreachable();
+  }
 };
 
-// Refuses by a deleted conversion. With none at all, brace elision would try the member's members.
+// Refuses by a private conversion. With none at all, or on clang with a deleted one, brace elision
+// would try the member's members.
 template <class Rule>
 struct AnyMemberBut {
   template <class U>
     requires(!Rule::template refuses<U>())
-  operator U() const&&;
+  operator U() const&& {
+    __builtin_unreachable();
+  }
+
+ private:
   template <class U>
     requires(Rule::template refuses<U>())
-  operator U() const&& = delete;
+  operator U() const&& {
+    __builtin_unreachable();
+  }
 };
 
 template <class T>
