@@ -8,6 +8,7 @@ modules = []
 subdir('perdure/core')
 subdir('perdure/runtime')
 subdir('perdure/journal')
+subdir('perdure/testkit')
 
 # The whole library, linked statically: for the command, examples, benchmarks and parent projects.
 perdure_dep = declare_dependency(link_with: modules, dependencies: base_dep)

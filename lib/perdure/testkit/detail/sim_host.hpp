@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "perdure/runtime/detail/platform.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
+#include "perdure/testkit/detail/sim_clock.hpp"
+#include "perdure/testkit/detail/sim_network.hpp"
+
+namespace perdure::detail {
+
+/// A simulated machine, and the one process on it. All of it is used on the simulation's thread.
+class SimHost final : public Platform {
+ public:
+  /// How the workers of one name run. It lasts through crashes.
+  struct Pace {
+    /// The longest that a job takes.
+    Duration latency;
+    /// Added to each job from now on.
+    Duration slowness{};
+    /// While set, no job runs.
+    bool held = false;
+  };
+
+  SimHost(SimClock& clock, SimNetwork& network, std::string name);
+  SimHost(const SimHost&) = delete;
+  SimHost& operator=(const SimHost&) = delete;
+  ~SimHost() override;
+
+  const std::string& name() const { return name_; }
+  HostId id() const { return id_; }
+  void note(std::string text) { clock_.note(name_, std::move(text)); }
+
+  /// One more thread. It lasts until the host crashes.
+  Scheduler& addScheduler();
+  Pace& pace(std::string_view workers);
+
+  /// As by SIGSTOP and SIGCONT: time and the network go on, the process does not.
+  void pause() { paused_ = true; }
+  void resume() { paused_ = false; }
+  /// Keeps one scheduler from running for a while.
+  void stallAScheduler(Duration duration);
+  void jumpWallClock(Duration by) { wallOffset_ += by; }
+
+  /// Discards the workers' jobs, cuts the connections, calls `destroyProcess` and destroys the
+  /// schedulers with their tasks. Not from one of this host's own tasks or jobs. Workers made
+  /// before never run a job again.
+  void crash(bool silently = false, const std::function<void()>& destroyProcess = {});
+
+  /// A line for each waiting task and for each pool of workers that is held.
+  std::vector<std::string> describeWaits() const;
+
+  Duration monotonic() override { return clock_.now() + bootOffset_; }
+  Duration coarseMonotonic() override { return monotonic(); }
+  Timestamp wallClock() override;
+  std::uint64_t entropy() override { return clock_.random().next(); }
+  Result<std::unique_ptr<Driver>> makeDriver() override { return network_.makeDriver(id_); }
+  std::unique_ptr<Workers> makeWorkers(std::string_view name, unsigned threads) override;
+  Workers& sharedWorkers() override;
+
+ private:
+  class Thread;
+  class Pool;
+
+  SimClock& clock_;
+  SimNetwork& network_;
+  std::string name_;
+  HostId id_;
+  Duration bootOffset_;
+  Duration wallOffset_{};
+  bool paused_ = false;
+  std::map<std::string, Pace, std::less<>> paces_;
+  List<Pool, SimHost> pools_;
+  std::unique_ptr<Workers> shared_;
+  std::vector<std::unique_ptr<Thread>> threads_;
+};
+
+}  // namespace perdure::detail
