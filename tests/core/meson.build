@@ -1,0 +1,7 @@
+core_tests = executable(
+  'core-tests',
+  files('inspect_test.cpp', 'logger_test.cpp', 'record_test.cpp', 'schema_test.cpp'),
+  dependencies: [test_dep, core_dep],
+)
+test('core', core_tests, args: '~[threaded]')
+test('core-threads', core_tests, args: '[threaded]', suite: 'threaded')
