@@ -19,3 +19,8 @@ subdir('core')
 subdir('runtime')
 subdir('journal')
 subdir('testkit')
+
+subdir('compile')
+if get_option('fuzz')
+  subdir('fuzz')
+endif

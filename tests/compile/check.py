@@ -1,0 +1,99 @@
+#!/usr/bin/env python3
+"""Tests what the compiler says, with the flags that BUILD uses for this directory.
+
+check.py headers BUILD LIB    each public header under LIB compiles alone and leaks no dependency
+check.py mistakes BUILD FILE  each mistake in FILE gives one error, with the expected words
+
+FILE is a correct program, followed by its mistakes in this form:
+
+    #ifdef NAME  // the words of the error
+    ...
+    #endif
+
+Words that mention g++ 12 are expected of it alone; other compilers must accept that code.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+PRIVATE_DEPENDENCY = re.compile(
+    r"\S*/(lmdb\.h|liburing\.h|libpq-fe\.h|xxhash\.h|openssl/\S+|fmt/\S+)")
+MISTAKE = re.compile(r"^#ifdef (\w+) +// (.+?)\n(.*?)^#endif", re.M | re.S)
+
+
+class Compiler:
+    def __init__(self, build):
+        self.build = build
+        entries = json.loads(Path(build, "compile_commands.json").read_text())
+        command = next(e["command"] for e in entries if e["output"].startswith("tests/compile/"))
+        words = shlex.split(command)
+        self.command = words[:words.index("-MD")] + ["-O0", "-fdiagnostics-color=never"]
+
+    def run(self, *arguments, source=""):
+        return subprocess.run([*self.command, *arguments], input=source, cwd=self.build, text=True,
+                              capture_output=True, env={**os.environ, "LC_ALL": "C"}, check=False)
+
+    def check(self, source, *arguments):
+        return self.run(*arguments, "-fsyntax-only", "-xc++", "-", source=source)
+
+
+def report(problem_of, cases):
+    """Prints a line for each case, and returns whether all passed."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        problems = list(pool.map(problem_of, cases))
+    for case, problem in zip(cases, problems):
+        print(f"FAILED {case}: {problem}" if problem else f"ok {case}")
+    return bool(cases) and not any(problems)
+
+
+def headers(compiler, lib):
+    def problem_of(header):
+        result = compiler.check(f"#include <{header}>\n", "-H")
+        included = re.compile(r"^\.+ .*\n", re.M)
+        if result.returncode != 0:
+            return included.sub("", result.stderr)
+        leak = PRIVATE_DEPENDENCY.search("".join(included.findall(result.stderr)))
+        return leak and f"it includes {leak[0]}"
+
+    paths = (path.relative_to(lib) for path in Path(lib, "perdure").rglob("*.hpp"))
+    return report(problem_of, sorted(path for path in paths if "detail" not in path.parts))
+
+
+def mistakes(compiler, file):
+    text = Path(file).read_text()
+    cases = {name: (words, code) for name, words, code in MISTAKE.findall(text)}
+    gcc12 = compiler.check("#if defined(__clang__) || __GNUC__ != 12\n#error\n#endif\n")
+
+    with tempfile.TemporaryDirectory() as directory:
+        # Precompiled, so that a mistake costs only its own lines.
+        correct = Path(directory, "correct.hpp")
+        correct.write_text(MISTAKE.sub("", text))
+        result = compiler.run("-w", "-xc++-header", correct, "-o", f"{correct}.gch")
+        if result.returncode != 0:
+            sys.exit(f"the correct part does not compile:\n{result.stderr}")
+
+        def problem_of(name):
+            words, code = cases[name]
+            output = compiler.check(code, "-w", "-include", correct).stderr
+            errors = re.findall(r"error: .*", output)
+            if "g++ 12" in words and gcc12.returncode != 0:
+                return output
+            if len(errors) == 1 and f"perdure: {words}" in errors[0]:
+                return None
+            return f"expected one error with '{words}', got {len(errors)}\n{output}"
+
+        return report(problem_of, list(cases))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    test = {"headers": headers, "mistakes": mistakes}[sys.argv[1]]
+    sys.exit(0 if test(Compiler(sys.argv[2]), sys.argv[3]) else 1)

@@ -1,0 +1,23 @@
+compile_check = find_program('check.py')
+mistakes = ['record']
+
+foreach subject : mistakes
+  source = files(subject + '_mistakes.cpp')
+  # Never built: it gives check.py and clang-tidy their compiler flags.
+  static_library(subject + '-mistakes', source, dependencies: base_dep, build_by_default: false)
+  test(
+    subject + '-mistakes',
+    compile_check,
+    args: ['mistakes', meson.project_build_root(), source],
+    suite: 'compile',
+    timeout: 300,
+  )
+endforeach
+
+test(
+  'public-headers',
+  compile_check,
+  args: ['headers', meson.project_build_root(), meson.project_source_root() / 'lib'],
+  suite: 'compile',
+  timeout: 600,
+)

@@ -1,0 +1,17 @@
+# `./dev fuzz` runs NAME_fuzzer.cpp for each NAME here.
+fuzzed = {
+  'description': core_dep,
+  'record': core_dep,
+}
+
+fuzzers = []
+foreach name, deps : fuzzed
+  fuzzers += executable(
+    'fuzz-' + name,
+    name + '_fuzzer.cpp',
+    include_directories: '..',
+    dependencies: deps,
+    link_args: '-fsanitize=fuzzer',
+  )
+endforeach
+alias_target('fuzzers', fuzzers)
