@@ -26,7 +26,22 @@ class Sleep final : public detail::Wait, detail::Timer {
   Duration duration_;
 };
 
+class Yield final : public detail::Wait, public std::suspend_always {
+ public:
+  void await_suspend(std::coroutine_handle<> coroutine) {
+    park(coroutine);
+    wake();
+  }
+  std::string describe() const override { return "its turn"; }
+};
+
 }  // namespace
+
+Task<void> yield() {
+  Yield wait;
+  co_await wait;
+  if (detail::current.fiber->cancelled()) throw Cancelled();
+}
 
 Task<void> sleep(Duration duration) {
   Sleep wait(duration);

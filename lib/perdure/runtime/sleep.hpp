@@ -8,4 +8,8 @@ namespace perdure {
 /// Waits at least `duration` on the monotonic clock. Throws `Cancelled` if the task is cancelled.
 Task<void> sleep(Duration duration);
 
+/// Lets the scheduler's other ready tasks run first. A long computation calls it now and then.
+/// Throws `Cancelled` if the task is cancelled.
+Task<void> yield();
+
 }  // namespace perdure

@@ -33,7 +33,9 @@ void Fiber::startNow(std::coroutine_handle<> root) {
 }
 
 void Fiber::cancel() {
-  if (!std::exchange(cancelled_, true) && wait_ != nullptr) wait_->interrupt();
+  if (std::exchange(cancelled_, true)) return;
+  while (ChildFiber* child = children_.popFront()) child->cancel();
+  if (wait_ != nullptr) wait_->interrupt();
 }
 
 void Fiber::run() {
@@ -47,6 +49,13 @@ void Fiber::run() {
     scheduler_.schedule(*this);
   } else if (root_.done()) {
     finished();
+  }
+}
+
+ChildFiber::ChildFiber() : Fiber(currentScope()) {
+  if (Fiber* parent = current.fiber) {
+    parent->children_.pushBack(*this);
+    cancelled_ = parent->cancelled_;
   }
 }
 

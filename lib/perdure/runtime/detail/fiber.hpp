@@ -13,6 +13,7 @@
 
 namespace perdure::detail {
 
+class ChildFiber;
 class Fiber;
 class Scheduler;
 class Wait;
@@ -55,7 +56,8 @@ class Fiber : public Job, public Link<AllFibers> {
   /// Runs the root coroutine at once, up to its first wait. `finished` may be called meanwhile.
   void startNow(std::coroutine_handle<> root);
 
-  /// Interrupts the present wait and every later one that can be. The task still has to return.
+  /// Interrupts the present wait and every later one that can be, here and in its children. The
+  /// task still has to return.
   void cancel();
   bool cancelled() const { return cancelled_; }
   Scope* scope() const { return scope_; }
@@ -71,6 +73,7 @@ class Fiber : public Job, public Link<AllFibers> {
   virtual void finished() = 0;
 
  private:
+  friend class ChildFiber;
   friend class Wait;
   void run() final;
 
@@ -79,7 +82,14 @@ class Fiber : public Job, public Link<AllFibers> {
   std::coroutine_handle<> root_;
   std::coroutine_handle<> next_;
   Wait* wait_ = nullptr;
+  List<ChildFiber, ChildFiber> children_;
   bool cancelled_ = false;
+};
+
+/// A fiber with the scope of the running one, and cancelled with it. Either may end first.
+class ChildFiber : public Fiber, public Link<ChildFiber> {
+ public:
+  ChildFiber();
 };
 
 /// The scope of the running task, if any.

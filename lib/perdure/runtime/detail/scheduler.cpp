@@ -34,7 +34,10 @@ Scheduler::Scheduler(Platform& platform, std::unique_ptr<Driver> driver)
       random_(platform),
       now_(platform.monotonic()) {}
 
-Scheduler::~Scheduler() { close(); }
+Scheduler::~Scheduler() {
+  close();
+  driver_.reset();  // it wakes the fibers that outlive us, which needs the ready queue
+}
 
 void Scheduler::close() {
   const Entered entered(*this);

@@ -1,0 +1,71 @@
+#include "perdure/runtime/detail/child_tasks.hpp"
+
+#include <memory>
+
+#include "perdure/core/detail/invariant.hpp"
+
+namespace perdure::detail {
+
+class ChildTasks::Child final : public ChildFiber, public Link<ChildTasks>, public Pooled {
+ public:
+  Child(ChildTasks& owner, Task<void> task) : owner_(owner), task_(std::move(task)) {
+    start(TaskAccess::handle(task_));
+  }
+
+ private:
+  // The frame goes last, because its parameters may be what keeps `owner_` alive.
+  void finished() override {
+    const std::unique_ptr<Child> self(this);
+    Link<ChildTasks>::unlink();
+    try {
+      task_.await_resume();
+    } catch (const Cancelled&) {
+      owner_.cancel();
+    } catch (...) {
+      if (!owner_.exception_) owner_.exception_ = std::current_exception();
+      owner_.cancel();
+    }
+    if (owner_.running_.empty()) owner_.joiners_.wakeAll();
+  }
+
+  ChildTasks& owner_;
+  Task<void> task_;
+};
+
+ChildTasks::ChildTasks() = default;
+
+ChildTasks::~ChildTasks() {
+  while (Child* child = running_.back()) {
+    invariant(child != current.fiber, "a task destroyed the TaskGroup that runs it");
+    child->Link<ChildTasks>::unlink();
+    delete child;
+  }
+}
+
+void ChildTasks::spawn(Task<void> task) {
+  auto* child = new Child(*this, std::move(task));
+  running_.pushBack(*child);
+  if (cancelled_) child->cancel();
+}
+
+void ChildTasks::cancel() {
+  if (std::exchange(cancelled_, true)) return;
+  for (Child* child = running_.front(); child != nullptr; child = running_.after(*child)) {
+    child->cancel();
+  }
+}
+
+Task<void> ChildTasks::join() {
+  while (!running_.empty()) {
+    if (current.fiber->cancelled()) {
+      cancel();
+      co_await joiners_.waitIgnoringCancellation("its cancelled child tasks");
+    } else {
+      co_await joiners_.wait("its child tasks");
+    }
+  }
+  cancelled_ = false;
+  if (exception_) std::rethrow_exception(std::exchange(exception_, nullptr));
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,53 @@
+// What timeout, whenAll, whenAny and TaskGroup are made of.
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+#include "perdure/runtime/detail/wait_list.hpp"
+#include "perdure/runtime/task.hpp"
+
+namespace perdure::detail {
+
+/// Tasks that run side by side on one scheduler. An exception from one cancels them all.
+class ChildTasks {
+ public:
+  ChildTasks();
+  /// Destroys those that have not ended, newest first.
+  ~ChildTasks();
+
+  /// Queues `task` as a child of the running task.
+  void spawn(Task<void> task);
+  /// Also cancels what is spawned before `join` next returns.
+  void cancel();
+  /// Waits for all, cancelling them if the caller is cancelled. Rethrows the first exception that
+  /// was not `Cancelled`.
+  Task<void> join();
+
+ private:
+  class Child;
+
+  List<Child, ChildTasks> running_;
+  WaitList joiners_;
+  std::exception_ptr exception_;
+  bool cancelled_ = false;
+};
+
+/// What stands for a task's value where `void` cannot.
+template <class T>
+using Stored = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
+
+template <class T>
+Task<void> storeValue(Task<T> task, std::optional<Stored<T>>& slot) {
+  if constexpr (std::is_void_v<T>) {
+    co_await task;
+    slot.emplace();
+  } else {
+    slot.emplace(co_await task);
+  }
+}
+
+}  // namespace perdure::detail

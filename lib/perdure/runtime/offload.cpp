@@ -1,0 +1,80 @@
+#include "perdure/runtime/offload.hpp"
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "perdure/runtime/detail/scheduler.hpp"
+
+namespace perdure::detail {
+namespace {
+
+class OffloadWait final : public Wait {
+ public:
+  explicit OffloadWait(std::function<void()> work) : work_(std::move(work)) {}
+
+  ~OffloadWait() {
+    shared_->listening = false;
+    if (!shared_->claim()) {
+      const std::lock_guard untilItReturns(shared_->running);
+    }
+  }
+
+  bool await_ready() const { return current.fiber->cancelled(); }
+  void await_suspend(std::coroutine_handle<> coroutine) {
+    Scheduler& scheduler = Scheduler::here();
+    scheduler.platform().sharedWorkers().post([this, shared = shared_, port = scheduler.port()] {
+      {
+        const std::lock_guard lock(shared->running);
+        if (!shared->claim()) return;
+        call();
+      }
+      port->post([this, shared] {
+        if (shared->listening) wake();
+      });
+    });
+    park(coroutine);
+  }
+  void await_resume() const {
+    if (!called_) throw Cancelled();
+    if (exception_) std::rethrow_exception(exception_);
+  }
+  std::string describe() const override { return "offloaded work"; }
+
+ private:
+  struct Shared {
+    /// Either the worker gets the work, or the task takes it back.
+    bool claim() { return !claimed.exchange(true); }
+
+    std::atomic<bool> claimed = false;
+    std::mutex running;
+    bool listening = true;  // used on the scheduler only
+  };
+
+  void call() {
+    called_ = true;
+    try {
+      work_();
+    } catch (...) {
+      exception_ = std::current_exception();
+    }
+  }
+
+  void interrupt() override {
+    if (shared_->claim()) wake();
+  }
+
+  std::function<void()> work_;
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  std::exception_ptr exception_;
+  bool called_ = false;
+};
+
+}  // namespace
+
+Task<void> runOffloaded(std::function<void()> work) {
+  OffloadWait wait(std::move(work));
+  co_await wait;
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,43 @@
+#include "perdure/runtime/task_group.hpp"
+
+#include <utility>
+
+namespace perdure {
+
+TaskGroup::TaskGroup() = default;
+TaskGroup::~TaskGroup() = default;
+
+void TaskGroup::spawn(Task<Result<void>> task) { children_.spawn(watch(std::move(task))); }
+
+void TaskGroup::cancel() {
+  dismissed_ = true;
+  children_.cancel();
+}
+
+Task<void> TaskGroup::watch(Task<Result<void>> task) {
+  Result<void> outcome;
+  try {
+    outcome = co_await task;
+  } catch (const Cancelled& cancelled) {
+    outcome = fail(ErrorCode::Cancelled, cancelled.what());
+  }
+  if (outcome || error_ || (dismissed_ && outcome.error().code == ErrorCode::Cancelled)) co_return;
+  error_ = std::move(outcome).error();
+  children_.cancel();
+}
+
+Task<Result<void>> TaskGroup::join() {
+  std::exception_ptr exception;
+  try {
+    co_await children_.join();
+  } catch (...) {
+    exception = std::current_exception();
+  }
+  dismissed_ = false;
+  std::optional<Error> error = std::exchange(error_, std::nullopt);
+  if (exception) std::rethrow_exception(exception);
+  if (error) co_return fail(std::move(*error));
+  co_return {};
+}
+
+}  // namespace perdure

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "perdure/core/result.hpp"
+#include "perdure/runtime/detail/child_tasks.hpp"
+#include "perdure/runtime/task.hpp"
+
+namespace perdure {
+
+/// Tasks that run side by side on one scheduler. The first error or exception cancels the others.
+/// A task that has ended takes no memory, so a server can spawn one per connection for ever.
+class TaskGroup {
+ public:
+  TaskGroup();
+  TaskGroup(const TaskGroup&) = delete;
+  TaskGroup& operator=(const TaskGroup&) = delete;
+  /// Destroys unfinished tasks where they stand: their destructors run, their code does not.
+  /// So declare a group after whatever its tasks refer to.
+  ~TaskGroup();
+
+  /// Starts `task` once the caller waits. It is cancelled if the calling task is. Inside an actor,
+  /// its output passes that actor's gate.
+  void spawn(Task<Result<void>> task);
+  /// Cancels every task, and those spawned before `join` next returns. Ending with `Cancelled`
+  /// after this call is not an error.
+  void cancel();
+  /// Waits for every task, then gives the first error or rethrows the first exception. Cancelling
+  /// the caller cancels the tasks, and still waits. Afterwards the group is as new.
+  Task<Result<void>> join();
+
+ private:
+  Task<void> watch(Task<Result<void>> task);
+
+  std::optional<Error> error_;
+  bool dismissed_ = false;
+  detail::ChildTasks children_;
+};
+
+}  // namespace perdure
