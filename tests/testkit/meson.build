@@ -2,6 +2,7 @@ test(
   'testkit',
   executable(
     'testkit_test',
+    'network_test.cpp',
     'world_test.cpp',
     dependencies: [test_dep, testkit_dep],
   ),
