@@ -8,6 +8,7 @@ modules = []
 subdir('perdure/core')
 subdir('perdure/runtime')
 subdir('perdure/journal')
+subdir('perdure/remote')
 subdir('perdure/testkit')
 
 # The whole library, linked statically: for the command, examples, benchmarks and parent projects.

@@ -18,6 +18,7 @@ test_dep = declare_dependency(link_with: support_lib, dependencies: catch_dep)
 subdir('core')
 subdir('runtime')
 subdir('journal')
+subdir('remote')
 subdir('testkit')
 
 subdir('compile')

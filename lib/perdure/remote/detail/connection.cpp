@@ -1,0 +1,121 @@
+#include "perdure/remote/detail/connection.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "perdure/runtime/when.hpp"
+
+namespace perdure::detail {
+namespace {
+
+constexpr int beatsPerPatience = 4;
+constexpr Duration shortestBeat = std::chrono::milliseconds(10);
+/// A peer has to take this much within its patience to count as reading.
+constexpr std::size_t writeSlice = std::size_t{256} << 10U;
+
+}  // namespace
+
+Connection::Connection(std::unique_ptr<Stream> stream, Duration patience)
+    : stream_(std::move(stream)), patience_(patience) {}
+
+Task<Result<void>> Connection::receive() {
+  PERDURE_TRY(const std::size_t count, co_await stream_->read(in_.room()));
+  if (count == 0 && in_.pending().empty()) co_return fail(ErrorCode::Stopped, "the peer hung up");
+  if (count == 0) co_return fail(ErrorCode::Unavailable, "the peer hung up in mid-frame");
+  in_.arrived(count);
+  silentFor_ = {};
+  co_return {};
+}
+
+Task<Result<void>> Connection::send() {
+  for (std::size_t done = 0; done < sending_.size(); done += writeSlice) {
+    writing_ = true;
+    PERDURE_CHECK(co_await stream_->write(std::string_view(sending_).substr(done, writeSlice)));
+    writing_ = false;
+    wrote_ = true;
+    stuckFor_ = {};
+  }
+  if (sending_.capacity() > 4 * std::max(sending_.size(), writeSlice)) std::string().swap(sending_);
+  co_return {};
+}
+
+Task<Result<void>> Connection::flush() {
+  out_.take(sending_);
+  return send();
+}
+
+Task<Result<Hello>> Connection::receiveHello() {
+  for (HelloReader reader;;) {
+    PERDURE_CHECK(co_await receive());
+    PERDURE_TRY(auto hello, reader.read(in_));
+    if (hello) co_return std::move(*hello);
+  }
+}
+
+void Connection::begin(Conversation& conversation, Duration peersPatience) {
+  conversation_ = &conversation;
+  period_ = std::max(std::min(patience_, peersPatience) / beatsPerPatience, shortestBeat);
+  scheduler_.startTimer(heartbeat_, period_);
+}
+
+Task<Error> Connection::run() {
+  co_await whenAny(closeAfter(readLoop()), closeAfter(writeLoop()));
+  close(Error(ErrorCode::Stopped, "this node is stopping"));
+  co_return *why_;
+}
+
+Task<void> Connection::closeAfter(Task<Result<void>> loop) {
+  const Result<void> outcome = co_await loop;
+  if (!outcome) close(outcome.error());
+}
+
+Task<Result<void>> Connection::readLoop() {
+  while (!closed()) {
+    PERDURE_TRY(const auto frame, in_.next(maxFrameSize));
+    if (frame) {
+      PERDURE_CHECK(conversation_->received(*frame));
+    } else {
+      PERDURE_CHECK(co_await receive());
+    }
+  }
+  co_return {};
+}
+
+Task<Result<void>> Connection::writeLoop() {
+  while (!closed()) {
+    if (backlog() != 0) {
+      out_.take(sending_);
+      conversation_->drained();
+      PERDURE_CHECK(co_await send());
+    } else if (!co_await output_.wait("something to send")) {
+      break;
+    }
+  }
+  co_return {};
+}
+
+void Connection::close(Error why) {
+  if (closed()) return;
+  why_ = std::move(why);
+  heartbeat_.cancelTimer();
+  stream_->shutdown();
+  wakeWriter();
+  if (conversation_ != nullptr) conversation_->ended(*why_);
+}
+
+void Connection::beat() {
+  const auto late = [&](std::string_view what) {
+    const std::chrono::duration<double> seconds = patience_;
+    close(Error(ErrorCode::TimedOut,
+                fmt::format("the peer has {} nothing for {} s", what, seconds.count())));
+  };
+  silentFor_ += period_;
+  if (writing_) stuckFor_ += period_;
+  if (silentFor_ > patience_) return late("said");
+  if (stuckFor_ > patience_) return late("read");
+  if (!std::exchange(wrote_, false) && !writing_) item();  // an empty frame
+  scheduler_.startTimer(heartbeat_, period_);
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "perdure/remote/detail/frame.hpp"
+#include "perdure/remote/detail/hello.hpp"
+#include "perdure/remote/detail/stream.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
+#include "perdure/runtime/detail/wait_list.hpp"
+
+namespace perdure::detail {
+
+/// What is said over one connection after the handshake. Nothing is called after `ended`.
+class Conversation {
+ public:
+  virtual ~Conversation() = default;
+  /// The content of one frame. An error closes the connection.
+  virtual Result<void> received(std::string_view frame) = 0;
+  /// All that was written has been taken for sending, so the backlog is empty.
+  virtual void drained() = 0;
+  virtual void ended(const Error& why) = 0;
+};
+
+/// Frames over one stream, with heartbeats. Confined to a scheduler.
+///
+/// It always reads, whatever its backlog, so two nodes can never wait for each other.
+class Connection {
+ public:
+  /// `patience` is how long the peer may stay silent, or read nothing.
+  Connection(std::unique_ptr<Stream> stream, Duration patience);
+
+  Stream& stream() { return *stream_; }
+  /// It goes out with the next `flush`, or once the connection runs.
+  void say(const Hello& hello) { writeHello(out_, hello); }
+  Task<Result<void>> flush();
+  Task<Result<Hello>> receiveHello();
+
+  /// Reads and writes until it fails or is closed. Stopped means that one end closed it on purpose.
+  Task<Error> run();
+  /// Before `run`. The conversation must outlive that.
+  void begin(Conversation& conversation, Duration peersPatience);
+  /// Ends the conversation before returning; what is not sent yet is lost. The first reason stays.
+  void close(Error why);
+  bool closed() const { return why_.has_value(); }
+
+  /// Starts an item, which is sent with the others of this tick.
+  FrameWriter& item() {
+    scheduler_.atEndOfTick(wakeWriter_);
+    return out_.item();
+  }
+  /// The bytes that wait behind the write in progress.
+  std::size_t backlog() const { return out_.size(); }
+
+ private:
+  Task<Result<void>> receive();
+  Task<Result<void>> send();
+  Task<Result<void>> readLoop();
+  Task<Result<void>> writeLoop();
+  Task<void> closeAfter(Task<Result<void>> loop);
+  void wakeWriter() { output_.wakeAll(); }
+  void beat();
+
+  Scheduler& scheduler_ = Scheduler::here();
+  std::unique_ptr<Stream> stream_;
+  Conversation* conversation_ = nullptr;
+  std::optional<Error> why_;
+  FrameReader in_;
+  FrameWriter out_;
+  std::string sending_;
+  WaitList output_;
+  MemberJob<Connection, &Connection::wakeWriter> wakeWriter_{*this};
+  MemberTimer<Connection, &Connection::beat> heartbeat_{*this};
+  Duration patience_;
+  Duration period_{};
+  // Counted in beats, so that a pause of this process is not blamed on the peer.
+  Duration silentFor_{};
+  Duration stuckFor_{};
+  bool writing_ = false;
+  bool wrote_ = false;
+};
+
+}  // namespace perdure::detail

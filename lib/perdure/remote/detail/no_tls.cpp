@@ -1,0 +1,11 @@
+#include "perdure/remote/detail/stream.hpp"
+
+namespace perdure::detail {
+
+Result<std::unique_ptr<StreamFactory>> tlsStreams(const TlsOptions&, const std::string&) {
+  return fail(ErrorCode::Invalid,
+              "this build of Perdure has no TLS; install OpenSSL's headers and configure it with "
+              "-Dtls=enabled");
+}
+
+}  // namespace perdure::detail

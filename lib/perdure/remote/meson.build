@@ -1,0 +1,16 @@
+openssl_dep = dependency('openssl', version: '>=3', required: get_option('tls'))
+remote_deps = [runtime_dep, xxhash_dep, openssl_dep]
+remote_lib = static_library(
+  'perdure-remote',
+  files(
+    'detail/connection.cpp',
+    'detail/frame.cpp',
+    'detail/hello.cpp',
+    'detail/mesh.cpp',
+    'detail/plain_stream.cpp',
+    openssl_dep.found() ? 'detail/tls_stream.cpp' : 'detail/no_tls.cpp',
+  ),
+  dependencies: remote_deps,
+)
+remote_dep = declare_dependency(link_with: remote_lib, dependencies: remote_deps)
+modules += remote_lib

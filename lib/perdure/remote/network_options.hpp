@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <string>
+
+#include "perdure/core/time.hpp"
+
+namespace perdure {
+
+/// Paths of PEM files, read once at start-up. Give all three or none; docs/delivery.md shows how to
+/// make them.
+struct TlsOptions {
+  /// This node's certificate, followed by any intermediate ones.
+  std::string certificate{};
+  /// Its private key, without a passphrase.
+  std::string key{};
+  /// The only authorities that are trusted to sign a peer's certificate.
+  std::string authority{};
+};
+
+struct NetworkOptions {
+  TlsOptions tls{};
+  /// Allows listening beyond loopback without TLS. Whoever can connect may then claim any name and
+  /// reach everything that is exposed.
+  bool insecure = false;
+  /// A connection is closed if its peer says nothing, reads nothing or does not finish the
+  /// handshake for this long. Heartbeats keep an idle connection open.
+  Duration peerTimeout = std::chrono::seconds(10);
+  /// The wait between attempts to connect doubles from the first of these to the second.
+  Duration reconnectAfter = std::chrono::milliseconds(50);
+  Duration maxReconnectAfter = std::chrono::seconds(2);
+  /// Of those that peers open. Further ones are closed at once.
+  std::size_t maxConnections = 10'000;
+};
+
+}  // namespace perdure
