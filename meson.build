@@ -8,6 +8,10 @@ project(
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-fno-semantic-interposition', language: 'cpp')
+if cpp.get_id() == 'gcc' and get_option('unity') != 'off'
+  # g++ takes a source that a unity file includes for a header.
+  add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
+endif
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
   add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')

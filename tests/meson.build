@@ -1,4 +1,4 @@
-catch2_dep = dependency('catch2')
+catch2_dep = dependency('catch2', default_options: ['tests=false'])
 catch2_v3 = catch2_dep.version().version_compare('>=3')
 catch_dep = declare_dependency(
   include_directories: include_directories('.'),

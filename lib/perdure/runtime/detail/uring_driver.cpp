@@ -171,7 +171,7 @@ class UringDriver final : public NativeDriver {
   void reap() {
     unsigned head = 0;
     unsigned seen = 0;
-    const io_uring_cqe* completion = nullptr;
+    io_uring_cqe* completion = nullptr;
     io_uring_for_each_cqe(&ring_, head, completion) {
       ++seen;
       void* owner = io_uring_cqe_get_data(completion);
