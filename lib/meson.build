@@ -8,6 +8,7 @@ modules = []
 subdir('perdure/core')
 subdir('perdure/runtime')
 subdir('perdure/journal')
+subdir('perdure/delivery')
 subdir('perdure/remote')
 subdir('perdure/testkit')
 

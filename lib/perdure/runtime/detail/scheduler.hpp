@@ -25,7 +25,8 @@ class Scheduler {
   /// Makes a scheduler the thread's current one for a while.
   class Entered {
    public:
-    explicit Entered(Scheduler& scheduler) : outer_(std::exchange(current, {&scheduler, nullptr})) {}
+    explicit Entered(Scheduler& scheduler)
+        : outer_(std::exchange(current, {&scheduler, nullptr})) {}
     Entered(const Entered&) = delete;
     Entered& operator=(const Entered&) = delete;
     ~Entered() { current = outer_; }
@@ -50,6 +51,10 @@ class Scheduler {
   Random& random() { return random_; }
   /// The monotonic clock as of the last tick.
   Duration now() const { return now_; }
+
+  /// What the layer above keeps for this scheduler; null until it is set.
+  void* tenant() const { return tenant_; }
+  void setTenant(void* tenant) { tenant_ = tenant; }
 
   /// Queues `job`, unless it is queued already.
   void schedule(Job& job) {
@@ -104,6 +109,7 @@ class Scheduler {
   std::unique_ptr<Driver> driver_;
   std::shared_ptr<Port> port_;
   Random random_;
+  void* tenant_ = nullptr;
   List<Job> ready_;
   List<Job> endOfTick_;
   List<Fiber, AllFibers> fibers_;

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "perdure/delivery/detail/ledger_log.hpp"
+
+namespace perdure::detail {
+
+/// A durable timer.
+struct Appointment final : Fact {
+  void write(std::string& frames) const override;
+
+  std::string_view key;
+  RawId id;
+  Timestamp due;
+  std::uint64_t type = 0;
+  std::string payload;
+  /// When to put it in the mailbox: `due`, or later after a failure.
+  Timestamp notBefore;
+};
+
+/// One actor's durable timers. Each is waiting, or taken: in the mailbox or being handled.
+class Agenda {
+ public:
+  using ByKey = std::map<std::string, Appointment, std::less<>>;
+
+  const ByKey& all() const { return byKey_; }
+  Appointment* find(std::string_view key);
+
+  /// Replaces the one with that key.
+  Appointment& set(std::string_view key, const RawId& id, Timestamp due, std::uint64_t type,
+                   std::string_view payload);
+  void remove(std::string_view key);
+
+  /// The earliest due time of all, or Timestamp::max().
+  Timestamp earliest() const {
+    return byDue_.empty() ? Timestamp::max() : byDue_.begin()->first.first;
+  }
+  /// When one of those waiting can next be taken, or Timestamp::max().
+  Timestamp nextToTake() const {
+    return waiting_.empty() ? Timestamp::max() : waiting_.begin()->first.first;
+  }
+  Appointment* take(Timestamp now);
+  void putBack(Appointment& taken, Timestamp notBefore);
+
+ private:
+  using ByTime = std::map<std::pair<Timestamp, std::uint64_t>, Appointment*>;
+
+  ByKey byKey_;
+  ByTime byDue_;
+  ByTime waiting_;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "perdure/core/detail/hash_chain.hpp"
+#include "perdure/delivery/detail/ledger_log.hpp"
+#include "perdure/delivery/detail/transmission.hpp"
+#include "perdure/runtime/detail/pool.hpp"
+
+namespace perdure::detail {
+
+/// Decides which transmissions an actor handles: each delivery once, and in order. A receipt is a
+/// watermark for one token, and stays until its sender releases it.
+class Inbox : public Pooled {
+ public:
+  struct Judgement {
+    /// Empty if the delivery is to be handled. It is then open until `close`.
+    std::optional<Verdict> verdict;
+    std::string_view reason;
+  };
+
+  Inbox() = default;
+  Inbox(const Inbox&) = delete;
+  Inbox& operator=(const Inbox&) = delete;
+  ~Inbox() { receipts_.deleteAll(); }
+
+  Judgement judge(const Transmission& transmission);
+  /// These two return what a persistent actor has to store.
+  Fact& consume(const RawId& id);
+  Fact& reject(const RawId& id, std::string_view reason);
+  /// The delivery has been answered, consumed or not.
+  void close(const RawId& id);
+  /// The sender has stored the settlement of all deliveries of this token up to this one. Returns
+  /// whether that dropped anything.
+  bool release(const RawId& upTo);
+
+  std::size_t size() const { return receipts_.size() + rejections_; }
+
+ private:
+  struct Rejection final : Fact {
+    void write(std::string& frames) const override;
+    RawId id;
+    std::string reason;
+  };
+
+  struct Receipt final : Fact, Pooled {
+    std::uint64_t hash() const { return consumed.token[0]; }
+    void write(std::string& frames) const override;
+    bool isOpen(std::uint64_t sequence) const;
+    bool anyOpen() const { return firstOpen < open.size(); }
+
+    Receipt* nextInBucket = nullptr;
+    RawId consumed;
+    std::map<std::uint64_t, Rejection> rejections;
+    std::vector<std::uint64_t, PoolAllocator<std::uint64_t>> open;  // sorted, from firstOpen on
+    std::size_t firstOpen = 0;
+  };
+
+  Receipt* find(const Token& token) const;
+  Receipt& findOrAdd(const Token& token);
+  void erase(Receipt& receipt);
+
+  HashChain<Receipt> receipts_;
+  std::size_t rejections_ = 0;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,143 @@
+#include "perdure/delivery/detail/ledger.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "perdure/journal/detail/write_batch.hpp"
+
+namespace perdure::detail {
+namespace {
+
+// Bounds the work that a damaged record can ask for, and the size of a record.
+constexpr std::uint64_t longestRange = 4096;
+constexpr std::size_t sequencesPerRecord = 65536;
+
+}  // namespace
+
+Result<void> Ledger::replay(std::string_view record) {
+  log.advance();
+  LedgerReader reader(record);
+  const std::uint64_t number = reader.varint();
+  bool understood = false;
+  switch (const auto tag = static_cast<LedgerTag>(std::min<std::uint64_t>(number, 255))) {
+    case LedgerTag::Deliver:
+      understood = replayDeliver(reader);
+      break;
+    case LedgerTag::Settle:
+      understood = replaySettle(reader);
+      break;
+    case LedgerTag::Receipt:
+    case LedgerTag::Rejection:
+    case LedgerTag::Release:
+      understood = replayInbox(tag, reader);
+      break;
+    case LedgerTag::Schedule:
+      understood = replaySchedule(reader);
+      break;
+    case LedgerTag::Unschedule:
+      agenda.remove(reader.rest());
+      understood = true;
+      break;
+  }
+  if (understood && reader.ok() && reader.atEnd()) return {};
+  return fail(ErrorCode::Corrupt,
+              fmt::format("ledger record {} (kind {}) is malformed or from a newer release",
+                          log.last(), number));
+}
+
+bool Ledger::replayDeliver(LedgerReader& reader) {
+  const RawId id = reader.id();
+  const Timestamp created = reader.time();
+  const Address destination(reader.bytes());
+  const std::uint64_t type = reader.fixed();
+  const std::string_view payload = reader.rest();
+  if (!reader.ok() || !destination.valid() || id.sequence == 0) return false;
+  Outgoing* known = outbox.findSequence(id.sequence);
+  log.pin(known != nullptr ? *known : outbox.add(destination, id, type, created, payload));
+  return true;
+}
+
+bool Ledger::replaySettle(LedgerReader& reader) {
+  while (!reader.atEnd()) {
+    const std::uint64_t first = reader.varint();
+    const std::uint64_t count = reader.varint();
+    if (count > longestRange) return false;
+    for (std::uint64_t index = 0; index < count; ++index) {
+      if (Outgoing* delivery = outbox.findSequence(first + index)) outbox.remove(*delivery);
+    }
+  }
+  return true;
+}
+
+bool Ledger::replaySchedule(LedgerReader& reader) {
+  const RawId id = reader.id();
+  const Timestamp due = reader.time();
+  const std::string_view key = reader.bytes();
+  const std::uint64_t type = reader.fixed();
+  const std::string_view payload = reader.rest();
+  if (reader.ok()) log.pin(agenda.set(key, id, due, type, payload));
+  return true;
+}
+
+bool Ledger::replayInbox(LedgerTag tag, LedgerReader& reader) {
+  const RawId id = reader.id();
+  if (!reader.ok()) return false;
+  if (tag == LedgerTag::Release) {
+    inbox.release(id);
+  } else {
+    log.pin(tag == LedgerTag::Receipt ? inbox.consume(id) : inbox.reject(id, reader.rest()));
+  }
+  return true;
+}
+
+void Ledger::writeSettled(std::span<const std::uint64_t> sequences, std::string& frames) {
+  while (!sequences.empty()) {
+    const auto part = sequences.first(std::min(sequences.size(), sequencesPerRecord));
+    sequences = sequences.subspan(part.size());
+    LedgerWriter writer(frames, LedgerTag::Settle);
+    for (std::size_t index = 0; index < part.size();) {
+      const std::uint64_t first = part[index];
+      std::uint64_t count = 0;
+      for (; index < part.size() && part[index] == first + count && count < longestRange; ++index) {
+        ++count;
+      }
+      writer.varint(first).varint(count);
+    }
+    log.advance();
+  }
+}
+
+void Ledger::writeReleased(const RawId& upTo, std::string& frames) {
+  LedgerWriter(frames, LedgerTag::Release).id(upTo);
+  log.advance();
+}
+
+void Ledger::writeUnscheduled(std::string_view key, std::string& frames) {
+  LedgerWriter(frames, LedgerTag::Unschedule).rest(key);
+  log.advance();
+}
+
+std::uint64_t Ledger::compact(std::string& frames) {
+  return log.compact(outbox.size() + inbox.size() + agenda.all().size(), frames);
+}
+
+Timestamp Ledger::wake() const {
+  return outbox.size() != 0 ? atOnce : std::max(atOnce, agenda.earliest());
+}
+
+std::vector<std::uint64_t> Ledger::types() const {
+  std::set<std::uint64_t> found;
+  for (const Lane* lane = outbox.lanes().front(); lane != nullptr;
+       lane = outbox.lanes().after(*lane)) {
+    for (const Outgoing* each = lane->queue().front(); each != nullptr;
+         each = lane->queue().after(*each)) {
+      found.insert(each->type);
+    }
+  }
+  for (const auto& [key, appointment] : agenda.all()) found.insert(appointment.type);
+  return {found.begin(), found.end()};
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "perdure/core/result.hpp"
+#include "perdure/delivery/detail/agenda.hpp"
+#include "perdure/delivery/detail/inbox.hpp"
+#include "perdure/delivery/detail/ledger_log.hpp"
+#include "perdure/delivery/detail/outbox.hpp"
+
+namespace perdure::detail {
+
+/// All that the library stores for one actor beside its events, and the records that restore it.
+/// To load one: construct it with the stream's trim point, `replay` each record, call `replayed`.
+class Ledger {
+ public:
+  explicit Ledger(std::uint64_t trimmed) : log(trimmed) {}
+
+  /// Corrupt if the record is malformed or of an unknown kind.
+  Result<void> replay(std::string_view record);
+  void replayed() { outbox.sort(); }
+
+  /// These three write the records that end facts. The caller changes the state.
+  void writeSettled(std::span<const std::uint64_t> sequences, std::string& frames);
+  void writeReleased(const RawId& upTo, std::string& frames);
+  void writeUnscheduled(std::string_view key, std::string& frames);
+
+  /// To end each write with. Returns the number up to which the stream can be trimmed.
+  std::uint64_t compact(std::string& frames);
+  /// The actor's entry in the wake index.
+  Timestamp wake() const;
+  /// The fingerprints of the messages in the outbox and the agenda.
+  std::vector<std::uint64_t> types() const;
+
+  LedgerLog log;
+  Outbox outbox;
+  Inbox inbox;
+  Agenda agenda;
+
+ private:
+  bool replayDeliver(LedgerReader& reader);
+  bool replaySettle(LedgerReader& reader);
+  bool replaySchedule(LedgerReader& reader);
+  bool replayInbox(LedgerTag tag, LedgerReader& reader);
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,109 @@
+// The records of the ledger stream, and which of them are still needed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "perdure/core/time.hpp"
+#include "perdure/delivery/delivery_id.hpp"
+#include "perdure/runtime/detail/list.hpp"
+
+namespace perdure::detail {
+
+/// The first byte of a record. docs/ledger-format.md has the rest.
+enum class LedgerTag : std::uint8_t {
+  Deliver = 1,
+  Settle = 2,
+  Receipt = 3,
+  Rejection = 4,
+  Release = 5,
+  Schedule = 6,
+  Unschedule = 7,
+};
+
+/// Appends one framed record; the frame is closed by the destructor.
+class LedgerWriter {
+ public:
+  LedgerWriter(std::string& frames, LedgerTag tag);
+  LedgerWriter(const LedgerWriter&) = delete;
+  LedgerWriter& operator=(const LedgerWriter&) = delete;
+  ~LedgerWriter();
+
+  LedgerWriter& varint(std::uint64_t value);
+  LedgerWriter& fixed(std::uint64_t value);
+  LedgerWriter& id(const RawId& value);
+  LedgerWriter& time(Timestamp value) { return fixed(value.time_since_epoch().count()); }
+  LedgerWriter& bytes(std::string_view value) { return varint(value.size()).rest(value); }
+  LedgerWriter& rest(std::string_view value);
+
+ private:
+  std::string& frames_;
+  std::size_t start_;
+};
+
+/// Gives zeros once the record has run out; check `ok` before using what was read.
+class LedgerReader {
+ public:
+  explicit LedgerReader(std::string_view record) : rest_(record) {}
+
+  std::uint64_t varint();
+  std::uint64_t fixed();
+  RawId id();
+  Timestamp time() { return Timestamp(Timestamp::duration(fixed())); }
+  std::string_view bytes() { return take(varint()); }
+  std::string_view rest() { return take(rest_.size()); }
+  bool ok() const { return ok_; }
+  bool atEnd() const { return rest_.empty(); }
+
+ private:
+  std::string_view take(std::uint64_t size);
+
+  std::string_view rest_;
+  bool ok_ = true;
+};
+
+/// A piece of state that one record restores. Destroying it makes that record garbage.
+class Fact : public Link<Fact> {
+ public:
+  virtual ~Fact() = default;
+  virtual void write(std::string& frames) const = 0;
+
+ private:
+  friend class LedgerLog;
+  std::uint64_t position_ = 0;
+};
+
+/// Keeps the facts in the order of their records, so that all before the oldest can be trimmed. A
+/// fact that holds back too much garbage is written again, which keeps the stream within a
+/// constant factor of the state at a constant cost per record.
+class LedgerLog {
+ public:
+  /// `last` is the number of the record before the first to be replayed or written.
+  explicit LedgerLog(std::uint64_t last) : last_(last) {}
+
+  std::uint64_t last() const { return last_; }
+  /// Counts a record that was read or written.
+  void advance() { ++last_; }
+  /// The last record is now the one that restores `fact`.
+  void pin(Fact& fact) {
+    fact.position_ = last_;
+    facts_.pushBack(fact);
+  }
+  void write(Fact& fact, std::string& frames) {
+    fact.write(frames);
+    advance();
+    pin(fact);
+  }
+
+  /// Rewrites a bounded amount of old facts, and returns the number up to which to trim.
+  std::uint64_t compact(std::size_t liveFacts, std::string& frames);
+
+ private:
+  List<Fact, Fact> facts_;
+  std::uint64_t last_;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,34 @@
+// What an outbox and an inbox say to each other.
+//
+// The path between them may lose anything, but must not let a transmission arrive after a release
+// that was sent later: the release drops the receipt that would show it to be a duplicate.
+#pragma once
+
+#include <cstdint>
+
+#include "perdure/delivery/delivery_id.hpp"
+
+namespace perdure::detail {
+
+struct Transmission {
+  RawId id;
+  /// The delivery before this one to the same destination, if the sender has not seen it settled.
+  RawId predecessor;
+
+  bool isFirst() const { return predecessor.sequence == 0; }
+};
+
+/// The numbers are sent between nodes.
+enum class Verdict : std::uint8_t {
+  /// Not consumed, because of an error. Resend after the back-off.
+  Failed = 0,
+  Confirmed = 1,
+  Rejected = 2,
+  /// There was no room, or its predecessor is not consumed. Resend as earlier ones settle. Never
+  /// the answer to a transmission without a predecessor.
+  Deferred = 3,
+  /// An earlier copy is being handled, and will be answered.
+  InProgress = 4,
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,15 @@
+delivery_deps = [journal_dep]
+delivery_lib = static_library(
+  'perdure-delivery',
+  files(
+    'delivery_id.cpp',
+    'detail/agenda.cpp',
+    'detail/inbox.cpp',
+    'detail/ledger.cpp',
+    'detail/ledger_log.cpp',
+    'detail/outbox.cpp',
+  ),
+  dependencies: delivery_deps,
+)
+delivery_dep = declare_dependency(link_with: delivery_lib, dependencies: delivery_deps)
+modules += delivery_lib
