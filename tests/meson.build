@@ -10,10 +10,18 @@ support_lib = static_library(
   'test-support',
   'support/main.cpp',
   'support/process.cpp',
+  'support/seccomp.cpp',
   'support/temp_dir.cpp',
   dependencies: catch_dep,
 )
 test_dep = declare_dependency(link_with: support_lib, dependencies: catch_dep)
+# Runs another program as a container's seccomp profile would.
+without_io_uring = executable(
+  'without-io-uring',
+  'support/seccomp.cpp',
+  'support/without_io_uring.cpp',
+  include_directories: include_directories('.'),
+)
 
 subdir('core')
 subdir('runtime')

@@ -1,0 +1,24 @@
+runtime_tests = executable(
+  'runtime-tests',
+  'channel_test.cpp',
+  'driver_test.cpp',
+  'socket_test.cpp',
+  'task_test.cpp',
+  # driver_test.cpp stands in for older kernels, and counts allocations.
+  link_args: ['-Wl,--wrap=io_uring_queue_init_params', '-Wl,--wrap=_Znwm'],
+  dependencies: [test_dep, runtime_dep],
+)
+foreach name, run : {
+  'runtime': {'args': ['~[threaded]~[.]'], 'suite': []},
+  'runtime-threads': {'args': ['[threaded]'], 'suite': ['threaded']},
+}
+  test(name, runtime_tests, args: run['args'], suite: run['suite'], timeout: 120)
+  test(
+    name + '-epoll',
+    without_io_uring,
+    args: [runtime_tests, run['args']],
+    env: {'PERDURE_IO': ''},
+    suite: run['suite'],
+    timeout: 120,
+  )
+endforeach

@@ -42,6 +42,7 @@ void Fiber::run() {
   Fiber* outer = std::exchange(current.fiber, this);
   for (int budget = transfersPerRun; next_ && budget > 0; --budget) {
     std::exchange(next_, nullptr).resume();
+    if (Job::linked()) break;  // woken as it parked, so it waits its turn
   }
   current.fiber = outer;
   scheduler_.ran(scope_);
