@@ -34,4 +34,7 @@ if not meson.is_subproject()
   if get_option('tests')
     subdir('tests')
   endif
+  if get_option('bench')
+    subdir('bench')
+  endif
 endif

@@ -5,8 +5,7 @@ bench_sources = files(
   'harness/report.cpp',
 )
 bench_deps = [
-  base_dep,
-  core_dep,
+  perdure_dep,
   fmt_dep,
   cli11_dep,
   json_dep,

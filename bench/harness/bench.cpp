@@ -92,9 +92,9 @@ std::optional<double> Outcome::ratio() const {
   return baselines.empty() ? std::nullopt : ratioTo(baselines.front());
 }
 
-Sample Bench::runOnce(const Measure& measure) const {
-  const std::string directory = settings_.directory + "/run";
-  const std::string answerFile = settings_.directory + "/answer";
+Sample runForked(const Measure& measure, const std::string& parent) {
+  const std::string directory = parent + "/run";
+  const std::string answerFile = parent + "/answer";
   std::filesystem::create_directory(directory);
 
   (void)std::fflush(nullptr);

@@ -80,6 +80,9 @@ struct Sample {
 /// read what it captures, but hands back nothing except the Sample.
 using Measure = std::function<Sample(const std::string& directory)>;
 
+/// Gives `measure` a process, and a directory below `parent`. Call it with no other thread running.
+Sample runForked(const Measure& measure, const std::string& parent);
+
 struct Baseline {
   std::string name;
   /// Empty if the peer was not found when this program was built.
@@ -143,7 +146,7 @@ class Bench {
   Outcome compare(const Comparison& comparison);
 
   /// One run that is not reported, to prepare or to calibrate.
-  Sample runOnce(const Measure& measure) const;
+  Sample runOnce(const Measure& measure) const { return runForked(measure, directory()); }
 
  private:
   std::string name_;
