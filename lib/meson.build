@@ -10,6 +10,7 @@ subdir('perdure/runtime')
 subdir('perdure/journal')
 subdir('perdure/delivery')
 subdir('perdure/remote')
+subdir('perdure/queue')
 subdir('perdure/testkit')
 
 # The whole library, linked statically: for the command, examples, benchmarks and parent projects.

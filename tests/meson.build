@@ -27,6 +27,7 @@ subdir('core')
 subdir('runtime')
 subdir('journal')
 subdir('remote')
+subdir('queue')
 subdir('testkit')
 
 subdir('compile')

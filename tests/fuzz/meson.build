@@ -1,5 +1,6 @@
 # `./dev fuzz` runs NAME_fuzzer.cpp for each NAME here.
 fuzzed = {
+  'beanstalk': queue_dep,
   'description': core_dep,
   'record': core_dep,
 }

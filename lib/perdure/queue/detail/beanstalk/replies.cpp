@@ -1,0 +1,33 @@
+#include "perdure/queue/detail/beanstalk/replies.hpp"
+
+#include <utility>
+
+namespace perdure::queue::detail::beanstalk {
+
+void Replies::add(std::string_view text) {
+  text_ += text;
+  size_ += text.size();
+}
+
+void Replies::add(Parcel parcel, std::size_t size, Render render) {
+  if (parcel.complete()) return add(render(parcel.contents().front()));
+  unread_.push_back({std::exchange(text_, {}), std::move(parcel), std::move(render)});
+  size_ += size + sizeof(Unread);
+}
+
+Task<std::string> Replies::take(Engine& engine) {
+  auto unread = std::exchange(unread_, {});
+  auto textAfter = std::exchange(text_, {});
+  size_ = 0;
+  co_await engine.host().durable();
+  if (unread.empty()) co_return textAfter;
+  std::string bytes;
+  for (auto& reply : unread) {
+    bytes += reply.textBefore;
+    const auto read = co_await engine.contents().complete(reply.parcel);
+    bytes += read ? reply.render(reply.parcel.contents().front()) : "INTERNAL_ERROR\r\n";
+  }
+  co_return bytes + textAfter;
+}
+
+}  // namespace perdure::queue::detail::beanstalk

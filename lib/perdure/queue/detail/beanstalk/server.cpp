@@ -1,0 +1,75 @@
+#include "perdure/queue/detail/beanstalk/server.hpp"
+
+#include <algorithm>
+
+#include "perdure/queue/detail/beanstalk/connection.hpp"
+#include "perdure/runtime/sleep.hpp"
+#include "perdure/runtime/task_group.hpp"
+
+namespace perdure::queue::detail::beanstalk {
+
+using namespace std::chrono_literals;
+
+Task<void> Server::start() {
+  const auto& backlog = site_.engine.backlog();
+  std::vector<Ids> orphans(1);
+  backlog.timetable().forEachFrom({}, [&](Place place) {
+    if (backlog.job(place.id)->phase == Phase::Leased && backlog.career(place.id).tied) {
+      if (orphans.back().size() == maxBatch) orphans.emplace_back();
+      orphans.back().push_back(place.id);
+    }
+    return true;
+  });
+  for (auto& ids : orphans) site_.engine.giveBack(std::move(ids), Cause::Disconnected);
+  if (!site_.engine.options().beanstalk.listen.empty()) co_await tryToListen();
+}
+
+Task<Result<void>> Server::run() {
+  if (site_.engine.options().beanstalk.listen.empty()) co_return {};
+  TaskGroup tasks;
+  tasks.spawn(endPauses());
+  tasks.spawn(accept(tasks));
+  co_return co_await tasks.join();
+}
+
+Task<Result<void>> Server::accept(TaskGroup& connections) {
+  while (!listener_) {
+    co_await sleep(1s);
+    co_await tryToListen();
+  }
+  // Held here so that the port is free as soon as the broker stops.
+  Listener listener = std::move(*listener_);
+  for (;;) {
+    PERDURE_TRY(auto socket, co_await listener.accept());
+    connections.spawn(serveConnection(site_, std::move(socket)));
+  }
+}
+
+Task<void> Server::tryToListen() {
+  const auto& options = site_.engine.options().beanstalk;
+  auto listener = co_await listen(options.listen);
+  if (!listener) {
+    address_ = fail(listener.error());
+  } else if (!listener->loopbackOnly() && !options.insecure) {
+    address_ =
+        fail(ErrorCode::Invalid,
+             "the beanstalk protocol has no authentication, and other machines can reach " +
+                 listener->address() + ": use a loopback address, or allow it with \"insecure\"");
+  } else {
+    address_ = listener->address();
+    listener_.emplace(std::move(*listener));
+  }
+}
+
+Task<Result<void>> Server::endPauses() {
+  for (;;) {
+    const auto now = site_.engine.host().wallClock();
+    while (site_.tubes.nextResumption() <= now) site_.engine.serveWaiters(site_.tubes.resumeNext());
+    const auto next = site_.tubes.nextResumption();
+    std::optional<Duration> nap;
+    if (next != Timestamp::max()) nap = std::min<Duration>(next - now, 1s);
+    PERDURE_CHECK(co_await site_.pauses.wait(nap));
+  }
+}
+
+}  // namespace perdure::queue::detail::beanstalk

@@ -1,0 +1,190 @@
+#include "perdure/queue/detail/beanstalk/statistics.hpp"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iterator>
+
+namespace perdure::queue::detail::beanstalk {
+namespace {
+
+class Yaml {
+ public:
+  template <class Value>
+  void add(std::string_view key, const Value& value) {
+    fmt::format_to(std::back_inserter(text_), "{}: {}\n", key, value);
+  }
+  void addItem(std::string_view item) { fmt::format_to(std::back_inserter(text_), "- {}\n", item); }
+  std::string reply() const { return fmt::format("OK {}\r\n{}\r\n", text_.size(), text_); }
+
+ private:
+  std::string text_ = "---\n";
+};
+
+std::int64_t secondsBetween(Timestamp from, Timestamp to) {
+  return std::max<std::int64_t>(0, std::chrono::floor<std::chrono::seconds>(to - from).count());
+}
+
+struct JobCounts {
+  void add(const Queue& queue) {
+    urgent += queue.urgent;
+    ready += queue.ready.size() + queue.blocked;
+    reserved += queue.leased;
+    delayed += queue.delayed.size();
+    buried += queue.dead.size();
+  }
+  void writeTo(Yaml& yaml) const {
+    yaml.add("current-jobs-urgent", urgent);
+    yaml.add("current-jobs-ready", ready);
+    yaml.add("current-jobs-reserved", reserved);
+    yaml.add("current-jobs-delayed", delayed);
+    yaml.add("current-jobs-buried", buried);
+  }
+
+  std::uint64_t urgent = 0;
+  std::uint64_t ready = 0;
+  std::uint64_t reserved = 0;
+  std::uint64_t delayed = 0;
+  std::uint64_t buried = 0;
+};
+
+std::string_view stateName(Phase phase) {
+  if (phase == Phase::Delayed) return "delayed";
+  if (phase == Phase::Leased) return "reserved";
+  return phase == Phase::Dead ? "buried" : "ready";
+}
+
+std::string cpuTime(timeval time) { return fmt::format("{}.{:06}", time.tv_sec, time.tv_usec); }
+
+void addCommandCounts(Yaml& yaml, const Site& site) {
+  using enum Verb;
+  for (const auto verb : {Put,
+                          Peek,
+                          PeekReady,
+                          PeekDelayed,
+                          PeekBuried,
+                          Reserve,
+                          ReserveWithTimeout,
+                          Verb::Delete,
+                          Verb::Release,
+                          Use,
+                          Watch,
+                          Ignore,
+                          Bury,
+                          Kick,
+                          Touch,
+                          Verb::Stats,
+                          StatsJob,
+                          StatsTube,
+                          ListTubes,
+                          ListTubeUsed,
+                          ListTubesWatched,
+                          PauseTube}) {
+    yaml.add(fmt::format("cmd-{}", spelling(verb)), site.commands[static_cast<std::size_t>(verb)]);
+  }
+}
+
+void addProcess(Yaml& yaml, const Site& site) {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  utsname machine{};
+  uname(&machine);
+  yaml.add("pid", getpid());
+  yaml.add("version", "\"1.12\"");
+  yaml.add("rusage-utime", cpuTime(usage.ru_utime));
+  yaml.add("rusage-stime", cpuTime(usage.ru_stime));
+  yaml.add("uptime", secondsBetween(site.started, site.engine.host().wallClock()));
+  yaml.add("binlog-oldest-index", 0);
+  yaml.add("binlog-current-index", 0);
+  yaml.add("binlog-records-migrated", 0);
+  yaml.add("binlog-records-written", site.engine.backlog().history().lastEvent - site.firstEvent);
+  yaml.add("binlog-max-size", 0);
+  yaml.add("draining", site.engine.draining());
+  yaml.add("id", fmt::format("{:016x}", site.id));
+  yaml.add("hostname", std::string_view(machine.nodename));
+  yaml.add("os", std::string_view(machine.version));
+  yaml.add("platform", std::string_view(machine.machine));
+}
+
+}  // namespace
+
+std::string serverStatistics(Site& site) {
+  const auto& backlog = site.engine.backlog();
+  JobCounts counts;
+  for (const auto& entry : backlog.names()) counts.add(*backlog.queue(entry.first));
+  Yaml yaml;
+  counts.writeTo(yaml);
+  addCommandCounts(yaml, site);
+  yaml.add("job-timeouts", site.engine.expiredLeases());
+  yaml.add("total-jobs", backlog.nextId() - site.firstId);
+  yaml.add("max-job-size", site.engine.options().beanstalk.maxJobSize);
+  yaml.add("current-tubes", site.tubes.all().size());
+  yaml.add("current-connections", site.connections);
+  yaml.add("current-producers", site.producers);
+  yaml.add("current-workers", site.workers);
+  yaml.add("current-waiting", site.waiting);
+  yaml.add("total-connections", site.totalConnections);
+  addProcess(yaml, site);
+  return yaml.reply();
+}
+
+std::string tubeStatistics(const Site& site, const Tube& tube) {
+  JobCounts counts;
+  if (const auto* queue = site.engine.backlog().queue(tube.name)) counts.add(*queue);
+  Yaml yaml;
+  yaml.add("name", tube.name);
+  counts.writeTo(yaml);
+  yaml.add("total-jobs", tube.puts);
+  yaml.add("current-using", tube.users);
+  yaml.add("current-watching", tube.watchers);
+  yaml.add("current-waiting", tube.waiting);
+  yaml.add("cmd-delete", tube.deletes);
+  yaml.add("cmd-pause-tube", tube.pauses);
+  yaml.add("pause", tube.pauseSeconds);
+  yaml.add("pause-time-left", secondsBetween(site.engine.host().wallClock(), tube.pausedUntil));
+  return yaml.reply();
+}
+
+std::string tubeList(const std::vector<Tube*>& tubes) {
+  Yaml yaml;
+  for (const auto* tube : tubes) yaml.addItem(tube->name);
+  return yaml.reply();
+}
+
+std::chrono::seconds timeToRun(const Engine& engine, const Job& job) {
+  if (job.timeToRun != 0) return std::chrono::seconds(job.timeToRun);
+  const auto& options = engine.optionsOf(engine.backlog().queueOf(job).name);
+  return std::chrono::ceil<std::chrono::seconds>(options.visibility);
+}
+
+JobReport::JobReport(Engine& engine, const Job& itsJob)
+    : job(itsJob),
+      career(engine.backlog().career(job.id)),
+      tube(engine.backlog().queueOf(job).name),
+      timeToRun(beanstalk::timeToRun(engine, job).count()),
+      now(engine.host().wallClock()) {}
+
+std::string JobReport::render(Timestamp sentAt) const {
+  const bool timed = job.phase == Phase::Delayed || job.phase == Phase::Leased;
+  Yaml yaml;
+  yaml.add("id", job.id);
+  yaml.add("tube", tube);
+  yaml.add("state", stateName(job.phase));
+  yaml.add("pri", job.priority);
+  yaml.add("age", secondsBetween(sentAt, now));
+  yaml.add("delay", career.delaySeconds);
+  yaml.add("ttr", timeToRun);
+  yaml.add("time-left", timed ? secondsBetween(now, career.until()) : 0);
+  yaml.add("file", 0);
+  yaml.add("reserves", career.leases);
+  yaml.add("timeouts", career.timeouts);
+  yaml.add("releases", career.releases);
+  yaml.add("buries", career.burials);
+  yaml.add("kicks", career.requeues);
+  return yaml.reply();
+}
+
+}  // namespace perdure::queue::detail::beanstalk

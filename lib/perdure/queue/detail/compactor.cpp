@@ -1,0 +1,120 @@
+#include "perdure/queue/detail/compactor.hpp"
+
+#include <algorithm>
+
+#include "perdure/runtime/sleep.hpp"
+
+namespace perdure::queue::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A snapshot's cost grows with the backlog, and so must the traffic that pays for it.
+constexpr std::uint64_t trafficPerMessage = 64;
+/// Copies and originals exist side by side for a while, on a full store too.
+constexpr std::uint64_t rewriteAtOnce = 256 << 10;
+constexpr std::uint64_t eventsPerRead = 1024;
+constexpr std::uint64_t looksPerThreshold = 8;
+constexpr std::uint64_t thresholdWhenFull = 16 << 10;
+
+}  // namespace
+
+std::uint64_t Compactor::threshold() const {
+  return std::max(stepBytes_, trafficPerMessage * host_.backlog().jobs().size());
+}
+
+void Compactor::notice() {
+  const auto& history = host_.backlog().history();
+  const auto interval = storeFull_ ? thresholdWhenFull : threshold() / looksPerThreshold;
+  if (history.written + history.freed - noticed_ < interval) return;
+  noticed_ = history.written + history.freed;
+  bell_.ring();
+}
+
+void Compactor::setStoreFull(bool full) {
+  if (full && !storeFull_) bell_.ring();
+  storeFull_ = full;
+}
+
+Task<Result<void>> Compactor::run() {
+  for (;;) {
+    const auto compacted = co_await compact();
+    lastError_ = compacted ? std::string() : toString(compacted.error());
+    if (compacted) {
+      PERDURE_CHECK(co_await bell_.wait());
+    } else {
+      co_await sleep(1s);
+    }
+  }
+}
+
+Task<Result<void>> Compactor::compact() {
+  const auto& history = host_.backlog().history();
+  if (history.written - snapshot_.written >= threshold()) PERDURE_CHECK(co_await takeSnapshot());
+  const auto prefix = history.bestPrefix();
+  if (prefix.gain == 0 || prefix.gain < (storeFull_ ? thresholdWhenFull : threshold()))
+    co_return {};
+  while (history.trimmed < prefix.lastEvent) {
+    // What an old snapshot covers goes first: a full store may need that room for the new one.
+    if (history.eras.front().lastEvent > snapshot_.event) PERDURE_CHECK(co_await takeSnapshot());
+    PERDURE_CHECK(co_await deleteSome(std::min(prefix.lastEvent, snapshot_.event)));
+  }
+  co_return {};
+}
+
+Task<Result<void>> Compactor::takeSnapshot() {
+  const auto end = host_.backlog().history().end();
+  PERDURE_CHECK(co_await host_.snapshot());
+  snapshot_ = end;
+  co_return {};
+}
+
+// A replay reads no content, so the snapshot may be older than the copies.
+Task<Result<void>> Compactor::deleteSome(std::uint64_t upTo) {
+  const auto& history = host_.backlog().history();
+  auto last = history.trimmed;
+  std::uint64_t rewritten = 0;
+  for (std::size_t i = 0; i < history.eras.size() && rewritten < rewriteAtOnce; ++i) {
+    const auto era = history.eras[i];
+    if (era.lastEvent > upTo) break;
+    if (era.live > 0) PERDURE_CHECK(co_await rewrite(last + 1, era.lastEvent));
+    if (history.eras[i].live > 0) {
+      co_return fail(ErrorCode::Corrupt, "a message is missing from the queue's events up to " +
+                                             std::to_string(era.lastEvent));
+    }
+    rewritten += era.live;
+    last = era.lastEvent;
+  }
+  co_await host_.durable();
+  while (contents_.pinned(last)) co_await sleep(5ms);
+  PERDURE_CHECK(co_await host_.erase(last));
+  host_.record(Trimmed{last});
+  co_return {};
+}
+
+Task<Result<void>> Compactor::rewrite(std::uint64_t first, std::uint64_t last) {
+  Rewritten copies;
+  const auto lives = [&](const Content& content, std::uint64_t event) {
+    const auto* job = host_.backlog().job(content.id);
+    return job && job->event == event;
+  };
+  for (auto event = first; event <= last;) {
+    const auto limit = std::min(last - event + 1, eventsPerRead);
+    PERDURE_TRY(auto changes, co_await host_.read(event, limit));
+    for (auto& change : changes) {
+      for (auto& content : contentsOf(std::move(change))) {
+        if (lives(content, event)) copies.contents.push_back(std::move(content));
+      }
+      ++event;
+    }
+  }
+  std::erase_if(copies.contents, [&](const Content& c) { return !host_.backlog().job(c.id); });
+  std::sort(copies.contents.begin(), copies.contents.end(),
+            [](const Content& a, const Content& b) { return a.id < b.id; });
+  for (const auto& content : copies.contents)
+    contents_.forget(host_.backlog().job(content.id)->event);
+  if (!copies.contents.empty()) host_.record(std::move(copies));
+  co_return {};
+}
+
+}  // namespace perdure::queue::detail

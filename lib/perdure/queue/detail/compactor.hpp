@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "perdure/queue/detail/bell.hpp"
+#include "perdure/queue/detail/contents.hpp"
+
+namespace perdure::queue::detail {
+
+/// Keeps the history within about twice the backlog. It deletes a prefix once more than half of
+/// that is dead, after writing what still lives in it again, and takes snapshots at a rate that
+/// falls as they grow.
+class Compactor {
+ public:
+  Compactor(Host& host, Contents& contents, std::uint64_t stepBytes)
+      : host_(host),
+        contents_(contents),
+        stepBytes_(stepBytes),
+        snapshot_(host.backlog().loadedAt()) {}
+
+  /// Until it is cancelled.
+  Task<Result<void>> run();
+  /// Call it after every change.
+  void notice();
+  /// While the store is full, any gain is worth having.
+  void setStoreFull(bool full);
+  const std::string& lastError() const { return lastError_; }
+
+ private:
+  std::uint64_t threshold() const;
+  Task<Result<void>> compact();
+  Task<Result<void>> takeSnapshot();
+  Task<Result<void>> deleteSome(std::uint64_t upTo);
+  Task<Result<void>> rewrite(std::uint64_t first, std::uint64_t last);
+
+  Host& host_;
+  Contents& contents_;
+  std::uint64_t stepBytes_;
+  History::Point snapshot_;
+  std::uint64_t noticed_ = 0;
+  bool storeFull_ = false;
+  std::string lastError_;
+  Bell bell_;
+};
+
+}  // namespace perdure::queue::detail

@@ -1,0 +1,149 @@
+#include "perdure/queue/detail/contents.hpp"
+
+#include <algorithm>
+
+namespace perdure::queue::detail {
+namespace {
+
+constexpr std::size_t readAheadEvents = 512;
+constexpr std::size_t readAheadBytes = 256 << 10;
+constexpr std::size_t pageOverhead = 192;
+
+const Content* contentWithId(const std::vector<Content>& contents, std::uint64_t id) {
+  // The ids of a Sent are consecutive; those of a Rewritten need not be.
+  const auto guess = id - contents.front().id;
+  if (guess < contents.size() && contents[guess].id == id) return &contents[guess];
+  const auto found = std::partition_point(contents.begin(), contents.end(),
+                                          [&](const Content& c) { return c.id < id; });
+  return found != contents.end() && found->id == id ? &*found : nullptr;
+}
+
+}  // namespace
+
+std::vector<Content> contentsOf(Change change) {
+  if (auto* rewritten = std::get_if<Rewritten>(&change)) return std::move(rewritten->contents);
+  std::vector<Content> contents;
+  if (auto* sent = std::get_if<Sent>(&change)) {
+    contents.reserve(sent->messages.size());
+    for (auto& message : sent->messages) {
+      contents.push_back({sent->firstId + contents.size(), std::move(message.body),
+                          std::move(message.key), sent->at});
+    }
+  }
+  return contents;
+}
+
+void Contents::keep(std::uint64_t event, std::vector<Content> contents, std::size_t live) {
+  if (live == 0 || pages_.contains(event)) return;
+  std::size_t bytes = pageOverhead;
+  for (const auto& content : contents) {
+    bytes += sizeof(Content) + content.body.capacity() + content.key.size();
+  }
+  pages_.emplace(event, Page{std::move(contents), live, bytes, ++ages_});
+  byAge_.emplace_hint(byAge_.end(), ages_, event);
+  bytes_ += bytes;
+  while (bytes_ > cacheBytes_) drop(pages_.find(byAge_.begin()->second));
+}
+
+void Contents::forget(std::uint64_t event) {
+  const auto page = pages_.find(event);
+  if (page != pages_.end() && --page->second.live == 0) drop(page);
+}
+
+void Contents::drop(Pages::iterator page) {
+  bytes_ -= page->second.bytes;
+  byAge_.erase(page->second.age);
+  pages_.erase(page);
+}
+
+Parcel Contents::collect(const Ids& ids) {
+  Parcel parcel;
+  parcel.contents_.reserve(ids.size());
+  for (const auto id : ids) {
+    const auto event = host_.backlog().job(id)->event;
+    const auto page = pages_.find(event);
+    const auto* cached = page == pages_.end() ? nullptr : contentWithId(page->second.contents, id);
+    if (!cached) parcel.missing_.push_back({event, parcel.contents_.size()});
+    parcel.contents_.push_back(cached ? *cached : Content{.id = id});
+  }
+  if (parcel.complete()) return parcel;
+  std::sort(parcel.missing_.begin(), parcel.missing_.end(), [](const auto& a, const auto& b) {
+    return std::tie(a.event, a.index) > std::tie(b.event, b.index);
+  });
+  parcel.pin_ = std::make_shared<std::uint64_t>(parcel.missing_.back().event);
+  if (pins_.size() == pins_.capacity()) {
+    std::erase_if(pins_, [](const auto& pin) { return pin.expired(); });
+    pins_.reserve(2 * pins_.size());
+  }
+  pins_.push_back(parcel.pin_);
+  return parcel;
+}
+
+bool Contents::pinned(std::uint64_t event) {
+  return std::any_of(pins_.begin(), pins_.end(), [&](const auto& pin) {
+    const auto first = pin.lock();
+    return first && *first <= event;
+  });
+}
+
+Task<Result<void>> Contents::complete(Parcel& parcel) {
+  const auto pin = std::move(parcel.pin_);
+  while (!parcel.complete()) {
+    const auto page = pages_.find(parcel.missing_.back().event);
+    if (page != pages_.end() && fill(parcel, page->first, page->second.contents)) continue;
+    PERDURE_CHECK(co_await load(parcel));
+  }
+  co_return {};
+}
+
+Task<Result<void>> Contents::load(Parcel& parcel) {
+  const auto first = parcel.missing_.back().event;
+  const auto id = parcel.contents_[parcel.missing_.back().index].id;
+  if (first > knownDurable_) {
+    const auto last = host_.backlog().history().lastEvent;
+    co_await host_.durable();
+    knownDurable_ = std::max(knownDurable_, last);
+  }
+  PERDURE_TRY(auto changes, co_await host_.read(first, eventsWorthReading(first, id)));
+  auto event = first;
+  for (auto& change : changes) {
+    auto contents = contentsOf(std::move(change));
+    if (!contents.empty()) fill(parcel, event, contents);
+    const auto live = std::count_if(contents.begin(), contents.end(), [&](const Content& content) {
+      const auto* job = host_.backlog().job(content.id);
+      return job && job->event == event;
+    });
+    keep(event++, std::move(contents), static_cast<std::size_t>(live));
+  }
+  if (parcel.complete() || parcel.missing_.back().event != first) co_return {};
+  co_return fail(ErrorCode::Corrupt, "event " + std::to_string(first) +
+                                         " of the queue lacks message " + std::to_string(id));
+}
+
+// Messages mostly leave in the order in which they came, so the next ones are read along.
+std::size_t Contents::eventsWorthReading(std::uint64_t event, std::uint64_t id) const {
+  auto last = event;
+  std::size_t bytes = 0;
+  host_.backlog().jobs().forEachFrom(id, [&](const Job& job) {
+    bytes += job.size + sizeof(Content);
+    if (job.event < last || job.event >= event + readAheadEvents || bytes > readAheadBytes) {
+      return false;
+    }
+    last = job.event;
+    return true;
+  });
+  return last - event + 1;
+}
+
+bool Contents::fill(Parcel& parcel, std::uint64_t event, const std::vector<Content>& contents) {
+  while (!parcel.complete() && parcel.missing_.back().event == event) {
+    auto& slot = parcel.contents_[parcel.missing_.back().index];
+    const auto* content = contentWithId(contents, slot.id);
+    if (!content) return false;
+    slot = *content;
+    parcel.missing_.pop_back();
+  }
+  return true;
+}
+
+}  // namespace perdure::queue::detail

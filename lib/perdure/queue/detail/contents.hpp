@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "perdure/queue/detail/host.hpp"
+
+namespace perdure::queue::detail {
+
+/// The contents that `change` holds, by id.
+std::vector<Content> contentsOf(Change change);
+
+/// The contents of some messages, which can be had even if the messages are deleted meanwhile.
+class Parcel {
+ public:
+  bool complete() const { return missing_.empty(); }
+  /// Until it is complete, some have only their ids.
+  std::vector<Content>& contents() { return contents_; }
+
+ private:
+  friend class Contents;
+  struct Missing {
+    std::uint64_t event = 0;
+    std::size_t index = 0;
+  };
+
+  std::vector<Content> contents_;
+  /// The latest event first.
+  std::vector<Missing> missing_;
+  /// Keeps the events from this number on from being deleted.
+  std::shared_ptr<std::uint64_t> pin_;
+};
+
+/// Finds messages' contents: in a cache of bounded size, or else in the events that hold them.
+class Contents {
+ public:
+  Contents(Host& host, std::size_t cacheBytes) : host_(host), cacheBytes_(cacheBytes) {}
+
+  /// Caches the contents of `event`, of which `live` belong to messages that exist.
+  void keep(std::uint64_t event, std::vector<Content> contents, std::size_t live);
+  /// A message with its content in `event` has been deleted.
+  void forget(std::uint64_t event);
+
+  /// The messages must exist.
+  Parcel collect(const Ids& ids);
+  Task<Result<void>> complete(Parcel& parcel);
+  /// Whether a parcel still has to read `event` or an earlier one.
+  bool pinned(std::uint64_t event);
+
+ private:
+  struct Page {
+    std::vector<Content> contents;
+    std::size_t live = 0;
+    std::size_t bytes = 0;
+    std::uint64_t age = 0;
+  };
+  using Pages = std::map<std::uint64_t, Page>;
+
+  Task<Result<void>> load(Parcel& parcel);
+  std::size_t eventsWorthReading(std::uint64_t event, std::uint64_t id) const;
+  static bool fill(Parcel& parcel, std::uint64_t event, const std::vector<Content>& contents);
+  void drop(Pages::iterator page);
+
+  Host& host_;
+  std::size_t cacheBytes_;
+  Pages pages_;
+  /// The pages' events, in the order in which they were cached.
+  std::map<std::uint64_t, std::uint64_t> byAge_;
+  std::size_t bytes_ = 0;
+  std::uint64_t ages_ = 0;
+  std::uint64_t knownDurable_ = 0;
+  std::vector<std::weak_ptr<std::uint64_t>> pins_;
+};
+
+}  // namespace perdure::queue::detail

@@ -1,0 +1,197 @@
+#include "perdure/queue/detail/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace perdure::queue::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t replyBytes = std::size_t{1} << 20;
+/// A message behind this many others would leave the cache before its turn.
+constexpr std::size_t cachedDepth = 32'768;
+/// Stored times are on the wall clock, which can be set while a monotonic timer runs.
+constexpr auto longestNap = 1s;
+
+Timestamp timeOf(Place place) { return Timestamp(std::chrono::microseconds(place.rank)); }
+
+Timestamp later(Timestamp now, Duration duration) {
+  return now + std::chrono::ceil<Timestamp::duration>(duration);
+}
+
+}  // namespace
+
+Engine::Engine(Host& host, BrokerOptions options)
+    : host_(host),
+      options_(std::move(options)),
+      contents_(host, options_.cacheBytes),
+      compactor_(host, contents_, options_.compactionBytes) {}
+
+const QueueOptions& Engine::optionsOf(const std::string& queue) const {
+  const auto found = options_.queues.find(queue);
+  return found == options_.queues.end() ? options_.defaults : found->second;
+}
+
+std::uint64_t Engine::roomIn(std::string_view name) const {
+  const auto* queue = backlog().queue(name);
+  if (!queue && backlog().names().size() >= options_.maxQueues) return 0;
+  const auto left = [](std::uint64_t limit, std::uint64_t used) {
+    return limit - std::min(limit, used);
+  };
+  return std::min(left(options_.capacity, backlog().jobs().size()),
+                  left(optionsOf(std::string(name)).capacity, queue ? queue->size : 0));
+}
+
+Result<Accepted> Engine::send(Sent event) {
+  if (draining_)
+    return fail(ErrorCode::Unavailable, "the broker is draining and takes no messages");
+  const auto room = roomIn(event.queue);
+  if (room == 0) {
+    return fail(ErrorCode::Full,
+                fmt::format("queue {} is full (limits: {} messages in it, {} in the broker, {} "
+                            "queues): delete messages or raise the limit",
+                            event.queue, optionsOf(event.queue).capacity, options_.capacity,
+                            options_.maxQueues));
+  }
+  if (event.messages.size() > room) event.messages.resize(room);
+  event.firstId = backlog().nextId();
+  event.at = host_.wallClock();
+  const auto admitted = host_.admit(event);
+  compactor_.setStoreFull(!admitted && admitted.error().code == ErrorCode::Full);
+  if (!admitted) return fail(admitted.error());
+
+  const Accepted accepted{event.firstId, static_cast<std::uint32_t>(event.messages.size())};
+  const auto& queue = *backlog().queue(event.queue);
+  if (queue.ready.size() <= cachedDepth) {
+    contents_.keep(backlog().history().lastEvent, contentsOf(std::move(event)), accepted.count);
+  }
+  changed();
+  serveWaiters(queue.name);
+  return accepted;
+}
+
+Ids Engine::firstOf(const Index& index, std::size_t limit, Place from) const {
+  Ids ids;
+  std::size_t bytes = 0;
+  index.forEachFrom(from, [&](Place place) {
+    bytes += backlog().job(place.id)->size;
+    if (ids.size() >= limit || (bytes > replyBytes && !ids.empty())) return false;
+    ids.push_back(place.id);
+    return true;
+  });
+  return ids;
+}
+
+Parcel Engine::lease(Ids ids, Duration duration, bool tied) {
+  auto parcel = contents_.collect(ids);
+  record(Leased{std::move(ids), later(host_.wallClock(), duration), tied});
+  return parcel;
+}
+
+void Engine::extend(Ids ids, Duration duration) {
+  if (!ids.empty()) record(Extended{std::move(ids), later(host_.wallClock(), duration)});
+}
+
+void Engine::giveBack(Ids ids, Cause cause, std::optional<std::uint32_t> priority, Duration delay) {
+  Ids spent;
+  std::erase_if(ids, [&](std::uint64_t id) {
+    if (!outOfAttempts(id)) return false;
+    spent.push_back(id);
+    return true;
+  });
+  if (!ids.empty()) {
+    const auto queues = awaitedQueuesOf(ids);
+    record(Returned{std::move(ids), cause, priority, delay, host_.wallClock()}, queues);
+  }
+  bury(std::move(spent), cause, priority);
+}
+
+void Engine::bury(Ids ids, Cause cause, std::optional<std::uint32_t> priority) {
+  if (ids.empty()) return;
+  const auto queues = awaitedQueuesOf(ids);
+  record(Died{std::move(ids), cause, priority}, queues);
+}
+
+void Engine::remove(Ids ids) {
+  if (ids.empty()) return;
+  for (const auto id : ids) contents_.forget(backlog().job(id)->event);
+  const auto queues = awaitedQueuesOf(ids);
+  record(Deleted{std::move(ids)}, queues);
+
+  // The room may be the broker's, and so of use to any queue.
+  std::vector<std::string> crowded;
+  for (const auto& line : senders_.lines()) crowded.push_back(line.first);
+  for (const auto& queue : crowded) senders_.offer(queue, [&] { return hasRoom(queue); });
+}
+
+void Engine::serveWaiters(std::string_view name) {
+  const auto* queue = backlog().queue(name);
+  if (queue) receivers_.offer(name, [queue] { return !queue->ready.empty(); });
+}
+
+// Beanstalk clients count attempts and bury jobs themselves.
+bool Engine::outOfAttempts(std::uint64_t id) const {
+  const auto& job = *backlog().job(id);
+  if (job.phase != Phase::Leased) return false;
+  const auto limit = optionsOf(backlog().queueOf(job).name).maxAttempts;
+  const auto career = backlog().career(id);
+  return !career.tied && limit != 0 && career.attempts >= limit;
+}
+
+std::vector<std::string> Engine::awaitedQueuesOf(const Ids& ids) const {
+  std::vector<std::string> names;
+  if (receivers_.size() == 0) return names;
+  const Queue* previous = nullptr;
+  for (const auto id : ids) {
+    const auto* queue = &backlog().queueOf(*backlog().job(id));
+    if (queue != previous && receivers_.lines().contains(queue->name)) names.push_back(queue->name);
+    previous = queue;
+  }
+  return names;
+}
+
+void Engine::record(const Change& change, const std::vector<std::string>& queues) {
+  host_.record(change);
+  changed();
+  for (const auto& queue : queues) serveWaiters(queue);
+}
+
+void Engine::changed() {
+  compactor_.notice();
+  const auto& timetable = backlog().timetable();
+  if (!timetable.empty() && timeOf(timetable.front()) < alarm_) clock_.ring();
+}
+
+Task<Result<void>> Engine::keepTime() {
+  for (;;) {
+    const auto now = host_.wallClock();
+    const auto& timetable = backlog().timetable();
+    if (timetable.empty()) {
+      alarm_ = Timestamp::max();
+      PERDURE_CHECK(co_await clock_.wait());
+    } else if (timeOf(timetable.front()) > now) {
+      alarm_ = std::min<Timestamp>(timeOf(timetable.front()), now + longestNap);
+      PERDURE_CHECK(co_await clock_.wait(alarm_ - now));
+    } else {
+      endDue(now);
+      co_await host_.durable();
+    }
+  }
+}
+
+void Engine::endDue(Timestamp now) {
+  Ids expired;
+  Ids due;
+  backlog().timetable().forEachFrom({}, [&](Place place) {
+    if (timeOf(place) > now || expired.size() + due.size() == maxBatch) return false;
+    (backlog().job(place.id)->phase == Phase::Leased ? expired : due).push_back(place.id);
+    return true;
+  });
+  expiredLeases_ += expired.size();
+  giveBack(std::move(expired), Cause::Expired);
+  giveBack(std::move(due), Cause::Due);
+}
+
+}  // namespace perdure::queue::detail

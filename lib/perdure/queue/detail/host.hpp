@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "perdure/queue/detail/backlog.hpp"
+#include "perdure/runtime/task.hpp"
+
+namespace perdure::queue::detail {
+
+/// What the parts of a broker need from the persistent actor that they live in.
+class Host {
+ public:
+  virtual const Backlog& backlog() const = 0;
+  virtual Timestamp wallClock() const = 0;
+
+  /// Applies `event` and starts storing it, unless the store is full.
+  virtual Result<void> admit(const Sent& event) = 0;
+  /// The same for what must work on a full store too. Throws if even that is refused.
+  virtual void record(const Change& change) = 0;
+  /// Resumes once every change so far is durable.
+  virtual Task<void> durable() = 0;
+
+  /// Consecutive durable events from number `first`: at least one and at most `limit`.
+  virtual Task<Result<std::vector<Change>>> read(std::uint64_t first, std::size_t limit) = 0;
+  virtual Task<Result<void>> snapshot() = 0;
+  virtual Task<Result<void>> erase(std::uint64_t upTo) = 0;
+
+ protected:
+  ~Host() = default;
+};
+
+}  // namespace perdure::queue::detail

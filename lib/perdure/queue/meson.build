@@ -1,0 +1,24 @@
+queue_deps = [runtime_dep, core_dep, fmt_dep, xxhash_dep]
+queue_lib = static_library(
+  'perdure-queue',
+  files(
+    'detail/backlog.cpp',
+    'detail/backlog_image.cpp',
+    'detail/beanstalk/connection.cpp',
+    'detail/beanstalk/parser.cpp',
+    'detail/beanstalk/replies.cpp',
+    'detail/beanstalk/server.cpp',
+    'detail/beanstalk/session.cpp',
+    'detail/beanstalk/statistics.cpp',
+    'detail/beanstalk/tubes.cpp',
+    'detail/compactor.cpp',
+    'detail/contents.cpp',
+    'detail/engine.cpp',
+    'detail/history.cpp',
+    'detail/validation.cpp',
+    'detail/waiters.cpp',
+  ),
+  dependencies: queue_deps,
+)
+queue_dep = declare_dependency(link_with: queue_lib, dependencies: queue_deps)
+modules += queue_lib

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "perdure/core/time.hpp"
+
+namespace perdure::queue {
+
+struct QueueOptions {
+  /// How long a received message stays hidden, unless its receiver says otherwise.
+  Duration visibility = std::chrono::seconds(10);
+  /// A message that comes back from this many attempts becomes a dead letter. 0: no limit.
+  std::uint32_t maxAttempts = 5;
+  /// The most messages in the queue, in whatever state.
+  std::uint64_t capacity = 20'000'000;
+};
+
+struct BeanstalkOptions {
+  /// "host:port". Empty: the protocol is not served.
+  std::string listen{};
+  /// Allows an address beyond loopback, although the protocol has no authentication.
+  bool insecure = false;
+  /// At most `maxBodySize`.
+  std::size_t maxJobSize = 65'535;
+  std::size_t maxConnections = 10'000;
+  /// A client that leaves its replies unread for this long is disconnected.
+  Duration writeTimeout = std::chrono::seconds(30);
+};
+
+struct BrokerOptions {
+  QueueOptions defaults{};
+  /// Replaces `defaults` for the queues that it names.
+  std::map<std::string, QueueOptions> queues{};
+  /// The most messages in all queues together.
+  std::uint64_t capacity = 20'000'000;
+  /// The most queues that hold a message.
+  std::size_t maxQueues = 10'000;
+  /// The most memory for bodies that are likely to be received soon.
+  std::size_t cacheBytes = std::size_t{32} << 20;
+  /// History is deleted in steps of at least this size, or sooner if the store is full.
+  std::size_t compactionBytes = std::size_t{4} << 20;
+  BeanstalkOptions beanstalk{};
+};
+
+}  // namespace perdure::queue

@@ -1,0 +1,5 @@
+test(
+  'queue',
+  executable('queue-test', 'state_test.cpp', dependencies: [test_dep, queue_dep]),
+  timeout: 300,
+)
