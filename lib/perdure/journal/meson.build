@@ -1,4 +1,6 @@
-journal_deps = [runtime_dep, lmdb_dep]
+subdir('postgres')
+
+journal_deps = [runtime_dep, lmdb_dep, libpq_dep]
 journal_lib = static_library(
   'perdure-journal',
   files(
@@ -7,6 +9,7 @@ journal_lib = static_library(
     'detail/watchers.cpp',
     'detail/write_batch.cpp',
   ),
+  postgres_sources,
   dependencies: journal_deps,
 )
 journal_dep = declare_dependency(link_with: journal_lib, dependencies: journal_deps)

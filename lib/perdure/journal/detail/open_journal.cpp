@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/postgres/postgres_journal.hpp"
 
 namespace perdure::detail {
 
@@ -10,13 +11,16 @@ bool isPostgresAddress(std::string_view address) {
   return address.starts_with("postgresql://") || address.starts_with("postgres://");
 }
 
+Result<void> checkDirectoryAddress(std::string_view address) {
+  if (address.find("://") == std::string_view::npos) return {};
+  return fail(ErrorCode::Invalid,
+              "the address of a journal is a directory or starts with postgresql://");
+}
+
 Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockLogOptions options,
                                              Platform& platform, Logger& logger) {
-  if (isPostgresAddress(address)) {
-    return fail(ErrorCode::Invalid,
-                "this build of Perdure has no PostgreSQL journal: install libpq (libpq-dev on "
-                "Debian) and build it again with -Dpostgres=enabled");
-  }
+  if (isPostgresAddress(address)) return openPostgresJournal(address, platform, logger);
+  PERDURE_DO(checkDirectoryAddress(address));
   PERDURE_GET(std::unique_ptr<Journal> journal,
               openLmdbJournal(std::move(address), options, platform, logger));
   return journal;

@@ -1,0 +1,257 @@
+#include "perdure/journal/postgres/connection.hpp"
+
+#include <fmt/core.h>
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <cctype>
+#include <cerrno>
+#include <new>
+
+namespace perdure::detail::pg {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr int oldestServer = 140000;
+constexpr std::size_t copyPieceSize = std::size_t{64} << 10;
+constexpr std::string_view copyHeader = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0"sv;
+constexpr std::string_view copyTrailer = "\377\377";
+
+// Every statement is written for an index. Without these, a plan made while a table was empty
+// would be kept while it grows.
+constexpr Sql sessionSettings = R"(
+    set enable_seqscan = off; set enable_bitmapscan = off; set jit = off;
+    set plan_cache_mode = force_generic_plan; set max_parallel_workers_per_gather = 0;
+    set default_transaction_isolation = 'read committed'; set client_min_messages = warning;
+    set statement_timeout = 0; set idle_session_timeout = 0;
+    set idle_in_transaction_session_timeout = 0; set lock_timeout = '10s')";
+
+std::string oneLine(std::string_view text) {
+  std::string line;
+  for (const char each : text) {
+    if (std::isspace(static_cast<unsigned char>(each)) == 0) {
+      line += each;
+    } else if (!line.empty() && line.back() != ' ') {
+      line += ' ';
+    }
+  }
+  if (line.ends_with(' ')) line.pop_back();
+  return line;
+}
+
+std::string_view fieldOf(const PGresult* result, int field) {
+  const char* value = PQresultErrorField(result, field);
+  return value != nullptr ? value : "";
+}
+
+Error errorOf(const PGresult* result) {
+  const std::string_view state = fieldOf(result, PG_DIAG_SQLSTATE);
+  const std::string text = oneLine(state.empty() ? PQresultErrorMessage(result)
+                                                 : fieldOf(result, PG_DIAG_MESSAGE_PRIMARY));
+  if (state == "42501") {
+    return {ErrorCode::Invalid,
+            text + ": connect as the role that owns the schema, or grant this one the right"};
+  }
+  if (state == "53100") return {ErrorCode::Full, text};
+  if (state == "XX001" || state == "XX002") return {ErrorCode::Corrupt, text};
+  return {state.starts_with("42") ? ErrorCode::Invalid : ErrorCode::Unavailable, text};
+}
+
+PGconn* connectTo(const Address& address, Connection::Access access) {
+  std::vector<const char*> keywords;
+  std::vector<const char*> values;
+  const auto set = [&](const char* keyword, const char* value) {
+    keywords.push_back(keyword);
+    values.push_back(value);
+  };
+  // The last value of a keyword counts, so the address can override these but not what follows.
+  set("fallback_application_name", "perdure");
+  set("connect_timeout", "5");
+  set("keepalives_idle", "5");
+  set("keepalives_interval", "2");
+  set("tcp_user_timeout", "15000");
+  for (const auto& [keyword, value] : address.settings) set(keyword.c_str(), value.c_str());
+  set("client_encoding", "UTF8");
+  if (access == Connection::Access::ReadWrite) set("target_session_attrs", "read-write");
+  set(nullptr, nullptr);
+  PGconn* session = PQconnectdbParams(keywords.data(), values.data(), 0);
+  if (session == nullptr) throw std::bad_alloc();
+  return session;
+}
+
+void keepWarning(void* warning, const PGresult* notice) {
+  *static_cast<std::string*>(warning) = errorOf(notice).message;
+}
+
+}  // namespace
+
+Connection::Connection(const Address& address, Access access)
+    : address_(address), session_(connectTo(address, access)), patience_(address.answerTimeout) {
+  PGconn* session = session_.get();
+  if (PQstatus(session) != CONNECTION_OK) {
+    const std::string why = oneLine(PQerrorMessage(session));
+    // libpq gives no SQLSTATE for a failure to connect.
+    if (PQconnectionNeedsPassword(session) != 0 ||
+        why.find("authentication failed") != std::string::npos) {
+      refuse(ErrorCode::Invalid, "the server refused the user or the password: " + why);
+    }
+    refuse(ErrorCode::Unavailable, "could not connect: " + why);
+  }
+  if (PQserverVersion(session) < oldestServer) {
+    refuse(ErrorCode::Invalid, "the server is too old: use PostgreSQL 14 or later");
+  }
+  PQsetNoticeReceiver(session, keepWarning, &warning_);
+  if (PQsetnonblocking(session, 1) != 0) lost(PQerrorMessage(session));
+  execute(sessionSettings);
+  query("select set_config('search_path', quote_ident($1) || ', pg_temp', false)",
+        {Text{address.schema}});
+}
+
+Connection::~Connection() = default;
+
+void Connection::Finish::operator()(pg_conn* session) const { PQfinish(session); }
+
+bool Connection::usable() const { return !lost_ && PQstatus(session_.get()) == CONNECTION_OK; }
+
+int Connection::socket() const { return PQsocket(session_.get()); }
+
+void Connection::refuse(ErrorCode code, std::string_view problem) const {
+  throw StoreFailure(code, fmt::format("{}: {}", address_.name, problem));
+}
+
+void Connection::lost(std::string_view why) {
+  lost_ = true;
+  refuse(ErrorCode::Unavailable, "the connection was lost: " + oneLine(why));
+}
+
+void Connection::awaitSocket(short events) {
+  pollfd watched{.fd = socket(), .events = events, .revents = 0};
+  if (watched.fd < 0) lost(PQerrorMessage(session_.get()));
+  const auto limit = patience_ ? std::chrono::milliseconds(*patience_).count() : -1;
+  int ready = 0;
+  do {
+    ready = ::poll(&watched, 1, static_cast<int>(limit));
+  } while (ready < 0 && errno == EINTR);
+  if (ready == 0) lost(fmt::format("no answer for {} s", limit / 1000));
+  if (PQconsumeInput(session_.get()) == 0) lost(PQerrorMessage(session_.get()));
+}
+
+void Connection::sent(int succeeded) {
+  if (succeeded != 1) lost(PQerrorMessage(session_.get()));
+  for (int left = 0; (left = PQflush(session_.get())) != 0;) {
+    if (left < 0) lost(PQerrorMessage(session_.get()));
+    awaitSocket(POLLIN | POLLOUT);
+  }
+}
+
+Rows Connection::collect() {
+  Rows rows;
+  std::optional<Error> error;
+  for (;;) {
+    while (PQisBusy(session_.get()) != 0) awaitSocket(POLLIN);
+    PGresult* result = PQgetResult(session_.get());
+    if (result == nullptr) break;
+    rows = Rows(result);
+    const ExecStatusType status = PQresultStatus(result);
+    if (status == PGRES_COPY_IN) break;
+    if (status != PGRES_FATAL_ERROR || error) continue;
+    error = errorOf(result);
+    if (fieldOf(result, PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") lost(error->message);
+  }
+  if (error) refuse(error->code, error->message);
+  return rows;
+}
+
+Rows Connection::query(Sql sql, std::initializer_list<Value> parameters) {
+  std::vector<Oid> types;
+  std::vector<const char*> values;
+  std::vector<int> sizes;
+  for (const Value& parameter : parameters) {
+    const std::string_view bytes = parameter.bytes();
+    types.push_back(parameter.type());
+    values.push_back(bytes.empty() ? "" : bytes.data());  // a null pointer would be SQL's null
+    sizes.push_back(static_cast<int>(bytes.size()));
+  }
+  const std::vector<int> binary(parameters.size(), 1);
+  const auto count = static_cast<int>(parameters.size());
+
+  auto statement = prepared_.find(sql.text);
+  if (statement == prepared_.end()) {
+    std::string name = fmt::format("perdure{}", prepared_.size());
+    sent(PQsendPrepare(session_.get(), name.c_str(), sql.text, count, types.data()));
+    collect();
+    statement = prepared_.emplace(sql.text, std::move(name)).first;
+  }
+  sent(PQsendQueryPrepared(session_.get(), statement->second.c_str(), count, values.data(),
+                           sizes.data(), binary.data(), 1));
+  return collect();
+}
+
+void Connection::execute(Sql sql) {
+  sent(PQsendQuery(session_.get(), sql.text));
+  collect();
+}
+
+void Connection::executeFormatted(Sql sql, std::string_view name) {
+  const Rows rows = query("select format($1, $2)", {Text{sql.text}, Text{name}});
+  sent(PQsendQuery(session_.get(), std::string(rows.front().bytes(0)).c_str()));
+  collect();
+}
+
+void Connection::copy(Sql sql, const CopyRows& rows) {
+  if (rows.bytes().empty()) return;
+  execute(sql);
+  const auto put = [&](std::string_view piece) {
+    if (PQputCopyData(session_.get(), piece.data(), static_cast<int>(piece.size())) != 1) {
+      lost(PQerrorMessage(session_.get()));
+    }
+  };
+  put(copyHeader);
+  std::string_view rest = rows.bytes();
+  for (; rest.size() > copyPieceSize; rest.remove_prefix(copyPieceSize)) {
+    put(rest.substr(0, copyPieceSize));
+    sent(1);
+  }
+  put(rest);
+  put(copyTrailer);
+  // 0 says only that the end is queued and not yet flushed.
+  sent(PQputCopyEnd(session_.get(), nullptr) >= 0 ? 1 : 0);
+  collect();
+}
+
+std::vector<std::string> Connection::takeNotifications() {
+  if (PQconsumeInput(session_.get()) == 0) lost(PQerrorMessage(session_.get()));
+  std::vector<std::string> payloads;
+  while (PGnotify* notification = PQnotifies(session_.get())) {
+    payloads.emplace_back(notification->extra);
+    PQfreemem(notification);
+  }
+  return payloads;
+}
+
+Transaction::Transaction(Connection& connection, Sql begin) : connection_(connection) {
+  connection.execute(begin);
+}
+
+Transaction::~Transaction() {
+  if (!open_ || !connection_.usable()) return;
+  if (!attempt([&] { connection_.execute("rollback"); })) connection_.lost_ = true;
+}
+
+void Transaction::commit() {
+  open_ = false;
+  connection_.warning_.clear();
+  Result<void> outcome = attempt([&] { connection_.execute("commit"); });
+  // A commit whose wait for a standby is cancelled reports success, with only a warning.
+  if (outcome && !connection_.warning_.empty()) {
+    outcome = fail(fmt::format("{}: {}", connection_.address_.name, connection_.warning_));
+  }
+  if (outcome) return;
+  connection_.lost_ = true;
+  throw StoreFailure(ErrorCode::OutcomeUnknown,
+                     outcome.error().message + "; the commit may or may not be stored",
+                     StoreFailure::Effect::Unknown);
+}
+
+}  // namespace perdure::detail::pg

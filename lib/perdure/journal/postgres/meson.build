@@ -1,0 +1,20 @@
+libpq_dep = dependency('libpq', required: get_option('postgres'))
+
+postgres_sources = files('absent.cpp')
+if libpq_dep.found()
+  postgres_sources = files(
+    'address.cpp',
+    'appender.cpp',
+    'connection.cpp',
+    'link.cpp',
+    'maintenance.cpp',
+    'notifier.cpp',
+    'partitions.cpp',
+    'postgres_journal.cpp',
+    'reads.cpp',
+    'restorer.cpp',
+    'source.cpp',
+    'tables.cpp',
+    'values.cpp',
+  )
+endif

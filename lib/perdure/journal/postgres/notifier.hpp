@@ -1,0 +1,58 @@
+// Wakes those who wait for events, on every node, through LISTEN and NOTIFY.
+//
+// A notification is small, and a commit may touch any number of actors and tags. So their names are
+// hashed into buckets, and a commit names the buckets: a waiter may wake for a neighbour.
+#pragma once
+
+#include <bitset>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "perdure/journal/detail/watchers.hpp"
+#include "perdure/journal/postgres/link.hpp"
+#include "perdure/runtime/detail/platform.hpp"
+
+namespace perdure::detail::pg {
+
+/// What one commit tells the listeners.
+class News {
+ public:
+  /// At three digits each, all of them fit into the 8,000 bytes of one notification.
+  static constexpr std::size_t bucketCount = 2048;
+
+  /// `name` is an actor's key or a tag.
+  void add(std::string_view name);
+  /// In the transaction, so that the news arrives if and only if the events do.
+  void send(Connection& connection, const Store& store) const;
+
+ private:
+  std::bitset<bucketCount> buckets_;
+};
+
+class Listener {
+ public:
+  Listener(Link& link, Platform& platform);
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  ~Listener();
+
+  /// From a task. The first call starts a thread and a session.
+  Watchers::Watch watch(std::string_view name);
+
+ private:
+  void run();
+  void listen(Link::Slot& slot);
+  /// False once the listener is to stop.
+  bool awaitNews(int socket, int milliseconds) const;
+
+  Link& link_;
+  Platform& platform_;
+  Watchers watchers_;
+  int stopFd_;
+  std::once_flag started_;
+  std::unique_ptr<Workers> thread_;
+};
+
+}  // namespace perdure::detail::pg

@@ -1,0 +1,41 @@
+// Who holds which partition: the leases, and the fence that every write passes.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "perdure/journal/detail/leases.hpp"
+#include "perdure/journal/postgres/link.hpp"
+#include "perdure/runtime/detail/platform.hpp"
+
+namespace perdure::detail::pg {
+
+/// Keeps those of the partitions `ids` that this node holds from being taken or released until the
+/// transaction ends. Returns an epoch for every partition of the store: theirs, and otherwise 0.
+std::vector<std::uint64_t> lockHeld(Connection& connection, const Link& link, const Numbers& ids);
+Error notHeld(std::string_view key);
+
+class PostgresLeases final : public Leases {
+ public:
+  PostgresLeases(Link& link, Platform& platform, Logger& logger);
+
+  std::uint32_t partitionCount() const override { return link_.store().partitions; }
+  Task<Result<LeaseView>> heartbeat(Heartbeat heartbeat) override;
+  Task<Result<void>> leave() override;
+
+ private:
+  LeaseView beat(Connection& connection, const Heartbeat& heartbeat);
+  void renew(Connection& connection, const Heartbeat& heartbeat);
+  void endStragglers(Connection& connection);
+  LeaseView view(Connection& connection) const;
+
+  Link& link_;
+  Logger& logger_;
+  Link::Slot slot_;
+  /// Until a heartbeat has succeeded, this is the new incarnation and replaces any other.
+  bool joined_ = false;
+  std::unique_ptr<Workers> thread_;  // of its own, so that no load delays a heartbeat
+};
+
+}  // namespace perdure::detail::pg
