@@ -12,3 +12,17 @@ testkit_lib = static_library(
 )
 testkit_dep = declare_dependency(link_with: testkit_lib, dependencies: testkit_deps)
 modules += testkit_lib
+
+conformance_lib = static_library(
+  'perdure-conformance',
+  files(
+    'detail/journal_conformance.cpp',
+    'detail/journal_conformance_indexes.cpp',
+    'detail/journal_conformance_records.cpp',
+    'detail/journal_conformance_snapshots.cpp',
+    'detail/journal_probe.cpp',
+  ),
+  dependencies: journal_dep,
+)
+conformance_dep = declare_dependency(link_with: conformance_lib, dependencies: journal_dep)
+modules += conformance_lib

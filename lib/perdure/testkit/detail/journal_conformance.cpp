@@ -1,0 +1,60 @@
+#include "perdure/testkit/detail/journal_conformance.hpp"
+
+#include <fmt/core.h>
+
+#include "perdure/runtime/detail/random.hpp"
+#include "perdure/testkit/detail/journal_conformance_cases.hpp"
+
+namespace perdure::detail {
+
+Result<void> ConformanceCase::check(Scheduler& scheduler, JournalProbe::Open open) const {
+  try {
+    JournalProbe journal(scheduler, std::move(open));
+    body(journal);
+    return {};
+  } catch (const std::runtime_error& error) {
+    return fail(ErrorCode::Invalid, fmt::format("{}: {}", name, error.what()));
+  }
+}
+
+std::vector<ConformanceCase> journalConformanceCases() {
+  std::vector<ConformanceCase> cases;
+  for (const auto& group :
+       {conformance::recordCases(), conformance::snapshotCases(), conformance::indexCases()}) {
+    cases.insert(cases.end(), group.begin(), group.end());
+  }
+  return cases;
+}
+
+namespace conformance {
+
+Strings numbered(std::uint64_t first, std::uint64_t last) {
+  Strings texts;
+  for (std::uint64_t number = first; number <= last; ++number) {
+    texts.push_back(std::to_string(number));
+  }
+  return texts;
+}
+
+std::vector<ProbeEvent> events(std::uint64_t first, std::uint64_t last, const Strings& tags) {
+  std::vector<ProbeEvent> made;
+  for (const std::string& text : numbered(first, last)) made.push_back({text, tags});
+  return made;
+}
+
+std::string noise(std::size_t size, std::uint64_t seed) {
+  constexpr std::size_t period = 4099;  // a prime, so that parts of round sizes all differ
+  Random random(seed);
+  std::string bytes;
+  while (bytes.size() < period) bytes += static_cast<char>(random.next());
+  while (bytes.size() < size) bytes += bytes;
+  bytes.resize(size);
+  return bytes;
+}
+
+void expect(bool holds, const char* condition, const char* file, int line) {
+  if (!holds) throw std::runtime_error(fmt::format("{}:{}: expected {}", file, line, condition));
+}
+
+}  // namespace conformance
+}  // namespace perdure::detail

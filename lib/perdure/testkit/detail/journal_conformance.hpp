@@ -1,0 +1,23 @@
+// What every Journal must do, as cases that need no test framework.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "perdure/testkit/detail/journal_probe.hpp"
+
+namespace perdure::detail {
+
+struct ConformanceCase {
+  /// The promise that it checks.
+  std::string_view name;
+  void (*body)(JournalProbe& journal);
+
+  /// `open` gives an empty store at first, and that same store each later time. The error says
+  /// which expectation was not met.
+  Result<void> check(Scheduler& scheduler, JournalProbe::Open open) const;
+};
+
+std::vector<ConformanceCase> journalConformanceCases();
+
+}  // namespace perdure::detail
