@@ -13,6 +13,8 @@
 
 namespace perdure::detail {
 
+class ArchiveSink;
+class ArchiveSource;
 class KeyValueStore;
 class Logger;
 class Platform;
@@ -41,6 +43,8 @@ struct BlockLogOptions {
   unsigned readerThreads = 2;
 
   std::uint64_t reserve() const;
+  /// The limit and the reserve together.
+  std::uint64_t capacity() const;
 };
 
 struct VerifyReport {
@@ -83,8 +87,13 @@ class BlockJournal : public Journal {
 Result<std::unique_ptr<BlockJournal>> openBlockJournal(std::shared_ptr<KeyValueStore> store,
                                                        BlockLogOptions options, Platform& platform,
                                                        Logger& logger);
-Result<std::unique_ptr<BlockJournal>> openLmdbJournal(std::string directory,
+Result<std::unique_ptr<BlockJournal>> openLmdbJournal(const std::string& directory,
                                                       BlockLogOptions options, Platform& platform,
                                                       Logger& logger);
+
+/// The LMDB journal as an archive, and a sink that restores one (see archive.hpp).
+Result<std::unique_ptr<ArchiveSource>> openLmdbSource(const std::string& directory);
+Result<std::unique_ptr<ArchiveSink>> openLmdbRestorer(const std::string& directory,
+                                                      const BlockLogOptions& options = {});
 
 }  // namespace perdure::detail

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "perdure/core/result.hpp"
@@ -38,6 +39,26 @@ class StoreFailure : public std::exception {
   Effect effect_;
 };
 
+/// A failure as the journal's caller sees it.
+inline Error errorIn(std::string_view store, const StoreFailure& failure) {
+  return {failure.error().code, "journal " + std::string(store) + ": " + failure.what()};
+}
+
+/// Runs `step`, and turns its StoreFailure into an error about `store`.
+template <class F>
+Result<std::invoke_result_t<const F&>> attempt(std::string_view store, const F& step) {
+  try {
+    if constexpr (std::is_void_v<std::invoke_result_t<const F&>>) {
+      step();
+      return {};
+    } else {
+      return step();
+    }
+  } catch (const StoreFailure& failure) {
+    return fail(errorIn(store, failure));
+  }
+}
+
 struct KeyValue {
   std::string_view key;
   std::string_view value;
@@ -54,8 +75,6 @@ class ReadTransaction {
   virtual std::optional<std::string_view> get(std::string_view key) = 0;
   virtual std::optional<KeyValue> atOrAfter(std::string_view key) = 0;
   virtual std::optional<KeyValue> before(std::string_view key) = 0;
-  /// Throws if the store's own structures are damaged. Reads them all.
-  virtual void checkStructure() {}
 };
 
 /// Ends, on the thread that began it, with `commit` or `abort`.
@@ -77,13 +96,15 @@ class KeyValueStore {
   virtual ~KeyValueStore() = default;
 
   /// Its path, for messages.
-  virtual std::string name() const = 0;
+  virtual const std::string& name() const = 0;
   /// From any thread.
   virtual std::unique_ptr<ReadTransaction> beginRead() = 0;
   /// One at a time.
   virtual WriteTransaction& beginWrite() = 0;
   /// As of the last commit, without the free space. Not while a write transaction is open.
   virtual std::uint64_t usedBytes() = 0;
+  /// Throws if the store's own structures are damaged. Reads them all.
+  virtual void checkStructure() {}
 };
 
 }  // namespace perdure::detail

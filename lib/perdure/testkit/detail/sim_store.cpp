@@ -60,7 +60,7 @@ class SimStore::Connection final : public KeyValueStore, private View<WriteTrans
   explicit Connection(std::shared_ptr<Disk> disk)
       : disk_(std::move(disk)), crashes_(disk_->crashes) {}
 
-  std::string name() const override { return disk_->name; }
+  const std::string& name() const override { return disk_->name; }
 
   std::unique_ptr<ReadTransaction> beginRead() override {
     const std::scoped_lock lock(disk_->mutex);

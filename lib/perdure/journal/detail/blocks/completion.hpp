@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "perdure/runtime/detail/scheduler.hpp"
+#include "perdure/runtime/detail/wait_list.hpp"
+
+namespace perdure::detail::blocks {
+
+/// Carries one result from another thread to the scheduler on which it was made. The task that
+/// waits for it may be destroyed meanwhile.
+template <class T>
+class Completion final : public Job {
+ public:
+  /// From any thread, once.
+  static void send(std::shared_ptr<Completion> completion, Result<T> result) {
+    const std::shared_ptr<Port> port = completion->port_;
+    port->post(fill(std::move(completion), std::move(result)));
+  }
+  /// The same, but the caller posts the job to `port`.
+  static Job& fill(std::shared_ptr<Completion> completion, Result<T> result) {
+    Completion& job = *completion;
+    job.result_.emplace(std::move(result));
+    job.whilePosted_ = std::move(completion);
+    return job;
+  }
+  const std::shared_ptr<Port>& port() const { return port_; }
+
+  /// Await it before the scheduler runs anything else; then `take` the result.
+  WaitList::Awaiter arrival() { return arrived_.waitIgnoringCancellation("the journal"); }
+  Result<T> take() { return std::move(*result_); }  // NOLINT(bugprone-unchecked-optional-access)
+
+ private:
+  void run() override {
+    arrived_.wakeAll();
+    drop();
+  }
+  void drop() override { const auto last = std::move(whilePosted_); }
+
+  std::shared_ptr<Port> port_ = Scheduler::here().port();
+  std::optional<Result<T>> result_;
+  WaitList arrived_;
+  std::shared_ptr<Completion> whilePosted_;
+};
+
+}  // namespace perdure::detail::blocks

@@ -1,0 +1,106 @@
+// Where each actor's streams end. Heads are stored lazily: the latest ones are only in memory, and
+// in the blocks from which they can be worked out again.
+#pragma once
+
+#include <cstdint>
+#include <memory_resource>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "perdure/journal/detail/blocks/block.hpp"
+#include "perdure/journal/detail/blocks/manifest.hpp"
+#include "perdure/journal/detail/journal.hpp"
+
+namespace perdure::detail::blocks {
+
+struct StreamHead {
+  std::uint64_t last = 0;
+  std::uint64_t trimmed = 0;
+  /// The run that ends with `last`.
+  Position tail = 0;
+  /// What it costs to walk from the tail to the last mark.
+  std::uint64_t unmarked = 0;
+  /// An estimate of the space that the records after `trimmed` take up.
+  std::uint64_t liveBytes = 0;
+};
+
+/// What a run adds to `unmarked`: its size, and the worth of one more hop.
+inline std::uint64_t walkingCost(const Run& run) { return run.frames.size() + 256; }
+
+struct ActorHead {
+  PerStream<StreamHead> streams;
+  Timestamp wake = never;
+  SnapshotNumbers snapshots{};
+
+  bool exists() const { return streams.events.last != 0 || streams.ledger.last != 0; }
+  /// Gives about how many bytes the run makes dead. Applying the runs from any point on to a head
+  /// that has some of them already gives the same result.
+  std::uint64_t apply(const Run& run);
+  Head published(std::uint64_t epoch) const;
+};
+
+/// The actor's name as it may stand in a message.
+std::string nameOf(std::string_view key);
+
+ActorHead headIn(const KeyValue& entry);
+/// As of its last checkpoint.
+ActorHead storedHead(ReadTransaction& view, std::string_view key);
+/// Also moves the actor in the wake index, where it stood at `indexedWake`.
+void putHead(Editor& editor, std::string_view key, const ActorHead& head, Timestamp indexedWake);
+
+/// The start of the wake index's keys for `kind`, and the key of one actor.
+Key wakePrefix(std::string_view kind);
+Key wakeKey(std::string_view kind, Timestamp due, std::string_view name);
+std::string_view wakeKindIn(std::string_view key);
+WakeEntry wakeEntryIn(std::string_view key);
+
+/// The heads that may be newer than the stored ones.
+class RecentHeads {
+ public:
+  static constexpr std::uint32_t notStaged = ~std::uint32_t{0};
+
+  struct Entry {
+    /// As of the last commit.
+    ActorHead head;
+    /// The rest is the writer's alone.
+    Timestamp indexedWake = never;
+    std::uint32_t staged = notStaged;
+    bool changed = false;
+  };
+  struct Hash {
+    using is_transparent = void;  // NOLINT(readability-identifier-naming)
+    std::size_t operator()(std::string_view key) const { return hash(key); }
+  };
+  using Map = std::pmr::unordered_map<std::pmr::string, Entry, Hash, std::equal_to<>>;
+  using Item = Map::value_type;
+
+  /// Items stay in place until they are removed.
+  Item* find(std::string_view key);
+  const ActorHead* headOf(std::string_view key) const;
+  Item& add(std::string_view key, const ActorHead& stored);
+  void remove(Item& item);
+  Map& all() { return map_; }
+  const Map& all() const { return map_; }
+
+  /// The recent head, or else the stored one.
+  ActorHead current(ReadTransaction& view, std::string_view key) const;
+
+  /// Applies the blocks of `view` that it has not seen, and gives about how many bytes they made
+  /// dead. An actor whose stored head is damaged is left out, so that asking for it fails.
+  std::uint64_t catchUp(ReadTransaction& view);
+  /// The block after the last that `catchUp` saw.
+  std::uint64_t nextBlock() const { return nextBlock_; }
+  /// The size of the blocks that `catchUp` saw.
+  std::uint64_t scannedBytes() const { return scannedBytes_; }
+  void clear();
+
+ private:
+  std::pmr::unsynchronized_pool_resource pool_;
+  Map map_{&pool_};
+  std::uint64_t firstBlock_ = 0;
+  std::uint64_t nextBlock_ = 0;
+  std::uint64_t scannedBytes_ = 0;
+};
+
+}  // namespace perdure::detail::blocks

@@ -1,0 +1,40 @@
+// What a store says about itself: its format, its state and its types.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "perdure/core/detail/schema.hpp"
+#include "perdure/journal/detail/blocks/tables.hpp"
+
+namespace perdure::detail::blocks {
+
+inline constexpr std::uint64_t formatVersion = 1;
+inline constexpr std::string_view formatMagic = "perdure journal\n";
+
+bool isBlank(ReadTransaction& view);
+void putFormat(Editor& editor, std::string_view storeId);
+/// Gives the store's id. Throws Invalid for a store that this version must not touch.
+std::string readFormat(ReadTransaction& view);
+
+struct LogState {
+  /// Raised each time a writer opens the store.
+  std::uint64_t epoch = 0;
+  /// Stored heads include every block below this one. The blocks from it on have no gap.
+  std::uint64_t rescanFrom = 1;
+  /// Estimates that decide when to reclaim: what was deleted since the last sweep of the blocks,
+  /// and what that sweep left.
+  std::uint64_t deadBytes = 0;
+  std::uint64_t keptBytes = 0;
+};
+
+void putState(Editor& editor, const LogState& state);
+LogState readState(ReadTransaction& view);
+
+void putType(Editor& editor, const Schema& type);
+const Schema& typeIn(const KeyValue& entry);
+/// Throws NotFound if there is none.
+const Schema& readType(ReadTransaction& view, std::uint64_t fingerprint);
+
+}  // namespace perdure::detail::blocks
