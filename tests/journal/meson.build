@@ -1,8 +1,14 @@
+journal_child = executable('journal_child', 'child.cpp', dependencies: journal_dep)
 block_journal_test = executable(
   'block_journal_test',
+  'disk_spy.cpp',
+  'disk_test.cpp',
+  'lmdb_test.cpp',
   'model.cpp',
   'rig.cpp',
   'simulated_test.cpp',
+  cpp_args: '-DPERDURE_JOURNAL_CHILD="@0@"'.format(journal_child.full_path()),
   dependencies: [test_dep, testkit_dep],
 )
-test('block-journal', block_journal_test, args: '~[threads]', timeout: 120)
+test('block-journal', block_journal_test, args: '~[threads]', depends: journal_child, timeout: 180)
+test('block-journal-threads', block_journal_test, args: '[threads]', suite: 'threaded', timeout: 180)
