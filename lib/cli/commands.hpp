@@ -18,4 +18,6 @@ inline void onCommand(CLI::App& command, Action& chosen, Action action) {
   command.callback([&chosen, action = std::move(action)] { chosen = action; });
 }
 
+void addJournalCommands(CLI::App& app, Action& chosen);
+
 }  // namespace perdure::cli

@@ -17,13 +17,23 @@ int report(std::string_view problem) {
   return exitFailed;
 }
 
+/// CLI11 quotes the arguments that it has no place for, and an address may hold a password.
+std::string describeUsageError(const CLI::App*, const CLI::Error& error) {
+  std::string_view problem = error.what();
+  if (problem.find("://") != std::string_view::npos) problem = "an address is in the wrong place";
+  return fmt::format("perdure: {}\nRun with --help for more information.\n",
+                     perdure::detail::printable(problem));
+}
+
 int runCommandLine(int argc, char** argv) {
   CLI::App app("The tools of Perdure, a library of durable actors.", "perdure");
   app.set_version_flag("--version", "perdure " PERDURE_VERSION);
   app.footer("Exit codes: 0 on success, 1 if the command failed, 2 if the command line is wrong.");
   app.require_subcommand(1);
+  app.failure_message(describeUsageError);
 
   perdure::cli::Action chosen;
+  perdure::cli::addJournalCommands(app, chosen);
 
   try {
     app.parse(argc, argv);

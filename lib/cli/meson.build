@@ -4,13 +4,21 @@ json_dep = dependency('nlohmann_json')
 perdure_command = executable(
   'perdure',
   files(
+    'journal/commands.cpp',
+    'journal/files.cpp',
+    'journal/json.cpp',
+    'journal/look.cpp',
+    'journal/progress.cpp',
+    'journal/stores.cpp',
+    'journal/upkeep.cpp',
+    'journal/viewer.cpp',
     'main.cpp',
   ),
   cpp_args: '-DPERDURE_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [
     cli11_dep,
     json_dep,
-    journal_dep,
+    delivery_dep,
   ],
   install: true,
 )

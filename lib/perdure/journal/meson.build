@@ -4,6 +4,8 @@ journal_deps = [runtime_dep, lmdb_dep, libpq_dep]
 journal_lib = static_library(
   'perdure-journal',
   files(
+    'detail/archive_checker.cpp',
+    'detail/archive_file.cpp',
     'detail/block_journal.cpp',
     'detail/blocks/backup.cpp',
     'detail/blocks/block.cpp',

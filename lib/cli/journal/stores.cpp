@@ -1,0 +1,50 @@
+#include "cli/journal/stores.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "perdure/core/detail/propagate.hpp"
+#include "perdure/core/detail/text.hpp"
+#include "perdure/journal/detail/open_journal.hpp"
+#include "perdure/journal/postgres/postgres_journal.hpp"
+
+namespace perdure::cli {
+namespace {
+
+std::string crashReport;  // made beforehand, since a signal handler cannot allocate
+
+void reportCrash(int) {
+  [[maybe_unused]] const auto written =
+      ::write(STDERR_FILENO, crashReport.data(), crashReport.size());
+  ::_exit(1);
+}
+
+}  // namespace
+
+void reportCrashesAsDamage(const std::string& directory) {
+  crashReport = fmt::format(
+      "perdure: reading journal {} crashed, most likely on damage in LMDB's own pages: restore it "
+      "from a backup\n",
+      detail::printable(directory));
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) std::signal(number, reportCrash);
+}
+
+Result<std::unique_ptr<detail::ArchiveSource>> openSource(const std::string& address) {
+  if (detail::isPostgresAddress(address)) return detail::openPostgresSource(address);
+  PERDURE_DO(detail::checkDirectoryAddress(address));
+  reportCrashesAsDamage(address);
+  return detail::openLmdbSource(address);
+}
+
+Result<std::unique_ptr<detail::ArchiveSink>> openRestorer(const std::string& address,
+                                                          std::optional<std::uint64_t> maxBytes) {
+  if (detail::isPostgresAddress(address)) return detail::openPostgresRestorer(address);
+  PERDURE_DO(detail::checkDirectoryAddress(address));
+  detail::BlockLogOptions options;
+  options.maxBytes = maxBytes.value_or(options.maxBytes);
+  return detail::openLmdbRestorer(address, options);
+}
+
+}  // namespace perdure::cli

@@ -1,0 +1,21 @@
+// Either kind of journal, by its address.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "perdure/journal/detail/archive.hpp"
+
+namespace perdure::cli {
+
+/// LMDB trusts its own pages, so damage in them can end in a signal. From here on the program
+/// reports that, and exits as it does for any other damage.
+void reportCrashesAsDamage(const std::string& directory);
+
+Result<std::unique_ptr<detail::ArchiveSource>> openSource(const std::string& address);
+Result<std::unique_ptr<detail::ArchiveSink>> openRestorer(const std::string& address,
+                                                          std::optional<std::uint64_t> maxBytes);
+
+}  // namespace perdure::cli

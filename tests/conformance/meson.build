@@ -1,0 +1,10 @@
+test(
+  'conformance',
+  executable(
+    'conformance_test',
+    'conformance_test.cpp',
+    dependencies: [test_dep, conformance_dep, simstore_dep, postgres_server_dep],
+  ),
+  suite: 'threaded',
+  timeout: 300,
+)
