@@ -1,5 +1,6 @@
 #include "perdure/runtime/sleep.hpp"
 
+#include "perdure/runtime/detail/cancellation.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure {
@@ -14,9 +15,7 @@ class Sleep final : public detail::Wait, detail::Timer {
     park(coroutine);
     detail::Scheduler::here().startTimer(*this, duration_);
   }
-  void await_resume() const {
-    if (detail::current.fiber->cancelled()) throw Cancelled();
-  }
+  void await_resume() const {}
   std::string describe() const override { return "a timer"; }
 
  private:
@@ -40,12 +39,13 @@ class Yield final : public detail::Wait, public std::suspend_always {
 Task<void> yield() {
   Yield wait;
   co_await wait;
-  if (detail::current.fiber->cancelled()) throw Cancelled();
+  co_await detail::ReportCancellation();
 }
 
 Task<void> sleep(Duration duration) {
   Sleep wait(duration);
   co_await wait;
+  co_await detail::ReportCancellation();
 }
 
 }  // namespace perdure

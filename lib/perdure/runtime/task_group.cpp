@@ -3,6 +3,19 @@
 #include <utility>
 
 namespace perdure {
+namespace {
+
+Result<void> cancelledOutcome() { return fail(ErrorCode::Cancelled, Cancelled().what()); }
+
+Result<void> outcomeOf(Task<Result<void>>& ended) {
+  try {
+    return ended.await_resume();
+  } catch (const Cancelled&) {
+    return cancelledOutcome();
+  }
+}
+
+}  // namespace
 
 TaskGroup::TaskGroup() = default;
 TaskGroup::~TaskGroup() = default;
@@ -15,12 +28,8 @@ void TaskGroup::cancel() {
 }
 
 Task<void> TaskGroup::watch(Task<Result<void>> task) {
-  Result<void> outcome;
-  try {
-    outcome = co_await task;
-  } catch (const Cancelled& cancelled) {
-    outcome = fail(ErrorCode::Cancelled, cancelled.what());
-  }
+  const bool cancelled = co_await detail::EndsCancelled<Result<void>>(task);
+  Result<void> outcome = cancelled ? cancelledOutcome() : outcomeOf(task);
   if (outcome || error_ || (dismissed_ && outcome.error().code == ErrorCode::Cancelled)) co_return;
   error_ = std::move(outcome).error();
   children_.cancel();

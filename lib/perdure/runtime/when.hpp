@@ -19,13 +19,10 @@ using AllValues = std::conditional_t<std::is_void_v<T>, void, std::vector<Stored
 
 template <std::size_t Index, class T, class Variant>
 Task<void> compete(Task<T> task, std::optional<Variant>& winner, ChildTasks& rivals) {
-  if constexpr (std::is_void_v<T>) {
-    co_await task;
-    if (!winner) winner.emplace(std::in_place_index<Index>);
-  } else {
-    T value = co_await task;
-    if (!winner) winner.emplace(std::in_place_index<Index>, std::move(value));
-  }
+  const bool cancelled = co_await EndsCancelled<T>(task);
+  if (cancelled) co_return;
+  Stored<T> value = valueOf(task);
+  if (!winner) winner.emplace(std::in_place_index<Index>, std::move(value));
   rivals.cancel();
 }
 

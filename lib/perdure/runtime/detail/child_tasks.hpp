@@ -7,6 +7,7 @@
 #include <utility>
 #include <variant>
 
+#include "perdure/runtime/detail/cancellation.hpp"
 #include "perdure/runtime/detail/wait_list.hpp"
 #include "perdure/runtime/task.hpp"
 
@@ -40,14 +41,22 @@ class ChildTasks {
 template <class T>
 using Stored = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
 
+/// The value of a task that has ended. Rethrows its exception.
+template <class T>
+Stored<T> valueOf(Task<T>& task) {
+  if constexpr (std::is_void_v<T>) {
+    task.await_resume();
+    return {};
+  } else {
+    return task.await_resume();
+  }
+}
+
+/// Leaves `slot` empty if the task throws or is cancelled.
 template <class T>
 Task<void> storeValue(Task<T> task, std::optional<Stored<T>>& slot) {
-  if constexpr (std::is_void_v<T>) {
-    co_await task;
-    slot.emplace();
-  } else {
-    slot.emplace(co_await task);
-  }
+  const bool cancelled = co_await EndsCancelled<T>(task);
+  if (!cancelled) slot.emplace(valueOf(task));
 }
 
 }  // namespace perdure::detail
