@@ -214,7 +214,8 @@ TEST_CASE("offload gives the value or the exception of work on another thread", 
     const auto named = [text = std::string(word)] { return text + "!"; };
     tasks.push_back(offload(named));
   }
-  CHECK(rig.run(whenAll(std::move(tasks))) == std::vector<std::string>{"one!", "two!"});
+  const std::vector<std::string> shouted = rig.run(whenAll(std::move(tasks)));
+  CHECK(shouted == std::vector<std::string>{"one!", "two!"});
 }
 
 TEST_CASE("offloaded work that has begun is awaited, and other work withdrawn", "[threaded]") {
