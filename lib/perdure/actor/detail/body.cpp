@@ -1,0 +1,60 @@
+#include "perdure/actor/detail/body.hpp"
+
+#include "perdure/core/detail/invariant.hpp"
+#include "perdure/core/detail/propagate.hpp"
+
+namespace perdure::detail {
+namespace {
+
+constinit thread_local std::string_view originBeingDecoded;
+
+struct DecodingFrom {
+  explicit DecodingFrom(std::string_view peer) { originBeingDecoded = peer; }
+  ~DecodingFrom() { originBeingDecoded = {}; }
+};
+
+tl::unexpected<Error> notEncodable() {
+  return fail(ErrorCode::Invalid,
+              "a value cannot be stored or leave its process unless its type has PERDURE_RECORD or "
+              "a Codec");
+}
+
+}  // namespace
+
+std::string_view decodingOrigin() { return originBeingDecoded; }
+
+const Schema* Body::schema() const {
+  if (type_ == nullptr) return &static_cast<const EncodedBody*>(this)->written;
+  return type_->schema != nullptr ? &type_->schema() : nullptr;
+}
+
+Result<void> Body::encode(std::string& out) const {
+  if (type_ == nullptr) {
+    out.append(static_cast<const EncodedBody*>(this)->bytes.view());
+    return {};
+  }
+  if (type_->encode == nullptr) return notEncodable();
+  try {
+    type_->encode(value_, out);
+    return {};
+  } catch (...) {
+    return fail(ErrorCode::Invalid, "cannot encode " + std::string(schema()->name()) + ": " +
+                                        describe(std::current_exception()));
+  }
+}
+
+Result<BodyPtr> convert(BodyPtr body, const ValueType& wanted) {
+  if (body != nullptr && body->type() == &wanted) return body;
+  if (body == nullptr || body->type() != nullptr) {
+    return fail(ErrorCode::Invalid, "the sender and the receiver disagree on the type of a value");
+  }
+  if (wanted.schema == nullptr) return notEncodable();
+  const auto& encoded = static_cast<const EncodedBody&>(*body);
+  if (const Schema& ours = wanted.schema(); &ours != &encoded.written) {
+    PERDURE_DO(checkReadable(encoded.written, ours));
+  }
+  const DecodingFrom origin(encoded.origin.view());
+  return wanted.decode(encoded.bytes.view());
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,145 @@
+// A message or a reply, whatever its type.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "perdure/core/record.hpp"
+#include "perdure/runtime/detail/pooled_bytes.hpp"
+
+namespace perdure::detail {
+
+class Body;
+using BodyPtr = std::unique_ptr<Body>;
+
+/// There is one for each C++ type. Its functions are null if the type cannot be encoded.
+struct ValueType {
+  /// Empty unless it is a record.
+  std::string_view name;
+  const Schema& (*schema)() = nullptr;
+  /// Appends. Throws what `encodeTo` throws.
+  void (*encode)(const void* value, std::string& out) = nullptr;
+  Result<BodyPtr> (*decode)(std::string_view bytes) = nullptr;
+};
+
+/// A value, or the bytes of one: see EncodedBody.
+class Body : public Pooled {
+ public:
+  virtual ~Body() = default;
+
+  /// Both are null if it is an EncodedBody.
+  const ValueType* type() const { return type_; }
+  void* value() const { return value_; }
+
+  /// Null if it cannot be encoded.
+  const Schema* schema() const;
+  /// Appends its bytes. After a failure `out` is as it was.
+  Result<void> encode(std::string& out) const;
+
+ protected:
+  Body(const ValueType* type, void* value) : type_(type), value_(value) {}
+
+ private:
+  const ValueType* type_;
+  void* value_;
+};
+
+class EncodedBody final : public Body {
+ public:
+  /// `origin` is the peer that encoded it, if another did: its references are relative to that.
+  EncodedBody(const Schema& schema, std::string_view encoded, std::string_view originPeer = {})
+      : Body(nullptr, nullptr), written(schema), bytes(encoded), origin(originPeer) {}
+
+  const Schema& written;
+  PooledBytes bytes;
+  PooledBytes origin;
+};
+
+/// Gives a body that holds a `wanted`, decoding it if need be.
+Result<BodyPtr> convert(BodyPtr body, const ValueType& wanted);
+
+/// The peer whose bytes `convert` is decoding on this thread, if any.
+std::string_view decodingOrigin();
+
+template <class T>
+class ValueBody;
+
+template <class T>
+constexpr ValueType describeValue() {
+  ValueType type;
+  if constexpr (Named<T>) type.name = T::perdureName();
+  if constexpr (Encodable<T>) {
+    type.schema = schemaOf<T>;
+    type.encode = [](const void* value, std::string& out) {
+      encodeTo(out, *static_cast<const T*>(value));
+    };
+    type.decode = [](std::string_view bytes) -> Result<BodyPtr> {
+      auto body = std::make_unique<ValueBody<T>>([] { return blank<T>(); });
+      auto decoded = decodeInto(bytes, body->held);
+      if (!decoded) return fail(std::move(decoded).error());
+      return BodyPtr(std::move(body));
+    };
+  }
+  return type;
+}
+
+// Not const, so that no linker folds two that are equal: its address is the type's identity.
+template <class T>
+inline constinit ValueType valueType = describeValue<T>();
+
+template <class T>
+class ValueBody final : public Body {
+ public:
+  static_assert(alignof(T) <= poolGrain, "perdure: a message cannot be over-aligned");
+  template <class Make>
+  explicit ValueBody(Make make) : Body(&valueType<T>, &held), held(make()) {}
+
+  T held;
+};
+
+/// `T{fields...}`, or a T from another.
+template <class T, class... A>
+T build(A&&... fields) {
+  if constexpr (sizeof...(A) == 1 && (std::is_same_v<std::remove_cvref_t<A>, T> && ...)) {
+    return T(std::forward<A>(fields)...);
+  } else {
+// As with a constructor, members that are left out keep their defaults.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#pragma GCC diagnostic ignored "-Wmissing-braces"
+    return T{std::forward<A>(fields)...};
+#pragma GCC diagnostic pop
+  }
+}
+
+template <class T, class... A>
+BodyPtr makeBody(A&&... fields) {
+  return BodyPtr(new ValueBody<T>([&] { return build<T>(std::forward<A>(fields)...); }));
+}
+
+template <class T>
+T& valueOf(const Body& body) {
+  return *static_cast<T*>(body.value());
+}
+
+/// How a message ended: with an error, a value or neither.
+struct Answer {
+  Answer() = default;
+  explicit Answer(Error failure) : error(std::make_unique<Error>(std::move(failure))) {}
+
+  template <class T>
+  static Answer of(Result<T>&& result) {
+    if (!result) return Answer(std::move(result).error());
+    Answer answer;
+    if constexpr (!std::is_void_v<T>) answer.value = makeBody<T>(std::move(*result));
+    return answer;
+  }
+
+  std::unique_ptr<Error> error;
+  BodyPtr value;
+};
+
+}  // namespace perdure::detail

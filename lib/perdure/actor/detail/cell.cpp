@@ -1,0 +1,272 @@
+#include "perdure/actor/detail/cell.hpp"
+
+#include <fmt/format.h>
+
+#include "perdure/actor/detail/cell_extras.hpp"
+#include "perdure/actor/detail/failure.hpp"
+#include "perdure/actor/detail/kind.hpp"
+#include "perdure/actor/detail/shard.hpp"
+#include "perdure/core/detail/logger.hpp"
+
+namespace perdure::detail {
+
+void WriteWait::joinQueue(List<WriteWait>& waits) {
+  WriteWait* place = nullptr;
+  for (WriteWait* each = waits.back(); each != nullptr && each->ticket > ticket;
+       each = waits.before(*each)) {
+    place = each;
+  }
+  waits.insertBefore(place, *this);
+}
+
+Cell::Cell(Shard& shard, std::shared_ptr<const Kind> kind, TargetPtr target)
+    : shard_(shard), kind_(std::move(kind)), target_(std::move(target)) {}
+
+Cell::~Cell() = default;
+
+Cell::Extras& Cell::extras() {
+  if (extras_ == nullptr) extras_ = std::make_unique<Extras>(*this);
+  return *extras_;
+}
+
+bool Cell::isIdle() const {
+  return phase_ == Phase::Running && mailbox_.empty() && handlings_.empty() && gate_.empty() &&
+         (extras_ == nullptr || (extras_->reminders.empty() && extras_->joiners.empty()));
+}
+
+void Cell::arrive(Envelope& envelope) {
+  if (phase_ == Phase::Failed) return envelope.refuse(*extras_->fault);
+  if (envelope.type == Envelope::Type::Join) return extras().joiners.pushBack(envelope);
+  mailbox_.push(envelope, shard_.mailboxRules());
+  if (turn_ == nullptr && holds_ == 0) shard_.scheduler().schedule(*this);
+}
+
+void Cell::remind(Envelope& note) {
+  mailbox_.pushNote(note);
+  advance();
+}
+
+void Cell::advance() {
+  if (turn_ != nullptr) return;
+  const bool writerReady = !writers_.empty() && gate_.isDecided(writers_.front()->ticket);
+  if (writerReady || phase_ != Phase::Running || shard_.closing() ||
+      (holds_ == 0 && !mailbox_.empty())) {
+    shard_.scheduler().schedule(*this);
+  } else if (handlings_.empty()) {
+    becameIdle();
+  }
+}
+
+void Cell::run() {
+  if (turn_ != nullptr) return;
+  if (WriteWait* writer = writers_.front(); writer != nullptr && gate_.isDecided(writer->ticket)) {
+    writer->unlink();
+    holds_ -= writer->holdsMessages ? 1 : 0;
+    turn_ = writer->handling;
+    writer->wakeNow();
+  } else if (phase_ != Phase::Running) {
+    live();
+  } else if (holds_ == 0) {
+    takeMessage();
+  }
+}
+
+void Cell::yieldTurn(WriteWait& wait) {
+  wait.joinQueue(writers_);
+  holds_ += wait.holdsMessages ? 1 : 0;
+  turn_ = nullptr;
+  advance();
+}
+
+void Cell::takeMessage() {
+  if (mailbox_.empty()) return shard_.closing() ? beginStop() : advance();
+  if (!mayTakeMessage()) return;
+  take(*mailbox_.pop(shard_.mailboxRules()));
+  advance();
+}
+
+void Cell::take(Envelope& envelope) {
+  switch (envelope.type) {
+    case Envelope::Type::Delivery:
+      return takeDelivery(static_cast<Parcel&>(envelope));
+    case Envelope::Type::Release:
+      release(static_cast<Parcel&>(envelope).transmission.id);
+      return envelope.complete();
+    case Envelope::Type::Stop:
+      beginStop();
+      [[fallthrough]];
+    case Envelope::Type::Wake:
+      return envelope.complete();
+    case Envelope::Type::Timer:
+      static_cast<Reminder&>(envelope).forget();
+      [[fallthrough]];
+    default:
+      return handle(envelope);
+  }
+}
+
+Inbox& Cell::inbox() {
+  if (extras().inbox == nullptr) extras_->inbox = std::make_unique<Inbox>();
+  return *extras_->inbox;
+}
+
+void Cell::release(const RawId& upTo) { inbox().release(upTo); }
+
+void Cell::takeDelivery(Parcel& parcel) {
+  const Inbox::Judgement judgement = inbox().judge(parcel.transmission);
+  if (!judgement.verdict) return handle(parcel, parcel.transmission.id);
+  parcel.verdict = *judgement.verdict;
+  if (parcel.verdict != Verdict::Deferred) shard_.counters().duplicates.add();
+  answerUnhandled(parcel, parcel.verdict == Verdict::Rejected
+                              ? Answer({ErrorCode::Rejected, std::string(judgement.reason)})
+                              : Answer());
+}
+
+void Cell::answerUnhandled(Envelope& envelope, Answer answer) {
+  envelope.answer = std::move(answer);
+  envelope.answered = true;
+  gate_.pass(envelope);
+}
+
+Handling& Cell::begin(Handling::Role role) {
+  auto* handling = new Handling(*this, role);
+  handling->ticketBefore = gate_.issued();
+  handlings_.pushBack(*handling);
+  ++running_;
+  if (handling->takesTurn()) {
+    turn_ = handling;
+    shard_.counters().handling.add();
+  }
+  return *handling;
+}
+
+Handling& Cell::beginMessage(Envelope& request) {
+  Handling& handling = begin(Handling::Role::Message);
+  handling.request = &request;
+  return handling;
+}
+
+void Cell::handle(Envelope& envelope, const RawId& delivery) {
+  Handling& handling = beginMessage(envelope);
+  handling.delivery = delivery;
+  const auto cannot = [&](Error error) {
+    error.message = fmt::format("{} cannot handle the message: {}", name(), error.message);
+    finished(handling, Answer(std::move(error)), nullptr);
+  };
+
+  const Handler* handler = kind_->handlerFor(*envelope.body);
+  if (handler == nullptr) {
+    const Schema* schema = envelope.body->schema();
+    return cannot(
+        {ErrorCode::Invalid, fmt::format("{} is not in its protocol",
+                                         schema != nullptr ? schema->name() : "its type")});
+  }
+  if (envelope.body->type() == nullptr) {
+    auto decoded = convert(std::move(envelope.body), *handler->message);
+    if (!decoded) return cannot(std::move(decoded).error());
+    envelope.body = std::move(*decoded);
+  }
+  handling.message = std::move(envelope.body);
+  handling.startNow([&] { return handler->invoke(*actor_, *handling.message, handling); });
+}
+
+void Cell::finished(Handling& handling, Answer result, const std::exception_ptr& exception) {
+  if (handling.role != Handling::Role::Message) {
+    if (exception) result = Answer({ErrorCode::Unavailable, describe(exception)});
+    lifeTaskEnded(handling, result);
+    return endTask(handling);
+  }
+  shard_.counters().handled.add();
+  if (exception) {
+    failTask(handling, exception);
+  } else if (extras_ != nullptr && phase_ == Phase::Running) {
+    extras_->restarts = extras_->blamedRestarts = 0;
+  }
+  if (!handling.hasResponder) answer(handling, std::move(result));
+  endTask(handling);
+}
+
+void Cell::failTask(Handling& handling, const std::exception_ptr& exception) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const KnownFailure&) {
+    if (handling.failure != nullptr || gate_.failure() != nullptr) return;
+  } catch (...) {  // NOLINT(bugprone-empty-catch): described below
+  }
+  Error error(handling.firstWrite != 0 ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable,
+              fmt::format("{} threw: {}", handling.describe(), describe(exception)));
+  handling.fail(error);
+  fault(std::move(error), Blame::Actor);
+}
+
+void Cell::endTask(Handling& handling) {
+  --running_;
+  if (handling.takesTurn()) shard_.counters().handling.add(-1);
+  handling.retain();
+  handling.destroyTask();
+  if (const auto early = std::move(handling.earlyAnswer)) answer(handling, std::move(*early));
+  if (turn_ == &handling) turn_ = nullptr;
+  handling.release();
+  advance();
+}
+
+void Cell::respond(Handling& handling, Answer result) {
+  if (defersAnswer(handling)) {
+    handling.earlyAnswer = std::make_unique<Answer>(std::move(result));
+  } else {
+    answer(handling, std::move(result));
+  }
+}
+
+std::uint64_t Cell::firstWriteOf(const Handling& handling) const {
+  // Any later handler may have done the work that a Responder stands for.
+  const bool anyWrite = handling.hasResponder && gate_.issued() > handling.ticketBefore;
+  return anyWrite ? handling.ticketBefore + 1 : handling.firstWrite;
+}
+
+void Cell::answer(Handling& handling, Answer result) {
+  Envelope& request = *handling.request;
+  request.answer = handling.failure != nullptr ? Answer(*handling.failure) : std::move(result);
+  if (request.type >= Envelope::Type::Delivery) conclude(handling, request);
+  handling.request = nullptr;
+  request.firstWrite = firstWriteOf(handling);
+  request.answered = true;
+  gate_.pass(request);
+}
+
+void Cell::conclude(Handling& handling, Envelope& request) {
+  const Error* error = request.answer.error.get();
+  if (request.type != Envelope::Type::Delivery) {
+    if (error == nullptr) return;
+    return shard_.logger().warning(
+        fmt::format("{} failed on a timer: {}", handling.describe(), toString(*error)));
+  }
+  request.answer.value = nullptr;
+  if (error == nullptr || error->code == ErrorCode::Rejected) {
+    inbox().consume(handling.delivery);
+    if (error != nullptr) inbox().reject(handling.delivery, error->message);
+    request.verdict = error == nullptr ? Verdict::Confirmed : Verdict::Rejected;
+  }
+  inbox().close(handling.delivery);
+}
+
+void Cell::runBeside(Handling::Role role, Task<Result<void>> task) {
+  if (phase_ >= Phase::Resting || (role == Handling::Role::Background && isEnding())) return;
+  begin(role).start(invocationOf<void>(std::move(task)));
+}
+
+void Cell::startTimer(std::string_view key, Duration delay, BodyPtr message) {
+  if (isEnding()) return;
+  const std::string kept(key);  // it may point into the message that is cancelled
+  cancelTimer(kept);
+  auto* reminder = new Reminder(*this, extras().reminders, kept, std::move(message));
+  shard_.scheduler().startTimer(*reminder, delay);
+}
+
+void Cell::cancelTimer(std::string_view key) {
+  if (extras_ == nullptr) return;
+  const auto place = extras_->reminders.find(key);
+  if (place != extras_->reminders.end()) delete place->second;
+}
+
+}  // namespace perdure::detail

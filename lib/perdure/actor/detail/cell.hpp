@@ -1,0 +1,194 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "perdure/actor/detail/gate.hpp"
+#include "perdure/actor/detail/handling.hpp"
+#include "perdure/actor/detail/mailbox.hpp"
+
+namespace perdure::detail {
+
+class ActorBase;
+class Inbox;
+class Shard;
+struct Kind;
+
+/// A task that waits for a write.
+class WriteWait : public Wait, public Link<> {
+ public:
+  std::uint64_t ticket = 0;
+  /// Whom the turn goes back to, if it was given up.
+  Handling* handling = nullptr;
+  /// No message is handled until it has gone on.
+  bool holdsMessages = false;
+
+  /// Keeps `waits` in the order of their tickets.
+  void joinQueue(List<WriteWait>& waits);
+
+ protected:
+  ~WriteWait() = default;
+};
+
+/// What the library keeps for one loaded actor: its mailbox, its turn and its life cycle. It lasts
+/// through restarts, each of which begins a new incarnation of the user's object.
+///
+/// cell.cpp handles messages; cell_life.cpp starts, restarts and stops. A cell is destroyed only
+/// from the top of a job, never under one of its own functions.
+class Cell : public Job, public Pooled {
+ public:
+  Cell(Shard& shard, std::shared_ptr<const Kind> kind, TargetPtr target);
+  ~Cell() override;
+
+  std::uint64_t hash() const { return target_->hash(); }
+  const TargetPtr& target() const { return target_; }
+  /// For messages.
+  std::string name() const { return toString(target_->key()); }
+  Shard& shard() const { return shard_; }
+  Gate& gate() { return gate_; }
+  bool isEntity() const { return !target_->key().kind().empty(); }
+  bool hasActor() const { return actor_ != nullptr; }
+  bool hasFailed() const { return phase_ == Phase::Failed; }
+  /// The running task's, if it is this actor's.
+  Handling* ownHandling() const {
+    Handling* handling = Handling::current();
+    return handling != nullptr && handling->cell == this ? handling : nullptr;
+  }
+
+  void arrive(Envelope& envelope);
+  /// Queues a note of this incarnation's.
+  void remind(Envelope& note);
+  /// Something has changed that may let the cell go on.
+  void advance();
+
+  void runBeside(Handling::Role role, Task<Result<void>> task);
+  void startTimer(std::string_view key, Duration delay, BodyPtr message);
+  void cancelTimer(std::string_view key);
+
+  /// For Handling.
+  void finished(Handling& handling, Answer answer, const std::exception_ptr& exception);
+  void respond(Handling& handling, Answer answer);
+
+  /// Ends the incarnation at once, as a crash does. The cell is then fit only to be destroyed.
+  void abort();
+
+  Cell* nextInBucket = nullptr;
+
+ protected:
+  /// What a failure means for the next restart.
+  enum class Blame : std::uint8_t {
+    /// It counts towards the limit.
+    Actor,
+    /// It does not: the journal is away or full.
+    Journal,
+    /// Trying again cannot help.
+    Hopeless,
+  };
+
+  const Kind& kind() const { return *kind_; }
+  ActorBase& actor() const { return *actor_; }
+  bool isEnding() const { return phase_ > Phase::Running; }
+  /// Running, with no message, task, timer or output.
+  bool isIdle() const;
+  bool hasTurn(const Handling& handling) const { return turn_ == &handling; }
+  bool hasWriterUpTo(std::uint64_t ticket) const {
+    return !writers_.empty() && writers_.front()->ticket <= ticket;
+  }
+
+  /// Takes the turn from `wait.handling` until its write is decided.
+  void yieldTurn(WriteWait& wait);
+  /// Gives the turn to a new handling of `request`, which the caller starts.
+  Handling& beginMessage(Envelope& request);
+  /// Finds the handler of a message and runs it.
+  void handle(Envelope& envelope, const RawId& delivery = {});
+  /// Answers without handling.
+  void answerUnhandled(Envelope& envelope, Answer answer);
+  void answer(Handling& handling, Answer answer);
+  /// Ends the incarnation, to restart.
+  void fault(Error error, Blame blame);
+  /// Ends the incarnation, for good if the actor was spawned.
+  void beginStop();
+
+  /// Makes the user's object, ready for `onStart`.
+  virtual Task<Result<void>> load();
+  virtual Inbox& inbox();
+  /// Deals with the envelope that has left the mailbox.
+  virtual void take(Envelope& envelope);
+  /// Sets the verdict of a request that has its answer, and records that it is consumed.
+  virtual void conclude(Handling& handling, Envelope& request);
+  virtual void release(const RawId& upTo);
+  /// Whether a Responder's answer has to wait for the handler's first write or its end.
+  virtual bool defersAnswer(const Handling& /*handling*/) const { return false; }
+  /// False if it has arranged to be run again once messages may be taken.
+  virtual bool mayTakeMessage() { return true; }
+  virtual void becameIdle() {}
+  /// No task runs any more. False, until an `advance`, while a write may still land.
+  virtual bool finishWrites() { return true; }
+  /// The incarnation has ended.
+  virtual void discard() {}
+
+  void construct();
+
+ private:
+  enum class Phase : std::uint8_t {
+    New,
+    Starting,
+    Running,
+    /// Stopping: its tasks end, then `onStop` runs.
+    Finishing,
+    InOnStop,
+    /// Its tasks end and its writes land.
+    Ending,
+    /// Between incarnations.
+    Resting,
+    Failed,
+  };
+  class Reminder;
+  struct Extras;
+
+  void run() final;
+  void takeMessage();
+  void takeDelivery(Parcel& parcel);
+  Handling& begin(Handling::Role role);
+  void endTask(Handling& handling);
+  std::uint64_t firstWriteOf(const Handling& handling) const;
+  void failTask(Handling& handling, const std::exception_ptr& exception);
+  Extras& extras();
+
+  void live();
+  Task<Result<void>> startUp();
+  void lifeTaskEnded(Handling& handling, const Answer& answer);
+  void windDown(Phase phase);
+  void timeUp();
+  void destroyTasks(bool backgroundOnly);
+  void endIncarnation();
+  void afterStop();
+  void afterFault();
+  void giveUp(Error error);
+  void tellJoiners(const Error* error);
+  void leave(const Error& forQueued);
+
+  Shard& shard_;
+  std::shared_ptr<const Kind> kind_;
+  TargetPtr target_;
+  std::unique_ptr<ActorBase> actor_;
+  Mailbox mailbox_;
+  Gate gate_;
+  List<Handling, Handling> handlings_;
+  /// The tasks that gave up the turn.
+  List<WriteWait> writers_;
+  Handling* turn_ = nullptr;
+  /// What most actors never need.
+  std::unique_ptr<Extras> extras_;
+  /// Handlings whose task has not ended.
+  std::uint32_t running_ = 0;
+  /// Writers that hold messages back.
+  std::uint32_t holds_ = 0;
+  Phase phase_ = Phase::New;
+  bool stopping_ = false;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,240 @@
+// How a cell starts, restarts and stops.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "perdure/actor/detail/cell_extras.hpp"
+#include "perdure/actor/detail/kind.hpp"
+#include "perdure/actor/detail/shard.hpp"
+#include "perdure/core/detail/logger.hpp"
+
+namespace perdure::detail {
+namespace {
+
+/// Tasks that have not ended this long after they were told to are destroyed.
+constexpr Duration taskGrace = std::chrono::seconds(5);
+/// An entity that has failed refuses messages for this long, and then gets a fresh start.
+constexpr Duration failedEntityRest = std::chrono::minutes(1);
+
+}  // namespace
+
+void Cell::construct() { actor_ = kind_->construct(); }
+
+Task<Result<void>> Cell::load() {
+  construct();
+  co_return {};
+}
+
+Task<Result<void>> Cell::startUp() {
+  PERDURE_CHECK(co_await load());
+  co_return co_await actor_->onStart();
+}
+
+void Cell::live() {
+  switch (phase_) {
+    case Phase::New:
+      phase_ = Phase::Starting;
+      return begin(Handling::Role::Start).startNow([&] { return invocationOf<void>(startUp()); });
+    case Phase::Finishing:
+      if (running_ != 0) return;
+      phase_ = Phase::InOnStop;
+      return begin(Handling::Role::Stop).startNow([&] {
+        return invocationOf<void>(actor_->onStop());
+      });
+    case Phase::Ending:
+      if (running_ != 0 || !finishWrites()) return;
+      endIncarnation();
+      return stopping_ ? afterStop() : afterFault();
+    case Phase::Resting:
+      if (shard_.closing()) leave(systemStopped());
+      return;
+    case Phase::Failed:
+      if (shard_.closing() || (isEntity() && !extras_->lifeTimer.pending())) leave(systemStopped());
+      return;
+    case Phase::Starting:
+    case Phase::Running:
+    case Phase::InOnStop:
+      return;
+  }
+}
+
+void Cell::lifeTaskEnded(Handling& handling, const Answer& answer) {
+  const Error* error = handling.failure ? handling.failure.get() : answer.error.get();
+  const auto blame = [&](std::string_view where) {
+    fault({error->code, fmt::format("{} failed {}: {}", name(), where, error->message)},
+          error->code == ErrorCode::Full ? Blame::Journal : Blame::Actor);
+  };
+  switch (handling.role) {
+    case Handling::Role::Start:
+      if (error != nullptr) return blame("to start");
+      if (phase_ == Phase::Starting) phase_ = Phase::Running;
+      return;
+    case Handling::Role::Stop:
+      return error != nullptr ? blame("in onStop") : windDown(Phase::Ending);
+    case Handling::Role::Background:
+      if (error != nullptr && !handling.cancelled()) blame("in the background");
+      return;
+    case Handling::Role::Chore:
+      if (error != nullptr) shard_.logger().warning(error->message);
+      return;
+    case Handling::Role::Message:
+      return;
+  }
+}
+
+void Cell::beginStop() {
+  stopping_ = true;
+  windDown(Phase::Finishing);
+}
+
+void Cell::fault(Error error, Blame blame) {
+  if (phase_ >= Phase::Resting || extras().fault) return;
+  extras_->fault = std::move(error);
+  extras_->blame = blame;
+  windDown(Phase::Ending);
+}
+
+void Cell::windDown(Phase phase) {
+  phase_ = std::max(phase_, phase);
+  bool anyOther = false;
+  for (Handling* each = handlings_.front(); each != nullptr; each = handlings_.after(*each)) {
+    if (!each->running()) continue;
+    if (each->role == Handling::Role::Background) each->cancel();
+    anyOther = anyOther || each->role != Handling::Role::Stop;
+  }
+  if (anyOther) shard_.scheduler().startTimer(extras().lifeTimer, taskGrace);
+  advance();
+}
+
+void Cell::timeUp() {
+  if (phase_ == Phase::Resting) {
+    phase_ = Phase::New;
+    extras_->restartedAt = shard_.scheduler().now();
+  } else if (phase_ == Phase::Ending && !gate_.isDecided(gate_.issued())) {
+    // Its handlers may be waiting for a slow disk, which is not their fault.
+    destroyTasks(true);
+    shard_.scheduler().startTimer(extras_->lifeTimer, taskGrace);
+  } else if (phase_ != Phase::Failed) {
+    destroyTasks(phase_ != Phase::Ending);
+  }
+  advance();
+}
+
+void Cell::destroyTasks(bool backgroundOnly) {
+  std::vector<Handling*> doomed;
+  for (Handling* each = handlings_.front(); each != nullptr; each = handlings_.after(*each)) {
+    if (each->running() && (!backgroundOnly || each->role == Handling::Role::Background)) {
+      doomed.push_back(each);
+    }
+  }
+  for (Handling* handling : doomed) {
+    handling->fail({ErrorCode::OutcomeUnknown, name() + " ended before the handler did"});
+    if (handling->request != nullptr && !handling->hasResponder) answer(*handling, {});
+    endTask(*handling);
+  }
+}
+
+void Cell::endIncarnation() {
+  phase_ = Phase::Resting;
+  // What is left is kept by Responders and child tasks, which may outlive the user's object.
+  while (Handling* handling = handlings_.popFront()) {
+    if (gate_.failure() != nullptr) handling->fail(gate_.failureFor(firstWriteOf(*handling)));
+    handling->cell = nullptr;
+  }
+  actor_.reset();
+  discard();
+  mailbox_.dropNotes();
+  if (extras_ != nullptr) {
+    while (!extras_->reminders.empty()) delete extras_->reminders.begin()->second;
+    extras_->inbox.reset();
+    extras_->lifeTimer.cancelTimer();
+  }
+  gate_.reset();
+  holds_ = 0;
+}
+
+void Cell::afterStop() {
+  stopping_ = false;
+  const std::optional<Error> error =
+      extras_ != nullptr ? std::exchange(extras_->fault, std::nullopt) : std::nullopt;
+  if (error) shard_.logger().error(error->message);
+  if (!isEntity()) shard_.router()->removeSpawned(target_->key(), *kind_);
+  tellJoiners(error ? &*error : nullptr);
+  if (isEntity() && !mailbox_.empty()) {
+    phase_ = Phase::New;
+    return advance();
+  }
+  if (mailbox_.empty()) return shard_.remove(*this);
+  leave({ErrorCode::Stopped, name() + " has stopped"});
+}
+
+void Cell::afterFault() {
+  const Limits& limits = shard_.limits();
+  Extras& life = *extras_;
+  Error error = *std::exchange(life.fault, std::nullopt);
+  if (shard_.scheduler().now() - life.restartedAt > limits.maxRestartAfter &&
+      life.blame == Blame::Actor) {
+    life.restarts = life.blamedRestarts = 0;
+  }
+  if (life.blame == Blame::Hopeless) return giveUp(std::move(error));
+  if (life.blame == Blame::Actor && life.blamedRestarts++ >= limits.maxRestarts) {
+    return giveUp({ErrorCode::Stopped, fmt::format("gave up after {} restarts in a row: {}",
+                                                   limits.maxRestarts, error.message)});
+  }
+  Duration pause = limits.restartAfter;
+  for (unsigned count = life.restarts++; count > 0 && pause < limits.maxRestartAfter; --count) {
+    pause *= 2;
+  }
+  pause = shard_.scheduler().random().jitter(std::min(pause, limits.maxRestartAfter));
+  shard_.counters().restarts.add();
+  shard_.logger().warning(fmt::format("{}; restarting it in {} ms", error.message,
+                                      pause / std::chrono::milliseconds(1)));
+  shard_.scheduler().startTimer(life.lifeTimer, pause);
+  advance();
+}
+
+void Cell::giveUp(Error error) {
+  phase_ = Phase::Failed;
+  shard_.counters().failures.add();
+  shard_.logger().error(error.message);
+  extras_->fault = error;
+  tellJoiners(&error);
+  mailbox_.refuseAll(error, shard_.mailboxRules());
+  if (isEntity()) {
+    shard_.scheduler().startTimer(extras_->lifeTimer, failedEntityRest);
+  } else {
+    shard_.router()->removeSpawned(target_->key(), *kind_);
+  }
+  advance();
+}
+
+void Cell::tellJoiners(const Error* error) {
+  while (Envelope* joiner = extras_ != nullptr ? extras_->joiners.popFront() : nullptr) {
+    error != nullptr ? joiner->refuse(*error) : joiner->complete();
+  }
+}
+
+void Cell::leave(const Error& forQueued) {
+  // A dead-letter hook may write back while the mailbox is emptied.
+  extras().fault = forQueued;
+  phase_ = Phase::Failed;
+  tellJoiners(&forQueued);
+  mailbox_.refuseAll(forQueued, shard_.mailboxRules());
+  shard_.remove(*this);
+}
+
+void Cell::abort() {
+  const Error stopped = systemStopped();
+  phase_ = Phase::Resting;
+  if (!gate_.isDurable(gate_.issued())) {
+    gate_.failUndecided({ErrorCode::OutcomeUnknown, "the system stopped during a write"});
+  }
+  gate_.fail(gate_.issue(), stopped);
+  destroyTasks(false);
+  endIncarnation();
+  tellJoiners(&stopped);
+  mailbox_.refuseAll(stopped, shard_.mailboxRules());
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace perdure::detail {
+
+/// Written by one thread and read by any, so it needs no locked instruction.
+class Counter {
+ public:
+  std::int64_t get() const { return value_.load(std::memory_order_relaxed); }
+  void set(std::int64_t value) { value_.store(value, std::memory_order_relaxed); }
+  void add(std::int64_t change = 1) { set(get() + change); }
+
+ private:
+  std::atomic<std::int64_t> value_ = 0;
+};
+
+/// One scheduler's share of the system's metrics.
+struct alignas(64) Counters {
+  Counter loaded;
+  Counter queued;
+  /// Handlers, and `onStart` calls, that have begun and not ended.
+  Counter handling;
+  Counter handled;
+  Counter restarts;
+  Counter failures;
+  Counter stalls;
+  Counter duplicates;
+  Counter resends;
+  Counter unsettled;
+  /// Microseconds on the wall clock; 0 if nothing is unsettled.
+  Counter oldestUnsettled;
+  Counter recoveries;
+  Counter recoveryNanoseconds;
+  Counter snapshots;
+  /// Batches that are being filled or committed.
+  Counter batches;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,70 @@
+#include "perdure/actor/detail/envelope.hpp"
+
+#include <optional>
+
+#include "perdure/actor/detail/handling.hpp"
+#include "perdure/actor/detail/router.hpp"
+#include "perdure/actor/detail/shard.hpp"
+
+namespace perdure::detail {
+namespace {
+
+/// The `tell` that this thread is in.
+struct Telling {
+  const Letter* letter = nullptr;
+  std::unique_ptr<Error> refusal;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local Telling* telling = nullptr;
+
+}  // namespace
+
+void Envelope::refuse(Error error) {
+  answer = Answer(std::move(error));
+  verdict = Verdict::Failed;
+  complete();
+}
+
+void Envelope::run() {
+  if (Shard* shard = Shard::here()) return shard->arrive(*this);
+  drop();
+}
+
+void Envelope::drop() { refuse(systemStopped()); }
+
+Letter::Letter(TargetPtr to, BodyPtr message)
+    : Envelope(Type::Tell, std::move(to), std::move(message)),
+      name_(body->type() != nullptr ? body->type()->name : body->schema()->name()) {}
+
+Result<void> Letter::tell(const TargetPtr& to, BodyPtr message) {
+  if (const Error* defect = defectOf(to)) return fail(*defect);
+  auto* letter = new Letter(to, std::move(message));
+  Telling call{letter, nullptr};
+  Telling* outer = std::exchange(telling, &call);
+  post(*letter);
+  telling = outer;
+  if (call.refusal) return fail(std::move(*call.refusal));
+  return {};
+}
+
+void Letter::complete() {
+  const std::unique_ptr<Letter> self(this);
+  if (!answer.error) return;
+  if (telling != nullptr && telling->letter == this) {
+    telling->refusal = std::move(answer.error);
+  } else if (Router* router = target->router().get()) {
+    router->deadLetter({toString(target->address()), std::string(name_), *answer.error});
+  }
+}
+
+void route(Envelope& envelope) {
+  if (const Router* router = envelope.target->router().get()) return router->route(envelope);
+  envelope.refuse({ErrorCode::Invalid, "the reference to " + toString(envelope.target->address()) +
+                                           " was decoded outside any system"});
+}
+
+void post(Envelope& envelope) {
+  if (Handling* handling = Handling::current()) return handling->emit(envelope);
+  route(envelope);
+}
+
+}  // namespace perdure::detail

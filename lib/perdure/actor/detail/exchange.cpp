@@ -1,0 +1,119 @@
+#include "perdure/actor/detail/exchange.hpp"
+
+#include <fmt/format.h>
+
+#include "perdure/actor/detail/cell.hpp"
+#include "perdure/actor/detail/router.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
+
+namespace perdure::detail {
+
+template Task<Result<void>> request<void>(Envelope::Type, TargetPtr, BodyPtr,
+                                          std::optional<Duration>);
+
+/// Owned by both the exchange and whoever holds the envelope, since either may go first.
+class Exchange::Request final : public Envelope {
+ public:
+  explicit Request(Exchange& exchange)
+      : Envelope(exchange.type_, std::move(exchange.target_), std::move(exchange.message_)),
+        exchange_(&exchange),
+        home_(Scheduler::here().port()) {}
+
+  void leave() {
+    exchange_ = nullptr;
+    abandoned.store(true, std::memory_order_relaxed);
+    disown();
+  }
+
+  void complete() override {
+    const std::shared_ptr<Port> home = std::move(home_);
+    Scheduler::send(home, *this);
+  }
+
+  void run() override {
+    if (home_ != nullptr) return Envelope::run();
+    if (exchange_ == nullptr) return disown();
+    const std::unique_ptr<Request> self(this);
+    exchange_->request_ = nullptr;
+    exchange_->answer_ = std::move(answer);
+    exchange_->cancelTimer();
+    exchange_->wakeNow();
+  }
+
+  void drop() override {
+    if (home_ != nullptr) return Envelope::drop();
+    disown();
+  }
+
+ private:
+  void disown() {
+    if (halfOwned_.exchange(true, std::memory_order_acq_rel)) delete this;
+  }
+
+  std::atomic<bool> halfOwned_ = false;
+  Exchange* exchange_;
+  std::shared_ptr<Port> home_;  // null on the way back
+};
+
+Exchange::Exchange(Envelope::Type type, TargetPtr target, BodyPtr message,
+                   std::optional<Duration> timeout)
+    : type_(type), timeout_(timeout), target_(std::move(target)), message_(std::move(message)) {}
+
+Exchange::~Exchange() {
+  if (request_ != nullptr) request_->leave();
+}
+
+bool Exchange::await_ready() {
+  if (const Error* defect = defectOf(target_)) {
+    answer_ = Answer(*defect);
+  } else if (current.fiber->cancelled()) {
+    answer_ = Answer({ErrorCode::Cancelled, "the task was cancelled"});
+  } else if (const Handling* handling = Handling::current();
+             handling != nullptr && type_ != Envelope::Type::Send && handling->blocks(*target_)) {
+    answer_ = Answer({ErrorCode::Invalid,
+                      fmt::format("{} would wait for itself for ever: call the function instead, "
+                                  "use tell, or wait in a background task",
+                                  toString(target_->address()))});
+  }
+  return answer_.error != nullptr;
+}
+
+void Exchange::await_suspend(std::coroutine_handle<> coroutine) {
+  park(coroutine);
+  if (!timeout_ && target_->router()) timeout_ = target_->router()->limits().timeout;
+  if (timeout_ && *timeout_ != Duration::max()) Scheduler::here().startTimer(*this, *timeout_);
+  request_ = new Request(*this);
+  post(*request_);
+}
+
+std::string Exchange::describe() const {
+  const char* what = type_ == Envelope::Type::Send   ? "room in the mailbox of "
+                     : type_ == Envelope::Type::Join ? "the end of "
+                                                     : "an answer from ";
+  return what + toString(request_->target->address());
+}
+
+void Exchange::expired() {
+  const std::chrono::duration<double> seconds = *timeout_;
+  finish(Answer({ErrorCode::TimedOut,
+                 fmt::format("gave up after {:g} s of waiting for {}; the message may still take "
+                             "effect",
+                             seconds.count(), describe())}));
+}
+
+void Exchange::interrupt() {
+  finish(Answer({ErrorCode::Cancelled, "cancelled while waiting for " + describe()}));
+}
+
+void Exchange::finish(Answer answer) {
+  answer_ = std::move(answer);
+  std::exchange(request_, nullptr)->leave();
+  cancelTimer();
+  wake();
+}
+
+tl::unexpected<Error> Exchange::unreadable(const Error& error) {
+  return fail(error.code, "the message was handled, but its reply is unreadable: " + error.message);
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,56 @@
+#include "perdure/actor/detail/gate.hpp"
+
+#include <fmt/format.h>
+
+namespace perdure::detail {
+
+void Gate::hold(Envelope& envelope) {
+  if (failure_) return refuse(envelope);
+  if (size_ >= maxHeld && !envelope.answered && envelope.takesRoom()) {
+    return envelope.refuse(
+        {ErrorCode::Full, fmt::format("{} messages are waiting for their sender's writes: let it "
+                                      "co_await flush() now and then",
+                                      maxHeld)});
+  }
+  envelope.ticket = issued_;
+  held_.pushBack(envelope);
+  ++size_;
+}
+
+void Gate::open(std::uint64_t ticket) {
+  // Whatever the journal says of a write after a failed one, its handler has been told otherwise.
+  durable_ = hasFailed(ticket) ? std::max(durable_, failure_->ticket - 1) : ticket;
+  while (!held_.empty() && isDurable(held_.front()->ticket)) {
+    --size_;
+    release(*held_.popFront());
+  }
+}
+
+void Gate::fail(std::uint64_t ticket, Error error) {
+  if (hasFailed(ticket)) return;
+  failure_ = std::make_unique<Failure>(Failure{ticket, std::move(error)});
+  List<Envelope> failed;
+  for (; !held_.empty() && hasFailed(held_.back()->ticket); --size_)
+    failed.pushFront(*held_.back());
+  while (Envelope* envelope = failed.popFront()) refuse(*envelope);
+}
+
+Error Gate::failureFor(std::uint64_t firstWrite) const {
+  const Error& cause = failure_->error;
+  if (firstWrite == 0) {
+    return {ErrorCode::Unavailable,
+            "nothing was stored, as an earlier write failed: " + cause.message};
+  }
+  if (!hasFailed(firstWrite) || cause.code == ErrorCode::OutcomeUnknown) {
+    return {ErrorCode::OutcomeUnknown, "the outcome is unknown: " + cause.message};
+  }
+  return {cause.code, "nothing was stored: " + cause.message};
+}
+
+void Gate::refuse(Envelope& envelope) const {
+  if (envelope.answered) return envelope.refuse(failureFor(envelope.firstWrite));
+  envelope.refuse({ErrorCode::Unavailable,
+                   "not sent, as a write before it failed: " + failure_->error.message});
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,89 @@
+#include "perdure/actor/detail/handling.hpp"
+
+#include "perdure/actor/detail/cell.hpp"
+
+namespace perdure::detail {
+namespace {
+
+Task<void> rethrowLater(std::exception_ptr exception) {
+  std::rethrow_exception(exception);
+  co_return;
+}
+
+}  // namespace
+
+Invocation Handling::throwing(std::exception_ptr exception) {
+  return invocationOf<void>(rethrowLater(std::move(exception)));
+}
+
+bool Handling::blocks(const Target& target) const {
+  return cell != nullptr && takesTurn() && running() && target.hash() == cell->hash() &&
+         target.router() == cell->target()->router() &&
+         target.address() == cell->target()->address();
+}
+
+void Handling::start(Invocation invocation) {
+  fiber_->invocation = invocation;
+  fiber_->start(invocation.coroutine);
+}
+
+void Handling::destroyTask() {
+  retain();
+  fiber_.reset();
+  release();
+}
+
+void Handling::Root::finished() {
+  auto& handling = static_cast<Handling&>(*scope());
+  Answer answer;
+  std::exception_ptr exception;
+  try {
+    answer = invocation.outcome(invocation.coroutine);
+  } catch (...) {
+    exception = std::current_exception();
+  }
+  handling.cell->finished(handling, std::move(answer), exception);
+}
+
+void Handling::emit(Envelope& envelope) {
+  if (failure != nullptr) {
+    envelope.refuse(
+        {ErrorCode::Unavailable, "not sent, as its sender failed: " + failure->message});
+  } else if (cell != nullptr) {
+    cell->gate().pass(envelope);
+  } else {
+    route(envelope);
+  }
+}
+
+void Handling::respond(Answer answer) {
+  if (cell != nullptr) return cell->respond(*this, std::move(answer));
+  Envelope& envelope = *std::exchange(request, nullptr);
+  if (failure != nullptr) return envelope.refuse(*failure);
+  if (envelope.type == Envelope::Type::Delivery) {
+    return envelope.refuse({ErrorCode::Unavailable, "its receiver stopped before it answered"});
+  }
+  envelope.answer = std::move(answer);
+  envelope.complete();
+}
+
+void Handling::fail(Error error) {
+  if (failure == nullptr) failure = std::make_unique<Error>(std::move(error));
+}
+
+std::string Handling::describe() const {
+  if (cell == nullptr) return "a task of an actor that has ended";
+  std::string text = cell->name();
+  if (message != nullptr && !message->type()->name.empty()) {
+    text.append(" handling ").append(message->type()->name);
+  }
+  return role == Role::Background ? text + " in the background" : text;
+}
+
+void Handling::unused() {
+  Cell* owner = cell;
+  delete this;
+  if (owner != nullptr) owner->advance();
+}
+
+}  // namespace perdure::detail

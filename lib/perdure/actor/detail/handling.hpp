@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "perdure/actor/detail/envelope.hpp"
+#include "perdure/actor/detail/invocation.hpp"
+#include "perdure/runtime/detail/fiber.hpp"
+
+namespace perdure::detail {
+
+class Cell;
+
+/// One task that an actor runs, most often a handler, and the scope of its child tasks. It lasts
+/// until the task, its children and its Responder are all gone.
+class Handling final : public Scope, public Link<Handling>, public Pooled {
+ public:
+  enum class Role : std::uint8_t {
+    // These three take the actor's turn.
+    Message,
+    Start,
+    Stop,
+    /// The user's; cancelled when the incarnation ends.
+    Background,
+    /// The library's; awaited when the incarnation ends.
+    Chore,
+  };
+
+  Handling(Cell& owner, Role what) : cell(&owner), role(what) { fiber_.emplace(*this); }
+
+  static Handling* current() { return static_cast<Handling*>(currentScope()); }
+
+  bool takesTurn() const { return role <= Role::Stop; }
+  bool running() const { return fiber_.has_value(); }
+  /// Whether the running fiber is this task itself, and not a child of it.
+  bool isCurrentFiber() const { return fiber_ && detail::current.fiber == &*fiber_; }
+  /// Whether `target` cannot answer until this task has gone on.
+  bool blocks(const Target& target) const;
+
+  /// Runs what `invoke` returns up to its first wait. `invoke` counts as part of the task.
+  template <class Invoke>
+  void startNow(Invoke invoke) {
+    Fiber* outer = std::exchange(detail::current.fiber, &*fiber_);
+    try {
+      fiber_->invocation = invoke();
+    } catch (...) {
+      fiber_->invocation = throwing(std::current_exception());
+    }
+    detail::current.fiber = outer;
+    fiber_->startNow(fiber_->invocation.coroutine);
+  }
+  void start(Invocation invocation);
+  void cancel() { fiber_->cancel(); }
+  bool cancelled() const { return fiber_->cancelled(); }
+  /// Destroys the task, wherever it stands. That may destroy this object.
+  void destroyTask();
+
+  /// Sends the task's output on its way.
+  void emit(Envelope& envelope);
+  /// Takes its Responder's answer.
+  void respond(Answer answer);
+  /// Fails its message, its later writes and its later output, unless something has already.
+  void fail(Error error);
+
+  std::string describe() const override;
+
+  /// Null once its incarnation has ended.
+  Cell* cell;
+  /// Null once it has been answered.
+  Envelope* request = nullptr;
+  BodyPtr message;
+  std::unique_ptr<Error> failure;
+  /// A Responder's answer to a delivery that came before the handler's first write.
+  std::unique_ptr<Answer> earlyAnswer;
+  RawId delivery;
+  /// Tickets: the actor's last before this began, and this task's first, or 0.
+  std::uint64_t ticketBefore = 0;
+  std::uint64_t firstWrite = 0;
+  const Role role;
+  bool hasResponder = false;
+
+ private:
+  struct Root final : Fiber {
+    explicit Root(Handling& handling) : Fiber(&handling) {}
+    ~Root() override {
+      if (invocation.coroutine) invocation.coroutine.destroy();
+    }
+    void finished() override;
+    Invocation invocation;
+  };
+
+  static Invocation throwing(std::exception_ptr exception);
+  void unused() override;
+
+  std::optional<Root> fiber_;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,97 @@
+// How the library makes and calls a user's actor class.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "perdure/actor/actor.hpp"
+#include "perdure/actor/detail/invocation.hpp"
+
+namespace perdure::detail {
+
+class Shard;
+struct StateType;
+
+struct Handler {
+  const ValueType* message;
+  /// `body` holds a `message`, and outlives the invocation.
+  Invocation (*invoke)(ActorBase& actor, Body& body, Handling& handling);
+};
+
+/// One call of `spawn` or `host`.
+struct Kind {
+  std::span<const Handler> handlers;
+  std::function<std::unique_ptr<ActorBase>()> construct;
+  /// Null unless it is persistent.
+  const StateType* state = nullptr;
+
+  /// By the body's type, or by its stored name if it is encoded. Null if there is none.
+  const Handler* handlerFor(const Body& body) const {
+    for (const Handler& handler : handlers) {
+      if (handler.message == body.type()) return &handler;
+    }
+    if (body.type() != nullptr) return nullptr;
+    const std::string_view name = static_cast<const EncodedBody&>(body).written.name();
+    for (const Handler& handler : handlers) {
+      if (handler.message->name == name) return &handler;
+    }
+    return nullptr;
+  }
+};
+
+template <class T, class Reply>
+concept RepliesWith = std::same_as<T, Task<Result<Reply>>> || std::same_as<T, Task<Reply>>;
+
+template <class A, class M>
+concept HandlesAtOnce = requires(A& actor, M message) {
+  { actor.handle(std::move(message)) } -> RepliesWith<ReplyOf<M>>;
+};
+
+template <class A, class M>
+concept HandlesLater = requires(A& actor, M message, Responder<ReplyOf<M>> responder) {
+  { actor.handle(std::move(message), std::move(responder)) } -> std::same_as<Task<void>>;
+};
+
+template <class A, class M>
+Invocation invokeHandler(ActorBase& base, Body& body, [[maybe_unused]] Handling& handling) {
+  [[maybe_unused]] auto& actor = static_cast<A&>(base);
+  if constexpr (HandlesAtOnce<A, M>) {
+    return invocationOf<ReplyOf<M>>(actor.handle(std::move(valueOf<M>(body))));
+  } else if constexpr (HandlesLater<A, M>) {
+    return invocationOf<void>(
+        actor.handle(std::move(valueOf<M>(body)), Responder<ReplyOf<M>>(handling)));
+  } else {
+    static_assert(sizeof(M) == 0, "perdure: a message has no handle(), or its reply type differs");
+    return {};
+  }
+}
+
+template <class A, class... M>
+std::span<const Handler> handlersOf(Messages<M...>) {
+  static_assert(distinctNames(Messages<M...>{}), "perdure: two messages have one stored name");
+  static constexpr std::array<Handler, sizeof...(M)> handlers{
+      Handler{&valueType<M>, invokeHandler<A, M>}...};
+  return handlers;
+}
+
+template <class A, class... Args>
+Kind kindOf(Args... arguments) {
+  constexpr bool constructible = std::is_constructible_v<A, const Args&...>;
+  static_assert(constructible, "perdure: arguments are kept and copied at each restart");
+  Kind kind;
+  kind.handlers = handlersOf<A>(typename A::Protocol{});
+  if constexpr (constructible) {
+    // Shared, because std::function cannot hold what can only be moved.
+    kind.construct = [kept = std::make_shared<const std::tuple<Args...>>(std::move(arguments)...)] {
+      return std::apply(
+          [](const Args&... each) { return std::unique_ptr<ActorBase>(new A(each...)); }, *kept);
+    };
+  }
+  return kind;
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,81 @@
+#include "perdure/actor/detail/mailbox.hpp"
+
+#include <fmt/format.h>
+
+namespace perdure::detail {
+namespace {
+
+bool refuseIfAbandoned(Envelope& envelope) {
+  if (!envelope.abandoned.load(std::memory_order_relaxed)) return false;
+  envelope.unlink();
+  envelope.refuse({ErrorCode::Unavailable, "its sender stopped waiting for room"});
+  return true;
+}
+
+}  // namespace
+
+void Mailbox::accept(Envelope& envelope, const Rules& rules) {
+  if (envelope.takesRoom()) {
+    ++size_;
+    rules.queued.add();
+  }
+  if (envelope.type != Envelope::Type::Send) return queue_.pushBack(envelope);
+  queue_.pushBack(*new Letter(envelope.target, std::move(envelope.body)));
+  envelope.complete();
+}
+
+void Mailbox::overflow(Envelope& envelope, const Rules& rules) {
+  // Of one sender's deliveries only the oldest waits, and its settling brings the others back.
+  if (envelope.type == Envelope::Type::Delivery &&
+      !static_cast<Parcel&>(envelope).transmission.isFirst()) {
+    envelope.verdict = Verdict::Deferred;
+    return envelope.complete();
+  }
+  if (overflow_ != nullptr && overflow_->size >= overflow_->sweepAt) sweep();
+  const bool crowded = overflow_ != nullptr && overflow_->size >= maxWaiting;
+  if (envelope.takesRoom() &&
+      (envelope.type == Envelope::Type::Tell || !envelope.mayWait || crowded)) {
+    return envelope.refuse(
+        {ErrorCode::Full, fmt::format("the mailbox of {} is full at {} messages",
+                                      toString(envelope.target->address()), rules.capacity)});
+  }
+  if (overflow_ == nullptr) overflow_ = std::make_unique<Overflow>();
+  overflow_->waiting.pushBack(envelope);
+  ++overflow_->size;
+}
+
+void Mailbox::sweep() {
+  List<Envelope>& waiting = overflow_->waiting;
+  for (Envelope *each = waiting.front(), *next = nullptr; each != nullptr; each = next) {
+    next = waiting.after(*each);
+    if (refuseIfAbandoned(*each)) --overflow_->size;
+  }
+  overflow_->sweepAt = 2 * overflow_->size + Overflow().sweepAt;
+}
+
+void Mailbox::admitWaiting(const Rules& rules) {
+  List<Envelope>& waiting = overflow_->waiting;
+  while (!waiting.empty() && fits(*waiting.front(), rules)) {
+    Envelope& envelope = *waiting.popFront();
+    --overflow_->size;
+    if (!refuseIfAbandoned(envelope)) accept(envelope, rules);
+  }
+  if (waiting.empty()) overflow_.reset();
+}
+
+void Mailbox::dropNotes() {
+  for (Envelope *each = queue_.front(), *next = nullptr; each != nullptr; each = next) {
+    next = queue_.after(*each);
+    if (each->isNote()) delete each;
+  }
+}
+
+void Mailbox::refuseAll(const Error& error, const Rules& rules) {
+  List<Envelope> all;
+  all.splice(queue_);
+  if (const auto overflow = std::move(overflow_)) all.splice(overflow->waiting);
+  rules.queued.add(-static_cast<std::int64_t>(std::exchange(size_, 0)));
+  while (Envelope* envelope = all.popFront()) envelope->refuse(error);
+}
+
+}  // namespace perdure::detail

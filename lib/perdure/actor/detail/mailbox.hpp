@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "perdure/actor/detail/counters.hpp"
+#include "perdure/actor/detail/envelope.hpp"
+
+namespace perdure::detail {
+
+/// One actor's queue, and behind it the senders that wait for room, in order of arrival.
+class Mailbox {
+ public:
+  static constexpr std::size_t maxWaiting = 1'000'000;
+
+  /// What the mailboxes of one shard share.
+  struct Rules {
+    std::size_t capacity;
+    Counter& queued;
+  };
+
+  bool empty() const { return queue_.empty(); }
+
+  void push(Envelope& envelope, const Rules& rules) {
+    if (overflow_ == nullptr && fits(envelope, rules)) return accept(envelope, rules);
+    overflow(envelope, rules);
+  }
+  /// Ahead of the waiting senders. Destroying the note withdraws it.
+  void pushNote(Envelope& note) { queue_.pushBack(note); }
+
+  Envelope* pop(const Rules& rules) {
+    Envelope* envelope = queue_.popFront();
+    if (envelope != nullptr && envelope->takesRoom()) {
+      --size_;
+      rules.queued.add(-1);
+      if (overflow_ != nullptr) admitWaiting(rules);
+    }
+    return envelope;
+  }
+
+  void dropNotes();
+  void refuseAll(const Error& error, const Rules& rules);
+
+ private:
+  struct Overflow {
+    List<Envelope> waiting;
+    std::size_t size = 0;
+    std::size_t sweepAt = 64;
+  };
+
+  bool fits(const Envelope& envelope, const Rules& rules) const {
+    return size_ < rules.capacity || !envelope.takesRoom();
+  }
+  void accept(Envelope& envelope, const Rules& rules);
+  void overflow(Envelope& envelope, const Rules& rules);
+  void admitWaiting(const Rules& rules);
+  void sweep();
+
+  List<Envelope> queue_;
+  std::unique_ptr<Overflow> overflow_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace perdure::detail

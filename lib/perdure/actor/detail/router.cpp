@@ -1,0 +1,116 @@
+#include "perdure/actor/detail/router.hpp"
+
+#include <fmt/format.h>
+
+#include "perdure/actor/detail/kind.hpp"
+#include "perdure/actor/detail/shard.hpp"
+#include "perdure/core/detail/logger.hpp"
+
+namespace perdure::detail {
+
+Error systemStopped() { return {ErrorCode::Stopped, "the system has shut down"}; }
+
+Router::Router(System& system, std::string name, Limits limits, unsigned shards, Logger& logger,
+               DeadLetterHook onDeadLetter)
+    : system_(system),
+      name_(std::move(name)),
+      limits_(limits),
+      ports_(shards),
+      counters_(shards),
+      logger_(&logger),
+      onDeadLetter_(std::move(onDeadLetter)) {}
+
+unsigned Router::shardOf(const Target& target) const {
+  // The high bits, because the low ones pick a bucket within the shard.
+  return target.isRemote() ? 0
+                           : static_cast<unsigned>(((target.hash() >> 32) * ports_.size()) >> 32);
+}
+
+std::int64_t Router::total(Counter Counters::* counter) const {
+  std::int64_t sum = 0;
+  for (const Counters& each : counters_) sum += (each.*counter).get();
+  return sum;
+}
+
+void Router::route(Envelope& envelope) const {
+  const unsigned index = shardOf(*envelope.target);
+  const Shard* here = Shard::here();
+  if (here != nullptr && here->router().get() == this && here->index() == index) {
+    return envelope.run();
+  }
+  if (here != nullptr && here->router().get() == this) {
+    return Scheduler::send(ports_[index], envelope);
+  }
+  // Once posted, the envelope may take the last reference to this router with it.
+  const std::shared_ptr<Port> port = ports_[index];
+  Scheduler::send(port, envelope);
+}
+
+Result<void> Router::add(Kinds& kinds, std::string_view name, Kind kind) {
+  auto shared = std::make_shared<const Kind>(std::move(kind));
+  const std::lock_guard lock(kindsMutex_);
+  if (closed_) return fail(systemStopped());
+  if (kinds.try_emplace(std::string(name), std::move(shared)).second) return {};
+  return fail(ErrorCode::Invalid,
+              fmt::format(fmt::runtime(&kinds == &hosted_ ? "the kind \"{}\" is already hosted"
+                                                          : "\"{}\" is already running"),
+                          name));
+}
+
+Result<void> Router::addKind(std::string_view name, Kind kind) {
+  return add(hosted_, name, std::move(kind));
+}
+
+Result<void> Router::addSpawned(ActorKey key, Kind kind) {
+  return add(spawned_, key.name(), std::move(kind));
+}
+
+void Router::removeSpawned(ActorKey key, const Kind& kind) {
+  const std::lock_guard lock(kindsMutex_);
+  const auto place = spawned_.find(key.name());
+  if (place != spawned_.end() && place->second.get() == &kind) spawned_.erase(place);
+}
+
+std::shared_ptr<const Kind> Router::find(const Kinds& kinds, std::string_view name) const {
+  const std::lock_guard lock(kindsMutex_);
+  const auto place = kinds.find(name);
+  return place != kinds.end() ? place->second : nullptr;
+}
+
+std::shared_ptr<const Kind> Router::kindNamed(std::string_view name) const {
+  return find(hosted_, name);
+}
+
+std::shared_ptr<const Kind> Router::kindOf(ActorKey key) const {
+  return key.kind().empty() ? find(spawned_, key.name()) : kindNamed(key.kind());
+}
+
+void Router::deadLetter(const DeadLetter& letter) {
+  deadLetters_.fetch_add(1, std::memory_order_relaxed);
+  const std::lock_guard lock(deadLetterMutex_);
+  if (onDeadLetter_) {
+    onDeadLetter_(letter);
+  } else if (logger_ != nullptr) {
+    logger_->warning(fmt::format("dead letter {}{}to {}: {}", letter.message,
+                                 letter.message.empty() ? "" : " ", letter.destination,
+                                 toString(letter.error)));
+  }
+}
+
+void Router::close() {
+  // Destroyed outside the locks, since users' destructors may call back.
+  Kinds hosted;
+  Kinds spawned;
+  DeadLetterHook hook;
+  {
+    const std::lock_guard lock(kindsMutex_);
+    closed_ = true;
+    hosted.swap(hosted_);
+    spawned.swap(spawned_);
+  }
+  const std::lock_guard lock(deadLetterMutex_);
+  logger_ = nullptr;
+  hook.swap(onDeadLetter_);
+}
+
+}  // namespace perdure::detail

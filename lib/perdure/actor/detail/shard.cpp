@@ -1,0 +1,105 @@
+#include "perdure/actor/detail/shard.hpp"
+
+#include <fmt/format.h>
+
+#include "perdure/actor/detail/cell.hpp"
+#include "perdure/actor/detail/kind.hpp"
+#include "perdure/core/detail/logger.hpp"
+
+namespace perdure::detail {
+
+Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& scheduler, Logger& logger)
+    : router_(std::move(router)),
+      index_(index),
+      scheduler_(scheduler),
+      logger_(logger),
+      counters_(router_->counters(index)),
+      mailboxRules_{router_->limits().mailbox, counters_.queued} {
+  router_->port(index) = scheduler.port();
+  scheduler.setTenant(this);
+  scheduler.watchForStalls(limits().stall, [this](const Scope* scope, Duration took) {
+    counters_.stalls.add();
+    logger_.warning(fmt::format(
+        "{} kept its thread for {} ms, and every other actor there waited: use offload()",
+        scope != nullptr ? scope->describe() : "a task", took / std::chrono::milliseconds(1)));
+  });
+}
+
+Shard::~Shard() {
+  scheduler_.setTenant(nullptr);
+  scheduler_.watchForStalls(Duration::max(), nullptr);
+}
+
+void Shard::arrive(Envelope& envelope) {
+  const Target& target = *envelope.target;
+  if (target.isRemote()) {
+    if (uplink_ != nullptr) return uplink_->send(envelope);
+    return envelope.refuse({ErrorCode::NotFound, fmt::format("Options::peers has no peer \"{}\"",
+                                                             target.address().peer())});
+  }
+  if (closing_ && envelope.type != Envelope::Type::Join) return envelope.refuse(systemStopped());
+  Cell* cell = cells_.find(target.hash(), [&](const Cell& each) {
+    return each.target().get() == &target || each.target()->key() == target.key();
+  });
+  // A spawned actor that failed is kept, to say why, until its name is spawned again.
+  if (cell != nullptr && cell->hasFailed() && !cell->isEntity() && router_->kindOf(target.key())) {
+    remove(*std::exchange(cell, nullptr));
+  }
+  if (cell == nullptr) cell = load(envelope);
+  if (cell != nullptr) cell->arrive(envelope);
+}
+
+Cell* Shard::load(Envelope& envelope) {
+  const ActorKey key = envelope.target->key();
+  std::shared_ptr<const Kind> kind = closing_ ? nullptr : router_->kindOf(key);
+  const bool aboutItsEnd =
+      envelope.type == Envelope::Type::Stop || envelope.type == Envelope::Type::Join;
+  const bool idleEntity =
+      kind != nullptr && !key.kind().empty() &&
+      (aboutItsEnd || (envelope.type == Envelope::Type::Release && !kind->state));
+  if (idleEntity || (kind == nullptr && aboutItsEnd)) {
+    envelope.complete();
+  } else if (kind == nullptr && key.kind().empty()) {
+    envelope.refuse({ErrorCode::Stopped,
+                     fmt::format("\"{}\" has stopped, or has not been spawned", key.name())});
+  } else if (kind == nullptr) {
+    envelope.refuse(
+        {ErrorCode::NotFound, fmt::format("the kind \"{}\" is not hosted", key.kind())});
+  } else {
+    Cell* cell = makeCell(std::move(kind), envelope.target);
+    cells_.insert(*cell);
+    counters_.loaded.add();
+    scheduler_.schedule(*cell);
+    return cell;
+  }
+  return nullptr;
+}
+
+void Shard::remove(Cell& cell) {
+  cells_.erase(cell);
+  counters_.loaded.add(-1);
+  delete &cell;
+}
+
+std::vector<std::string> Shard::loadedNames(std::string_view kind) const {
+  std::vector<std::string> names;
+  cells_.forEach([&](const Cell& cell) {
+    const ActorKey key = cell.target()->key();
+    if (key.kind() == kind) names.emplace_back(key.name());
+  });
+  return names;
+}
+
+void Shard::close() {
+  closing_ = true;
+  cells_.forEach([&](Cell& cell) { scheduler_.schedule(cell); });
+}
+
+void Shard::abort() {
+  closing_ = true;
+  cells_.forEach([](Cell& cell) { cell.abort(); });
+  cells_.deleteAll();
+  counters_.loaded.set(0);
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "perdure/actor/detail/mailbox.hpp"
+#include "perdure/actor/detail/router.hpp"
+#include "perdure/core/detail/hash_chain.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
+
+namespace perdure::detail {
+
+class Cell;
+
+/// Takes the envelopes whose address names a peer.
+class Uplink {
+ public:
+  /// Like `Envelope::complete`, it is called from deep inside actors.
+  virtual void send(Envelope& envelope) = 0;
+
+ protected:
+  ~Uplink() = default;
+};
+
+/// The actors of one scheduler. Used on that scheduler only.
+class Shard {
+ public:
+  Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& scheduler, Logger& logger);
+  Shard(const Shard&) = delete;
+  Shard& operator=(const Shard&) = delete;
+  /// After `abort`.
+  virtual ~Shard();
+
+  /// Null on a thread that is not one of a system's.
+  static Shard* here() {
+    return current.scheduler != nullptr ? static_cast<Shard*>(current.scheduler->tenant())
+                                        : nullptr;
+  }
+
+  const std::shared_ptr<Router>& router() const { return router_; }
+  const Limits& limits() const { return router_->limits(); }
+  unsigned index() const { return index_; }
+  Scheduler& scheduler() const { return scheduler_; }
+  Logger& logger() const { return logger_; }
+  Counters& counters() const { return counters_; }
+  const Mailbox::Rules& mailboxRules() const { return mailboxRules_; }
+  /// Shard 0 has one if the system has peers.
+  void setUplink(Uplink* uplink) { uplink_ = uplink; }
+
+  void arrive(Envelope& envelope);
+  /// Destroys the cell.
+  void remove(Cell& cell);
+  /// The names of the loaded actors of a kind, in no order.
+  std::vector<std::string> loadedNames(std::string_view kind) const;
+
+  /// Refuses new messages, and stops each actor once its mailbox is empty.
+  void close();
+  bool closing() const { return closing_; }
+  /// Destroys every actor where it stands.
+  void abort();
+
+ protected:
+  virtual Cell* makeCell(std::shared_ptr<const Kind> kind, TargetPtr target) = 0;
+
+ private:
+  Cell* load(Envelope& envelope);
+
+  std::shared_ptr<Router> router_;
+  unsigned index_;
+  Scheduler& scheduler_;
+  Logger& logger_;
+  Counters& counters_;
+  Mailbox::Rules mailboxRules_;
+  Uplink* uplink_ = nullptr;
+  HashChain<Cell> cells_;
+  bool closing_ = false;
+};
+
+}  // namespace perdure::detail

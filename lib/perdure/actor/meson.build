@@ -1,0 +1,23 @@
+actor_deps = [delivery_dep]
+actor_lib = static_library(
+  'perdure-actor',
+  files(
+    'actor.cpp',
+    'actor_ref.cpp',
+    'detail/body.cpp',
+    'detail/cell.cpp',
+    'detail/cell_life.cpp',
+    'detail/envelope.cpp',
+    'detail/exchange.cpp',
+    'detail/gate.cpp',
+    'detail/handling.cpp',
+    'detail/mailbox.cpp',
+    'detail/router.cpp',
+    'detail/shard.cpp',
+    'detail/target.cpp',
+    'responder.cpp',
+  ),
+  dependencies: actor_deps,
+)
+actor_dep = declare_dependency(link_with: actor_lib, dependencies: actor_deps)
+modules += actor_lib
