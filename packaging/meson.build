@@ -4,7 +4,6 @@ version_parts = meson.project_version().split('.')
 libperdure = both_libraries(
   'perdure',
   link_whole: modules,
-  override_options: ['b_lundef=false'],
   version: meson.project_version(),
   soversion: '.'.join([version_parts[0], version_parts[1]]),
   install: true,
