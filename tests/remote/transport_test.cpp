@@ -60,11 +60,12 @@ class Talker final : public Mesh::Observer {
     std::string peer;
   };
 
-  std::unique_ptr<Conversation> connected(const std::string& peer, Connection& connection,
-                                          const std::vector<std::string>& common) override {
+  std::unique_ptr<Conversation> connected(const Mesh::Agreement& agreement,
+                                          Connection& connection) override {
+    const std::string& peer = agreement.peer;
     invariant(open.emplace(peer, &connection).second, "two conversations with one peer");
     ++connections;
-    features = common;
+    features = agreement.features;
     return std::make_unique<Talk>(*this, peer);
   }
   void unreachable(const std::string&, const Error&) override { ++failures; }

@@ -17,9 +17,8 @@ StoredRef storeTarget(const TargetPtr& target) {
 Result<TargetPtr> restoreTarget(const StoredRef& stored) {
   if (stored.name.empty()) return TargetPtr();
   const Shard* shard = Shard::here();
-  TargetPtr target =
-      Target::make(shard != nullptr ? shard->router() : nullptr,
-                   stored.peer.empty() ? decodingOrigin() : stored.peer, stored.kind, stored.name);
+  TargetPtr target = Target::make(shard != nullptr ? shard->router() : nullptr,
+                                  peerMeantBy(stored.peer), stored.kind, stored.name);
   if (const Error* defect = target->defect()) return fail(*defect);
   return target;
 }

@@ -1,13 +1,17 @@
 openssl_dep = dependency('openssl', version: '>=3', required: get_option('tls'))
-remote_deps = [runtime_dep, xxhash_dep, openssl_dep]
+remote_deps = [actor_dep, xxhash_dep, openssl_dep]
 remote_lib = static_library(
   'perdure-remote',
   files(
     'detail/connection.cpp',
     'detail/frame.cpp',
     'detail/hello.cpp',
+    'detail/inbound.cpp',
+    'detail/items.cpp',
     'detail/mesh.cpp',
+    'detail/outbound.cpp',
     'detail/plain_stream.cpp',
+    'detail/remoting.cpp',
     openssl_dep.found() ? 'detail/tls_stream.cpp' : 'detail/no_tls.cpp',
   ),
   dependencies: remote_deps,

@@ -21,7 +21,16 @@ tl::unexpected<Error> notEncodable() {
 
 }  // namespace
 
-std::string_view decodingOrigin() { return originBeingDecoded; }
+std::string makeOrigin(std::string_view peer, std::string_view ourName) {
+  return std::string(peer).append("/").append(ourName);
+}
+
+std::string_view peerMeantBy(std::string_view written) {
+  if (originBeingDecoded.empty()) return written;
+  const std::size_t slash = originBeingDecoded.find('/');
+  if (written.empty()) return originBeingDecoded.substr(0, slash);
+  return written == originBeingDecoded.substr(slash + 1) ? std::string_view() : written;
+}
 
 const Schema* Body::schema() const {
   if (type_ == nullptr) return &static_cast<const EncodedBody*>(this)->written;

@@ -49,7 +49,7 @@ class Body : public Pooled {
 
 class EncodedBody final : public Body {
  public:
-  /// `origin` is the peer that encoded it, if another did: its references are relative to that.
+  /// `origin` is from `makeOrigin`, if a peer encoded it: its references are relative to that.
   EncodedBody(const Schema& schema, std::string_view encoded, std::string_view originPeer = {})
       : Body(nullptr, nullptr), written(schema), bytes(encoded), origin(originPeer) {}
 
@@ -61,8 +61,12 @@ class EncodedBody final : public Body {
 /// Gives a body that holds a `wanted`, decoding it if need be.
 Result<BodyPtr> convert(BodyPtr body, const ValueType& wanted);
 
-/// The peer whose bytes `convert` is decoding on this thread, if any.
-std::string_view decodingOrigin();
+/// `ourName` is what `peer` calls this system, which need not be this system's own name.
+std::string makeOrigin(std::string_view peer, std::string_view ourName);
+
+/// This system's name for the node that is `written` in the bytes that `convert` is decoding on
+/// this thread. Empty for this system.
+std::string_view peerMeantBy(std::string_view written);
 
 template <class T>
 class ValueBody;

@@ -32,6 +32,8 @@ class Envelope : public Job, public Pooled {
     Wake,
     /// Complete once the actor has ended.
     Join,
+    /// For the uplink only: a request to this remote actor has been abandoned.
+    Withdrawal,
     /// A Responder's answer, on its way back to the actor whose gate it must pass.
     Reply,
     // These three are an actor's notes to itself, and end with its incarnation.

@@ -22,6 +22,7 @@ class Exchange::Request final : public Envelope {
   void leave() {
     exchange_ = nullptr;
     abandoned.store(true, std::memory_order_relaxed);
+    if (target->isRemote()) route(*new Envelope(Type::Withdrawal, target));
     disown();
   }
 

@@ -54,6 +54,7 @@ class Connection {
   }
   /// The bytes that wait behind the write in progress.
   std::size_t backlog() const { return out_.size(); }
+  bool sending() const { return writing_ || backlog() != 0; }
 
  private:
   Task<Result<void>> receive();

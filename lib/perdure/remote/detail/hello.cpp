@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "perdure/core/detail/address.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/text.hpp"
 #include "perdure/core/detail/wire.hpp"
@@ -69,6 +70,7 @@ Result<Hello> parseHello(std::string_view frame) {
     return fail(ErrorCode::Corrupt, fmt::format("the greeting is malformed: {}", error.what()));
   }
   if (hello.answer == Hello::Answer::Welcome) {
+    if (hello.to.size() > maxPeerSize) return fail(ErrorCode::Corrupt, "a name is too long");
     PERDURE_DO(checkNodeName(std::string_view(hello.from).substr(isAnonymous(hello.from) ? 1 : 0)));
   }
   return hello;

@@ -310,8 +310,7 @@ Task<void> Mesh::converse(Connection& connection, const Agreement& agreement) {
   // Clients come and go all day.
   const LogLevel routine = isAnonymous(name) ? LogLevel::Debug : LogLevel::Info;
   logger_.log(routine, "connected to " + name);
-  const std::unique_ptr<Conversation> conversation =
-      observer_.connected(name, connection, agreement.features);
+  const std::unique_ptr<Conversation> conversation = observer_.connected(agreement, connection);
   connection.begin(*conversation, agreement.theirs.patience);
 
   const Duration began = scheduler_.now();

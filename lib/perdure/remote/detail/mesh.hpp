@@ -35,11 +35,20 @@ struct MeshOptions {
 /// use their connections in the same order, and nothing on an older one follows a newer one.
 class Mesh {
  public:
+  /// The outcome of a handshake.
+  struct Agreement {
+    /// What this node calls the other.
+    std::string peer;
+    Hello theirs;
+    /// Those in use.
+    std::vector<std::string> features;
+  };
+
   class Observer {
    public:
-    /// The previous conversation with this peer has ended. `features` are those in use.
-    virtual std::unique_ptr<Conversation> connected(const std::string& peer, Connection& connection,
-                                                    const std::vector<std::string>& features) = 0;
+    /// The previous conversation with this peer has ended.
+    virtual std::unique_ptr<Conversation> connected(const Agreement& agreement,
+                                                    Connection& connection) = 0;
     /// An attempt to connect has failed.
     virtual void unreachable(const std::string& peer, const Error& why) = 0;
 
@@ -69,11 +78,6 @@ class Mesh {
 
  private:
   class Peer;
-  struct Agreement {
-    std::string peer;
-    Hello theirs;
-    std::vector<std::string> features;
-  };
 
   Hello greeting(const std::string& to);
   Peer& peerNamed(const std::string& name);

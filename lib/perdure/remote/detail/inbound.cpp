@@ -1,0 +1,184 @@
+#include "perdure/remote/detail/inbound.hpp"
+
+#include <fmt/format.h>
+
+#include "perdure/actor/detail/shard.hpp"
+#include "perdure/core/detail/propagate.hpp"
+
+namespace perdure::detail {
+namespace {
+
+/// Past this backlog, an answer is cut down to a few words.
+constexpr std::size_t answerBacklog = std::size_t{64} << 20U;
+constexpr std::size_t longestError = std::size_t{64} << 10U;
+constexpr std::size_t shortestError = 160;
+
+Envelope::Type envelopeTypeOf(Item item) {
+  switch (item) {
+    case Item::Tell:
+      return Envelope::Type::Tell;
+    case Item::Send:
+      return Envelope::Type::Send;
+    case Item::Ask:
+      return Envelope::Type::Ask;
+    case Item::Deliver:
+      return Envelope::Type::Delivery;
+    default:
+      return Envelope::Type::Release;
+  }
+}
+
+Token tokenFrom(WireReader& in) { return {in.fixed<std::uint64_t>(), in.fixed<std::uint64_t>()}; }
+
+}  // namespace
+
+class Inbound::Request final : public Parcel {
+ public:
+  using Parcel::Parcel;
+
+  void complete() override {
+    Router& router = *target->router();
+    const Shard* here = Shard::here();
+    homeward_ = true;
+    if (here != nullptr && here->index() == 0 && here->router().get() == &router) return run();
+    // Once posted, the envelope may take the last reference to the router with it.
+    const std::shared_ptr<Port> home = router.port(0);
+    Scheduler::send(home, *this);
+  }
+
+  void run() override {
+    if (!homeward_) return Parcel::run();
+    if (owner != nullptr) owner->answer(*this);
+    delete this;
+  }
+
+  void drop() override {
+    if (!homeward_) return Parcel::drop();
+    invariant(owner == nullptr, "a connection has outlived its scheduler");
+    delete this;
+  }
+
+  /// Null once it is answered or abandoned. Touched on shard 0 only.
+  Inbound* owner = nullptr;
+  std::uint32_t slot = 0;
+  std::uint32_t bytes = 0;
+
+ private:
+  bool homeward_ = false;
+};
+
+void Inbound::readDestination(WireReader& in) {
+  const ActorKey key(in.delimited());
+  if (!key.valid()) malformed("a destination is not an actor's name");
+  to_ = Target::make(router_, {}, key.kind(), key.name());
+  exposed_ = false;
+}
+
+void Inbound::readToken(WireReader& in) { token_ = tokenFrom(in); }
+
+std::size_t Inbound::readSlot(WireReader& in) {
+  // An answer frees a slot only once it is read, which none in the backlog can have been.
+  if (++sinceDrained_ > maxOpenRequests)
+    malformed("requests keep coming, but answers are not read");
+  const std::uint64_t slot = in.varint();
+  if (slot == slots_.size() && slot < maxOpenRequests) slots_.push_back(nullptr);
+  if (slot >= slots_.size() || slots_[slot] != nullptr || openBytes_ >= maxOpenBytes) {
+    malformed("a request is outside the window");
+  }
+  return slot;
+}
+
+Transmission Inbound::readTransmission(Item item, WireReader& in) const {
+  Transmission transmission;
+  if (item != Item::Deliver && item != Item::Release) return transmission;
+  transmission.id = {in.varint(), token_};
+  if (item == Item::Release) return transmission;
+  if (transmission.id.sequence == 0) malformed("a delivery has no number");
+  transmission.predecessor = {in.varint(), token_};
+  if (in.varint(1) == 1) transmission.predecessor.token = tokenFrom(in);
+  return transmission;
+}
+
+void Inbound::readRequest(Item item, WireReader& in, const BodyReader& bodies) {
+  if (!to_) malformed("a request comes before any destination");
+  const std::size_t slot = readSlot(in);
+  const Transmission transmission = readTransmission(item, in);
+  const Payload payload = item == Item::Release ? Payload() : bodies.readPayload(in);
+
+  exposed_ = exposed_ || exposure_.allows(to_->key());
+  if (!exposed_) {
+    return writeFailure(slot, Verdict::Failed,
+                        {ErrorCode::NotFound,
+                         fmt::format("the peer has not exposed \"{}\"", toString(to_->key()))});
+  }
+  Result<BodyPtr> body = item == Item::Release ? BodyPtr() : bodies.bodyOf(payload);
+  if (!body) return writeFailure(slot, Verdict::Failed, body.error());
+
+  auto* request = new Request(envelopeTypeOf(item), to_, std::move(*body), transmission);
+  request->owner = this;
+  request->slot = static_cast<std::uint32_t>(slot);
+  request->bytes = static_cast<std::uint32_t>(payload.bytes.size());
+  slots_[slot] = request;
+  openBytes_ += request->bytes;
+  router_->route(*request);
+}
+
+// It is answered at once, so that an actor that keeps the request does not keep the slot.
+void Inbound::readCancel(WireReader& in) {
+  const std::uint64_t slot = in.varint();
+  if (slot >= slots_.size() || slots_[slot] == nullptr) return;  // it has crossed the answer
+  slots_[slot]->abandoned.store(true, std::memory_order_relaxed);
+  detach(*slots_[slot]);
+  writeFailure(slot, Verdict::Failed, {ErrorCode::Cancelled, ""});
+}
+
+void Inbound::abandonAll() {
+  for (Request* request : slots_) {
+    if (request == nullptr) continue;
+    request->abandoned.store(true, std::memory_order_relaxed);
+    detach(*request);
+  }
+}
+
+void Inbound::detach(Request& request) {
+  request.owner = nullptr;
+  slots_[request.slot] = nullptr;
+  openBytes_ -= request.bytes;
+}
+
+void Inbound::answer(Request& request) {
+  detach(request);
+  const auto& [error, value] = request.answer;
+  if (error != nullptr) return writeFailure(request.slot, request.verdict, *error);
+  if (value == nullptr || request.type != Envelope::Type::Ask) {
+    writer_.start(Item::Done)
+        .number(request.slot)
+        .number(static_cast<std::uint8_t>(request.verdict));
+  } else if (const auto written = writeReply(request.slot, *value); !written) {
+    writeFailure(request.slot, Verdict::Failed,
+                 {written.error().code,
+                  "the message was handled, but its reply is lost: " + written.error().message});
+  }
+}
+
+Result<void> Inbound::writeReply(std::size_t slot, const Body& value) {
+  if (writer_.connection().backlog() > answerBacklog) {
+    return fail(ErrorCode::OutcomeUnknown,
+                fmt::format("{} MiB of replies wait to be sent; ask for less at a time",
+                            answerBacklog >> 20U));
+  }
+  PERDURE_GET(const Payload payload, writer_.prepare(value));
+  writer_.start(Item::Reply).number(slot).number(payload.type).bytes(payload.bytes);
+  return {};
+}
+
+void Inbound::writeFailure(std::size_t slot, Verdict verdict, const Error& error) {
+  const bool backedUp = writer_.connection().backlog() > answerBacklog;
+  writer_.start(Item::Failure)
+      .number(slot)
+      .number(static_cast<std::uint8_t>(verdict))
+      .number(static_cast<std::uint8_t>(error.code))
+      .bytes(std::string_view(error.message).substr(0, backedUp ? shortestError : longestError));
+}
+
+}  // namespace perdure::detail

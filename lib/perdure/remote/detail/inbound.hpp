@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "perdure/actor/detail/router.hpp"
+#include "perdure/remote/detail/exposure.hpp"
+#include "perdure/remote/detail/items.hpp"
+
+namespace perdure::detail {
+
+/// The requests that come over one connection, from their arrival to their answers. Used on shard
+/// 0, and abandoned before that closes. The `read` functions throw MalformedBytes.
+///
+/// A request is routed as it is read. One that has to wait for room waits at its mailbox, within
+/// the sender's window, so the connection never does.
+class Inbound {
+ public:
+  Inbound(std::shared_ptr<Router> router, const Exposure& exposure, ItemWriter& writer)
+      : router_(std::move(router)), exposure_(exposure), writer_(writer) {}
+  Inbound(const Inbound&) = delete;
+  Inbound& operator=(const Inbound&) = delete;
+  ~Inbound() { abandonAll(); }
+
+  void readDestination(WireReader& in);
+  void readToken(WireReader& in);
+  void readRequest(Item item, WireReader& in, const BodyReader& bodies);
+  void readCancel(WireReader& in);
+
+  /// The answers so far are on their way.
+  void drained() { sinceDrained_ = 0; }
+  /// Nothing more is written. Actors that hold a request see it abandoned.
+  void abandonAll();
+
+ private:
+  class Request;
+
+  std::size_t readSlot(WireReader& in);
+  Transmission readTransmission(Item item, WireReader& in) const;
+  void detach(Request& request);
+  void answer(Request& request);
+  Result<void> writeReply(std::size_t slot, const Body& value);
+  void writeFailure(std::size_t slot, Verdict verdict, const Error& error);
+
+  std::shared_ptr<Router> router_;
+  const Exposure& exposure_;
+  ItemWriter& writer_;
+  TargetPtr to_;
+  bool exposed_ = false;
+  Token token_{};
+  std::vector<Request*> slots_;
+  std::size_t openBytes_ = 0;
+  std::size_t sinceDrained_ = 0;
+};
+
+}  // namespace perdure::detail

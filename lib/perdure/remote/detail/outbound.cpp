@@ -1,0 +1,304 @@
+#include "perdure/remote/detail/outbound.hpp"
+
+#include <fmt/format.h>
+
+#include "perdure/core/detail/propagate.hpp"
+
+namespace perdure::detail {
+namespace {
+
+/// A destination may hold this fraction of the room that is left.
+constexpr std::size_t windowShare = 8;
+/// Past this, requests wait in their flows, where a new one need not queue behind a bulky one.
+constexpr std::size_t requestBacklog = std::size_t{1} << 20U;
+
+bool isAbandoned(const Envelope& envelope) {
+  return envelope.abandoned.load(std::memory_order_relaxed);
+}
+
+/// Nobody waits for these, and nobody resends them.
+bool isNotice(const Envelope& envelope) {
+  return envelope.type == Envelope::Type::Tell || envelope.type == Envelope::Type::Release;
+}
+
+Error withdrawn() { return {ErrorCode::Unavailable, "its sender stopped waiting"}; }
+
+Item itemFor(Envelope::Type type) {
+  switch (type) {
+    case Envelope::Type::Tell:
+      return Item::Tell;
+    case Envelope::Type::Send:
+      return Item::Send;
+    case Envelope::Type::Ask:
+      return Item::Ask;
+    case Envelope::Type::Delivery:
+      return Item::Deliver;
+    default:
+      return Item::Release;
+  }
+}
+
+}  // namespace
+
+Error notReached(std::string_view peer, const Error& why) {
+  return {why.code, fmt::format("cannot reach {}: {}", peer, why.message)};
+}
+
+void Refusals::add(Envelope& envelope, Error error) {
+  envelope.answer = Answer(std::move(error));
+  envelope.verdict = Verdict::Failed;
+  refused_.pushBack(envelope);
+  scheduler_.schedule(*this);
+}
+
+void Refusals::run() {
+  while (Envelope* envelope = refused_.popFront()) envelope->complete();
+}
+
+/// Exists while something to its destination waits or is in flight.
+struct Outbound::Flow final : Link<>, Pooled {
+  explicit Flow(TargetPtr to) : target(std::move(to)) {}
+  std::uint64_t hash() const { return target->hash(); }
+
+  Flow* nextInBucket = nullptr;
+  TargetPtr target;
+  List<Envelope> queue;
+  std::size_t waiting = 0;
+  std::size_t open = 0;
+  std::size_t openBytes = 0;
+};
+
+Outbound::~Outbound() { invariant(flows_.size() == 0, "requests to a peer were forgotten"); }
+
+bool Outbound::isBusy() const {
+  return hasWaiting() || openNotices_ != 0 ||
+         (writer_ != nullptr && writer_->connection().sending());
+}
+
+Outbound::Flow& Outbound::flowTo(const TargetPtr& target) {
+  Flow* flow = flows_.find(target->hash(), [&](const Flow& each) {
+    return each.target.get() == target.get() || each.target->key() == target->key();
+  });
+  if (flow == nullptr) {
+    flow = new Flow(target);
+    flows_.insert(*flow);
+  }
+  return *flow;
+}
+
+/// Puts the flow where it now belongs, which may be nowhere.
+void Outbound::review(Flow& flow) {
+  if (flow.waiting != 0) {
+    (flow.open == 0 || hasRoom(flow) ? ready_ : blocked_).pushBack(flow);
+  } else if (flow.open != 0) {
+    flow.unlink();
+  } else {
+    flows_.erase(flow);
+    delete &flow;
+  }
+}
+
+bool Outbound::hasRoom() const {
+  return writer_ != nullptr && writer_->connection().backlog() < requestBacklog &&
+         slots_.size() - freeSlots_.size() < maxOpenRequests && openBytes_ < maxOpenBytes;
+}
+
+bool Outbound::hasRoom(const Flow& flow) const {
+  return windowShare * flow.open + slots_.size() - freeSlots_.size() < maxOpenRequests &&
+         windowShare * flow.openBytes + openBytes_ < maxOpenBytes;
+}
+
+void Outbound::enqueue(Flow& flow, Envelope& envelope) {
+  flow.queue.pushBack(envelope);
+  ++waiting_;
+  if (++flow.waiting == 1) review(flow);
+}
+
+Envelope& Outbound::dequeue(Flow& flow, Envelope& envelope) {
+  envelope.unlink();
+  --flow.waiting;
+  --waiting_;
+  return envelope;
+}
+
+void Outbound::send(Envelope& envelope) {
+  Flow& flow = flowTo(envelope.target);
+  Result<void> taken;
+  if (flow.waiting == 0 && hasRoom() && hasRoom(flow)) {
+    taken = transmit(flow, envelope);
+  } else if (flow.waiting < maxWaitingPerActor && waiting_ < maxWaiting) {
+    enqueue(flow, envelope);
+  } else {
+    taken = fail(ErrorCode::Full,
+                 fmt::format("{} messages wait to be sent to {}, {} of them for {}", waiting_,
+                             peer_, flow.waiting, toString(flow.target->key())));
+  }
+  if (taken) return;
+  review(flow);
+  envelope.refuse(std::move(taken).error());
+}
+
+void Outbound::pump() {
+  constexpr int turn = 64;
+  while (!ready_.empty() && hasRoom()) {
+    Flow& flow = *ready_.front();
+    for (int sent = 0; sent < turn && flow.waiting != 0 && hasRoom() && hasRoom(flow); ++sent) {
+      Envelope& envelope = dequeue(flow, *flow.queue.front());
+      if (auto taken = transmit(flow, envelope); !taken) refusals_.add(envelope, taken.error());
+    }
+    review(flow);
+  }
+}
+
+Result<void> Outbound::transmit(Flow& flow, Envelope& envelope) {
+  if (isAbandoned(envelope)) return fail(withdrawn());
+  Payload payload;
+  if (envelope.takesRoom()) {
+    PERDURE_GET(payload, writer_->prepare(*envelope.body));
+  }
+  if (freeSlots_.empty()) {
+    freeSlots_.push_back(static_cast<std::uint32_t>(slots_.size()));
+    slots_.emplace_back();
+  }
+  const std::uint32_t slot = freeSlots_.back();
+  freeSlots_.pop_back();
+  slots_[slot] = {&envelope, &flow, static_cast<std::uint32_t>(payload.bytes.size())};
+  ++flow.open;
+  flow.openBytes += payload.bytes.size();
+  openBytes_ += payload.bytes.size();
+  openNotices_ += isNotice(envelope) ? 1 : 0;
+  writeRequest(envelope, slot, payload);
+  envelope.body = nullptr;
+  return {};
+}
+
+void Outbound::writeRequest(const Envelope& envelope, std::uint32_t slot, const Payload& payload) {
+  if (to_.get() != envelope.target.get()) {
+    const ActorKey key = envelope.target->key();
+    if (!to_ || to_->key() != key) writer_->start(Item::To).bytes(key.bytes());
+    to_ = envelope.target;
+  }
+  const Item item = itemFor(envelope.type);
+  if (item != Item::Deliver && item != Item::Release) {
+    writer_->start(item).number(slot).number(payload.type).bytes(payload.bytes);
+    return;
+  }
+  const auto& [id, predecessor] = static_cast<const Parcel&>(envelope).transmission;
+  if (token_ != id.token) {
+    token_ = id.token;
+    writer_->start(Item::Token).fixed(id.token[0]).fixed(id.token[1]);
+  }
+  FrameWriter& out = writer_->start(item).number(slot).number(id.sequence);
+  if (item == Item::Release) return;
+  const bool earlierLife = predecessor.sequence != 0 && predecessor.token != id.token;
+  out.number(predecessor.sequence).number(earlierLife ? 1 : 0);
+  if (earlierLife) out.fixed(predecessor.token[0]).fixed(predecessor.token[1]);
+  out.number(payload.type).bytes(payload.bytes);
+}
+
+Envelope& Outbound::vacate(std::size_t slot) {
+  const Slot held = std::exchange(slots_[slot], {});
+  freeSlots_.push_back(static_cast<std::uint32_t>(slot));
+  --held.flow->open;
+  held.flow->openBytes -= held.bytes;
+  openBytes_ -= held.bytes;
+  openNotices_ -= isNotice(*held.envelope) ? 1 : 0;
+  review(*held.flow);
+  return *held.envelope;
+}
+
+void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
+  const std::uint64_t slot = in.varint();
+  if (slot >= slots_.size() || slots_[slot].envelope == nullptr) {
+    malformed("there is an answer to no request");
+  }
+  Verdict verdict = Verdict::Failed;
+  Answer answer;
+  if (item == Item::Reply) {
+    auto body = bodies.bodyOf(bodies.readPayload(in));
+    if (body) {
+      answer.value = std::move(*body);
+    } else {
+      answer = Answer({body.error().code, "the message was handled, but its reply is unreadable: " +
+                                              body.error().message});
+    }
+  } else {
+    verdict = static_cast<Verdict>(in.varint(static_cast<std::uint8_t>(Verdict::InProgress)));
+  }
+  if (item == Item::Failure) {
+    // A newer peer may have more codes, and only this one promises nothing.
+    const std::uint64_t code = in.varint();
+    const bool known = code <= static_cast<std::uint64_t>(ErrorCode::Invalid);
+    answer = Answer({known ? static_cast<ErrorCode>(code) : ErrorCode::OutcomeUnknown,
+                     std::string(in.delimited())});
+  }
+  const bool needsError = verdict == Verdict::Failed || verdict == Verdict::Rejected;
+  if (slots_[slot].envelope->type == Envelope::Type::Delivery &&
+      needsError != (item == Item::Failure)) {
+    malformed("the answer to a delivery contradicts itself");
+  }
+  Envelope& envelope = vacate(slot);
+  envelope.verdict = verdict;
+  envelope.answer = std::move(answer);
+  envelope.complete();
+}
+
+void Outbound::lookForAbandoned() {
+  // A sweep looks at every request, so the more there are, the less often it runs.
+  constexpr std::size_t few = 256;
+  const std::size_t work = slots_.size() + waiting_;
+  if (work <= few) return sweep();
+  if (!sweeper_.pending()) Scheduler::here().startTimer(sweeper_, std::chrono::microseconds(work));
+}
+
+void Outbound::sweep() {
+  for (std::size_t number = 0; number < slots_.size(); ++number) {
+    Slot& slot = slots_[number];
+    if (slot.envelope == nullptr || slot.cancelled || !isAbandoned(*slot.envelope)) continue;
+    slot.cancelled = true;
+    writer_->start(Item::Cancel).number(number);
+  }
+  List<Flow> flows;
+  flows.splice(ready_);
+  flows.splice(blocked_);
+  while (Flow* flow = flows.popFront()) {
+    for (Envelope *each = flow->queue.front(), *next = nullptr; each != nullptr; each = next) {
+      next = flow->queue.after(*each);
+      if (isAbandoned(*each)) refusals_.add(dequeue(*flow, *each), withdrawn());
+    }
+    review(*flow);
+  }
+  pump();
+}
+
+void Outbound::attach(ItemWriter& writer) {
+  writer_ = &writer;
+  pump();
+}
+
+void Outbound::detach(const Error& why) {
+  writer_ = nullptr;
+  const Error lost(ErrorCode::OutcomeUnknown,
+                   fmt::format("the connection to {} was lost before it answered, so the message "
+                               "may have taken effect: {}",
+                               peer_, why.message));
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+    if (slots_[slot].envelope != nullptr) refusals_.add(vacate(slot), lost);
+  }
+  slots_ = std::vector<Slot>();
+  freeSlots_ = std::vector<std::uint32_t>();
+  to_ = {};
+  token_.reset();
+}
+
+void Outbound::refuseWaiting(const Error& why) {
+  const Error error = notReached(peer_, why);
+  ready_.splice(blocked_);
+  while (Flow* flow = ready_.popFront()) {
+    while (Envelope* envelope = flow->queue.front())
+      refusals_.add(dequeue(*flow, *envelope), error);
+    review(*flow);
+  }
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "perdure/actor/detail/envelope.hpp"
+#include "perdure/core/detail/hash_chain.hpp"
+#include "perdure/remote/detail/items.hpp"
+
+namespace perdure::detail {
+
+/// Completes refused envelopes a little later, since a dead-letter hook may send again.
+class Refusals final : public Job {
+ public:
+  ~Refusals() override { run(); }
+  void add(Envelope& envelope, Error error);
+  void run() override;
+
+ private:
+  Scheduler& scheduler_ = Scheduler::here();
+  List<Envelope> refused_;
+};
+
+/// This node's requests to one peer, from `send` to their answers. It outlasts connections.
+///
+/// Each destination has a queue and a window of its own. A window is a share of the room that is
+/// left, so destinations that stop answering, however many, leave room for the others.
+class Outbound {
+ public:
+  static constexpr std::size_t maxWaitingPerActor = std::size_t{1} << 17U;
+  static constexpr std::size_t maxWaiting = std::size_t{1} << 20U;
+
+  Outbound(std::string peer, Refusals& refusals) : peer_(std::move(peer)), refusals_(refusals) {}
+  Outbound(const Outbound&) = delete;
+  Outbound& operator=(const Outbound&) = delete;
+  /// After `detach` and `refuseWaiting`.
+  ~Outbound();
+
+  const std::string& peer() const { return peer_; }
+  /// Null between connections.
+  ItemWriter* writer() const { return writer_; }
+  bool hasWaiting() const { return waiting_ != 0; }
+  /// Whether a node that stops now would lose something that nobody resends or waits for.
+  bool isBusy() const;
+
+  void send(Envelope& envelope);
+  /// Transmits what waits, as far as there is room.
+  void pump();
+  /// Some sender has stopped waiting.
+  void lookForAbandoned();
+  void readAnswer(Item item, WireReader& in, const BodyReader& bodies);
+
+  void attach(ItemWriter& writer);
+  /// What is in flight fails; what waits stays.
+  void detach(const Error& why);
+  void refuseWaiting(const Error& why);
+
+ private:
+  struct Flow;
+  struct Slot {
+    Envelope* envelope = nullptr;
+    Flow* flow = nullptr;
+    std::uint32_t bytes = 0;
+    bool cancelled = false;
+  };
+
+  Flow& flowTo(const TargetPtr& target);
+  void review(Flow& flow);
+  bool hasRoom() const;
+  bool hasRoom(const Flow& flow) const;
+  void enqueue(Flow& flow, Envelope& envelope);
+  Envelope& dequeue(Flow& flow, Envelope& envelope);
+  Result<void> transmit(Flow& flow, Envelope& envelope);
+  void writeRequest(const Envelope& envelope, std::uint32_t slot, const Payload& payload);
+  Envelope& vacate(std::size_t slot);
+  void sweep();
+
+  std::string peer_;
+  Refusals& refusals_;
+  ItemWriter* writer_ = nullptr;
+  HashChain<Flow> flows_;
+  /// Flows with something waiting: those whose turn will come, and those whose window is full.
+  List<Flow> ready_;
+  List<Flow> blocked_;
+  std::size_t waiting_ = 0;
+  std::vector<Slot> slots_;
+  std::vector<std::uint32_t> freeSlots_;
+  std::size_t openBytes_ = 0;
+  std::size_t openNotices_ = 0;
+  /// What the connection was last told.
+  TargetPtr to_;
+  std::optional<Token> token_;
+  MemberTimer<Outbound, &Outbound::sweep> sweeper_{*this};
+};
+
+/// The error for a message that did not leave.
+Error notReached(std::string_view peer, const Error& why);
+
+}  // namespace perdure::detail

@@ -1,0 +1,167 @@
+#include "perdure/remote/detail/remoting.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "perdure/remote/detail/inbound.hpp"
+
+namespace perdure::detail {
+
+/// Hands each item of a connection to the side that it is for.
+class Remoting::Session final : public Conversation {
+ public:
+  Session(Remoting& owner, const Mesh::Agreement& agreement, Connection& connection)
+      : owner_(owner),
+        outbound_(owner.findOrAdd(agreement.peer)),
+        writer_(connection),
+        bodies_(makeOrigin(agreement.peer, agreement.theirs.to)),
+        inbound_(owner.shard_.router(), owner.exposure_, writer_) {
+    outbound_.attach(writer_);
+  }
+
+  Result<void> received(std::string_view frame) override {
+    try {
+      for (WireReader in(frame); !in.done();) read(in);
+    } catch (const MalformedBytes& error) {
+      return fail(ErrorCode::Corrupt,
+                  fmt::format("the peer breaks the protocol: {}", error.what()));
+    }
+    outbound_.pump();
+    if (std::exchange(nudged_, false)) owner_.nudge_(outbound_.peer());
+    return {};
+  }
+
+  void drained() override {
+    inbound_.drained();
+    outbound_.pump();
+  }
+
+  void ended(const Error& why) override {
+    inbound_.abandonAll();
+    owner_.disconnected(outbound_, why);
+  }
+
+ private:
+  void read(WireReader& in) {
+    const auto item = static_cast<Item>(in.varint(UINT8_MAX));
+    switch (item) {
+      case Item::Describe:
+        return bodies_.readDescription(in);
+      case Item::To:
+        return inbound_.readDestination(in);
+      case Item::Token:
+        return inbound_.readToken(in);
+      case Item::Tell:
+      case Item::Send:
+      case Item::Ask:
+      case Item::Deliver:
+      case Item::Release:
+        return inbound_.readRequest(item, in, bodies_);
+      case Item::Done:
+      case Item::Reply:
+      case Item::Failure:
+        return outbound_.readAnswer(item, in, bodies_);
+      case Item::Cancel:
+        return inbound_.readCancel(in);
+      case Item::Nudge:
+        nudged_ = true;
+        return;
+    }
+    malformed(fmt::format("item {} is unknown", static_cast<unsigned>(item)));
+  }
+
+  Remoting& owner_;
+  Outbound& outbound_;  // may be gone once it has ended
+  ItemWriter writer_;
+  BodyReader bodies_;
+  Inbound inbound_;
+  bool nudged_ = false;
+};
+
+Remoting::Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, Nudge nudge)
+    : shard_(shard),
+      exposure_(exposure),
+      nudge_(std::move(nudge)),
+      mesh_(std::move(options), *this, shard.logger()) {
+  shard_.setUplink(this);
+}
+
+Remoting::~Remoting() {
+  mesh_.stop();
+  for (auto& [peer, outbound] : outbounds_) outbound.refuseWaiting(systemStopped());
+  refusals_.run();
+  shard_.setUplink(nullptr);
+}
+
+Outbound* Remoting::find(std::string_view peer) {
+  if (lastUsed_ != nullptr && lastUsed_->peer() == peer) return lastUsed_;
+  const auto place = outbounds_.find(peer);
+  return lastUsed_ = place != outbounds_.end() ? &place->second : nullptr;
+}
+
+Outbound& Remoting::findOrAdd(std::string_view peer) {
+  if (Outbound* known = find(peer)) return *known;
+  const std::string name(peer);
+  return outbounds_.try_emplace(name, name, refusals_).first->second;
+}
+
+void Remoting::erase(Outbound& outbound) {
+  lastUsed_ = nullptr;
+  outbounds_.erase(outbounds_.find(outbound.peer()));
+}
+
+void Remoting::send(Envelope& envelope) {
+  const std::string_view peer = envelope.target->address().peer();
+  Outbound* outbound = find(peer);
+  if (envelope.type == Envelope::Type::Withdrawal) {
+    if (outbound != nullptr) outbound->lookForAbandoned();
+    return envelope.complete();
+  }
+  if (envelope.type > Envelope::Type::Release) {
+    const std::string address = toString(envelope.target->address());
+    const Error error(ErrorCode::Invalid,
+                      address + " can be stopped or joined only on its own node");
+    if (envelope.type == Envelope::Type::Stop) shard_.router()->deadLetter({address, "", error});
+    return envelope.refuse(error);
+  }
+  if (outbound == nullptr || outbound->writer() == nullptr) {
+    const Result<void> dialling = mesh_.hurry(peer);
+    if (!dialling) return envelope.refuse(notReached(peer, dialling.error()));
+  }
+  (outbound != nullptr ? *outbound : findOrAdd(peer)).send(envelope);
+}
+
+std::unique_ptr<Conversation> Remoting::connected(const Mesh::Agreement& agreement,
+                                                  Connection& connection) {
+  auto session = std::make_unique<Session>(*this, agreement, connection);
+  refusals_.run();  // a lane must hear what the old connection lost before it is nudged
+  nudge_(agreement.peer);
+  return session;
+}
+
+void Remoting::unreachable(const std::string& peer, const Error& why) {
+  Outbound* outbound = find(peer);
+  if (outbound == nullptr || outbound->writer() != nullptr) return;
+  outbound->refuseWaiting(why);
+  erase(*outbound);
+}
+
+void Remoting::disconnected(Outbound& outbound, const Error& why) {
+  outbound.detach(why);
+  const Result<void> dialling = mesh_.hurry(outbound.peer());
+  if (!dialling) outbound.refuseWaiting(dialling.error());
+  if (!outbound.hasWaiting()) erase(outbound);
+}
+
+void Remoting::announce() {
+  for (auto& [peer, outbound] : outbounds_) {
+    if (ItemWriter* writer = outbound.writer()) writer->start(Item::Nudge);
+  }
+}
+
+bool Remoting::isBusy() const {
+  return std::ranges::any_of(outbounds_, [](const auto& each) { return each.second.isBusy(); });
+}
+
+}  // namespace perdure::detail
