@@ -133,6 +133,7 @@ struct JournalTool : JournalRig {
     journal.get(journal->saveSnapshot(ada, epoch, {1, &probeType(), ""}));
     journal.get(journal->saveSnapshot(ada, epoch, {3, &probeType(), noise(snapshotSize, 1)}));
     journal.get(journal->deleteEvents(ada, epoch, 1));
+    journal.get(journal->deleteEvents(bob, journal.head(bob).epoch, 1));  // which creates no actor
   }
 
   std::string filledStore(StoreKind kind) {
@@ -272,6 +273,22 @@ TEST_CASE_METHOD(JournalTool, "export and import carry a whole store between any
   CHECK((money[2].position == 4 && money[2].number == 4));
 }
 
+TEST_CASE_METHOD(JournalTool, "thousands of actors, tags and events are carried over whole") {
+  const std::string from = freshAddress(StoreKind::Lmdb);
+  JournalProbe journal = probe(from);
+  const std::uint64_t epoch = journal.head(ada).epoch;
+  std::vector<ProbeWrite> writes{{ada, std::vector<ProbeEvent>(5000, {noise(300, 1)})}};
+  for (const std::string& name : numbered(1, 2000)) {
+    writes.push_back({ActorKey::make("k", name), {{name, {name, "all"}}}, {}, Numbers{}, epoch});
+  }
+  REQUIRE(journal.await(journal.submit(writes)).empty());
+
+  const std::string to = freshAddress(GENERATE(storeKinds()));
+  outputOf({"import", to, "-"}, outputOf({"export", from, "-"}));
+  CHECK((everythingIn(to) == everythingIn(from)));
+  CHECK(linesOf({"verify", to}).at(0)["records"] == 7000);
+}
+
 TEST_CASE_METHOD(JournalTool, "a damaged or cut-off import leaves nothing behind") {
   const std::string file = outputOf({"export", filledStore(StoreKind::Lmdb), "-"});
   const std::string to = freshAddress(GENERATE(storeKinds()));
@@ -341,6 +358,17 @@ TEST_CASE_METHOD(JournalTool, "damage in LMDB's own pages is reported and never 
     reported += status;
   }
   CHECK(reported >= 3);
+}
+
+TEST_CASE_METHOD(JournalTool, "a crash within LMDB is reported as damage") {
+  const std::string address = filledStore(StoreKind::Lmdb);
+  Process dump({PERDURE_COMMAND, "journal", "dump", "--follow", address});
+  REQUIRE(dump.readLine());
+  // What is mapped and no longer in the file raises SIGBUS.
+  std::filesystem::resize_file(address + "/data.mdb", 0);
+  const Process::Outcome outcome = dump.wait();
+  CHECK(outcome.status == 1);
+  CHECK(outcome.errors.find("damage in LMDB's own pages") != std::string::npos);
 }
 
 TEST_CASE_METHOD(JournalTool, "a long command shows progress on a terminal, and wipes it") {

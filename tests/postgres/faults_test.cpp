@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "perdure/journal/postgres/postgres_journal.hpp"
+#include "perdure/journal/detail/postgres/postgres_journal.hpp"
 #include "postgres/fixture.hpp"
 #include "postgres/relay.hpp"
 
@@ -68,6 +68,24 @@ TEST_CASE_METHOD(InPostgres, "sessions that were ended while idle are replaced u
   server.sql(endSessions);
   CHECK(journal.tryWrite({ada, events(2, 2), {}, Numbers{1, 0}, 1}));
   server.sql(endSessions);
+  CHECK(journal.payloads(ada) == numbered(1, 2));
+}
+
+TEST_CASE_METHOD(InPostgres, "a journal outlasts a crash of its server, with its partitions") {
+  JournalProbe journal = probe(address, "one");
+  JournalProbe other = probe(address, "two");
+  journal.write({ada, events(1, 1)});
+  server.crash();
+  const Result<void> written = journal.tryWrite({ada, events(2, 2), {}, Numbers{1, 0}, 1});
+  const Result<Head> head = journal.run(journal->head(ada));
+  server.start();
+  CHECK(failsWith(written, ErrorCode::Unavailable, "could not connect"));
+  CHECK(failsWith(head, ErrorCode::Unavailable));
+
+  // The first node to return must not take the others for dead.
+  CHECK(beat(other, other.claim()).partitions[0].owner == "one");
+  repeatUntil([&] { return journal.run(journal->head(ada)).has_value(); });
+  CHECK(journal.tryWrite({ada, events(2, 2), {}, Numbers{1, 0}, 1}));
   CHECK(journal.payloads(ada) == numbered(1, 2));
 }
 

@@ -12,7 +12,7 @@
 #include "perdure/journal/detail/archive_checker.hpp"
 #include "perdure/journal/detail/archive_file.hpp"
 #include "perdure/journal/detail/open_journal.hpp"
-#include "perdure/journal/postgres/postgres_journal.hpp"
+#include "perdure/journal/detail/postgres/postgres_journal.hpp"
 #include "perdure/runtime/detail/native_platform.hpp"
 
 namespace perdure::cli {

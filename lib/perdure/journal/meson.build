@@ -1,4 +1,4 @@
-subdir('postgres')
+subdir('detail/postgres')
 
 journal_deps = [runtime_dep, lmdb_dep, libpq_dep]
 journal_lib = static_library(

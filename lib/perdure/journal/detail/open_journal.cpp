@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/journal/postgres/postgres_journal.hpp"
+#include "perdure/journal/detail/postgres/postgres_journal.hpp"
 
 namespace perdure::detail {
 

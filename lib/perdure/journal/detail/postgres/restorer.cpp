@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/journal/postgres/postgres_journal.hpp"
-#include "perdure/journal/postgres/tables.hpp"
+#include "perdure/journal/detail/postgres/postgres_journal.hpp"
+#include "perdure/journal/detail/postgres/tables.hpp"
 
 namespace perdure::detail {
 namespace pg {

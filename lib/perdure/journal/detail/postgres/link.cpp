@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/link.hpp"
+#include "perdure/journal/detail/postgres/link.hpp"
 
 #include <fmt/core.h>
 

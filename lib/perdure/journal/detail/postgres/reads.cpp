@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/reads.hpp"
+#include "perdure/journal/detail/postgres/reads.hpp"
 
 #include <fmt/core.h>
 

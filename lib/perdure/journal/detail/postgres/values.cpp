@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/values.hpp"
+#include "perdure/journal/detail/postgres/values.hpp"
 
 #include <endian.h>
 #include <libpq-fe.h>

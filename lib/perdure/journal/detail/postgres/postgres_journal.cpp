@@ -1,15 +1,15 @@
-#include "perdure/journal/postgres/postgres_journal.hpp"
+#include "perdure/journal/detail/postgres/postgres_journal.hpp"
 
 #include <mutex>
 #include <unordered_map>
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/journal/postgres/appender.hpp"
-#include "perdure/journal/postgres/maintenance.hpp"
-#include "perdure/journal/postgres/notifier.hpp"
-#include "perdure/journal/postgres/partitions.hpp"
-#include "perdure/journal/postgres/reads.hpp"
+#include "perdure/journal/detail/postgres/appender.hpp"
+#include "perdure/journal/detail/postgres/maintenance.hpp"
+#include "perdure/journal/detail/postgres/notifier.hpp"
+#include "perdure/journal/detail/postgres/partitions.hpp"
+#include "perdure/journal/detail/postgres/reads.hpp"
 #include "perdure/runtime/detail/run_on.hpp"
 
 namespace perdure::detail {

@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/connection.hpp"
+#include "perdure/journal/detail/postgres/connection.hpp"
 
 #include <fmt/core.h>
 #include <libpq-fe.h>

@@ -14,7 +14,7 @@
 #include <optional>
 #include <vector>
 
-#include "perdure/journal/postgres/tables.hpp"
+#include "perdure/journal/detail/postgres/tables.hpp"
 
 namespace perdure::detail {
 class Logger;

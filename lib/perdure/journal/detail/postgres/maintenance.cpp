@@ -1,11 +1,11 @@
-#include "perdure/journal/postgres/maintenance.hpp"
+#include "perdure/journal/detail/postgres/maintenance.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "perdure/journal/postgres/partitions.hpp"
-#include "perdure/journal/postgres/reads.hpp"
+#include "perdure/journal/detail/postgres/partitions.hpp"
+#include "perdure/journal/detail/postgres/reads.hpp"
 
 namespace perdure::detail::pg {
 namespace {

@@ -1,5 +1,5 @@
 // Takes the place of this directory's other sources in a build without libpq.
-#include "perdure/journal/postgres/postgres_journal.hpp"
+#include "perdure/journal/detail/postgres/postgres_journal.hpp"
 
 namespace perdure::detail {
 namespace {

@@ -11,7 +11,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "perdure/journal/postgres/link.hpp"
+#include "perdure/journal/detail/postgres/link.hpp"
 #include "perdure/runtime/detail/platform.hpp"
 
 namespace perdure::detail::pg {

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "perdure/journal/detail/key_value.hpp"
-#include "perdure/journal/postgres/address.hpp"
-#include "perdure/journal/postgres/values.hpp"
+#include "perdure/journal/detail/postgres/address.hpp"
+#include "perdure/journal/detail/postgres/values.hpp"
 
 struct pg_conn;
 

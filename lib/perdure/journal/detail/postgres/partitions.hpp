@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "perdure/journal/detail/leases.hpp"
-#include "perdure/journal/postgres/link.hpp"
+#include "perdure/journal/detail/postgres/link.hpp"
 #include "perdure/runtime/detail/platform.hpp"
 
 namespace perdure::detail::pg {

@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/notifier.hpp"
+#include "perdure/journal/detail/postgres/notifier.hpp"
 
 #include <fmt/format.h>
 #include <poll.h>

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "perdure/journal/postgres/tables.hpp"
+#include "perdure/journal/detail/postgres/tables.hpp"
 
 namespace perdure::detail::pg {
 

@@ -10,8 +10,8 @@
 #include <string>
 #include <string_view>
 
+#include "perdure/journal/detail/postgres/link.hpp"
 #include "perdure/journal/detail/watchers.hpp"
-#include "perdure/journal/postgres/link.hpp"
 #include "perdure/runtime/detail/platform.hpp"
 
 namespace perdure::detail::pg {

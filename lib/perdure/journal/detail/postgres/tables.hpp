@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "perdure/journal/detail/archive.hpp"
-#include "perdure/journal/postgres/connection.hpp"
+#include "perdure/journal/detail/postgres/connection.hpp"
 
 namespace perdure::detail::pg {
 

@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/partitions.hpp"
+#include "perdure/journal/detail/postgres/partitions.hpp"
 
 #include <fmt/core.h>
 

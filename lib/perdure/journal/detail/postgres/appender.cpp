@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/appender.hpp"
+#include "perdure/journal/detail/postgres/appender.hpp"
 
 #include <fmt/core.h>
 
@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "perdure/journal/detail/leases.hpp"
-#include "perdure/journal/postgres/notifier.hpp"
-#include "perdure/journal/postgres/partitions.hpp"
+#include "perdure/journal/detail/postgres/notifier.hpp"
+#include "perdure/journal/detail/postgres/partitions.hpp"
 
 namespace perdure::detail::pg {
 namespace {

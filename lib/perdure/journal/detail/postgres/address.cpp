@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/address.hpp"
+#include "perdure/journal/detail/postgres/address.hpp"
 
 #include <fmt/core.h>
 #include <libpq-fe.h>

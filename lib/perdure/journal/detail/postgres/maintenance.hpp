@@ -1,7 +1,7 @@
 // The writes of a Journal that are not appends. They throw.
 #pragma once
 
-#include "perdure/journal/postgres/link.hpp"
+#include "perdure/journal/detail/postgres/link.hpp"
 
 namespace perdure::detail::pg {
 

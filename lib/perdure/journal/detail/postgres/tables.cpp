@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/tables.hpp"
+#include "perdure/journal/detail/postgres/tables.hpp"
 
 #include <fmt/core.h>
 #include <xxhash.h>

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/journal/postgres/postgres_journal.hpp"
-#include "perdure/journal/postgres/reads.hpp"
+#include "perdure/journal/detail/postgres/postgres_journal.hpp"
+#include "perdure/journal/detail/postgres/reads.hpp"
 
 namespace perdure::detail {
 namespace pg {
