@@ -10,15 +10,6 @@
 
 namespace perdure::detail {
 
-void WriteWait::joinQueue(List<WriteWait>& waits) {
-  WriteWait* place = nullptr;
-  for (WriteWait* each = waits.back(); each != nullptr && each->ticket > ticket;
-       each = waits.before(*each)) {
-    place = each;
-  }
-  waits.insertBefore(place, *this);
-}
-
 Cell::Cell(Shard& shard, std::shared_ptr<const Kind> kind, TargetPtr target)
     : shard_(shard), kind_(std::move(kind)), target_(std::move(target)) {}
 

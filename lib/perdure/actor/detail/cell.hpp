@@ -9,6 +9,7 @@
 #include "perdure/actor/detail/gate.hpp"
 #include "perdure/actor/detail/handling.hpp"
 #include "perdure/actor/detail/mailbox.hpp"
+#include "perdure/actor/detail/write_wait.hpp"
 
 namespace perdure::detail {
 
@@ -16,22 +17,6 @@ class ActorBase;
 class Inbox;
 class Shard;
 struct Kind;
-
-/// A task that waits for a write.
-class WriteWait : public Wait, public Link<> {
- public:
-  std::uint64_t ticket = 0;
-  /// Whom the turn goes back to, if it was given up.
-  Handling* handling = nullptr;
-  /// No message is handled until it has gone on.
-  bool holdsMessages = false;
-
-  /// Keeps `waits` in the order of their tickets.
-  void joinQueue(List<WriteWait>& waits);
-
- protected:
-  ~WriteWait() = default;
-};
 
 /// What the library keeps for one loaded actor: its mailbox, its turn and its life cycle. It lasts
 /// through restarts, each of which begins a new incarnation of the user's object.

@@ -1,0 +1,59 @@
+#include "perdure/persistence/detail/alarm.hpp"
+
+#include <algorithm>
+
+#include "perdure/actor/detail/shard.hpp"
+#include "perdure/persistence/detail/durable_cell.hpp"
+
+namespace perdure::detail {
+
+Duration napUntil(Timestamp due, Timestamp now) {
+  constexpr Timestamp::duration longest = std::chrono::seconds(10);
+  return std::clamp(due, now, now + longest) - now;
+}
+
+struct Alarm::Note final : Envelope {
+  Note(TargetPtr self, const Appointment& appointment)
+      : Envelope(Type::Appointment, std::move(self)), key(appointment.key), id(appointment.id) {}
+  std::string key;
+  RawId id;
+};
+
+Timestamp Alarm::now() const { return cell_.shard().scheduler().platform().wallClock(); }
+
+void Alarm::set() {
+  const Timestamp next = agenda_.nextToTake();
+  if (next == never) return cancelTimer();
+  if (pending() && setFor_ <= next) return;
+  setFor_ = next;
+  cell_.shard().scheduler().startTimer(*this, napUntil(next, now()));
+}
+
+void Alarm::expired() {
+  const Timestamp time = now();
+  while (const Appointment* due = agenda_.take(time)) cell_.remind(*new Note(cell_.target(), *due));
+  set();
+}
+
+Appointment* Alarm::find(const Envelope& note) const {
+  const auto& own = static_cast<const Note&>(note);
+  Appointment* appointment = agenda_.find(own.key);
+  return appointment != nullptr && appointment->id == own.id ? appointment : nullptr;
+}
+
+Appointment* Alarm::stillDue(const Envelope& note) {
+  Appointment* appointment = find(note);
+  if (appointment == nullptr || appointment->due <= now()) return appointment;
+  agenda_.putBack(*appointment, appointment->due);
+  set();
+  return nullptr;
+}
+
+void Alarm::retry(const Envelope& note, Duration after) {
+  Appointment* appointment = find(note);
+  if (appointment == nullptr) return;
+  agenda_.putBack(*appointment, now() + std::chrono::ceil<Timestamp::duration>(after));
+  set();
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "perdure/actor/detail/envelope.hpp"
+#include "perdure/delivery/detail/agenda.hpp"
+#include "perdure/runtime/detail/timer_wheel.hpp"
+
+namespace perdure::detail {
+
+class DurableCell;
+
+/// How long to sleep for a time on the wall clock: not so long that a jump of it goes unnoticed.
+Duration napUntil(Timestamp due, Timestamp now);
+
+/// Puts a loaded actor's durable timers in its mailbox when they are due.
+class Alarm final : Timer {
+ public:
+  Alarm(DurableCell& cell, Agenda& agenda) : cell_(cell), agenda_(agenda) {}
+
+  /// To be called whenever the agenda has changed.
+  void set();
+  void halt() { cancelTimer(); }
+
+  /// The appointment of a note, unless it has been replaced or removed.
+  Appointment* find(const Envelope& note) const;
+  /// The same, unless the clock has gone back since: it then waits again.
+  Appointment* stillDue(const Envelope& note);
+  void retry(const Envelope& note, Duration after);
+
+ private:
+  struct Note;
+  void expired() override;
+  Timestamp now() const;
+
+  DurableCell& cell_;
+  Agenda& agenda_;
+  Timestamp setFor_;
+};
+
+}  // namespace perdure::detail

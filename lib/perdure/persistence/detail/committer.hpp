@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "perdure/actor/detail/counters.hpp"
+#include "perdure/journal/detail/journal.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
+
+namespace perdure::detail {
+
+class DurableCell;
+
+/// Gathers the writes of one scheduler's tick into a batch for the journal, and tells each actor
+/// how its writes ended.
+class Committer {
+ public:
+  /// Above this many bytes on their way to the journal, persistent actors take no new message.
+  static constexpr std::size_t congestedBytes = std::size_t{64} << 20;
+  /// Above this many, writes are refused.
+  static constexpr std::size_t maxPendingBytes = std::size_t{1} << 30;
+
+  Committer(Scheduler& scheduler, Journal* journal, Counter& batches);
+  Committer(const Committer&) = delete;
+  Committer& operator=(const Committer&) = delete;
+  ~Committer();
+
+  /// Records are appended to its frames, and then claimed with `add` or cut off again.
+  WriteBatch& batch() { return *open_; }
+  /// The write that takes the records appended since the last one. It is the actor's previous write
+  /// if that is the batch's last, which spares the journal most of its work for a busy actor.
+  AtomicWrite& add(DurableCell& cell, std::uint64_t ticket);
+
+  std::size_t pendingBytes() const { return flyingBytes_ + open_->bytes(); }
+  /// Schedules `job` once the congestion is over.
+  void stall(Job& job) { stalled_.pushBack(job); }
+
+ private:
+  struct Writer {
+    DurableCell* cell;
+    std::uint64_t firstTicket;
+    std::uint64_t lastTicket;
+  };
+
+  struct Flight final : WriteBatch, Job, std::enable_shared_from_this<Flight> {
+    std::size_t bytes() const { return frames.events.size() + frames.ledger.size(); }
+    void run() override;
+    void drop() override { const auto last = std::move(whilePosted); }
+
+    Committer* committer = nullptr;
+    std::shared_ptr<Port> home;
+    std::shared_ptr<Flight> whilePosted;
+    /// One for each of `writes`.
+    std::vector<Writer> writers;
+    std::size_t counted = 0;
+  };
+
+  void submit();
+  void landed(Flight& flight);
+  Flight* takeFlight();
+
+  Scheduler& scheduler_;
+  Journal* journal_;
+  Counter& batches_;
+  MemberJob<Committer, &Committer::submit> submitJob_{*this};
+  std::vector<std::shared_ptr<Flight>> flights_;
+  std::vector<Flight*> spare_;
+  Flight* open_;
+  std::size_t flyingBytes_ = 0;
+  List<Job> stalled_;
+};
+
+}  // namespace perdure::detail

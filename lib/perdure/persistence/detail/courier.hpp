@@ -1,0 +1,144 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "perdure/actor/detail/envelope.hpp"
+#include "perdure/delivery/detail/outbox.hpp"
+#include "perdure/persistence/options.hpp"
+#include "perdure/persistence/unconfirmed.hpp"
+#include "perdure/runtime/detail/wait_list.hpp"
+#include "perdure/runtime/task.hpp"
+
+namespace perdure::detail {
+
+class Courier;
+class DurableCell;
+class Ledger;
+class Port;
+
+// The lists that a Route can be in.
+struct AwaitsWrite;
+struct NeedsWork;
+struct Stalled;
+struct OfShard;
+
+/// A lane of the outbox at work: where it leads, and the coroutine that resends on it.
+class Route final : public Lane::Attachment,
+                    public Link<AwaitsWrite>,
+                    public Link<NeedsWork>,
+                    public Link<Stalled>,
+                    public Link<OfShard>,
+                    public Pooled {
+ public:
+  Route(Courier& owner, Lane& served, TargetPtr destination)
+      : courier(owner), lane(served), target(std::move(destination)) {}
+
+  Courier& courier;
+  Lane& lane;
+  const TargetPtr target;
+
+ private:
+  friend class Courier;
+  struct Resender final : Fiber {
+    explicit Resender(Task<void> loop) : Fiber(nullptr), task(std::move(loop)) {
+      startNow(TaskAccess::handle(task));
+    }
+    void finished() override {}
+    Task<void> task;
+  };
+
+  std::optional<Resender> resender_;
+  std::uint64_t awaitedTicket_ = 0;
+  bool progressed_ = false;
+  bool backedOff_ = false;
+};
+
+/// Sends one incarnation's deliveries once they are durable, and again until they are settled.
+class Courier {
+ public:
+  /// The note that runs `onUnconfirmed` or `onRejected`.
+  struct Hook final : Envelope {
+    Hook(TargetPtr self, const RawId& delivery, bool wasRejected)
+        : Envelope(Type::Hook, std::move(self)), id(delivery), rejected(wasRejected) {}
+    RawId id;
+    bool rejected;
+  };
+
+  Courier(DurableCell& cell, Outbox& outbox);
+  Courier(const Courier&) = delete;
+  Courier& operator=(const Courier&) = delete;
+  ~Courier();
+
+  /// The actor's, made consistent.
+  const PersistenceOptions& options();
+  /// Woken when fewer deliveries may be unconfirmed.
+  WaitList& settlements();
+
+  /// Starts on the deliveries that recovery found.
+  void resume();
+  void halt();
+  void added(Outgoing& delivery, const TargetPtr& destination);
+  /// It takes effect when the write with that ticket is durable.
+  void abandon(const RawId& id, std::uint64_t ticket);
+  void writesLanded();
+  /// Resends on a stalled route now: its destination may have appeared.
+  void nudge(Route& route);
+
+  /// Writes what has been settled since the last call.
+  void writeSettled(Ledger& ledger, std::string& frames) {
+    if (active_ != nullptr && !active_->settled.empty()) writeSettledNow(ledger, frames);
+  }
+
+  /// Empty if the hook has nothing to report any more.
+  std::optional<Unconfirmed> describe(const Hook& hook) const;
+  void retire(const Hook& hook);
+  void retry(const Hook& hook);
+
+ private:
+  class Dispatch;
+  /// Where answers come back to, from any thread and at any time.
+  struct Anchor {
+    Courier* courier;
+    std::shared_ptr<Port> port;
+  };
+  struct Abandonment {
+    std::uint64_t ticket;
+    RawId id;
+  };
+  void work();
+  /// What an actor that only receives does not need.
+  struct Active : Pooled {
+    explicit Active(Courier& courier) : job(courier) {}
+    PersistenceOptions options;
+    std::shared_ptr<Anchor> anchor;
+    MemberJob<Courier, &Courier::work> job;
+    List<Route, AwaitsWrite> awaitingWrites;
+    List<Route, NeedsWork> needingWork;
+    std::vector<std::uint64_t, PoolAllocator<std::uint64_t>> settled;
+    std::vector<Abandonment> abandonments;
+    WaitList settlements;
+    std::size_t counted = 0;
+  };
+
+  Active& active();
+  bool halted() const { return active_->anchor->courier == nullptr; }
+  Route& routeOf(Lane& lane, const TargetPtr& destination = {});
+  void touch(Route& route);
+  void awaitWrite(Route& route, std::uint64_t ticket);
+  void transmit(Route& route);
+  void answered(Dispatch& dispatch);
+  void remove(Outgoing& delivery);
+  void announce(Outgoing& delivery);
+  Task<void> resend(Route& route);
+  void writeSettledNow(Ledger& ledger, std::string& frames);
+
+  DurableCell& cell_;
+  Outbox& outbox_;
+  std::unique_ptr<Active> active_;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "perdure/journal/detail/write_batch.hpp"
+#include "perdure/persistence/detail/instruction.hpp"
+#include "perdure/persistence/persistent_actor.hpp"
+
+namespace perdure::detail {
+
+/// One call of `persist`, encoded and checked against the limits before any of it takes effect. A
+/// shard uses one draft over and over.
+class Draft {
+ public:
+  static constexpr std::size_t maxWriteSize = std::size_t{256} << 20;
+  static constexpr std::size_t maxTimerKeySize = 255;
+
+  struct PendingEvent {
+    const EventType* type;
+    const void* value;
+  };
+  struct PendingRecord {
+    const Instruction* instruction;
+    /// Null if it has no message.
+    const Schema* schema;
+    Extent payload;
+  };
+
+  /// The events go straight into `batch`. Whatever the outcome, `discard` takes them out again.
+  Result<void> prepare(std::span<const WritePart> parts, const StateType& state, WriteBatch& batch);
+  void discard() { batch_->frames.events.resize(start_); }
+
+  std::span<const PendingEvent> events() const { return events_; }
+  std::span<const PendingRecord> records() const { return records_; }
+  std::string_view payloadOf(const PendingRecord& record) const {
+    return std::string_view(payloads_).substr(record.payload.offset, record.payload.size);
+  }
+  bool tagged() const { return tagged_; }
+  /// It may use the reserve of a full store.
+  bool drains() const { return allowedWhenFull_ || (events_.empty() && !addsRecords_); }
+
+ private:
+  Result<void> addEvent(const EventType& type, const void* value);
+  Result<void> addRecord(const Record& record, const StateType& state);
+  Result<void> checkSize(const Schema& schema, std::size_t size) const;
+
+  WriteBatch* batch_ = nullptr;
+  std::size_t start_ = 0;
+  std::vector<PendingEvent> events_;
+  std::vector<PendingRecord> records_;
+  std::string payloads_;
+  bool tagged_ = false;
+  bool addsRecords_ = false;
+  bool allowedWhenFull_ = false;
+};
+
+}  // namespace perdure::detail

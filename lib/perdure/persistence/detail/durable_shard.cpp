@@ -1,0 +1,119 @@
+#include "perdure/persistence/detail/durable_shard.hpp"
+
+#include <algorithm>
+
+#include "perdure/actor/detail/kind.hpp"
+#include "perdure/persistence/detail/durable_cell.hpp"
+#include "perdure/persistence/detail/waker.hpp"
+
+namespace perdure::detail {
+namespace {
+
+constexpr Duration ageInterval = std::chrono::seconds(1);
+
+std::size_t shareOf(std::size_t limit, const Router& router) {
+  return std::max<std::size_t>(1, limit / router.shardCount());
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Journal>> requireJournal(std::shared_ptr<Journal> journal) {
+  if (journal != nullptr) return journal;
+  return fail(ErrorCode::Invalid, "this needs a journal, and Options::journal is empty");
+}
+
+Task<void> DurableShard::Permit::acquire() {
+  while (shard_.freePermits_ == 0) {
+    co_await shard_.permitWaiters_.waitIgnoringCancellation("its turn to recover");
+  }
+  --shard_.freePermits_;
+  held_ = true;
+}
+
+DurableShard::Permit::~Permit() {
+  shard_.freePermits_ += held_ ? 1 : 0;
+  if (shard_.freePermits_ != 0) shard_.permitWaiters_.wakeOne();
+}
+
+DurableShard::DurableShard(std::shared_ptr<Router> owner, unsigned index, Scheduler& scheduler,
+                           Logger& logger, std::shared_ptr<Journal> journal)
+    : Shard(std::move(owner), index, scheduler, logger),
+      journal_(std::move(journal)),
+      committer_(scheduler, journal_.get(), counters().batches),
+      unloader_(scheduler, limits().unloadAfter, shareOf(limits().loadedEntities, *router())),
+      freePermits_(shareOf(limits().recoveries, *router())) {}
+
+DurableShard::~DurableShard() {
+  wakers_.clear();
+  abort();
+}
+
+Cell* DurableShard::makeCell(std::shared_ptr<const Kind> kind, TargetPtr target) {
+  if (kind->state == nullptr) return new Cell(*this, std::move(kind), std::move(target));
+  return new DurableCell(*this, std::move(kind), std::move(target));
+}
+
+Timestamp DurableShard::tickTime() {
+  if (std::exchange(tickTimeAsOf_, scheduler().now()) != scheduler().now()) {
+    tickTime_ = scheduler().platform().wallClock();
+  }
+  return tickTime_;
+}
+
+void DurableShard::rememberSchema(const Schema& schema) {
+  if (std::exchange(lastSchema_, &schema) != &schema)
+    schemas_.try_emplace(schema.fingerprint(), &schema);
+}
+
+Task<Result<const Schema*>> DurableShard::learnSchema(std::uint64_t fingerprint) {
+  if (schemas_.contains(fingerprint)) co_return &schemaOf(fingerprint);
+  PERDURE_TRY(const Schema* schema, co_await journal_->schema(fingerprint));
+  schemas_.try_emplace(fingerprint, schema);
+  co_return schema;
+}
+
+const Schema& DurableShard::schemaOf(std::uint64_t fingerprint) {
+  if (lastSchema_ == nullptr || lastSchema_->fingerprint() != fingerprint) {
+    lastSchema_ = schemas_.at(fingerprint);
+  }
+  return *lastSchema_;
+}
+
+void DurableShard::startWaking(const std::string& kind) {
+  if (journal_ != nullptr && !closing()) wakers_[kind] = std::make_unique<Waker>(*this, kind);
+}
+
+void DurableShard::wakeLater(std::string_view kind, Timestamp due) {
+  if (index() != 0) {
+    return router()->port(0)->post([kind = std::string(kind), due] {
+      if (Shard* first = here()) static_cast<DurableShard*>(first)->wakeLater(kind, due);
+    });
+  }
+  if (const auto waker = wakers_.find(kind); waker != wakers_.end()) waker->second->wakeAt(due);
+}
+
+void DurableShard::addRoute(Route& route) {
+  routes_.pushBack(route);
+  if (!ageTimer_.pending()) findOldestUnsettled();
+}
+
+void DurableShard::findOldestUnsettled() {
+  Timestamp oldest = never;
+  for (const Route* route = routes_.front(); route != nullptr; route = routes_.after(*route)) {
+    for (const Outgoing* first : {route->lane.queue().front(), route->lane.rejected().front()}) {
+      if (first != nullptr) oldest = std::min(oldest, first->created);
+    }
+  }
+  counters().oldestUnsettled.set(oldest != never ? oldest.time_since_epoch().count() : 0);
+  if (!routes_.empty()) scheduler().startTimer(ageTimer_, ageInterval);
+}
+
+void DurableShard::nudge(const std::function<bool(Address)>& appeared) {
+  ++nudges_;
+  for (Route *route = stalled_.front(), *next = nullptr; route != nullptr; route = next) {
+    next = stalled_.after(*route);
+    if (appeared(route->target->address())) route->courier.nudge(*route);
+  }
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "perdure/actor/detail/shard.hpp"
+#include "perdure/persistence/detail/committer.hpp"
+#include "perdure/persistence/detail/courier.hpp"
+#include "perdure/persistence/detail/draft.hpp"
+#include "perdure/persistence/detail/unloader.hpp"
+
+namespace perdure::detail {
+
+class Waker;
+
+/// `journal`, or the error that says why a system without one cannot do what was asked.
+Result<std::shared_ptr<Journal>> requireJournal(std::shared_ptr<Journal> journal);
+
+/// A shard, with what its persistent actors share.
+class DurableShard final : public Shard {
+ public:
+  /// One of the recoveries that may run at once.
+  class Permit {
+   public:
+    explicit Permit(DurableShard& shard) : shard_(shard) {}
+    Permit(const Permit&) = delete;
+    Permit& operator=(const Permit&) = delete;
+    ~Permit();
+    Task<void> acquire();
+
+   private:
+    DurableShard& shard_;
+    bool held_ = false;
+  };
+
+  /// `journal` may be null.
+  DurableShard(std::shared_ptr<Router> router, unsigned index, Scheduler& scheduler, Logger& logger,
+               std::shared_ptr<Journal> journal);
+  /// Destroys every actor where it stands.
+  ~DurableShard() override;
+
+  Result<std::shared_ptr<Journal>> sharedJournal() const { return requireJournal(journal_); }
+  Journal& journal() const { return *journal_; }
+  Committer& committer() { return committer_; }
+  Draft& draft() { return draft_; }
+  Unloader& unloader() { return unloader_; }
+  /// The wall clock, read once a tick.
+  Timestamp tickTime();
+
+  /// The types of the records that this shard's actors hold, by fingerprint.
+  void rememberSchema(const Schema& schema);
+  Task<Result<const Schema*>> learnSchema(std::uint64_t fingerprint);
+  const Schema& schemaOf(std::uint64_t fingerprint);
+
+  /// On shard 0, which wakes the entities of every shard.
+  void startWaking(const std::string& kind);
+  void wakeLater(std::string_view kind, Timestamp due);
+
+  void addRoute(Route& route);
+  void addStalled(Route& route) { stalled_.pushBack(route); }
+  /// Resends at once what is stalled on its way to these addresses, which have just appeared.
+  void nudge(const std::function<bool(Address)>& appeared);
+  std::uint32_t nudges() const { return nudges_; }
+
+ private:
+  Cell* makeCell(std::shared_ptr<const Kind> kind, TargetPtr target) override;
+  void findOldestUnsettled();
+
+  std::shared_ptr<Journal> journal_;
+  Committer committer_;
+  Draft draft_;
+  Unloader unloader_;
+  std::map<std::string, std::unique_ptr<Waker>, std::less<>> wakers_;
+
+  std::size_t freePermits_;
+  WaitList permitWaiters_;
+
+  std::unordered_map<std::uint64_t, const Schema*> schemas_;
+  const Schema* lastSchema_ = nullptr;
+  Duration tickTimeAsOf_ = Duration::min();
+  Timestamp tickTime_;
+
+  List<Route, OfShard> routes_;
+  List<Route, Stalled> stalled_;
+  std::uint32_t nudges_ = 0;
+  MemberTimer<DurableShard, &DurableShard::findOldestUnsettled> ageTimer_{*this};
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,192 @@
+#include "perdure/persistence/detail/event_cursor.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "perdure/actor/detail/router.hpp"
+#include "perdure/journal/detail/journal.hpp"
+
+namespace perdure::detail {
+namespace {
+
+constexpr std::size_t bytesPerEventGuess = 1024;
+constexpr std::size_t maxPageBytes = std::size_t{4} << 20;
+constexpr std::size_t maxPageEvents = 65'536;
+
+Result<std::size_t> indexFor(const Schema& stored, std::span<const ValueType* const> types) {
+  Error why(ErrorCode::Invalid,
+            fmt::format("the query lists neither {} nor OtherEvent", stored.name()));
+  const auto exact = std::ranges::find_if(types, [&](const ValueType* type) {
+    return type->schema != nullptr && &type->schema() == &stored;
+  });
+  if (exact != types.end()) return exact - types.begin();
+  bool named = false;
+  for (std::size_t index = 0; index < types.size(); ++index) {
+    if (types[index]->name != stored.name()) continue;
+    auto readable = checkReadable(stored, types[index]->schema());
+    if (readable) return index;
+    named = true;
+    why = std::move(readable).error();
+  }
+  const auto other = std::ranges::find(types, &valueType<OtherEvent>);
+  if (other != types.end() && !named) return other - types.begin();
+  return fail(std::move(why));
+}
+
+std::vector<TaggedEvent> eventsOf(const Chunk& chunk, const std::string& key) {
+  std::vector<TaggedEvent> events;
+  std::string_view frames = chunk.frames;
+  RecordView record;
+  for (const Chunk::Stamp& stamp : chunk.stamps) {
+    for (std::uint32_t count = 0; count < stamp.count && takeRecord(frames, record); ++count) {
+      const std::uint64_t number = chunk.first + events.size();
+      events.push_back({number, key, number, stamp.time, record.type, std::string(record.payload)});
+    }
+  }
+  return events;
+}
+
+}  // namespace
+
+Task<Result<std::vector<ReadEvent>>> readEvents(std::shared_ptr<EventCursor> cursor,
+                                                std::span<const ValueType* const> types,
+                                                std::size_t limit, bool wait) {
+  co_return co_await cursor->read(types, limit, wait);
+}
+
+void skipDeleted(EventCursor& cursor) { cursor.skipDeleted(); }
+
+std::shared_ptr<EventCursor> EventCursor::open(const Result<std::shared_ptr<Journal>>& journal) {
+  auto cursor = std::make_shared<EventCursor>();
+  if (journal) {
+    cursor->journal_ = *journal;
+  } else {
+    cursor->defect_ = journal.error();
+  }
+  return cursor;
+}
+
+std::shared_ptr<EventCursor> EventCursor::byTag(const Result<std::shared_ptr<Journal>>& journal,
+                                                std::string_view tag, const Offset& after) {
+  auto cursor = open(journal);
+  cursor->tag_ = tag;
+  if (!journal) return cursor;
+  if (auto found = cursor->seek(**journal, after); !found) cursor->defect_ = found.error();
+  return cursor;
+}
+
+std::shared_ptr<EventCursor> EventCursor::byId(const Result<std::shared_ptr<Journal>>& journal,
+                                               const TargetPtr& actor, std::uint64_t after) {
+  auto cursor = open(journal);
+  if (const Error* defect = defectOf(actor)) cursor->defect_ = *defect;
+  cursor->key_ = actor->key().bytes();
+  cursor->position_ = after;
+  return cursor;
+}
+
+// An offset is a u64 position, the store's id after its size in one byte, and the tag.
+Offset EventCursor::offsetAt(const Journal& journal, std::uint64_t position) const {
+  std::string bytes(reinterpret_cast<const char*>(&position), sizeof position);
+  bytes.append(1, static_cast<char>(journal.storeId().size()))
+      .append(journal.storeId())
+      .append(tag_);
+  return *Codec<Offset>::fromStored(std::move(bytes));
+}
+
+Result<void> EventCursor::seek(const Journal& journal, const Offset& after) {
+  if (tag_.empty() || tag_.size() > maxTagSize) {
+    return fail(ErrorCode::Invalid, fmt::format("a tag has 1 to {} bytes", maxTagSize));
+  }
+  if (after == Offset()) return {};
+  const std::string& bytes = Codec<Offset>::toStored(after);
+  std::memcpy(&position_, bytes.data(), std::min(bytes.size(), sizeof position_));
+  if (offsetAt(journal, position_) == after) return {};
+  return fail(ErrorCode::Invalid,
+              fmt::format("this offset is not of the tag \"{}\" in this store", tag_));
+}
+
+Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std::size_t limit) {
+  if (!tag_.empty()) co_return co_await journal.readTag(tag_, position_, limit, skipsDeleted_);
+  const std::size_t bytes =
+      std::min(maxPageBytes, (limit + 1) * bytesPerEventGuess + maxPageBytes / 16);
+  while (position_ <= std::numeric_limits<std::uint64_t>::max() - limit) {
+    auto chunk =
+        co_await journal.read(key_, Stream::Events, position_ + 1, position_ + limit, bytes);
+    if (chunk) co_return eventsOf(*chunk, key_);
+    if (!skipsDeleted_ || chunk.error().code != ErrorCode::NotFound) co_return fail(chunk.error());
+    PERDURE_TRY(const Head head, co_await journal.head(key_));
+    if (head.trimmed.events <= position_) co_return fail(chunk.error());
+    position_ = head.trimmed.events;
+  }
+  co_return std::vector<TaggedEvent>();
+}
+
+Task<Result<ReadEvent>> EventCursor::decode(Journal& journal,
+                                            std::span<const ValueType* const> types,
+                                            const TaggedEvent& stored) {
+  const ActorKey key(stored.key);
+  const auto unreadable = [&](const Error& error) {
+    return fail(error.code, fmt::format("cannot read event {} of {}: {}", stored.number,
+                                        toString(key), error.message));
+  };
+  if (!decoders_.contains(stored.type)) {
+    const auto schema = co_await journal.schema(stored.type);
+    if (!schema) co_return unreadable(schema.error());
+    const auto index = indexFor(**schema, types);
+    if (!index) co_return unreadable(index.error());
+    decoders_[stored.type] = {*schema, *index};
+  }
+  const Decoder decoder = decoders_[stored.type];
+  const ValueType& type = *types[decoder.index];
+  Result<BodyPtr> value = type.decode != nullptr
+                              ? type.decode(stored.payload)
+                              : makeBody<OtherEvent>(std::string(decoder.schema->name()));
+  if (!value) co_return unreadable(value.error());
+  co_return ReadEvent{offsetAt(journal, stored.position),
+                      std::string(key.kind()),
+                      std::string(key.name()),
+                      stored.number,
+                      stored.time,
+                      decoder.index,
+                      std::move(*value)};
+}
+
+Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType* const> types,
+                                                       std::size_t limit, bool wait) {
+  if (defect_) co_return fail(*defect_);
+  if (limit == 0) co_return fail(ErrorCode::Invalid, "a query's limit is at least 1");
+  if (reading_) co_return fail(ErrorCode::Invalid, "this stream is already being read");
+  const std::shared_ptr<Journal> journal = journal_.lock();
+  if (journal == nullptr) co_return fail(systemStopped());
+  struct Reading {
+    explicit Reading(bool& flag) : reading(flag) { reading = true; }
+    ~Reading() { reading = false; }
+    bool& reading;
+  };
+  const Reading busy(reading_);
+
+  limit = std::min(limit, maxPageEvents);
+  PERDURE_TRY(auto page, co_await fetch(*journal, limit));
+  while (page.empty() && wait) {
+    auto arrival = tag_.empty() ? journal->waitForEvents(key_, position_)
+                                : journal->waitForTag(tag_, position_);
+    PERDURE_CHECK(co_await arrival);
+    PERDURE_TRY(page, co_await fetch(*journal, limit));
+  }
+  std::vector<ReadEvent> events;
+  for (const TaggedEvent& stored : page) {
+    auto event = co_await decode(*journal, types, stored);
+    if (!event && events.empty()) co_return fail(std::move(event).error());
+    if (!event) break;
+    events.push_back(std::move(*event));
+  }
+  // Whoever cancelled the task may not look at its result.
+  if (current.fiber->cancelled()) co_return fail(ErrorCode::Cancelled, "the query was cancelled");
+  if (!events.empty()) position_ = page[events.size() - 1].position;
+  co_return events;
+}
+
+}  // namespace perdure::detail

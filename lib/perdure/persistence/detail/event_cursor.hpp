@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "perdure/actor/detail/target.hpp"
+#include "perdure/persistence/event_stream.hpp"
+
+namespace perdure::detail {
+
+class Journal;
+struct TaggedEvent;
+
+/// The untyped part of an EventStream.
+class EventCursor {
+ public:
+  /// `journal` is an error if there is none. Whatever is wrong is reported by the first read.
+  static std::shared_ptr<EventCursor> byTag(const Result<std::shared_ptr<Journal>>& journal,
+                                            std::string_view tag, const Offset& after);
+  static std::shared_ptr<EventCursor> byId(const Result<std::shared_ptr<Journal>>& journal,
+                                           const TargetPtr& actor, std::uint64_t after);
+
+  Task<Result<std::vector<ReadEvent>>> read(std::span<const ValueType* const> types,
+                                            std::size_t limit, bool wait);
+  void skipDeleted() { skipsDeleted_ = true; }
+
+ private:
+  struct Decoder {
+    const Schema* schema;
+    std::size_t index;
+  };
+
+  static std::shared_ptr<EventCursor> open(const Result<std::shared_ptr<Journal>>& journal);
+  Result<void> seek(const Journal& journal, const Offset& after);
+  Offset offsetAt(const Journal& journal, std::uint64_t position) const;
+  Task<Result<std::vector<TaggedEvent>>> fetch(Journal& journal, std::size_t limit);
+  Task<Result<ReadEvent>> decode(Journal& journal, std::span<const ValueType* const> types,
+                                 const TaggedEvent& stored);
+
+  /// Weak, so that a stream that is left lying about does not keep the store open.
+  std::weak_ptr<Journal> journal_;
+  std::optional<Error> defect_;
+  /// One of the two is empty.
+  std::string tag_;
+  std::string key_;
+  std::uint64_t position_ = 0;
+  std::unordered_map<std::uint64_t, Decoder> decoders_;
+  bool skipsDeleted_ = false;
+  bool reading_ = false;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,46 @@
+#include "perdure/persistence/detail/unloader.hpp"
+
+#include "perdure/persistence/detail/durable_cell.hpp"
+
+namespace perdure::detail {
+namespace {
+
+constexpr int cellsPerSweep = 1024;
+/// A cell keeps its place for this share of the idle time, which spares a busy one the relinking.
+constexpr int coarseness = 1024;
+
+}  // namespace
+
+void Unloader::added() {
+  if (++staying_ > limit_ && !idle_.empty()) scheduler_.schedule(job_);
+}
+
+void Unloader::idle(DurableCell& cell) {
+  const Duration now = scheduler_.now();
+  const bool crowded = staying_ > limit_;
+  if (!crowded && cell.Link<Unloader>::linked() && now - cell.idleSince < after_ / coarseness)
+    return;
+  cell.idleSince = now;
+  idle_.pushBack(cell);
+  if (crowded) scheduler_.schedule(job_);
+  if (!timer_.pending() && after_ != Duration::max()) scheduler_.startTimer(timer_, after_);
+}
+
+void Unloader::sweep() {
+  for (int count = 0; count < cellsPerSweep; ++count) {
+    DurableCell* cell = idle_.front();
+    if (cell == nullptr) return;
+    if (const Duration left = after_ - (scheduler_.now() - cell->idleSince);
+        staying_ <= limit_ && left > Duration::zero()) {
+      if (after_ != Duration::max()) scheduler_.startTimer(timer_, left);
+      return;
+    }
+    idle_.popFront();
+    if (!cell->canUnload()) continue;
+    --staying_;
+    cell->unload();
+  }
+  scheduler_.schedule(job_);
+}
+
+}  // namespace perdure::detail

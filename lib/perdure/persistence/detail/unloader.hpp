@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+
+#include "perdure/runtime/detail/scheduler.hpp"
+
+namespace perdure::detail {
+
+class DurableCell;
+
+/// Unloads one shard's persistent entities, least recently used first: those that have been idle
+/// for long, and any idle one while too many are loaded.
+class Unloader {
+ public:
+  Unloader(Scheduler& scheduler, Duration after, std::size_t limit)
+      : scheduler_(scheduler), after_(after), limit_(limit) {}
+
+  void added();
+  /// `unloaded`: by this, which has stopped counting it.
+  void removed(bool unloaded) { staying_ -= unloaded ? 0 : 1; }
+  /// A message reached it while it was being unloaded.
+  void reloaded() { added(); }
+  void idle(DurableCell& cell);
+
+ private:
+  void sweep();
+
+  Scheduler& scheduler_;
+  const Duration after_;
+  const std::size_t limit_;
+  std::size_t staying_ = 0;
+  /// A cell that turns out to be busy leaves it, to come back when it is next idle.
+  List<DurableCell, Unloader> idle_;
+  MemberJob<Unloader, &Unloader::sweep> job_{*this};
+  MemberTimer<Unloader, &Unloader::sweep> timer_{*this};
+};
+
+}  // namespace perdure::detail

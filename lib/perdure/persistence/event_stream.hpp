@@ -1,0 +1,132 @@
+// Reading stored events back. An event is tagged by a member `std::vector<std::string> tags()
+// const`.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "perdure/actor/detail/body.hpp"
+#include "perdure/runtime/task.hpp"
+
+namespace perdure {
+
+/// A place in one tag of one store. It is opaque, and may be a field of a record. The default is
+/// the beginning.
+class Offset {
+ public:
+  Offset() = default;
+  static constexpr std::string_view perdureName() { return "perdure.offset"; }
+  bool operator==(const Offset&) const = default;
+
+ private:
+  friend struct Codec<Offset>;
+  explicit Offset(std::string bytes) : bytes_(std::move(bytes)) {}
+
+  std::string bytes_;
+};
+
+template <>
+struct Codec<Offset> {
+  static constexpr std::string_view name = Offset::perdureName();
+  using Stored = std::string;
+  static const Stored& toStored(const Offset& offset) { return offset.bytes_; }
+  static Result<Offset> fromStored(Stored bytes) { return Offset(std::move(bytes)); }
+};
+
+/// List this among a query's types to be given, and not refused, the events of any other type.
+struct OtherEvent {
+  /// Its stored name.
+  std::string name;
+};
+
+template <class... E>
+struct Stored {
+  /// Where to resume a query by tag. One by id resumes from `number`.
+  Offset offset;
+  /// The kind is empty for a spawned actor.
+  std::string kind, id;
+  std::uint64_t number = 0;
+  Timestamp time;
+  std::variant<E...> event;
+};
+
+namespace detail {
+
+class EventCursor;
+
+struct ReadEvent {
+  Offset offset;
+  std::string kind, id;
+  std::uint64_t number = 0;
+  Timestamp time;
+  /// Which of the query's types `value` holds.
+  std::size_t index = 0;
+  BodyPtr value;
+};
+
+Task<Result<std::vector<ReadEvent>>> readEvents(std::shared_ptr<EventCursor> cursor,
+                                                std::span<const ValueType* const> types,
+                                                std::size_t limit, bool wait);
+void skipDeleted(EventCursor& cursor);
+
+}  // namespace detail
+
+/// Durable events in order, from any scheduler. Between calls it holds nothing of the store. Copies
+/// share one position, and one call runs at a time. A call that fails or is cancelled takes
+/// nothing.
+template <class... E>
+class EventStream {
+ public:
+  explicit EventStream(std::shared_ptr<detail::EventCursor> cursor) : cursor_(std::move(cursor)) {}
+
+  /// Waits for the first. NotFound if the next event was deleted; Invalid if its type is not
+  /// listed.
+  Task<Result<std::vector<Stored<E...>>>> next(std::size_t limit = 256) {
+    return read(cursor_, limit, true);
+  }
+  /// The same, but empty once it has caught up.
+  Task<Result<std::vector<Stored<E...>>>> poll(std::size_t limit = 256) {
+    return read(cursor_, limit, false);
+  }
+  /// From now on, passes over deleted events instead of failing.
+  void skipDeleted() { detail::skipDeleted(*cursor_); }
+
+ private:
+  template <class T>
+  static std::variant<E...> take(detail::Body& body) {
+    return std::variant<E...>(std::in_place_type<T>, std::move(detail::valueOf<T>(body)));
+  }
+
+  static std::vector<Stored<E...>> typed(std::vector<detail::ReadEvent> events) {
+    static constexpr std::array takers{take<E>...};
+    std::vector<Stored<E...>> stored;
+    stored.reserve(events.size());
+    for (detail::ReadEvent& each : events) {
+      stored.push_back({std::move(each.offset), std::move(each.kind), std::move(each.id),
+                        each.number, each.time, takers[each.index](*each.value)});
+    }
+    return stored;
+  }
+
+  static Task<Result<std::vector<Stored<E...>>>> read(std::shared_ptr<detail::EventCursor> cursor,
+                                                      std::size_t limit, bool wait) {
+    static_assert(((detail::Named<E> || std::is_same_v<E, OtherEvent>) && ...),
+                  "perdure: this type needs PERDURE_RECORD");
+    PERDURE_TRY(auto events, co_await detail::readEvents(std::move(cursor), types, limit, wait));
+    co_return typed(std::move(events));
+  }
+
+  static constexpr std::array<const detail::ValueType*, sizeof...(E)> types{
+      &detail::valueType<E>...};
+  std::shared_ptr<detail::EventCursor> cursor_;
+};
+
+}  // namespace perdure

@@ -1,0 +1,23 @@
+persistence_deps = [actor_dep]
+persistence_lib = static_library(
+  'perdure-persistence',
+  files(
+    'detail/alarm.cpp',
+    'detail/bookkeeper.cpp',
+    'detail/committer.cpp',
+    'detail/courier.cpp',
+    'detail/draft.cpp',
+    'detail/durable_cell.cpp',
+    'detail/durable_cell_state.cpp',
+    'detail/durable_shard.cpp',
+    'detail/event_cursor.cpp',
+    'detail/recovery.cpp',
+    'detail/unloader.cpp',
+    'detail/waker.cpp',
+    'persistent_actor.cpp',
+    'write.cpp',
+  ),
+  dependencies: persistence_deps,
+)
+persistence_dep = declare_dependency(link_with: persistence_lib, dependencies: persistence_deps)
+modules += persistence_lib

@@ -1,0 +1,98 @@
+#include "perdure/persistence/persistent_actor.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "perdure/core/detail/logger.hpp"
+#include "perdure/persistence/detail/bookkeeper.hpp"
+#include "perdure/persistence/detail/durable_cell.hpp"
+#include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/event_cursor.hpp"
+#include "perdure/persistence/detail/instruction.hpp"
+
+namespace perdure::detail {
+namespace {
+
+using Action = Instruction::Action;
+
+DurableCell& durableCellOf(const ActorBase& actor) {
+  return static_cast<DurableCell&>(ActorAccess::cell(actor));
+}
+
+}  // namespace
+
+Write Persistence::write(ActorBase& actor, std::span<const WritePart> parts) {
+  return durableCellOf(actor).write(parts);
+}
+
+Write Persistence::flush(ActorBase& actor) { return durableCellOf(actor).flush(); }
+
+std::uint64_t Persistence::lastEventNumber(const ActorBase& actor) {
+  return durableCellOf(actor).lastEventNumber();
+}
+
+Task<Result<void>> Persistence::saveSnapshot(ActorBase& actor) {
+  return durableCellOf(actor).saveSnapshot();
+}
+
+Task<Result<void>> Persistence::deleteEvents(ActorBase& actor, std::uint64_t upTo) {
+  return durableCellOf(actor).deleteEvents(upTo);
+}
+
+std::shared_ptr<EventCursor> Persistence::cursor(const ActorBase& actor, std::uint64_t first) {
+  const DurableCell& cell = durableCellOf(actor);
+  return EventCursor::byId(cell.home().sharedJournal(), cell.target(),
+                           std::max<std::uint64_t>(first, 1) - 1);
+}
+
+std::size_t Persistence::unconfirmedCount(const ActorBase& actor) {
+  const Bookkeeper* books = durableCellOf(actor).booksIfAny();
+  return books != nullptr ? books->ledger.outbox.unconfirmed() : 0;
+}
+
+Task<void> Persistence::unconfirmedAtMost(ActorBase& actor, std::size_t count) {
+  DurableCell& cell = durableCellOf(actor);
+  while (unconfirmedCount(actor) > count) {
+    if (const Error* failure = cell.gate().failure()) throw WriteFailed(*failure);
+    if (!co_await cell.books().courier.settlements().wait("deliveries to settle"))
+      throw Cancelled();
+  }
+}
+
+Task<Result<void>> Persistence::logUnsettled(ActorBase& actor, Unconfirmed delivery,
+                                             bool rejected) {
+  const DurableCell& cell = durableCellOf(actor);
+  const std::optional<Error>& error = delivery.lastError();
+  cell.shard().logger().warning(fmt::format(
+      "a delivery from {} to {} {}: {}", cell.name(), delivery.destination(),
+      rejected ? "was rejected" : fmt::format("is unconfirmed after {} sends", delivery.attempts()),
+      error ? error->message : "no answer"));
+  co_return {};
+}
+
+Record Persistence::deliver(const TargetPtr& destination, BodyPtr message) {
+  return RecordAccess::make(
+      {.action = Action::Deliver, .body = std::move(message), .destination = destination});
+}
+
+Record Persistence::abandon(DeliveryId id) {
+  return RecordAccess::make({.action = Action::Abandon, .delivery = rawId(id)});
+}
+
+Record Persistence::schedule(std::string_view key, Timestamp due, BodyPtr message) {
+  return RecordAccess::make({.action = Action::Schedule,
+                             .body = std::move(message),
+                             .key = std::string(key),
+                             .due = std::clamp(due, atOnce, never - Timestamp::duration(1))});
+}
+
+Record Persistence::unschedule(std::string_view key) {
+  return RecordAccess::make({.action = Action::Unschedule, .key = std::string(key)});
+}
+
+Record Persistence::allowWhenFull() {
+  return RecordAccess::make({.action = Action::AllowWhenFull});
+}
+
+}  // namespace perdure::detail

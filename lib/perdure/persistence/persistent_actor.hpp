@@ -1,0 +1,202 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "perdure/actor/actor.hpp"
+#include "perdure/persistence/detail/state_type.hpp"
+#include "perdure/persistence/event_stream.hpp"
+#include "perdure/persistence/write.hpp"
+
+namespace perdure {
+
+template <class State, class P>
+class PersistentActor;
+
+namespace detail {
+
+/// One argument of a write: an event, or some records.
+struct WritePart {
+  const EventType* type = nullptr;
+  const void* event = nullptr;
+  std::span<const Record> records{};
+};
+
+template <class State, class T>
+WritePart partOf(const T& argument) {
+  if constexpr (std::is_same_v<T, Record>) {
+    return {.records = {&argument, 1}};
+  } else if constexpr (std::is_same_v<T, Batch>) {
+    return {.records = RecordAccess::records(argument)};
+  } else if constexpr (in<T>(typename State::Events{})) {
+    return {&eventType<State, T>, &argument};
+  } else {
+    static_assert(sizeof(T) == 0, "perdure: this event is not in State::Events");
+    return {};
+  }
+}
+
+template <class State, class E>
+WritePart partOf(const Event<E>& argument) {
+  return partOf<State>(RecordAccess::value(argument));
+}
+
+/// The compiled part of PersistentActor.
+struct Persistence {
+  static Write write(ActorBase& actor, std::span<const WritePart> parts);
+  static Write flush(ActorBase& actor);
+  static std::uint64_t lastEventNumber(const ActorBase& actor);
+  static Task<Result<void>> saveSnapshot(ActorBase& actor);
+  static Task<Result<void>> deleteEvents(ActorBase& actor, std::uint64_t upTo);
+  static std::shared_ptr<EventCursor> cursor(const ActorBase& actor, std::uint64_t first);
+  static std::size_t unconfirmedCount(const ActorBase& actor);
+  static Task<void> unconfirmedAtMost(ActorBase& actor, std::size_t count);
+  static Task<Result<void>> logUnsettled(ActorBase& actor, Unconfirmed delivery, bool rejected);
+
+  static Record deliver(const TargetPtr& destination, BodyPtr message);
+  static Record abandon(DeliveryId id);
+  static Record schedule(std::string_view key, Timestamp due, BodyPtr message);
+  static Record unschedule(std::string_view key);
+  static Record allowWhenFull();
+
+  template <class State, class E, class... A>
+  static Write writeAll(ActorBase& actor, A&&... arguments) {
+    guard<A...>();
+    if constexpr (std::is_same_v<E, Deduce>) {
+      const std::array<WritePart, sizeof...(A)> parts{partOf<State>(arguments)...};
+      return write(actor, parts);
+    } else if constexpr (BuildsFrom<E, A...>) {
+      const E built = build<E>(std::forward<A>(arguments)...);
+      const WritePart part = partOf<State>(built);
+      return write(actor, {&part, 1});
+    } else {
+      static_assert(sizeof(E) == 0, "perdure: wrong fields for this event");
+      return flush(actor);
+    }
+  }
+
+  template <class State, class P>
+  static const StateType* stateTypeOf(const PersistentActor<State, P>*) {
+    using Self = PersistentActor<State, P>;
+    static constexpr auto events = eventTypesOf<State>(typename State::Events{});
+    static constexpr auto readers =
+        readersOf<State>(typename State::Events{}, typename UpgradesOf<State>::Type{});
+    static constexpr StateType type{
+        events,
+        readers,
+        snapshotTypeOf<State>(),
+        [](ActorBase& actor) -> void* { return &static_cast<Self&>(actor).state_; },
+        [](const ActorBase& actor) { return static_cast<const Self&>(actor).options(); },
+        [](ActorBase& actor, Unconfirmed delivery, bool rejected) {
+          auto& self = static_cast<Self&>(actor);
+          return rejected ? self.onRejected(std::move(delivery))
+                          : self.onUnconfirmed(std::move(delivery));
+        }};
+    return &type;
+  }
+  static const StateType* stateTypeOf(const void*) { return nullptr; }
+
+ private:
+  template <class State>
+  static constexpr const ValueType* snapshotTypeOf() {
+    if constexpr (Named<State>) return &valueType<State>;
+    return nullptr;
+  }
+};
+
+}  // namespace detail
+
+/// An actor whose `State` changes only by events, and is recovered from them. `State` lists them in
+/// `using Events = perdure::Events<...>` and has an `apply` for each; if it is a record, it is also
+/// saved in snapshots. docs/guarantees.md has what each call promises.
+template <class State, class P>
+class PersistentActor : public Actor<P> {
+  using Persistence = detail::Persistence;
+
+ public:
+  virtual PersistenceOptions options() const { return {}; }
+
+  /// Runs like a handler, once per delivery and incarnation, after `warnAfterAttempts` sends that
+  /// did not settle it. The default logs.
+  virtual Task<Result<void>> onUnconfirmed(Unconfirmed delivery) {
+    return Persistence::logUnsettled(*this, std::move(delivery), false);
+  }
+  /// Runs like a handler for a delivery that its receiver rejected, and takes effect exactly once:
+  /// its first write retires the rejection, and it is retried until then. The default logs.
+  virtual Task<Result<void>> onRejected(Unconfirmed delivery) {
+    return Persistence::logUnsettled(*this, std::move(delivery), true);
+  }
+
+ protected:
+  /// With every event so far applied, durable or not.
+  const State& state() const { return state_; }
+  std::uint64_t lastEventNumber() const { return Persistence::lastEventNumber(*this); }
+
+  /// Applies events at once and stores them, with any records and batches, whole or not at all. It
+  /// takes those, or one event's type and its fields. No message is handled during its `co_await`.
+  template <class E = detail::Deduce, class... A>
+  HeldWrite persist(A&&... parts) {
+    return HeldWrite(Persistence::writeAll<State, E>(*this, std::forward<A>(parts)...));
+  }
+  /// The same, but later messages are handled during its `co_await`, which may be left out.
+  template <class E = detail::Deduce, class... A>
+  Write persistAsync(A&&... parts) {
+    return Persistence::writeAll<State, E>(*this, std::forward<A>(parts)...);
+  }
+  /// Resumes once every earlier write is durable. It gives up the turn as `persistAsync` does.
+  Write flush() { return Persistence::flush(*this); }
+
+  /// Sends a message once the write is durable, and again until it is settled.
+  template <class M = detail::Deduce, class Q, class... A>
+  Record deliver(const ActorRef<Q>& destination, A&&... message) {
+    detail::checkRecord<detail::Picked<M, A...>>();
+    return Persistence::deliver(detail::RefAccess::target(destination),
+                                detail::makeMessageFor<Q, M>(std::forward<A>(message)...));
+  }
+  /// Stops resending. The message may already have taken effect, or still do so.
+  Record abandonDelivery(DeliveryId delivery) { return Persistence::abandon(delivery); }
+
+  /// Delivers a message to this actor once the wall clock reaches `due`, loading it if need be. It
+  /// replaces the timer with the same key, which has up to 255 bytes.
+  template <class M = detail::Deduce, class... A>
+  Record schedule(std::string_view key, Timestamp due, A&&... message) {
+    detail::checkRecord<detail::Picked<M, A...>>();
+    return Persistence::schedule(key, due,
+                                 detail::makeMessageFor<P, M>(std::forward<A>(message)...));
+  }
+  /// Also withdraws the timer's message if that is in the mailbox.
+  Record unschedule(std::string_view key) { return Persistence::unschedule(key); }
+
+  /// Lets the write use the reserve of a full store. For writes that lead to deletion.
+  Record allowWhenFull() { return Persistence::allowWhenFull(); }
+
+  /// Over all destinations.
+  std::size_t unconfirmedCount() const { return Persistence::unconfirmedCount(*this); }
+  /// Keeps the turn. It throws Cancelled if the task is cancelled.
+  Task<void> unconfirmedAtMost(std::size_t count) {
+    return Persistence::unconfirmedAtMost(*this, count);
+  }
+
+  /// Saves the state as it is when this is awaited. Keeps the turn.
+  Task<Result<void>> saveSnapshot() { return Persistence::saveSnapshot(*this); }
+  /// Refused beyond the newest snapshot. Drops the snapshots that it strands.
+  Task<Result<void>> deleteEvents(std::uint64_t upTo) {
+    return Persistence::deleteEvents(*this, upTo);
+  }
+  /// Up to `limit` of this actor's durable events from number `first` on, fewer if they are large.
+  template <class... E>
+  Task<Result<std::vector<Stored<E...>>>> readEvents(std::uint64_t first, std::size_t limit) {
+    return EventStream<E...>(Persistence::cursor(*this, first)).poll(limit);
+  }
+
+ private:
+  friend struct detail::Persistence;
+  State state_{};
+};
+
+}  // namespace perdure
