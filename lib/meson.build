@@ -12,6 +12,7 @@ subdir('perdure/delivery')
 subdir('perdure/actor')
 subdir('perdure/persistence')
 subdir('perdure/remote')
+subdir('perdure/system')
 subdir('perdure/queue')
 subdir('perdure/testkit')
 

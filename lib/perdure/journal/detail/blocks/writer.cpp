@@ -238,8 +238,8 @@ void Writer::completeRequests() {
   }
   for (std::size_t i = 0; i < committing_; ++i) {
     if (auto* append = std::get_if<Append>(&taken_[i])) {
-      append->batch.reset();
       append->done();
+      append->batch.reset();
     } else if (auto& errand = std::get<std::unique_ptr<Errand>>(taken_[i]); errand->outcome) {
       complete(*errand);
     } else {

@@ -301,8 +301,8 @@ void Appender::commitGroup() {
         batch.failures.push_back({index, outcome.error()});
       }
     }
-    queued.batch.reset();
     queued.done();
+    queued.batch.reset();
   }
   if (runs_.bytes().size() > 2 * groupBytes) std::exchange(runs_, {}).clear();
   if (outcome) measureSpace();

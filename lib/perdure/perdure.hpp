@@ -1,0 +1,10 @@
+// All of Perdure but the queue, which is in perdure/queue.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include "perdure/actor/actor.hpp"
+#include "perdure/core/record.hpp"
+#include "perdure/persistence/persistent_actor.hpp"
+#include "perdure/runtime/runtime.hpp"
+#include "perdure/system/system.hpp"
+// IWYU pragma: end_exports

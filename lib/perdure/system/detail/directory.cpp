@@ -1,0 +1,62 @@
+#include "perdure/system/detail/directory.hpp"
+
+#include <algorithm>
+
+#include "perdure/actor/detail/kind.hpp"
+#include "perdure/actor/detail/shard.hpp"
+#include "perdure/journal/detail/journal.hpp"
+#include "perdure/runtime/channel.hpp"
+
+namespace perdure::detail {
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// Closes the channel if the shard has gone and never answers.
+struct NamesReply {
+  ~NamesReply() { channel.close(); }
+  Channel<Names> channel{1};
+};
+
+Channel<Names> askForLoaded(const Directory& directory, unsigned shard) {
+  auto reply = std::make_shared<NamesReply>();
+  directory.router->port(shard)->post([reply, kind = directory.kind] {
+    if (const Shard* here = Shard::here()) reply->channel.trySend(here->loadedNames(kind));
+  });
+  return reply->channel;
+}
+
+}  // namespace
+
+TargetPtr targetIn(const DirectoryPtr& directory, std::string_view name) {
+  if (directory == nullptr) return {};
+  if (directory->defect) return Target::defective(*directory->defect);
+  return Target::make(directory->router, directory->peer, directory->kind, name);
+}
+
+Task<Result<Names>> namesIn(DirectoryPtr directory, std::string after, std::size_t limit) {
+  if (directory == nullptr) co_return fail(ErrorCode::Invalid, "these Entities are empty");
+  if (directory->defect) co_return fail(*directory->defect);
+  if (!directory->peer.empty()) {
+    co_return fail(ErrorCode::Invalid, "the entities of a peer cannot be listed from here");
+  }
+  const std::shared_ptr<const Kind> kind = directory->router->kindNamed(directory->kind);
+  const std::shared_ptr<Journal> journal = directory->journal.lock();
+  if (journal != nullptr && (kind == nullptr || kind->state != nullptr)) {
+    co_return co_await journal->names(directory->kind, std::move(after), limit);
+  }
+
+  Names names;
+  for (unsigned shard = 0; shard < directory->router->shardCount(); ++shard) {
+    const Channel<Names> answer = askForLoaded(*directory, shard);
+    PERDURE_TRY(Names loaded, co_await answer.receive());
+    std::erase_if(loaded, [&](const std::string& name) { return name <= after; });
+    std::ranges::move(loaded, std::back_inserter(names));
+  }
+  limit = std::min(limit, names.size());
+  std::ranges::partial_sort(names, names.begin() + static_cast<std::ptrdiff_t>(limit));
+  names.resize(limit);
+  co_return names;
+}
+
+}  // namespace perdure::detail

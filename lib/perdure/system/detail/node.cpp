@@ -1,0 +1,240 @@
+#include "perdure/system/detail/node.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "perdure/core/detail/logger.hpp"
+#include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/runtime/sleep.hpp"
+#include "perdure/system/detail/host.hpp"
+
+namespace perdure::detail {
+namespace {
+
+constexpr unsigned maxThreads = 1024;
+
+class LaunchJob final : public Job, public Pooled {
+ public:
+  explicit LaunchJob(Task<void> task) : task_(std::move(task)) {}
+  void run() override {
+    const std::unique_ptr<LaunchJob> self(this);
+    Scheduler::here().spawn(std::move(task_));
+  }
+  void drop() override { delete this; }
+
+ private:
+  Task<void> task_;
+};
+
+/// Shutting down is rare and looks at every thread, so it polls.
+Task<bool> pollUntil(const std::function<bool()>& done, Duration limit) {
+  constexpr Duration longestPause = std::chrono::milliseconds(10);
+  Platform& platform = Scheduler::here().platform();
+  const Duration began = platform.monotonic();
+  for (Duration pause = std::chrono::microseconds(200); !done();
+       pause = std::min(2 * pause, longestPause)) {
+    if (platform.monotonic() - began >= limit) co_return false;
+    co_await sleep(pause);
+  }
+  co_return true;
+}
+
+Task<void> awaitClosing(Channel<bool> channel) {
+  const Result<bool> received = co_await channel.receive();
+  if (received.error().code == ErrorCode::Cancelled) throw Cancelled();
+}
+
+void addJournalStats(Metrics& metrics, const JournalStats& stats) {
+  metrics.commits = stats.commits;
+  metrics.committedRecords = stats.records;
+  metrics.commitTime = stats.commitTime;
+  metrics.storeBytes = stats.usedBytes;
+  metrics.storeLimitBytes = stats.limitBytes;
+}
+
+}  // namespace
+
+Result<void> checkOptions(const Options& options) {
+  const Limits& limits = options.limits;
+  const auto positive = [](Duration duration) { return duration > Duration::zero(); };
+  const std::initializer_list<std::pair<bool, std::string_view>> rules{
+      {options.threads >= 1 && options.threads <= maxThreads, "threads is 1 to 1024"},
+      {options.name.size() <= maxPeerSize && options.name.find('/') == std::string::npos,
+       "name has up to 255 bytes and no '/'"},
+      {limits.mailbox > 0, "limits.mailbox is at least 1"},
+      {limits.recoveries > 0, "limits.recoveries is at least 1"},
+      {limits.loadedEntities > 0, "limits.loadedEntities is at least 1"},
+      {positive(limits.timeout), "limits.timeout is positive"},
+      {positive(limits.unloadAfter), "limits.unloadAfter is positive"},
+      {positive(limits.restartAfter) && limits.restartAfter <= limits.maxRestartAfter &&
+           limits.maxRestartAfter <= std::chrono::years(1),
+       "limits.restartAfter is positive and at most limits.maxRestartAfter, which is at most a "
+       "year"},
+  };
+  for (const auto& [holds, rule] : rules) {
+    if (!holds) return perdure::fail(ErrorCode::Invalid, fmt::format("Options::{}", rule));
+  }
+  return {};
+}
+
+Node::Node(Options options, Platform& platform, std::unique_ptr<Logger> logger,
+           std::unique_ptr<Journal> journal)
+    : options_(std::move(options)),
+      platform_(platform),
+      logger_(std::move(logger)),
+      system_(*this, nullptr),
+      router_(std::make_shared<Router>(system_, options_.name, options_.limits, options_.threads,
+                                       *logger_, options_.onDeadLetter)),
+      shards_(options_.threads),
+      journal_(std::move(journal)) {
+  if (journal_ != nullptr) journal_->onStopped([this](Error error) { fail(std::move(error)); });
+}
+
+Node::~Node() {
+  router_->close();
+  closeJournal();
+  stop_.close();
+}
+
+void Node::attach(unsigned index, Scheduler& scheduler) {
+  const Scheduler::Entered entered(scheduler);
+  shards_[index] = std::make_unique<DurableShard>(router_, index, scheduler, *logger_, journal());
+}
+
+void Node::detach(unsigned index) {
+  if (shards_[index] == nullptr) return;
+  const Scheduler::Entered entered(shards_[index]->scheduler());
+  shards_[index].reset();
+}
+
+Task<Result<void>> Node::start() { co_return {}; }
+
+bool Node::isBusy() const {
+  return router_->total(&Counters::queued) != 0 || router_->total(&Counters::handling) != 0 ||
+         router_->total(&Counters::batches) != 0;
+}
+
+Task<Result<void>> Node::shutdown(Duration grace) {
+  requestStop();
+  const Duration began = platform_.monotonic();
+  // Quiet twice running, because a message between two threads is in no counter.
+  std::int64_t handledWhenQuiet = -1;
+  const std::function<bool()> quiet = [&] {
+    const std::int64_t handled = isBusy() ? -1 : router_->total(&Counters::handled);
+    return std::exchange(handledWhenQuiet, handled) == handled && handled != -1;
+  };
+  co_await pollUntil(quiet, grace / 2);
+
+  for (unsigned index = 0; index < options_.threads; ++index) {
+    onShard(index, [](DurableShard& shard) { shard.close(); });
+  }
+  const std::function<bool()> empty = [&] { return router_->total(&Counters::loaded) == 0; };
+  const bool stopped = co_await pollUntil(empty, grace - (platform_.monotonic() - began));
+
+  const std::lock_guard lock(mutex_);
+  if (failure_) co_return perdure::fail(*failure_);
+  if (stopped) co_return {};
+  co_return perdure::fail(
+      ErrorCode::TimedOut,
+      fmt::format("{} actors had not stopped when the grace of {:g} s ran out",
+                  router_->total(&Counters::loaded), std::chrono::duration<double>(grace).count()));
+}
+
+void Node::closeJournal() {
+  std::shared_ptr<Journal> closed;  // destroyed outside the lock, as it may call `fail`
+  const std::lock_guard lock(mutex_);
+  if (journal_ != nullptr) addJournalStats(closing_, journal_->stats());
+  closed.swap(journal_);
+}
+
+std::shared_ptr<Journal> Node::journal() const {
+  const std::lock_guard lock(mutex_);
+  return journal_;
+}
+
+Result<std::shared_ptr<Journal>> Node::requireJournal() const {
+  std::shared_ptr<Journal> open = journal();
+  if (open == nullptr && !options_.journal.empty()) return perdure::fail(systemStopped());
+  return detail::requireJournal(std::move(open));
+}
+
+Metrics Node::metrics() const {
+  Metrics metrics;
+  {
+    const std::lock_guard lock(mutex_);
+    metrics = closing_;
+    if (journal_ != nullptr) addJournalStats(metrics, journal_->stats());
+  }
+  const auto total = [&](Counter Counters::* counter) {
+    return static_cast<std::uint64_t>(router_->total(counter));
+  };
+  metrics.loadedActors = total(&Counters::loaded);
+  metrics.queuedMessages = total(&Counters::queued);
+  metrics.handledMessages = total(&Counters::handled);
+  metrics.deadLetters = router_->deadLetters();
+  metrics.restarts = total(&Counters::restarts);
+  metrics.failures = total(&Counters::failures);
+  metrics.stalls = total(&Counters::stalls);
+  metrics.unsettledDeliveries = total(&Counters::unsettled);
+  metrics.resends = total(&Counters::resends);
+  metrics.duplicates = total(&Counters::duplicates);
+  metrics.recoveries = total(&Counters::recoveries);
+  metrics.recoveryTime = Duration(total(&Counters::recoveryNanoseconds));
+  metrics.snapshots = total(&Counters::snapshots);
+  for (unsigned index = 0; index < options_.threads; ++index) {
+    const Counters& counters = router_->counters(index);
+    const Timestamp oldest{Timestamp::duration(counters.oldestUnsettled.get())};
+    if (oldest == Timestamp() || counters.unsettled.get() == 0) continue;
+    metrics.oldestUnsettled =
+        std::max<Duration>(metrics.oldestUnsettled, platform_.wallClock() - oldest);
+  }
+  return metrics;
+}
+
+void Node::launch(Task<void> task) { router_->port(0)->post(*new LaunchJob(std::move(task))); }
+
+void Node::onShard(unsigned index, std::function<void(DurableShard&)> work) {
+  router_->port(index)->post([work = std::move(work)] {
+    if (Shard* shard = Shard::here()) work(static_cast<DurableShard&>(*shard));
+  });
+}
+
+void Node::nudge(const std::function<bool(Address)>& appeared) {
+  for (unsigned index = 0; index < options_.threads; ++index) {
+    onShard(index, [appeared](DurableShard& shard) { shard.nudge(appeared); });
+  }
+}
+
+void Node::spawned(const TargetPtr& target) {
+  route(*new Envelope(Envelope::Type::Wake, target));
+  nudge([target](Address address) { return address == target->address(); });
+}
+
+void Node::hosted(const std::string& kind, bool persistent) {
+  if (persistent) onShard(0, [kind](DurableShard& shard) { shard.startWaking(kind); });
+  nudge([kind](Address address) { return address.peer().empty() && address.key().kind() == kind; });
+}
+
+void Node::exposeActor(ActorKey /*key*/) {}
+void Node::exposeKind(const std::string& /*kind*/) {}
+
+Task<void> Node::stopRequested() {
+  stopAwaited_ = true;
+  return awaitClosing(stop_);
+}
+
+void Node::requestStop() {
+  stop_.close();
+  if (host != nullptr) host->stopWanted.set();
+}
+
+void Node::fail(Error error) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!failure_) failure_ = std::move(error);
+  }
+  requestStop();
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "perdure/actor/detail/router.hpp"
+#include "perdure/runtime/channel.hpp"
+#include "perdure/system/system.hpp"
+
+namespace perdure::detail {
+
+class DurableShard;
+class Journal;
+class Platform;
+
+/// Invalid, naming the option, if a system cannot run with these.
+Result<void> checkOptions(const Options& options);
+
+/// A system without its threads: a Host or a simulation brings the schedulers.
+///
+/// Its life: `attach` each of `Options::threads` schedulers, await `start` on the first, ..., await
+/// `shutdown` there unless it is to be a crash, `detach` each before it closes, `closeJournal`.
+class Node {
+ public:
+  /// `journal` may be null. `platform` outlives the node.
+  Node(Options options, Platform& platform, std::unique_ptr<Logger> logger,
+       std::unique_ptr<Journal> journal);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  /// These two run on the scheduler's thread. `detach` destroys its actors where they stand.
+  void attach(unsigned index, Scheduler& scheduler);
+  void detach(unsigned index);
+  Task<Result<void>> start();
+  Task<Result<void>> shutdown(Duration grace);
+  /// Completes the writes in flight, and lets another process open the store.
+  void closeJournal();
+
+  // From here on, any thread.
+
+  System& system() { return system_; }
+  const Options& options() const { return options_; }
+  Logger& logger() const { return *logger_; }
+  const std::shared_ptr<Router>& router() const { return router_; }
+  /// Null if there is none, or no longer.
+  std::shared_ptr<Journal> journal() const;
+  Result<std::shared_ptr<Journal>> requireJournal() const;
+  Metrics metrics() const;
+
+  /// Runs `task` on the first scheduler, or destroys it if that has closed.
+  void launch(Task<void> task);
+  void spawned(const TargetPtr& target);
+  void hosted(const std::string& kind, bool persistent);
+  void exposeActor(ActorKey key);
+  void exposeKind(const std::string& kind);
+  /// Resends at once the deliveries that are stalled on their way to these addresses.
+  void nudge(const std::function<bool(Address)>& appeared);
+
+  Task<void> stopRequested();
+  void requestStop();
+  /// Whether any task has called `stopRequested`.
+  bool stopIsAwaited() const { return stopAwaited_; }
+  /// Stops the system for a reason that `shutdown` then returns.
+  void fail(Error error);
+
+  /// Null in a simulation.
+  Host* host = nullptr;
+
+ private:
+  void onShard(unsigned index, std::function<void(DurableShard&)> work);
+  bool isBusy() const;
+
+  const Options options_;
+  Platform& platform_;
+  std::unique_ptr<Logger> logger_;
+  System system_;
+  std::shared_ptr<Router> router_;
+  std::vector<std::unique_ptr<DurableShard>> shards_;
+
+  /// Never sent to, only closed.
+  Channel<bool> stop_{1};
+  std::atomic<bool> stopAwaited_ = false;
+
+  mutable std::mutex mutex_;
+  std::optional<Error> failure_;
+  std::shared_ptr<Journal> journal_;
+  /// What the journal had counted when it was closed.
+  Metrics closing_;
+};
+
+}  // namespace perdure::detail

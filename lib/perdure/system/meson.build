@@ -1,0 +1,17 @@
+system_deps = [persistence_dep, remote_dep]
+system_lib = static_library(
+  'perdure-system',
+  files(
+    'detail/directory.cpp',
+    'detail/flag.cpp',
+    'detail/host.cpp',
+    'detail/launch.cpp',
+    'detail/node.cpp',
+    'metrics.cpp',
+    'run.cpp',
+    'system.cpp',
+  ),
+  dependencies: system_deps,
+)
+system_dep = declare_dependency(link_with: system_lib, dependencies: system_deps)
+modules += system_lib

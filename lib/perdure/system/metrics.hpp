@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "perdure/core/time.hpp"
+
+namespace perdure {
+
+/// Counts since the system started, and the present levels. Append only.
+struct Metrics {
+  std::uint64_t commits = 0;
+  /// Divide these two by `commits` for the mean batch size and latency.
+  std::uint64_t committedRecords = 0;
+  Duration commitTime{};
+  std::uint64_t storeBytes = 0;
+  /// 0 if there is none.
+  std::uint64_t storeLimitBytes = 0;
+
+  std::uint64_t loadedActors = 0;
+  /// In all mailboxes together.
+  std::uint64_t queuedMessages = 0;
+  std::uint64_t handledMessages = 0;
+  std::uint64_t deadLetters = 0;
+  std::uint64_t restarts = 0;
+  /// Actors that were given up on.
+  std::uint64_t failures = 0;
+  /// Tasks that kept their thread for longer than `Limits::stall`.
+  std::uint64_t stalls = 0;
+
+  /// Those of loaded actors. The age is up to a second out of date.
+  std::uint64_t unsettledDeliveries = 0;
+  Duration oldestUnsettled{};
+  std::uint64_t resends = 0;
+  std::uint64_t duplicates = 0;
+
+  std::uint64_t recoveries = 0;
+  Duration recoveryTime{};
+  std::uint64_t snapshots = 0;
+
+  /// Open, to peers.
+  std::uint64_t connections = 0;
+};
+
+/// Prometheus's text format.
+std::string toPrometheus(const Metrics& metrics);
+
+}  // namespace perdure

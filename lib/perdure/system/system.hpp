@@ -1,0 +1,153 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "perdure/actor/detail/kind.hpp"
+#include "perdure/persistence/persistent_actor.hpp"
+#include "perdure/system/detail/launch.hpp"
+#include "perdure/system/entities.hpp"
+#include "perdure/system/metrics.hpp"
+#include "perdure/system/options.hpp"
+
+namespace perdure {
+
+namespace detail {
+class Host;
+class Node;
+}  // namespace detail
+
+/// Actors, their schedulers and their journal. Every function may be called from any thread, unless
+/// it says otherwise.
+class System {
+ public:
+  /// Opens the journal and starts the threads, for a program that has a main loop of its own. It
+  /// installs no signal handler.
+  static Result<std::unique_ptr<System>> start(Options options);
+  System(const System&) = delete;
+  System& operator=(const System&) = delete;
+  /// Shuts down, with `Options::shutdownGrace`. Not on a scheduler's thread.
+  ~System();
+
+  /// Runs `task` on a scheduler and waits for it. On a scheduler's thread it fails instead.
+  template <class T>
+  Result<T> blockOn(Task<Result<T>> task) {
+    if (auto allowed = checkMayBlock(); !allowed) return fail(std::move(allowed).error());
+    std::optional<Result<T>> outcome;
+    const detail::Latch ended;
+    launch(std::move(task), [&](Result<T> result) {
+      outcome.emplace(std::move(result));
+      ended.set();
+    });
+    ended.wait();
+    return std::move(*outcome);
+  }
+
+  /// Runs `task` on a scheduler, and calls `done`, which must not throw, once with its result. An
+  /// exception becomes an error, and a shutdown that cuts it short gives Stopped.
+  template <class T, class F>
+  void launch(Task<Result<T>> task, F done) {
+    static_assert(std::is_invocable_v<F, Result<T>>,
+                  "perdure: the callback takes the task's Result");
+    post(detail::runAndComplete(detail::Completion<T, F>(std::move(done)), std::move(task)));
+  }
+
+  /// Lets mailboxes drain for up to half of `grace`, stops every actor, and closes the journal.
+  /// TimedOut if actors had to be destroyed where they stood; nothing acknowledged is lost even
+  /// then. On a scheduler's thread it fails instead: call `requestStop` there.
+  Result<void> shutdown(Duration grace);
+  /// Completes once a stop is wanted: by `requestStop`, a shutdown, a failure of the journal, or a
+  /// signal under `run`.
+  Task<void> stopRequested();
+  void requestStop();
+
+  /// Starts one actor. The arguments are kept, and passed to its constructor at each restart. If
+  /// the name is taken or over its limit, that is logged and every call on the reference fails.
+  template <class A, class... Args>
+  ActorRef<A> spawn(std::string_view name, Args... arguments) {
+    return detail::RefAccess::make<A>(spawnKind(name, describe<A>(std::move(arguments)...)));
+  }
+  /// The same for a kind of entities, whose name has 1 to 128 bytes and no '/'. Those with
+  /// unsettled deliveries or due timers load by themselves.
+  template <class A, class... Args>
+  Entities<A> host(std::string_view kind, Args... arguments) {
+    return Entities<A>(hostKind(kind, describe<A>(std::move(arguments)...)));
+  }
+  /// "kind", or "peer/kind". It is valid before `host`, so cycles can be wired.
+  template <class P>
+  Entities<P> entities(std::string_view kind) {
+    return Entities<P>(directoryOf(kind));
+  }
+  /// "peer/name", of an actor that the peer spawns. "/name" is one of this system's.
+  template <class P>
+  ActorRef<P> remote(std::string_view peerAndName) {
+    return detail::RefAccess::make<P>(remoteTarget(peerAndName));
+  }
+
+  /// Nothing else is reachable from the network.
+  template <class P>
+  void expose(const ActorRef<P>& actor) {
+    exposeTarget(detail::RefAccess::target(actor));
+  }
+  template <class P>
+  void expose(const Entities<P>& kind) {
+    exposeDirectory(kind.directory_);
+  }
+
+  /// The events with that tag, of all actors, in the order of their commits.
+  template <class... E>
+  EventStream<E...> eventsByTag(std::string_view tag, Offset after) {
+    return EventStream<E...>(cursorByTag(tag, after));
+  }
+  /// The kind of a spawned actor is empty.
+  template <class... E>
+  EventStream<E...> eventsById(std::string_view kind, std::string_view id,
+                               std::uint64_t after = 0) {
+    return EventStream<E...>(cursorById(kind, id, after));
+  }
+
+  Metrics metrics() const;
+
+ private:
+  friend class detail::Host;
+  friend class detail::Node;
+  System(detail::Node& node, std::unique_ptr<detail::Host> host);
+
+  template <class A, class... Args>
+  static detail::Kind describe(Args... arguments) {
+    detail::Kind kind = detail::kindOf<A>(std::move(arguments)...);
+    kind.state = detail::Persistence::stateTypeOf(static_cast<const A*>(nullptr));
+    return kind;
+  }
+
+  Result<void> checkMayBlock() const;
+  void post(Task<void> task);
+  detail::TargetPtr spawnKind(std::string_view name, detail::Kind kind);
+  detail::DirectoryPtr hostKind(std::string_view name, detail::Kind kind);
+  std::shared_ptr<detail::Directory> directoryOf(std::string_view kind);
+  detail::TargetPtr remoteTarget(std::string_view peerAndName);
+  void exposeTarget(const detail::TargetPtr& target);
+  void exposeDirectory(const detail::DirectoryPtr& directory);
+  std::shared_ptr<detail::EventCursor> cursorByTag(std::string_view tag, const Offset& after);
+  std::shared_ptr<detail::EventCursor> cursorById(std::string_view kind, std::string_view id,
+                                                  std::uint64_t after);
+
+  detail::Node& node_;
+  /// Null in the System that actors and simulations see, which the node owns.
+  std::unique_ptr<detail::Host> host_;
+};
+
+using App = std::function<Task<Result<void>>(System&)>;
+
+/// Starts a system, runs `app` on it, and shuts down when that returns. It logs a failure.
+///
+/// SIGINT and SIGTERM complete `stopRequested`; an app that awaits it then has the grace to return,
+/// and under any other the system shuts down at once. A second signal ends the process.
+[[nodiscard]] Result<void> run(Options options, App app);
+
+}  // namespace perdure
