@@ -7,4 +7,5 @@
 #include "perdure/persistence/persistent_actor.hpp"
 #include "perdure/runtime/runtime.hpp"
 #include "perdure/system/system.hpp"
+#include "perdure/testkit/simulation.hpp"
 // IWYU pragma: end_exports

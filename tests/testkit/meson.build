@@ -3,6 +3,7 @@ test(
   executable(
     'testkit_test',
     'network_test.cpp',
+    'simulation_test.cpp',
     'world_test.cpp',
     dependencies: [test_dep, testkit_dep],
   ),

@@ -1,12 +1,15 @@
-testkit_deps = [simstore_dep]
+testkit_deps = [simstore_dep, system_dep]
 testkit_lib = static_library(
   'perdure-testkit',
   files(
     'detail/sim_clock.cpp',
+    'detail/sim_faults.cpp',
     'detail/sim_host.cpp',
     'detail/sim_network.cpp',
+    'detail/sim_node.cpp',
     'detail/sim_trace.cpp',
     'detail/sim_world.cpp',
+    'simulation.cpp',
   ),
   dependencies: testkit_deps,
 )

@@ -108,6 +108,7 @@ class SimNetwork::Connection : public Link<>, public std::enable_shared_from_thi
   void crash(HostId host, bool silently) {
     for (End& end : ends_) {
       if (end.host != host || end.error != 0 || (&end == &server() && !end.established)) continue;
+      if (end.shut && !silently) continue;  // the kernel outlives the process
       abort(end, ECONNRESET);
       if (!silently && dialled_) transmit(end, Packet::Reset);
     }
