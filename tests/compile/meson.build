@@ -1,5 +1,5 @@
 compile_check = find_program('check.py')
-mistakes = ['record']
+mistakes = ['actor', 'record']
 
 foreach subject : mistakes
   source = files(subject + '_mistakes.cpp')

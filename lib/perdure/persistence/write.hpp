@@ -70,7 +70,11 @@ template <class E, class... A>
 Event<E> event(A&&... fields) {
   detail::guard<A...>();
   static_assert(detail::BuildsFrom<E, A...>, "perdure: wrong fields for this event");
-  return detail::RecordAccess::makeEvent<E>(std::forward<A>(fields)...);
+  if constexpr (detail::BuildsFrom<E, A...>) {
+    return detail::RecordAccess::makeEvent<E>(std::forward<A>(fields)...);
+  } else {
+    __builtin_unreachable();
+  }
 }
 
 /// Events and records for one atomic write, when their number is not known at compile time.

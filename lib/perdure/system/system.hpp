@@ -54,7 +54,9 @@ class System {
   void launch(Task<Result<T>> task, F done) {
     static_assert(std::is_invocable_v<F, Result<T>>,
                   "perdure: the callback takes the task's Result");
-    post(detail::runAndComplete(detail::Completion<T, F>(std::move(done)), std::move(task)));
+    if constexpr (std::is_invocable_v<F, Result<T>>) {
+      post(detail::runAndComplete(detail::Completion<T, F>(std::move(done)), std::move(task)));
+    }
   }
 
   /// Lets mailboxes drain for up to half of `grace`, stops every actor, and closes the journal.

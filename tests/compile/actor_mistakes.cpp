@@ -1,0 +1,215 @@
+// Mistakes in actors, and the one error that each gives. See check.py.
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "perdure/perdure.hpp"
+
+using namespace perdure;
+
+struct Rename {
+  std::string name;
+  PERDURE_RECORD("rename", name);
+};
+struct GetName {
+  using Reply = std::string;
+  PERDURE_RECORD("getName");
+};
+struct Close {
+  PERDURE_RECORD("close");
+};
+struct Renamed {
+  std::string name;
+  PERDURE_RECORD("renamed", name);
+};
+struct Profile {
+  using Events = perdure::Events<Renamed>;
+  std::string name;
+  void apply(const Renamed& event) { name = event.name; }
+  PERDURE_RECORD("profile", name);
+};
+
+class User : public PersistentActor<Profile, Messages<Rename, GetName>> {
+ public:
+  Task<Result<void>> handle(Rename request) {
+    co_await persist<Renamed>(request.name);
+    co_return {};
+  }
+  Task<std::string> handle(GetName) { co_return state().name; }
+};
+
+inline Task<Result<void>> correct(System& system) {
+  const ActorRef<Messages<Rename>> user = system.host<User>("user")["ada"];
+  const Rename named{"Ada"};
+  PERDURE_CHECK(co_await user.ask(named));
+  co_return co_await user.ask<Rename>("Ada");
+}
+
+#ifdef ASKING_AN_UNKNOWN_MESSAGE  // this actor has no such message
+auto mistake(ActorRef<User> user) { return user.ask(Close{}); }
+#endif
+
+#ifdef SENDING_AN_UNKNOWN_MESSAGE  // this actor has no such message
+auto mistake(ActorRef<User> user) { return user.send<Close>(); }
+#endif
+
+#ifdef TELLING_AN_UNKNOWN_MESSAGE  // this actor has no such message
+auto mistake(ActorRef<User> user) { return user.tell(Close{}); }
+#endif
+
+#ifdef WRONG_FIELDS_OF_A_MESSAGE  // wrong fields for this message
+auto mistake(ActorRef<User> user) { return user.ask<Rename>(1, 2); }
+#endif
+
+#ifdef WIDENING_A_REFERENCE  // this actor lacks a message of that protocol
+ActorRef<Messages<Rename, Close>> mistake(ActorRef<User> user) { return user; }
+#endif
+
+#ifdef MISSING_HANDLER  // a message has no handle(), or its reply type differs
+struct Door : Actor<Messages<Close>> {};
+auto mistake(System& system) { return system.spawn<Door>("door"); }
+#endif
+
+#ifdef WRONG_REPLY_TYPE  // a message has no handle(), or its reply type differs
+struct Badge : Actor<Messages<GetName>> {
+  Task<int> handle(GetName);
+};
+auto mistake(System& system) { return system.host<Badge>("badge"); }
+#endif
+
+#ifdef ARGUMENT_THAT_CANNOT_BE_COPIED  // arguments are kept and copied at each restart
+struct Door : Actor<Messages<Close>> {
+  explicit Door(std::unique_ptr<int>);
+  Task<void> handle(Close);
+};
+auto mistake(System& system) { return system.spawn<Door>("door", std::make_unique<int>()); }
+#endif
+
+#ifdef TIMER_OF_AN_UNKNOWN_MESSAGE  // this actor has no such message
+struct Mistaken : User {
+  void mistake() { startTimer<Close>("key", Duration()); }
+};
+#endif
+
+#ifdef UNLISTED_EVENT  // this event is not in State::Events
+struct Mistaken : User {
+  Task<void> mistake() { co_await persist(Close{}); }
+};
+#endif
+
+#ifdef UNLISTED_EVENT_AMONG_OTHERS  // this event is not in State::Events
+struct Mistaken : User {
+  void mistake() { persistAsync(event<Renamed>("Ada"), event<Close>()); }
+};
+#endif
+
+#ifdef WRONG_FIELDS_IN_PERSIST  // wrong fields for this event
+struct Mistaken : User {
+  Task<void> mistake() { co_await persist<Renamed>(1, 2); }
+};
+#endif
+
+#ifdef WRONG_FIELDS_IN_EVENT  // wrong fields for this event
+auto mistake() { return event<Renamed>(1, 2); }
+#endif
+
+#ifdef EVENT_THAT_IS_NO_RECORD  // this type needs PERDURE_RECORD
+struct Closed {};
+struct Hinge {
+  using Events = perdure::Events<Closed>;
+  void apply(const Closed&) {}
+};
+struct Door : PersistentActor<Hinge, Messages<Close>> {
+  Task<void> handle(Close) { co_await persist(Closed{}); }
+};
+#endif
+
+#ifdef UNLISTED_MEMBER_OF_A_STATE  // a member is missing from PERDURE_RECORD
+struct History : Profile {
+  int changes = 0;
+  PERDURE_RECORD("history", name);
+};
+struct Archivist : PersistentActor<History, Messages<Close>> {
+  Task<void> handle(Close) { co_await persist<Renamed>(""); }
+};
+auto mistake(System& system) { return system.host<Archivist>("archivist"); }
+#endif
+
+#ifdef MISSING_APPLY  // the state has no apply() for one of its Events
+struct Hinge {
+  using Events = perdure::Events<Renamed>;
+};
+struct Door : PersistentActor<Hinge, Messages<>> {};
+auto mistake(System& system) { return system.host<Door>("door"); }
+#endif
+
+#ifdef TWO_EVENTS_WITH_ONE_NAME  // two events have one stored name
+struct Copied {
+  PERDURE_RECORD("renamed");
+};
+struct Hinge {
+  using Events = perdure::Events<Renamed, Copied>;
+  void apply(const Renamed&) {}
+  void apply(const Copied&) {}
+};
+struct Door : PersistentActor<Hinge, Messages<>> {};
+auto mistake(System& system) { return system.host<Door>("door"); }
+#endif
+
+#ifdef TWO_MESSAGES_WITH_ONE_NAME  // two messages have one stored name
+struct Copied {
+  PERDURE_RECORD("close");
+};
+struct Door : Actor<Messages<Close, Copied>> {
+  Task<void> handle(Close);
+  Task<void> handle(Copied);
+};
+auto mistake(System& system) { return system.spawn<Door>("door"); }
+#endif
+
+#ifdef WRONG_CALLBACK  // the callback takes the task's Result
+void mistake(System& system) {
+  system.launch(correct(system), [](int) {});
+}
+#endif
+
+#ifdef DELIVERING_AN_UNKNOWN_MESSAGE  // this actor has no such message
+struct Mistaken : User {
+  Task<void> mistake() { co_await persist(deliver(self(), Close{})); }
+};
+#endif
+
+#ifdef DELIVERING_NO_RECORD  // this type needs PERDURE_RECORD
+struct Knock {};
+struct Mistaken : User {
+  Task<void> mistake(ActorRef<Messages<Knock>> door) { co_await persist(deliver(door, Knock{})); }
+};
+#endif
+
+#ifdef SCHEDULING_AN_UNKNOWN_MESSAGE  // this actor has no such message
+struct Mistaken : User {
+  Task<void> mistake() { co_await persist(schedule<Close>("key", now())); }
+};
+#endif
+
+#ifdef TEMPORARY_MESSAGE  // g++ 12 destroys this temporary twice
+Task<Result<void>> mistake(ActorRef<User> user) { co_return co_await user.ask(Rename{"Ada"}); }
+#endif
+
+#ifdef TEMPORARY_EVENT  // g++ 12 destroys this temporary twice
+struct Mistaken : User {
+  Task<void> mistake() { co_await persist(Renamed{"Ada"}); }
+};
+#endif
+
+#ifdef TEMPORARY_DELIVERY  // g++ 12 destroys this temporary twice
+struct Mistaken : User {
+  Task<void> mistake() { co_await persist(deliver(self(), Rename{"Ada"})); }
+};
+#endif
+
+#ifdef TEMPORARY_CLOSURE  // g++ 12 destroys this closure twice
+Task<void> mistake(std::string name) {
+  co_await offload([name] { return name.size(); });
+}
+#endif
