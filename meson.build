@@ -32,6 +32,7 @@ meson.override_dependency('perdure', perdure_dep)
 if not meson.is_subproject()
   subdir('packaging')
   if get_option('tests')
+    subdir('examples')
     subdir('tests')
   endif
   if get_option('bench')

@@ -32,6 +32,7 @@ subdir('cli')
 subdir('remote')
 subdir('queue')
 subdir('testkit')
+subdir('examples')
 
 subdir('compile')
 if get_option('fuzz')

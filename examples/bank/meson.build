@@ -1,0 +1,1 @@
+bank_example = executable('bank', 'bank.cpp', dependencies: perdure_dep)

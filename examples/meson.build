@@ -1,0 +1,4 @@
+subdir('bank')
+subdir('projection')
+subdir('saga')
+subdir('wordcount')

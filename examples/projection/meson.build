@@ -1,0 +1,1 @@
+projection_example = executable('projection', 'projection.cpp', dependencies: perdure_dep)

@@ -1,0 +1,1 @@
+saga_example = executable('saga', 'main.cpp', dependencies: perdure_dep)
