@@ -11,9 +11,11 @@ test(
   'remote',
   executable(
     'remote-test',
+    'remoting_test.cpp',
     'transport_test.cpp',
     cpp_args: remote_test_args,
-    dependencies: [test_dep, remote_dep, testkit_dep],
+    dependencies: [test_dep, perdure_dep],
   ),
+  suite: 'threaded',
   timeout: 300,
 )

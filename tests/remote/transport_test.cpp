@@ -250,10 +250,10 @@ TEST_CASE("an outage is retried with back-off and logged once, and a peer can mo
   CHECK(client.failures < 40);
   CHECK(client.warnings.size() == 1);
   CHECK(client.warned("cannot reach a at a:1"));
-  must(client.mesh->setAddress("a", "a:2"));
+  client.mesh->setAddress("a", "a:2");
   net.world.advance(1s);
   CHECK(client.open.contains("a"));
-  must(client.mesh->setAddress("a", ""));
+  client.mesh->setAddress("a", "");
   CHECK(client.open.empty());
   CHECK(codeOf(client.mesh->hurry("a")) == ErrorCode::Unavailable);
 }

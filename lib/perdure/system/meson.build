@@ -6,6 +6,7 @@ system_lib = static_library(
     'detail/flag.cpp',
     'detail/host.cpp',
     'detail/launch.cpp',
+    'detail/network.cpp',
     'detail/node.cpp',
     'metrics.cpp',
     'run.cpp',

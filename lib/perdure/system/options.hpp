@@ -23,7 +23,7 @@ struct Options {
   std::map<std::string, std::string> peers{};
   /// Schedulers. Actors are spread over them by name.
   unsigned threads = 1;
-  /// The name by which peers know this system.
+  /// The name by which peers know this system: letters, digits, '-', '_' and '.'. May be empty.
   std::string name{};
   NetworkOptions network{};
 

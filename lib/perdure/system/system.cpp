@@ -44,6 +44,12 @@ Result<void> System::shutdown(Duration grace) {
 
 Task<void> System::stopRequested() { return node_.stopRequested(); }
 void System::requestStop() { node_.requestStop(); }
+std::string System::address() const { return node_.network().address(); }
+
+Result<void> System::setPeer(std::string name, std::string address) {
+  return node_.network().setPeer(std::move(name), std::move(address));
+}
+
 Metrics System::metrics() const { return node_.metrics(); }
 
 TargetPtr System::spawnKind(std::string_view name, detail::Kind kind) {
@@ -100,14 +106,14 @@ void System::exposeTarget(const TargetPtr& target) {
   if (detail::defectOf(target) != nullptr || target->isRemote()) {
     return node_.logger().error("cannot expose a reference that is empty, refused or a peer's");
   }
-  node_.exposeActor(target->key());
+  node_.network().exposeActor(target->key());
 }
 
 void System::exposeDirectory(const detail::DirectoryPtr& directory) {
   if (directory == nullptr || directory->defect || !directory->peer.empty()) {
     return node_.logger().error("cannot expose entities that are empty, refused or a peer's");
   }
-  node_.exposeKind(directory->kind);
+  node_.network().exposeKind(directory->kind);
 }
 
 std::shared_ptr<detail::EventCursor> System::cursorByTag(std::string_view tag,

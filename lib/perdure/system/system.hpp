@@ -91,6 +91,12 @@ class System {
     return detail::RefAccess::make<P>(remoteTarget(peerAndName));
   }
 
+  /// Where it listens, in numbers and with the port that was picked. Empty if it does not.
+  std::string address() const;
+  /// Adds or changes an entry of `Options::peers`; an empty address removes it. A change drops the
+  /// connection to that peer. Invalid if the name or the address is malformed.
+  Result<void> setPeer(std::string name, std::string address);
+
   /// Nothing else is reachable from the network.
   template <class P>
   void expose(const ActorRef<P>& actor) {

@@ -232,7 +232,8 @@ void Courier::answered(Dispatch& dispatch) {
   if (delivery->stage == Outgoing::Stage::Rejected) announce(*delivery);
   if (route.lane.stopped() && !wasStopped) {
     // The destination may have appeared while this answer was on its way.
-    if (absent && dispatch.nudgesBefore != cell_.home().nudges()) return nudge(route);
+    const bool nudged = dispatch.nudgesBefore != cell_.home().nudges();
+    if (nudged && (absent || route.target->isRemote())) return nudge(route);
     cell_.home().addStalled(route);
   }
   touch(route);

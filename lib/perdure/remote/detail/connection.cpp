@@ -16,7 +16,7 @@ constexpr std::size_t writeSlice = std::size_t{256} << 10U;
 
 }  // namespace
 
-Connection::Connection(std::unique_ptr<Stream> stream, Duration patience)
+Connection::Connection(std::unique_ptr<ByteStream> stream, Duration patience)
     : stream_(std::move(stream)), patience_(patience) {}
 
 Task<Result<void>> Connection::receive() {

@@ -31,9 +31,9 @@ class Conversation {
 class Connection {
  public:
   /// `patience` is how long the peer may stay silent, or read nothing.
-  Connection(std::unique_ptr<Stream> stream, Duration patience);
+  Connection(std::unique_ptr<ByteStream> stream, Duration patience);
 
-  Stream& stream() { return *stream_; }
+  ByteStream& stream() { return *stream_; }
   /// It goes out with the next `flush`, or once the connection runs.
   void say(const Hello& hello) { writeHello(out_, hello); }
   Task<Result<void>> flush();
@@ -66,7 +66,7 @@ class Connection {
   void beat();
 
   Scheduler& scheduler_ = Scheduler::here();
-  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<ByteStream> stream_;
   Conversation* conversation_ = nullptr;
   std::optional<Error> why_;
   FrameReader in_;

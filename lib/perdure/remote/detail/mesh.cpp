@@ -74,6 +74,11 @@ class Mesh::Peer final : public Timer {
   bool hurried_ = false;
 };
 
+Result<void> checkPeer(const std::string& name, const std::string& address) {
+  if (!address.empty()) PERDURE_DO(splitAddress(address));
+  return checkPeerName(name);
+}
+
 Result<void> checkMayListen(const std::string& address, const NetworkOptions& options) {
   PERDURE_GET(const HostAndPort parts, splitAddress(address));
   const auto numeric = parseNumericHost(parts.host);
@@ -99,6 +104,7 @@ Task<Result<void>> Mesh::start() {
   if (network.peerTimeout <= Duration{} || network.reconnectAfter <= Duration{}) {
     co_return fail(ErrorCode::Invalid, "peerTimeout and reconnectAfter must be above zero");
   }
+  for (const auto& [peer, address] : options_.peers) PERDURE_CHECK(checkPeer(peer, address));
   streams_ = plainStreams();
   if (usesTls(network)) {
     PERDURE_TRY(streams_, tlsStreams(network.tls, name()));
@@ -110,7 +116,7 @@ Task<Result<void>> Mesh::start() {
     PERDURE_CHECK(checkMayListen(address_, network));  // what a host's name has resolved to
     tasks_.spawn(acceptLoop(std::move(listener)));
   }
-  for (const auto& [peer, address] : options_.peers) PERDURE_CHECK(setAddress(peer, address));
+  for (const auto& [peer, address] : options_.peers) setAddress(peer, address);
   co_return {};
 }
 
@@ -120,10 +126,8 @@ void Mesh::stop() {
   for (const auto& [name, peer] : peers_) peer->closeConnections(why);
 }
 
-Result<void> Mesh::setAddress(const std::string& name, const std::string& address) {
-  PERDURE_DO(checkPeerName(name));
-  if (!address.empty()) PERDURE_DO(splitAddress(address));
-  if (name == self_) return {};  // so that all nodes can share one list
+void Mesh::setAddress(const std::string& name, const std::string& address) {
+  if (name == self_) return;  // so that all nodes can share one list
   Peer& peer = peerNamed(name);
   const std::string old = std::exchange(peer.address, address);
   if (old != address) {
@@ -134,7 +138,6 @@ Result<void> Mesh::setAddress(const std::string& name, const std::string& addres
   }
   peer.dialLater();
   forgetIfIdle(peer);
-  return {};
 }
 
 Result<void> Mesh::hurry(std::string_view name) {

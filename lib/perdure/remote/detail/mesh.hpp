@@ -71,8 +71,8 @@ class Mesh {
   /// Where it listens, with the port that it got; or empty.
   const std::string& address() const { return address_; }
 
-  /// An empty address makes the node stop dialling the peer. A change drops its connection.
-  Result<void> setAddress(const std::string& name, const std::string& address);
+  /// After `checkPeer`. An empty address stops the dialling. A change drops the connection.
+  void setAddress(const std::string& name, const std::string& address);
   /// Cuts the back-off short. If this succeeds, the observer will hear how the attempt went.
   Result<void> hurry(std::string_view name);
 
@@ -109,6 +109,9 @@ class Mesh {
   std::map<std::string, std::unique_ptr<Peer>, std::less<>> peers_;
   TaskGroup tasks_;  // last, so that it goes first
 };
+
+/// `address` may be empty.
+Result<void> checkPeer(const std::string& name, const std::string& address);
 
 /// Invalid if `address` is a numeric one beyond loopback and the options do not allow that.
 Result<void> checkMayListen(const std::string& address, const NetworkOptions& options);

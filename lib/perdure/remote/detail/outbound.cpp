@@ -238,6 +238,9 @@ void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
     malformed("the answer to a delivery contradicts itself");
   }
   Envelope& envelope = vacate(slot);
+  if (envelope.type == Envelope::Type::Tell && answer.error != nullptr) {
+    return refusals_.add(envelope, std::move(*answer.error));
+  }
   envelope.verdict = verdict;
   envelope.answer = std::move(answer);
   envelope.complete();

@@ -12,7 +12,7 @@
 
 namespace perdure::detail {
 
-/// Completes refused envelopes a little later, since a dead-letter hook may send again.
+/// Completes refused envelopes a little later, since a dead-letter hook may do anything.
 class Refusals final : public Job {
  public:
   ~Refusals() override { run(); }

@@ -3,9 +3,9 @@
 namespace perdure::detail {
 namespace {
 
-class PlainStream final : public Stream {
+class PlainStream final : public ByteStream {
  public:
-  using Stream::Stream;
+  using ByteStream::ByteStream;
 
   Task<Result<void>> open() override { co_return {}; }
   bool isOpen() const override { return true; }
@@ -15,7 +15,7 @@ class PlainStream final : public Stream {
 };
 
 class PlainStreams final : public StreamFactory {
-  std::unique_ptr<Stream> wrap(Socket socket, Side) const override {
+  std::unique_ptr<ByteStream> wrap(Socket socket, Side) const override {
     return std::make_unique<PlainStream>(std::move(socket));
   }
 };

@@ -28,7 +28,7 @@ class Remoting::Session final : public Conversation {
                   fmt::format("the peer breaks the protocol: {}", error.what()));
     }
     outbound_.pump();
-    if (std::exchange(nudged_, false)) owner_.nudge_(outbound_.peer());
+    if (std::exchange(nudged_, false)) owner_.hooks_.nudge(outbound_.peer());
     return {};
   }
 
@@ -79,10 +79,10 @@ class Remoting::Session final : public Conversation {
   bool nudged_ = false;
 };
 
-Remoting::Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, Nudge nudge)
+Remoting::Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, Hooks hooks)
     : shard_(shard),
       exposure_(exposure),
-      nudge_(std::move(nudge)),
+      hooks_(std::move(hooks)),
       mesh_(std::move(options), *this, shard.logger()) {
   shard_.setUplink(this);
 }
@@ -90,8 +90,8 @@ Remoting::Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, 
 Remoting::~Remoting() {
   mesh_.stop();
   for (auto& [peer, outbound] : outbounds_) outbound.refuseWaiting(systemStopped());
-  refusals_.run();
   shard_.setUplink(nullptr);
+  refusals_.run();
 }
 
 Outbound* Remoting::find(std::string_view peer) {
@@ -135,8 +135,8 @@ void Remoting::send(Envelope& envelope) {
 std::unique_ptr<Conversation> Remoting::connected(const Mesh::Agreement& agreement,
                                                   Connection& connection) {
   auto session = std::make_unique<Session>(*this, agreement, connection);
-  refusals_.run();  // a lane must hear what the old connection lost before it is nudged
-  nudge_(agreement.peer);
+  hooks_.counted(++connections_);
+  hooks_.nudge(agreement.peer);
   return session;
 }
 
@@ -148,6 +148,7 @@ void Remoting::unreachable(const std::string& peer, const Error& why) {
 }
 
 void Remoting::disconnected(Outbound& outbound, const Error& why) {
+  hooks_.counted(--connections_);
   outbound.detach(why);
   const Result<void> dialling = mesh_.hurry(outbound.peer());
   if (!dialling) outbound.refuseWaiting(dialling.error());

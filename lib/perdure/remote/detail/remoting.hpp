@@ -17,10 +17,15 @@ namespace perdure::detail {
 /// and must be destroyed before that shard's scheduler closes.
 class Remoting final : Uplink, Mesh::Observer {
  public:
-  /// Deliveries to this peer that are waiting out a back-off may get through now.
-  using Nudge = std::function<void(const std::string& peer)>;
+  /// Neither may call back.
+  struct Hooks {
+    /// Deliveries to this peer that are waiting out a back-off may get through now.
+    std::function<void(const std::string& peer)> nudge;
+    /// The number of open connections has changed.
+    std::function<void(std::size_t count)> counted;
+  };
 
-  Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, Nudge nudge);
+  Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, Hooks hooks);
   Remoting(const Remoting&) = delete;
   Remoting& operator=(const Remoting&) = delete;
   /// Closes every connection and fails what is unanswered.
@@ -47,7 +52,8 @@ class Remoting final : Uplink, Mesh::Observer {
 
   Shard& shard_;
   const Exposure& exposure_;
-  Nudge nudge_;
+  Hooks hooks_;
+  std::size_t connections_ = 0;
   Refusals refusals_;
   /// For peers that are connected, or that something waits for.
   std::map<std::string, Outbound, std::less<>> outbounds_;

@@ -12,10 +12,10 @@
 namespace perdure::detail {
 
 /// A socket, with or without TLS. One task may read while another writes.
-class Stream {
+class ByteStream {
  public:
-  explicit Stream(Socket socket) : socket_(std::move(socket)) {}
-  virtual ~Stream() = default;
+  explicit ByteStream(Socket socket) : socket_(std::move(socket)) {}
+  virtual ~ByteStream() = default;
 
   /// Before the first read or write.
   virtual Task<Result<void>> open() = 0;
@@ -41,7 +41,7 @@ enum class Side : bool { Dialler, Acceptor };
 class StreamFactory {
  public:
   virtual ~StreamFactory() = default;
-  virtual std::unique_ptr<Stream> wrap(Socket socket, Side side) const = 0;
+  virtual std::unique_ptr<ByteStream> wrap(Socket socket, Side side) const = 0;
 };
 
 std::unique_ptr<StreamFactory> plainStreams();

@@ -38,10 +38,10 @@ bool certifies(X509* certificate, const std::string& name) {
                                     X509_check_ip_asc(certificate, name.c_str(), 0) == 1);
 }
 
-class TlsStream final : public Stream {
+class TlsStream final : public ByteStream {
  public:
   TlsStream(Socket socket, SSL_CTX* context, Side side)
-      : Stream(std::move(socket)), session_(SSL_new(context)) {
+      : ByteStream(std::move(socket)), session_(SSL_new(context)) {
     if (!session_) throw std::bad_alloc();
     SSL_set_bio(session(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
     if (!SSL_get_rbio(session()) || !SSL_get_wbio(session())) throw std::bad_alloc();
@@ -138,7 +138,7 @@ class TlsStreams final : public StreamFactory {
  public:
   explicit TlsStreams(TlsContext context) : context_(std::move(context)) {}
 
-  std::unique_ptr<Stream> wrap(Socket socket, Side side) const override {
+  std::unique_ptr<ByteStream> wrap(Socket socket, Side side) const override {
     return std::make_unique<TlsStream>(std::move(socket), context_.get(), side);
   }
 

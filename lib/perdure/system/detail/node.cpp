@@ -13,6 +13,7 @@ namespace perdure::detail {
 namespace {
 
 constexpr unsigned maxThreads = 1024;
+constexpr Duration longestFarewell = std::chrono::seconds(1);
 
 class LaunchJob final : public Job, public Pooled {
  public:
@@ -60,8 +61,6 @@ Result<void> checkOptions(const Options& options) {
   const auto positive = [](Duration duration) { return duration > Duration::zero(); };
   const std::initializer_list<std::pair<bool, std::string_view>> rules{
       {options.threads >= 1 && options.threads <= maxThreads, "threads is 1 to 1024"},
-      {options.name.size() <= maxPeerSize && options.name.find('/') == std::string::npos,
-       "name has up to 255 bytes and no '/'"},
       {limits.mailbox > 0, "limits.mailbox is at least 1"},
       {limits.recoveries > 0, "limits.recoveries is at least 1"},
       {limits.loadedEntities > 0, "limits.loadedEntities is at least 1"},
@@ -105,10 +104,11 @@ void Node::attach(unsigned index, Scheduler& scheduler) {
 void Node::detach(unsigned index) {
   if (shards_[index] == nullptr) return;
   const Scheduler::Entered entered(shards_[index]->scheduler());
+  if (index == 0) network_.stop();
   shards_[index].reset();
 }
 
-Task<Result<void>> Node::start() { co_return {}; }
+Task<Result<void>> Node::start() { return network_.start(*shards_[0]); }
 
 bool Node::isBusy() const {
   return router_->total(&Counters::queued) != 0 || router_->total(&Counters::handling) != 0 ||
@@ -131,6 +131,9 @@ Task<Result<void>> Node::shutdown(Duration grace) {
   }
   const std::function<bool()> empty = [&] { return router_->total(&Counters::loaded) == 0; };
   const bool stopped = co_await pollUntil(empty, grace - (platform_.monotonic() - began));
+  // Briefly, because the answer to a tell takes as long as some other node's actor does.
+  const std::function<bool()> sent = [&] { return !network_.isBusy(); };
+  co_await pollUntil(sent, std::min(longestFarewell, grace - (platform_.monotonic() - began)));
 
   const std::lock_guard lock(mutex_);
   if (failure_) co_return perdure::fail(*failure_);
@@ -181,6 +184,7 @@ Metrics Node::metrics() const {
   metrics.duplicates = total(&Counters::duplicates);
   metrics.recoveries = total(&Counters::recoveries);
   metrics.recoveryTime = Duration(total(&Counters::recoveryNanoseconds));
+  metrics.connections = network_.connections();
   metrics.snapshots = total(&Counters::snapshots);
   for (unsigned index = 0; index < options_.threads; ++index) {
     const Counters& counters = router_->counters(index);
@@ -215,9 +219,6 @@ void Node::hosted(const std::string& kind, bool persistent) {
   if (persistent) onShard(0, [kind](DurableShard& shard) { shard.startWaking(kind); });
   nudge([kind](Address address) { return address.peer().empty() && address.key().kind() == kind; });
 }
-
-void Node::exposeActor(ActorKey /*key*/) {}
-void Node::exposeKind(const std::string& /*kind*/) {}
 
 Task<void> Node::stopRequested() {
   stopAwaited_ = true;

@@ -10,6 +10,7 @@
 
 #include "perdure/actor/detail/router.hpp"
 #include "perdure/runtime/channel.hpp"
+#include "perdure/system/detail/network.hpp"
 #include "perdure/system/system.hpp"
 
 namespace perdure::detail {
@@ -51,14 +52,13 @@ class Node {
   /// Null if there is none, or no longer.
   std::shared_ptr<Journal> journal() const;
   Result<std::shared_ptr<Journal>> requireJournal() const;
+  Network& network() { return network_; }
   Metrics metrics() const;
 
   /// Runs `task` on the first scheduler, or destroys it if that has closed.
   void launch(Task<void> task);
   void spawned(const TargetPtr& target);
   void hosted(const std::string& kind, bool persistent);
-  void exposeActor(ActorKey key);
-  void exposeKind(const std::string& kind);
   /// Resends at once the deliveries that are stalled on their way to these addresses.
   void nudge(const std::function<bool(Address)>& appeared);
 
@@ -82,6 +82,7 @@ class Node {
   System system_;
   std::shared_ptr<Router> router_;
   std::vector<std::unique_ptr<DurableShard>> shards_;
+  Network network_{*this};
 
   /// Never sent to, only closed.
   Channel<bool> stop_{1};

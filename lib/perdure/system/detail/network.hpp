@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "perdure/core/result.hpp"
+#include "perdure/remote/detail/exposure.hpp"
+#include "perdure/runtime/task.hpp"
+
+namespace perdure::detail {
+
+class Node;
+class Remoting;
+class Shard;
+
+/// A node's remoting, which lives on shard 0, as the rest of the node sees it.
+class Network {
+ public:
+  explicit Network(Node& node);
+  ~Network();
+
+  /// These three are for shard 0.
+  Task<Result<void>> start(Shard& shard);
+  /// Whether stopping now would lose a tell, an answer or a release.
+  bool isBusy() const;
+  void stop();
+
+  /// The rest are for any thread, once `start` has ended.
+  const std::string& address() const { return address_; }
+  std::size_t connections() const { return connections_.load(std::memory_order_relaxed); }
+  Result<void> setPeer(std::string name, std::string address);
+  void exposeActor(ActorKey key);
+  void exposeKind(std::string_view kind);
+
+ private:
+  /// In order with what this thread sends to peers.
+  void withRemoting(std::function<void(Remoting&)> work);
+
+  Node& node_;
+  Exposure exposure_;
+  std::string address_;
+  std::atomic<std::size_t> connections_ = 0;
+  std::unique_ptr<Remoting> remoting_;
+};
+
+}  // namespace perdure::detail
