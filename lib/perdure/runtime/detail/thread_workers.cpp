@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <condition_variable>
 #include <csignal>
-#include <deque>
 #include <mutex>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 namespace perdure::detail {
@@ -47,12 +47,14 @@ class ThreadWorkers final : public Workers {
 
   void post(std::function<void()> job) override {
     const std::lock_guard lock(mutex_);
-    if (jobs_.size() >= idle_ && threads_.size() < limit_ && !stopping_) addThread();
+    if (waiting() >= idle_ && threads_.size() < limit_ && !stopping_) addThread();
     jobs_.push_back(std::move(job));
-    if (jobs_.size() <= idle_) posted_.notify_one();
+    if (waiting() <= idle_) posted_.notify_one();
   }
 
  private:
+  std::size_t waiting() const { return std::ssize(jobs_) - taken_; }
+
   void addThread() {
     threads_.reserve(limit_);
     try {
@@ -66,10 +68,11 @@ class ThreadWorkers final : public Workers {
   void work() {
     std::unique_lock lock(mutex_);
     while (true) {
-      posted_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
-      if (jobs_.empty()) return;
-      std::function<void()> job = std::move(jobs_.front());
-      jobs_.pop_front();
+      posted_.wait(lock, [this] { return stopping_ || waiting() != 0; });
+      if (waiting() == 0) return;
+      std::function<void()> job = std::move(jobs_[taken_++]);
+      if (2 * taken_ >= std::ssize(jobs_))
+        jobs_.erase(jobs_.begin(), jobs_.begin() + std::exchange(taken_, 0));
       --idle_;
       lock.unlock();
       job();
@@ -83,7 +86,9 @@ class ThreadWorkers final : public Workers {
   std::size_t limit_;
   std::mutex mutex_;
   std::condition_variable posted_;
-  std::deque<std::function<void()>> jobs_;
+  // Not a deque, which would allocate as it goes.
+  std::vector<std::function<void()>> jobs_;
+  std::ptrdiff_t taken_ = 0;
   std::vector<std::thread> threads_;
   std::size_t idle_ = 0;
   bool stopping_ = false;
