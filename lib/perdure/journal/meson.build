@@ -17,6 +17,7 @@ journal_lib = static_library(
     'detail/blocks/heads.cpp',
     'detail/blocks/manifest.cpp',
     'detail/blocks/queries.cpp',
+    'detail/blocks/recent_heads.cpp',
     'detail/blocks/restorer.cpp',
     'detail/blocks/shared_log.cpp',
     'detail/blocks/snapshots.cpp',

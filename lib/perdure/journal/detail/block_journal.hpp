@@ -28,7 +28,7 @@ struct BlockLogOptions {
   std::optional<std::uint64_t> reserveBytes = std::nullopt;
   /// The default fills eight LMDB pages. A larger record gets a block to itself.
   std::size_t blockSize = (std::size_t{32} << 10) - 16;
-  /// A checkpoint begins after this many bytes of blocks, or once this many heads have changed.
+  /// A checkpoint begins after this many bytes of blocks, or once this many heads are in memory.
   /// The two bound the journal's memory and the time that opening takes.
   std::uint64_t checkpointBytes = std::uint64_t{64} << 20;
   std::size_t checkpointHeads = std::size_t{128} << 10;

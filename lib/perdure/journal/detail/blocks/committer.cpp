@@ -11,6 +11,15 @@
 namespace perdure::detail::blocks {
 namespace {
 
+constexpr std::size_t writesPrefetched = 16;
+
+void prefetchHeads(const RecentHeads& heads, const WriteBatch& batch, std::size_t first) {
+  std::array<std::string_view, writesPrefetched> keys;
+  const std::size_t count = std::min(keys.size(), batch.writes.size() - first);
+  for (std::size_t i = 0; i < count; ++i) keys[i] = batch.keyOf(batch.writes[first + i]).bytes();
+  heads.prefetch({keys.data(), count});
+}
+
 bool wellFormedTags(std::string_view tags) {
   for (std::size_t count = 0; !tags.empty(); ++count) {
     const std::size_t size = static_cast<unsigned char>(tags.front());
@@ -126,7 +135,7 @@ Result<ActorHead*> Committer::headFor(std::string_view key, std::uint64_t epoch)
                             "recover the actor",
                             nameOf(key), epoch, epoch_));
   }
-  RecentHeads::Item* item = log_.heads.find(key);
+  RecentHead* item = log_.heads.find(key);
   if (item == nullptr) {
     PERDURE_DO(refusingDamage([&] {
       checkKey(key);
@@ -136,8 +145,8 @@ Result<ActorHead*> Committer::headFor(std::string_view key, std::uint64_t epoch)
     }));
     ++newHeads_;
   }
-  RecentHeads::Entry& entry = item->second;
-  if (entry.staged == RecentHeads::notStaged) {
+  RecentHead& entry = *item;
+  if (entry.staged == RecentHead::notStaged) {
     staged_.push_back({item, entry.head});
     entry.staged = static_cast<std::uint32_t>(staged_.size() - 1);
   }
@@ -161,6 +170,7 @@ void Committer::stageType(const Schema& type) {
 void Committer::stage(WriteBatch& batch) {
   for (const Schema* type : batch.types) stageType(*type);
   for (std::size_t index = 0; index < batch.writes.size(); ++index) {
+    if (index % writesPrefetched == 0) prefetchHeads(log_.heads, batch, index);
     Result<void> staged = stageWrite(batch, batch.writes[index]);
     if (!staged) batch.failures.push_back({index, std::move(staged).error()});
   }
@@ -308,9 +318,9 @@ void Committer::publish(std::uint64_t version) {
   const std::scoped_lock lock(log_.mutex);
   upkeep_.committed();
   for (StagedHead& staged : staged_) {
-    RecentHeads::Entry& entry = staged.item->second;
+    RecentHead& entry = *staged.item;
     entry.head = staged.head;
-    entry.staged = RecentHeads::notStaged;
+    entry.staged = RecentHead::notStaged;
     entry.changed = entry.head.exists();
   }
   log_.version = version;
@@ -320,7 +330,7 @@ void Committer::notify(Watchers& watchers) const {
   if (watchers.any(Watchers::Topic::Actor)) {
     for (const StagedHead& staged : staged_) {
       if (blockOf(staged.head.streams.events.tail) < firstBlock_) continue;
-      watchers.notify(Watchers::Topic::Actor, staged.item->first);
+      watchers.notify(Watchers::Topic::Actor, staged.item->key);
     }
   }
   for (const auto& [tag, open] : tags_.tags()) {
@@ -331,7 +341,7 @@ void Committer::notify(Watchers& watchers) const {
 void Committer::abort() {
   editor_.abort();
   upkeep_.failed();
-  for (const StagedHead& staged : staged_) staged.item->second.staged = RecentHeads::notStaged;
+  for (const StagedHead& staged : staged_) staged.item->staged = RecentHead::notStaged;
   staged_.clear();
   for (const Schema* type : stagedTypes_) storedTypes_.erase(type);
   stagedTypes_.clear();

@@ -63,7 +63,7 @@ class Committer {
 
  private:
   struct StagedHead {
-    RecentHeads::Item* item;
+    RecentHead* item;
     ActorHead head;
   };
 

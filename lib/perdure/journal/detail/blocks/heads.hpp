@@ -3,10 +3,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory_resource>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
 #include "perdure/journal/detail/blocks/block.hpp"
 #include "perdure/journal/detail/blocks/manifest.hpp"
@@ -54,53 +52,5 @@ Key wakePrefix(std::string_view kind);
 Key wakeKey(std::string_view kind, Timestamp due, std::string_view name);
 std::string_view wakeKindIn(std::string_view key);
 WakeEntry wakeEntryIn(std::string_view key);
-
-/// The heads that may be newer than the stored ones.
-class RecentHeads {
- public:
-  static constexpr std::uint32_t notStaged = ~std::uint32_t{0};
-
-  struct Entry {
-    /// As of the last commit.
-    ActorHead head;
-    /// The rest is the writer's alone.
-    Timestamp indexedWake = never;
-    std::uint32_t staged = notStaged;
-    bool changed = false;
-  };
-  struct Hash {
-    using is_transparent = void;  // NOLINT(readability-identifier-naming)
-    std::size_t operator()(std::string_view key) const { return hash(key); }
-  };
-  using Map = std::pmr::unordered_map<std::pmr::string, Entry, Hash, std::equal_to<>>;
-  using Item = Map::value_type;
-
-  /// Items stay in place until they are removed.
-  Item* find(std::string_view key);
-  const ActorHead* headOf(std::string_view key) const;
-  Item& add(std::string_view key, const ActorHead& stored);
-  void remove(Item& item);
-  Map& all() { return map_; }
-  const Map& all() const { return map_; }
-
-  /// The recent head, or else the stored one.
-  ActorHead current(ReadTransaction& view, std::string_view key) const;
-
-  /// Applies the blocks of `view` that it has not seen, and gives about how many bytes they made
-  /// dead. An actor whose stored head is damaged is left out, so that asking for it fails.
-  std::uint64_t catchUp(ReadTransaction& view);
-  /// The block after the last that `catchUp` saw.
-  std::uint64_t nextBlock() const { return nextBlock_; }
-  /// The size of the blocks that `catchUp` saw.
-  std::uint64_t scannedBytes() const { return scannedBytes_; }
-  void clear();
-
- private:
-  std::pmr::unsynchronized_pool_resource pool_;
-  Map map_{&pool_};
-  std::uint64_t firstBlock_ = 0;
-  std::uint64_t nextBlock_ = 0;
-  std::uint64_t scannedBytes_ = 0;
-};
 
 }  // namespace perdure::detail::blocks

@@ -100,7 +100,7 @@ HeadsView::HeadsView(SharedLog& log, std::span<const std::string_view> keys)
     : keys_(keys), recent_(keys.size()) {
   view_ = log.beginRead([this](ReadTransaction&, const RecentHeads& heads) {
     for (std::size_t i = 0; i < keys_.size(); ++i) {
-      if (const ActorHead* head = heads.headOf(keys_[i])) recent_[i] = *head;
+      if (const RecentHead* recent = heads.find(keys_[i])) recent_[i] = recent->head;
     }
   });
 }
@@ -160,10 +160,10 @@ std::vector<std::string> names(SharedLog& log, std::string_view kind, std::strin
   const std::string prefix = ActorKey::make(kind, {});
   const auto view = log.beginRead([&](ReadTransaction&, const RecentHeads& heads) {
     std::vector<std::string_view> recent;
-    for (const auto& [key, entry] : heads.all()) {
-      if (!key.starts_with(prefix) || !entry.head.exists()) continue;
-      if (const auto name = ActorKey(key).name(); name > after) recent.push_back(name);
-    }
+    heads.forEach([&](const RecentHead& item) {
+      if (!item.key.starts_with(prefix) || !item.head.exists()) return;
+      if (const auto name = ActorKey(item.key).name(); name > after) recent.push_back(name);
+    });
     keepLeast(recent, limit);
     found.assign(recent.begin(), recent.end());
   });
@@ -188,16 +188,20 @@ std::vector<WakeEntry> wakeEntries(SharedLog& log, std::string_view kind,
   std::vector<WakeEntry> found;
   log.beginRead([&](ReadTransaction& view, const RecentHeads& heads) {
     std::vector<Due> dues;
-    for (const auto& [key, entry] : heads.all()) {
-      if (entry.head.wake == never || !key.starts_with(prefix)) continue;
-      if (const Due due(entry.head.wake, ActorKey(key).name()); due > start) dues.push_back(due);
-    }
+    heads.forEach([&](const RecentHead& item) {
+      if (item.head.wake == never || !item.key.starts_with(prefix)) return;
+      const Due due(item.head.wake, ActorKey(item.key).name());
+      if (due > start) dues.push_back(due);
+    });
+    keepLeast(dues, limit);
+    const std::optional<Due> end = dues.size() == limit ? std::optional(dues.back()) : std::nullopt;
     std::size_t stored = 0;
     const Key from = wakeKey(kind, start.first, start.second.substr(0, maxNameSize)).successor();
     scan(view, wakePrefix(kind), from, [&](const KeyValue& indexed) {
       const WakeEntry entry = wakeEntryIn(indexed.key);
+      if (end && Due(entry.due, entry.name) > *end) return false;
       // The index follows the stored heads, so a recent head overrules it.
-      if (heads.headOf(prefix + entry.name) != nullptr) return true;
+      if (heads.find(prefix + entry.name) != nullptr) return true;
       dues.emplace_back(entry.due, indexed.key.substr(indexed.key.size() - entry.name.size()));
       return ++stored < limit;
     });

@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "perdure/journal/detail/blocks/heads.hpp"
+#include "perdure/journal/detail/blocks/recent_heads.hpp"
 
 namespace perdure::detail::blocks {
 

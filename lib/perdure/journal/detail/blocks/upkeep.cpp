@@ -19,8 +19,7 @@ void Upkeep::reset(const LogState& state, std::uint64_t tailBytes) {
 
 bool Upkeep::checkpointDue(const Progress& progress) const {
   return (progress.reclaiming && progress.state.rescanFrom < progress.reclaiming->end) ||
-         progress.bytesSinceCheckpoint > options_.checkpointBytes ||
-         heads_.all().size() > options_.checkpointHeads;
+         progress.bytesSinceCheckpoint > options_.checkpointBytes || crowded();
 }
 
 bool Upkeep::sweepDue(bool full) const {
@@ -51,14 +50,15 @@ void Upkeep::stage(const Load& load, bool full, bool work) {
 bool Upkeep::stageCheckpoint(const Load& load) {
   if (!checkpoint_.running()) {
     if (!checkpointDue(staged_)) return false;
-    checkpoint_.start(heads_, load.firstBlock);
+    checkpoint_.start(heads_, load.firstBlock, crowded());
     done_.bytesSinceCheckpoint = staged_.bytesSinceCheckpoint = 0;
   }
-  // The pass ends before the writes have brought the next one half way to being due.
+  // The pass ends before the writes can make the next one due.
   std::uint64_t window = options_.checkpointBytes;
   if (staged_.reclaiming) window = std::min(window, staged_.reclaiming->deadBytes);
   const std::uint64_t forBytes = checkpoint_.size() * load.addedBytes / (window / 2 + 1);
-  checkpoint_.stage(editor_, 1 + options_.sliceBytes / costOfHead + 2 * load.newHeads + forBytes,
+  checkpoint_.stage(editor_,
+                    1 + options_.sliceBytes / costOfHead + load.newHeads * 5 / 4 + forBytes,
                     staged_.state);
   return true;
 }

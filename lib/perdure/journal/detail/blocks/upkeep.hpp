@@ -50,6 +50,7 @@ class Upkeep {
     std::optional<Reclaiming> reclaiming;
   };
 
+  bool crowded() const { return heads_.size() > options_.checkpointHeads; }
   bool checkpointDue(const Progress& progress) const;
   bool sweepDue(bool full) const;
   bool stageCheckpoint(const Load& load);

@@ -14,9 +14,9 @@ void WholeView::forEachActor(std::string_view prefix,
                              const std::function<void(std::string_view)>& visit) {
   if (prefix.size() > 1 + maxKindSize + maxNameSize) return;
   std::vector<std::string_view> recent;
-  for (const auto& [key, entry] : heads_.all()) {
-    if (key.starts_with(prefix) && entry.head.exists()) recent.emplace_back(key);
-  }
+  heads_.forEach([&](const RecentHead& item) {
+    if (item.key.starts_with(prefix) && item.head.exists()) recent.emplace_back(item.key);
+  });
   std::ranges::sort(recent);
   auto next = recent.begin();
   scanAll(*view_, Key(Table::Heads).add(prefix), [&](const KeyValue& entry) {

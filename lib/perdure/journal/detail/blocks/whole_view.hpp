@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "perdure/journal/detail/archive.hpp"
-#include "perdure/journal/detail/blocks/heads.hpp"
+#include "perdure/journal/detail/blocks/recent_heads.hpp"
 
 namespace perdure::detail::blocks {
 
