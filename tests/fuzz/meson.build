@@ -1,6 +1,7 @@
 # `./dev fuzz` runs NAME_fuzzer.cpp for each NAME here.
 fuzzed = {
   'beanstalk': queue_dep,
+  'block': simstore_dep,
   'description': core_dep,
   'record': core_dep,
 }

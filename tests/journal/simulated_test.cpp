@@ -326,6 +326,39 @@ TEST_CASE("one flipped bit costs one actor, which the error and verify both name
   CHECK(named == std::set{keyOf("victim")});
 }
 
+TEST_CASE("an actor with a damaged head keeps its latest place in the wake index") {
+  SimStore store;
+  Rig rig(11);
+  const auto writeWaking = [&](const std::vector<std::string>& names, std::optional<int> second) {
+    const auto batch = oneEventEach(rig, names);
+    for (AtomicWrite& write : batch->writes) {
+      if (second) write.wake = Timestamp(std::chrono::seconds(*second));
+    }
+    must(rig.append(batch));
+  };
+  must(rig.open(store.connect(), {.checkpointHeads = 1}));
+  writeWaking({"moved", "stayed"}, 1);
+  rig.eventually([&] { return countEntries(store, blocks::Table::Heads) == 2; });
+  must(rig.open(store.connect()));
+  writeWaking({"moved"}, 2);
+  writeWaking({"stayed"}, std::nullopt);
+  rig.close();
+  flipStoredBit(store, blocks::Table::Heads, "moved");
+  flipStoredBit(store, blocks::Table::Heads, "stayed");
+
+  must(rig.open(store.connect()));
+  Texts entries;
+  for (const WakeEntry& entry : must(rig.run(rig->wakeEntries("kind", {}, 10)))) {
+    entries.push_back(entry.name + std::to_string(entry.due.time_since_epoch().count()));
+  }
+  CHECK(entries == Texts{"stayed1000000", "moved2000000"});
+  const auto batch = std::make_shared<WriteBatch>();
+  batch->begin(ActorKey(keyOf("moved")), rig.head("other").epoch, {2, 0});
+  addRecord(*batch, Stream::Events, {"x"});
+  CHECK(failsWith(rig.append(batch), ErrorCode::Corrupt, "head of actor kind/moved"));
+  CHECK(failsWith(rig.payloads("stayed"), ErrorCode::Corrupt, "head of actor kind/stayed"));
+}
+
 TEST_CASE("a store of a newer format, or with an unknown feature, is refused by name") {
   SimStore store;
   Rig rig(10);

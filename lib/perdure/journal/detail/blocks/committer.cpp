@@ -136,10 +136,11 @@ Result<ActorHead*> Committer::headFor(std::string_view key, std::uint64_t epoch)
                             nameOf(key), epoch, epoch_));
   }
   RecentHead* item = log_.heads.find(key);
-  if (item == nullptr) {
+  if (item == nullptr || item->partial) {
     PERDURE_DO(refusingDamage([&] {
       checkKey(key);
       const ActorHead stored = storedHead(editor_.view(), key);
+      if (item != nullptr) corrupt(fmt::format("the head of actor {} is damaged", nameOf(key)));
       const std::scoped_lock lock(log_.mutex);
       item = &log_.heads.add(key, stored);
     }));

@@ -100,7 +100,8 @@ HeadsView::HeadsView(SharedLog& log, std::span<const std::string_view> keys)
     : keys_(keys), recent_(keys.size()) {
   view_ = log.beginRead([this](ReadTransaction&, const RecentHeads& heads) {
     for (std::size_t i = 0; i < keys_.size(); ++i) {
-      if (const RecentHead* recent = heads.find(keys_[i])) recent_[i] = recent->head;
+      const RecentHead* recent = heads.find(keys_[i]);
+      if (recent != nullptr && !recent->partial) recent_[i] = recent->head;
     }
   });
 }
@@ -189,7 +190,8 @@ std::vector<WakeEntry> wakeEntries(SharedLog& log, std::string_view kind,
   log.beginRead([&](ReadTransaction& view, const RecentHeads& heads) {
     std::vector<Due> dues;
     heads.forEach([&](const RecentHead& item) {
-      if (item.head.wake == never || !item.key.starts_with(prefix)) return;
+      if (item.head.wake == never || item.head.wake == RecentHead::unknownWake) return;
+      if (!item.key.starts_with(prefix)) return;
       const Due due(item.head.wake, ActorKey(item.key).name());
       if (due > start) dues.push_back(due);
     });
@@ -201,7 +203,8 @@ std::vector<WakeEntry> wakeEntries(SharedLog& log, std::string_view kind,
       const WakeEntry entry = wakeEntryIn(indexed.key);
       if (end && Due(entry.due, entry.name) > *end) return false;
       // The index follows the stored heads, so a recent head overrules it.
-      if (heads.find(prefix + entry.name) != nullptr) return true;
+      const RecentHead* recent = heads.find(prefix + entry.name);
+      if (recent != nullptr && recent->head.wake != RecentHead::unknownWake) return true;
       dues.emplace_back(entry.due, indexed.key.substr(indexed.key.size() - entry.name.size()));
       return ++stored < limit;
     });

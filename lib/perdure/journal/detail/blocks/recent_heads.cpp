@@ -27,7 +27,7 @@ RecentHead& RecentHeads::add(std::string_view key, const ActorHead& stored) {
   free_.pop_back();
   item.head = stored;
   item.indexedWake = stored.wake;
-  item.changed = false;
+  item.changed = item.partial = false;
   const std::uint64_t keyHash = hash(key);
   slots_[slotFor(key, keyHash)] = {keyHash, &item};
   return item;
@@ -70,7 +70,7 @@ void RecentHeads::prefetch(std::span<const std::string_view> keys) const {
 
 ActorHead RecentHeads::current(ReadTransaction& view, std::string_view key) const {
   const RecentHead* recent = find(key);
-  return recent != nullptr ? recent->head : storedHead(view, key);
+  return recent != nullptr && !recent->partial ? recent->head : storedHead(view, key);
 }
 
 std::uint64_t RecentHeads::catchUp(ReadTransaction& view) {
@@ -87,10 +87,14 @@ std::uint64_t RecentHeads::catchUp(ReadTransaction& view) {
     directory.read(nextBlock_, block.value);
     for (const Run& run : directory.runs()) {
       RecentHead* item = find(run.key);
-      if (item == nullptr) unlessDamaged([&] { item = &add(run.key, storedHead(view, run.key)); });
-      if (item == nullptr) continue;
+      if (item == nullptr) {
+        ActorHead stored{.streams = {}, .wake = RecentHead::unknownWake, .snapshots = {}};
+        const bool sound = unlessDamaged([&] { stored = storedHead(view, run.key); });
+        item = &add(run.key, stored);
+        item->partial = !sound;
+      }
       dead += item->head.apply(run);
-      item->changed = true;
+      item->changed = !item->partial;
     }
     ++nextBlock_;
     scannedBytes_ += block.value.size();

@@ -15,6 +15,7 @@ namespace perdure::detail::blocks {
 
 struct RecentHead {
   static constexpr std::uint32_t notStaged = ~std::uint32_t{0};
+  static constexpr Timestamp unknownWake = Timestamp::min();
 
   explicit RecentHead(std::pmr::memory_resource& memory) : key(&memory) {}
 
@@ -22,6 +23,9 @@ struct RecentHead {
   std::pmr::string key;
   /// As of the last commit.
   ActorHead head;
+  /// The stored head cannot be read, so `head` has only what the rescanned runs say, and serves
+  /// only to list the actor. Its wake time is `unknownWake` if none of them sets one.
+  bool partial = false;
   /// The rest is the writer's alone.
   Timestamp indexedWake = never;
   std::uint32_t staged = notStaged;
@@ -56,7 +60,7 @@ class RecentHeads {
   ActorHead current(ReadTransaction& view, std::string_view key) const;
 
   /// Applies the blocks of `view` that it has not seen, and gives about how many bytes they made
-  /// dead. An actor whose stored head is damaged is left out, so that asking for it fails.
+  /// dead.
   std::uint64_t catchUp(ReadTransaction& view);
   /// The block after the last that `catchUp` saw, and the size of those that it saw.
   std::uint64_t nextBlock() const { return nextBlock_; }
