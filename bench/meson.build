@@ -4,6 +4,8 @@ bench_sources = files(
   'harness/main.cpp',
   'harness/report.cpp',
 )
+# Asio is headers only, so its source finds it by itself.
+bench_sources += files('peers/asio.cpp', 'runtime.cpp')
 bench_deps = [
   perdure_dep,
   fmt_dep,
