@@ -1,4 +1,5 @@
 subdir('bank')
 subdir('projection')
 subdir('saga')
+subdir('tutorial')
 subdir('wordcount')

@@ -37,6 +37,7 @@ subdir('testkit')
 subdir('examples')
 
 subdir('compile')
+subdir('docs')
 if get_option('fuzz')
   subdir('fuzz')
 endif

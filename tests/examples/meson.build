@@ -2,6 +2,7 @@ example_paths = {
   'BANK': bank_example.full_path(),
   'BUILD_DIR': meson.project_build_root(),
   'DEMO': wordcount_demo,
+  'DEPOSIT': deposit_example.full_path(),
   'PROJECTION': projection_example.full_path(),
   'SAGA': saga_example.full_path(),
   'WITHOUT_IO_URING': without_io_uring.full_path(),
@@ -23,6 +24,6 @@ test(
     include_directories: include_directories('../../examples'),
     dependencies: [test_dep, perdure_dep, postgres_server_dep],
   ),
-  depends: [bank_example, projection_example, saga_example, without_io_uring, wordcount_example],
+  depends: [bank_example, deposit_example, projection_example, saga_example, without_io_uring, wordcount_example],
   timeout: 300,
 )

@@ -13,6 +13,13 @@ std::string outputOf(std::vector<std::string> command) {
   return outcome.output;
 }
 
+TEST_CASE("the README's example carries on from its last run") {
+  const TempDir directory;
+  const std::vector<std::string> deposit{"/usr/bin/env", "-C", directory.path(), DEPOSIT};
+  CHECK(outputOf(deposit) == "ada has 500 cents\n");
+  CHECK(outputOf(deposit) == "ada has 1000 cents\n");
+}
+
 TEST_CASE("bank carries on from its last run") {
   const TempDir directory;
   const std::vector<std::string> bank{"/usr/bin/env", "-C", directory.path(), BANK};
