@@ -34,6 +34,7 @@ subdir('remote')
 subdir('system')
 subdir('queue')
 subdir('testkit')
+subdir('persistence')
 subdir('examples')
 
 subdir('compile')

@@ -16,7 +16,7 @@ struct PersistenceOptions {
   /// Deletes the events that both kept snapshots include.
   bool deleteEventsOnSnapshot = false;
   Duration redeliverAfter = std::chrono::seconds(5);
-  /// The back-off's ceiling; never below `redeliverAfter`.
+  /// The back-off's ceiling; never below `redeliverAfter`. Jitter adds up to a quarter to a pause.
   Duration maxRedeliverAfter = std::chrono::seconds(60);
   int warnAfterAttempts = 5;
   /// Deliveries in flight, and so resent in one burst, per destination.

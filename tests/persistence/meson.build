@@ -1,0 +1,18 @@
+test(
+  'persistence',
+  executable(
+    'persistence_test',
+    'delivery_test.cpp',
+    'gate_test.cpp',
+    'queries_test.cpp',
+    'recovery_test.cpp',
+    'rig.cpp',
+    'schema_test.cpp',
+    'settlement_test.cpp',
+    'timers_test.cpp',
+    'writes_test.cpp',
+    dependencies: [test_dep, perdure_dep],
+  ),
+  suite: 'threaded',
+  timeout: 300,
+)
