@@ -1,4 +1,6 @@
+subdir('at_least_once')
 subdir('bank')
+subdir('exactly_once')
 subdir('projection')
 subdir('saga')
 subdir('tutorial')

@@ -1,8 +1,12 @@
-remote_test_args = [
-  '-DPERDURE_MAKE_CERTIFICATES="@0@"'.format(
-    meson.project_source_root() / 'examples/make-certificates',
-  ),
-]
+remote_test_args = []
+foreach name, path : {
+  'AT_LEAST_ONCE': at_least_once_example.full_path(),
+  'EXACTLY_ONCE': exactly_once_example.full_path(),
+  'MAKE_CERTIFICATES': meson.project_source_root() / 'examples/make-certificates',
+  'RECORDED_PROTOCOL': meson.current_source_dir() / 'protocol-1.txt',
+}
+  remote_test_args += '-DPERDURE_@0@="@1@"'.format(name, path)
+endforeach
 if openssl_dep.found()
   remote_test_args += '-DPERDURE_HAS_TLS'
 endif
@@ -11,11 +15,14 @@ test(
   'remote',
   executable(
     'remote-test',
+    'examples_test.cpp',
+    'protocol_test.cpp',
     'remoting_test.cpp',
     'transport_test.cpp',
     cpp_args: remote_test_args,
     dependencies: [test_dep, perdure_dep],
   ),
+  depends: [at_least_once_example, exactly_once_example],
   suite: 'threaded',
   timeout: 300,
 )

@@ -21,8 +21,8 @@ inline constexpr std::size_t maxFrameSize = maxRemoteMessageSize + (std::size_t{
 /// Gathers items into frames.
 class FrameWriter {
  public:
-  /// Outside any frame, and before the first.
-  void preamble(std::string_view bytes) { buffer_ += bytes; }
+  /// As they are: in the open item, or before the first frame.
+  void raw(std::string_view bytes) { buffer_ += bytes; }
 
   /// Call before each item. An item never spans frames.
   FrameWriter& item() {

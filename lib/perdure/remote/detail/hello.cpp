@@ -79,8 +79,8 @@ Result<Hello> parseHello(std::string_view frame) {
 }  // namespace
 
 void writeHello(FrameWriter& out, const Hello& hello) {
-  out.preamble(protocolMagic);
-  out.preamble({reinterpret_cast<const char*>(&protocolVersion), sizeof protocolVersion});
+  out.raw(protocolMagic);
+  out.raw({reinterpret_cast<const char*>(&protocolVersion), sizeof protocolVersion});
   const auto patience = std::chrono::duration_cast<std::chrono::milliseconds>(hello.patience);
   out.item()
       .number(static_cast<std::uint8_t>(hello.answer))

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/text.hpp"
@@ -43,6 +44,12 @@ class Mesh::Peer final : public Timer {
     mesh_.scheduler_.startTimer(*this, std::max(soonest - mesh_.scheduler_.now(), Duration{}));
   }
 
+  /// An outage is logged once for each of its first few reasons, not at each attempt.
+  bool isNews(const std::string& failure) {
+    constexpr std::size_t few = 8;
+    return failures.size() < few && failures.insert(failure).second;
+  }
+
   void closeConnections(const Error& why) {
     cancelTimer();
     if (Connection* old = std::exchange(greeted, nullptr)) old->close(why);
@@ -59,8 +66,7 @@ class Mesh::Peer final : public Timer {
   /// Of the peer's greeting on `active`.
   std::uint64_t life = 0;
   std::uint64_t serial = 0;
-  /// So that an outage is logged once, not at each attempt.
-  std::string lastFailure;
+  std::set<std::string> failures;
 
  private:
   void expired() override {
@@ -272,7 +278,7 @@ Task<Result<void>> Mesh::dial(Peer& peer) {
   }
   if (!agreement && !overtaken) {
     const Error why(ErrorCode::Unavailable, explained(agreement.error()).message);
-    if (std::exchange(peer.lastFailure, why.message) != why.message) {
+    if (peer.isNews(why.message)) {
       logger_.warning(fmt::format("cannot reach {} at {}: {}", peer.name, address, why.message));
     }
     observer_.unreachable(peer.name, why);
@@ -309,7 +315,7 @@ Task<void> Mesh::converse(Connection& connection, const Agreement& agreement) {
   installed.active = &connection;
   installed.life = agreement.theirs.life;
   installed.serial = agreement.theirs.serial;
-  installed.lastFailure.clear();
+  installed.failures.clear();
   // Clients come and go all day.
   const LogLevel routine = isAnonymous(name) ? LogLevel::Debug : LogLevel::Info;
   logger_.log(routine, "connected to " + name);

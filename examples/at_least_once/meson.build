@@ -1,0 +1,5 @@
+at_least_once_example = executable(
+  'at_least_once',
+  'at_least_once.cpp',
+  dependencies: [perdure_dep, cli11_dep],
+)
