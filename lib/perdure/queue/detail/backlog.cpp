@@ -36,14 +36,14 @@ void Backlog::apply(const Sent& event) {
   std::uint64_t live = 0;
   for (const auto& message : event.messages) {
     const auto size = static_cast<std::uint32_t>(message.body.size() + message.key.size());
-    auto& job = jobs_.insert({.id = nextId_++,
-                              .event = history_.lastEvent + 1,
-                              .keyHash = hashKey(event.queue, message.key),
-                              .size = size,
-                              .phase = Phase::Ready,
-                              .queue = slot,
-                              .priority = message.priority,
-                              .timeToRun = event.timeToRun});
+    auto& job = jobs_.insert(Job{.id = nextId_++,
+                                 .event = history_.lastEvent + 1,
+                                 .keyHash = hashKey(event.queue, message.key),
+                                 .size = size,
+                                 .phase = Phase::Ready,
+                                 .queue = slot,
+                                 .priority = message.priority,
+                                 .timeToRun = event.timeToRun});
     add(job);
     enqueue(job, event.at, message.delay);
     live += footprint(job);

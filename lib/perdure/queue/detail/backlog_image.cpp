@@ -72,7 +72,7 @@ Row<jobWidth> rowOf(const Job& j) {
 }
 
 Job jobFrom(const Row<jobWidth>& r) {
-  return {r[0], r[1], r[2], low(r[3]), Phase(r[4]), low(r[5]), low(r[6]), low(r[7])};
+  return Job{r[0], r[1], r[2], low(r[3]), Phase(r[4]), low(r[5]), low(r[6]), low(r[7])};
 }
 
 Row<careerWidth> rowOf(const Career& c) {
