@@ -2,6 +2,11 @@ system_deps = [persistence_dep, remote_dep]
 system_lib = static_library(
   'perdure-system',
   files(
+    'detail/cluster/cluster.cpp',
+    'detail/cluster/dispatcher.cpp',
+    'detail/cluster/hop.cpp',
+    'detail/cluster/keeper.cpp',
+    'detail/cluster/plan.cpp',
     'detail/directory.cpp',
     'detail/flag.cpp',
     'detail/host.cpp',

@@ -38,6 +38,7 @@ std::string toPrometheus(const Metrics& metrics) {
   time("recovery_seconds_total", metrics.recoveryTime, "Time that those recoveries took.");
   count("snapshots_total", metrics.snapshots, "Snapshots saved.");
   count("connections", metrics.connections, "Open connections to peers.");
+  count("partitions", metrics.partitions, "Partitions of a shared journal that this node serves.");
   return text;
 }
 

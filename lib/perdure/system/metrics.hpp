@@ -40,6 +40,8 @@ struct Metrics {
 
   /// Open, to peers.
   std::uint64_t connections = 0;
+  /// Those that this node serves, if nodes can share its journal.
+  std::uint64_t partitions = 0;
 };
 
 /// Prometheus's text format.

@@ -10,6 +10,7 @@
 #include "perdure/core/log.hpp"
 #include "perdure/remote/network_options.hpp"
 #include "perdure/runtime/io_backend.hpp"
+#include "perdure/system/cluster_options.hpp"
 
 namespace perdure {
 
@@ -26,6 +27,7 @@ struct Options {
   /// The name by which peers know this system: letters, digits, '-', '_' and '.'. May be empty.
   std::string name{};
   NetworkOptions network{};
+  ClusterOptions cluster{};
 
   Limits limits{};
   /// Where ordinary writes to a directory stop. It may change from one start to the next.

@@ -40,8 +40,7 @@ void Cell::remind(Envelope& note) {
 void Cell::advance() {
   if (turn_ != nullptr) return;
   const bool writerReady = !writers_.empty() && gate_.isDecided(writers_.front()->ticket);
-  if (writerReady || phase_ != Phase::Running || shard_.closing() ||
-      (holds_ == 0 && !mailbox_.empty())) {
+  if (writerReady || phase_ != Phase::Running || closing_ || (holds_ == 0 && !mailbox_.empty())) {
     shard_.scheduler().schedule(*this);
   } else if (handlings_.empty()) {
     becameIdle();
@@ -70,7 +69,7 @@ void Cell::yieldTurn(WriteWait& wait) {
 }
 
 void Cell::takeMessage() {
-  if (mailbox_.empty()) return shard_.closing() ? beginStop() : advance();
+  if (mailbox_.empty()) return closing_ ? beginStop() : advance();
   if (!mayTakeMessage()) return;
   take(*mailbox_.pop(shard_.mailboxRules()));
   advance();

@@ -57,8 +57,12 @@ class Cell : public Job, public Pooled {
   void finished(Handling& handling, Answer answer, const std::exception_ptr& exception);
   void respond(Handling& handling, Answer answer);
 
+  /// Stops once the mailbox is empty. Nothing more may arrive.
+  void close();
+  /// Closes so that the actor can start on another node, and gives back what it has not handled.
+  void dismiss(List<Envelope>& unhandled);
   /// Ends the incarnation at once, as a crash does. The cell is then fit only to be destroyed.
-  void abort();
+  void abort(const Error& why);
 
   Cell* nextInBucket = nullptr;
 
@@ -174,6 +178,9 @@ class Cell : public Job, public Pooled {
   std::uint32_t holds_ = 0;
   Phase phase_ = Phase::New;
   bool stopping_ = false;
+  bool closing_ = false;
+  /// Its stop is no end: it stays spawned.
+  bool moving_ = false;
 };
 
 }  // namespace perdure::detail

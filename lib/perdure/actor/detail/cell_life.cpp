@@ -47,10 +47,10 @@ void Cell::live() {
       endIncarnation();
       return stopping_ ? afterStop() : afterFault();
     case Phase::Resting:
-      if (shard_.closing()) leave(systemStopped());
+      if (closing_) leave(systemStopped());
       return;
     case Phase::Failed:
-      if (shard_.closing() || (isEntity() && !extras_->lifeTimer.pending())) leave(systemStopped());
+      if (closing_ || (isEntity() && !extras_->lifeTimer.pending())) leave(systemStopped());
       return;
     case Phase::Starting:
     case Phase::Running:
@@ -159,7 +159,7 @@ void Cell::afterStop() {
   const std::optional<Error> error =
       extras_ != nullptr ? std::exchange(extras_->fault, std::nullopt) : std::nullopt;
   if (error) shard_.logger().error(error->message);
-  if (!isEntity()) shard_.router()->removeSpawned(target_->key(), *kind_);
+  if (!isEntity() && !moving_) shard_.router()->removeSpawned(target_->key(), *kind_);
   tellJoiners(error ? &*error : nullptr);
   if (isEntity() && !mailbox_.empty()) {
     phase_ = Phase::New;
@@ -224,17 +224,28 @@ void Cell::leave(const Error& forQueued) {
   shard_.remove(*this);
 }
 
-void Cell::abort() {
-  const Error stopped = systemStopped();
+void Cell::close() {
+  closing_ = true;
+  shard_.scheduler().schedule(*this);
+}
+
+void Cell::dismiss(List<Envelope>& unhandled) {
+  moving_ = moving_ || !stopping_;
+  mailbox_.takeMessages(unhandled, shard_.mailboxRules());
+  if (moving_ && extras_ != nullptr) unhandled.splice(extras_->joiners);
+  close();
+}
+
+void Cell::abort(const Error& why) {
   phase_ = Phase::Resting;
   if (!gate_.isDurable(gate_.issued())) {
-    gate_.failUndecided({ErrorCode::OutcomeUnknown, "the system stopped during a write"});
+    gate_.failUndecided({ErrorCode::OutcomeUnknown, "during a write, " + why.message});
   }
-  gate_.fail(gate_.issue(), stopped);
+  gate_.fail(gate_.issue(), why);
   destroyTasks(false);
   endIncarnation();
-  tellJoiners(&stopped);
-  mailbox_.refuseAll(stopped, shard_.mailboxRules());
+  tellJoiners(&why);
+  mailbox_.refuseAll(why, shard_.mailboxRules());
 }
 
 }  // namespace perdure::detail

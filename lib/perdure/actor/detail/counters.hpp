@@ -36,6 +36,8 @@ struct alignas(64) Counters {
   Counter snapshots;
   /// Batches that are being filled or committed.
   Counter batches;
+  /// Messages that wait for another node of the journal, or for its answer.
+  Counter relaying;
 };
 
 }  // namespace perdure::detail

@@ -42,6 +42,15 @@ class Envelope : public Job, public Pooled {
     Hook,
   };
 
+  /// How far it has come between two nodes that share a journal. All but None mark a Parcel.
+  enum class Relay : std::uint8_t {
+    None,
+    /// It has not left, or was bounced, so it has had no effect.
+    Unsent,
+    Sent,
+    Answered,
+  };
+
   Envelope(Type what, TargetPtr to, BodyPtr message = nullptr)
       : target(std::move(to)), body(std::move(message)), type(what) {}
 
@@ -70,8 +79,16 @@ class Envelope : public Job, public Pooled {
   bool answered = false;
   /// If not, a full mailbox refuses it with Full, whatever its type.
   bool mayWait = true;
+  Relay relay = Relay::None;
   /// Nobody waits for the answer any more. Set from any thread.
   std::atomic<bool> abandoned = false;
+};
+
+/// Which holders of two partitions a parcel passes between. An epoch is 0 where there is none.
+struct Epochs {
+  std::uint32_t senderPartition = 0;
+  std::uint64_t sender = 0;
+  std::uint64_t destination = 0;
 };
 
 class Parcel : public Envelope {
@@ -80,6 +97,7 @@ class Parcel : public Envelope {
       : Envelope(what, std::move(to), std::move(message)), transmission(header) {}
 
   Transmission transmission;
+  Epochs epochs;
 };
 
 /// A Tell, which becomes a dead letter if it fails.

@@ -70,11 +70,19 @@ void Mailbox::dropNotes() {
   }
 }
 
+void Mailbox::takeMessages(List<Envelope>& taken, const Rules& rules) {
+  for (Envelope *each = queue_.front(), *next = nullptr; each != nullptr; each = next) {
+    next = queue_.after(*each);
+    if (!each->isNote()) taken.pushBack(*each);
+  }
+  if (const auto overflow = std::move(overflow_)) taken.splice(overflow->waiting);
+  rules.queued.add(-static_cast<std::int64_t>(std::exchange(size_, 0)));
+}
+
 void Mailbox::refuseAll(const Error& error, const Rules& rules) {
   List<Envelope> all;
+  takeMessages(all, rules);
   all.splice(queue_);
-  if (const auto overflow = std::move(overflow_)) all.splice(overflow->waiting);
-  rules.queued.add(-static_cast<std::int64_t>(std::exchange(size_, 0)));
   while (Envelope* envelope = all.popFront()) envelope->refuse(error);
 }
 

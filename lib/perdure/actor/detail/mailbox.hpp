@@ -40,6 +40,8 @@ class Mailbox {
   }
 
   void dropNotes();
+  /// Appends all but the notes to `taken`, in order.
+  void takeMessages(List<Envelope>& taken, const Rules& rules);
   void refuseAll(const Error& error, const Rules& rules);
 
  private:

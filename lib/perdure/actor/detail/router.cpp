@@ -71,6 +71,14 @@ void Router::removeSpawned(ActorKey key, const Kind& kind) {
   if (place != spawned_.end() && place->second.get() == &kind) spawned_.erase(place);
 }
 
+std::vector<std::string> Router::spawnedNames() const {
+  const std::lock_guard lock(kindsMutex_);
+  std::vector<std::string> names;
+  names.reserve(spawned_.size());
+  for (const auto& [name, kind] : spawned_) names.push_back(name);
+  return names;
+}
+
 std::shared_ptr<const Kind> Router::find(const Kinds& kinds, std::string_view name) const {
   const std::lock_guard lock(kindsMutex_);
   const auto place = kinds.find(name);

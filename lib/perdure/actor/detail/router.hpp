@@ -51,6 +51,7 @@ class Router {
   Result<void> addSpawned(ActorKey key, Kind kind);
   /// Frees the name, unless it has passed to another actor than `kind`.
   void removeSpawned(ActorKey key, const Kind& kind);
+  std::vector<std::string> spawnedNames() const;
   std::shared_ptr<const Kind> kindNamed(std::string_view name) const;
   std::shared_ptr<const Kind> kindOf(ActorKey key) const;
 

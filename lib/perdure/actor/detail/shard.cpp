@@ -37,6 +37,12 @@ void Shard::arrive(Envelope& envelope) {
     return envelope.refuse({ErrorCode::NotFound, fmt::format("Options::peers has no peer \"{}\"",
                                                              target.address().peer())});
   }
+  if (placement_ != nullptr) return placement_->place(envelope);
+  accept(envelope);
+}
+
+void Shard::accept(Envelope& envelope) {
+  const Target& target = *envelope.target;
   if (closing_ && envelope.type != Envelope::Type::Join) return envelope.refuse(systemStopped());
   Cell* cell = cells_.find(target.hash(), [&](const Cell& each) {
     return each.target().get() == &target || each.target()->key() == target.key();
@@ -78,7 +84,23 @@ Cell* Shard::load(Envelope& envelope) {
 void Shard::remove(Cell& cell) {
   cells_.erase(cell);
   counters_.loaded.add(-1);
+  if (placement_ != nullptr) placement_->unloaded(*cell.target());
   delete &cell;
+}
+
+std::vector<Cell*> Shard::select(const Selection& selected) const {
+  std::vector<Cell*> cells;
+  cells_.forEach([&](Cell& cell) {
+    if (selected(*cell.target())) cells.push_back(&cell);
+  });
+  return cells;
+}
+
+void Shard::evict(const Selection& selected, const Error& why) {
+  for (Cell* cell : select(selected)) {
+    cell->abort(why);
+    remove(*cell);
+  }
 }
 
 std::vector<std::string> Shard::loadedNames(std::string_view kind) const {
@@ -92,12 +114,12 @@ std::vector<std::string> Shard::loadedNames(std::string_view kind) const {
 
 void Shard::close() {
   closing_ = true;
-  cells_.forEach([&](Cell& cell) { scheduler_.schedule(cell); });
+  cells_.forEach([](Cell& cell) { cell.close(); });
 }
 
 void Shard::abort() {
   closing_ = true;
-  cells_.forEach([](Cell& cell) { cell.abort(); });
+  cells_.forEach([](Cell& cell) { cell.abort(systemStopped()); });
   cells_.deleteAll();
   counters_.loaded.set(0);
 }

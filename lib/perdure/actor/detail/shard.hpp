@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -23,6 +24,19 @@ class Uplink {
 
  protected:
   ~Uplink() = default;
+};
+
+/// Decides which actors live on this node, if nodes share a journal. One for each shard.
+class Placement {
+ public:
+  /// Takes every envelope whose address names no peer, and passes some to `Shard::accept`.
+  virtual void place(Envelope& envelope) = 0;
+  /// For a parcel from a loaded actor.
+  virtual Epochs epochsFrom(const Target& sender) const = 0;
+  virtual void unloaded(const Target& target) = 0;
+
+ protected:
+  ~Placement() = default;
 };
 
 /// The actors of one scheduler. Used on that scheduler only.
@@ -50,11 +64,22 @@ class Shard {
   /// Shard 0 has one if the system has peers.
   void setUplink(Uplink* uplink) { uplink_ = uplink; }
 
+  /// Null unless nodes can share the journal.
+  Placement* placement() const { return placement_; }
+  void setPlacement(Placement* placement) { placement_ = placement; }
+
   void arrive(Envelope& envelope);
+  /// Hands it to its actor on this shard.
+  void accept(Envelope& envelope);
   /// Destroys the cell.
   void remove(Cell& cell);
   /// The names of the loaded actors of a kind, in no order.
   std::vector<std::string> loadedNames(std::string_view kind) const;
+
+  using Selection = std::function<bool(const Target&)>;
+  std::vector<Cell*> select(const Selection& selected) const;
+  /// Destroys some actors where they stand, from the top of a job. Their writes may still land.
+  virtual void evict(const Selection& selected, const Error& why);
 
   /// Refuses new messages, and stops each actor once its mailbox is empty.
   void close();
@@ -75,6 +100,7 @@ class Shard {
   Counters& counters_;
   Mailbox::Rules mailboxRules_;
   Uplink* uplink_ = nullptr;
+  Placement* placement_ = nullptr;
   HashChain<Cell> cells_;
   bool closing_ = false;
 };

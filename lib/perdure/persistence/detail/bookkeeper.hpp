@@ -39,6 +39,9 @@ class Bookkeeper : public Pooled {
   void retry(const Envelope& request);
   void release(const RawId& upTo);
 
+  /// Whether this incarnation drew it.
+  bool ownsToken(const Token& token) const { return lastId_.token == token; }
+
   Ledger ledger;
   Courier courier;
   Alarm alarm;

@@ -44,6 +44,14 @@ AtomicWrite& Committer::add(DurableCell& cell, std::uint64_t ticket) {
   return cell.beginWrite(*open_);
 }
 
+void Committer::forget(const Shard::Selection& selected) {
+  for (const auto& flight : flights_) {
+    for (Writer& writer : flight->writers) {
+      if (writer.cell != nullptr && selected(*writer.cell->target())) writer.cell = nullptr;
+    }
+  }
+}
+
 void Committer::submit() {
   Flight* flight = std::exchange(open_, takeFlight());
   flight->time = scheduler_.platform().wallClock();
@@ -66,8 +74,9 @@ void Committer::landed(Flight& flight) {
   for (std::size_t index = 0; index < flight.writers.size(); ++index) {
     const Writer& writer = flight.writers[index];
     if (failure != flight.failures.end() && failure->index == index) {
-      writer.cell->writeFailed(writer.firstTicket, std::move((failure++)->error));
-    } else {
+      Error& error = (failure++)->error;
+      if (writer.cell != nullptr) writer.cell->writeFailed(writer.firstTicket, std::move(error));
+    } else if (writer.cell != nullptr) {
       writer.cell->writeLanded(writer.lastTicket);
     }
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "perdure/actor/detail/counters.hpp"
+#include "perdure/actor/detail/shard.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
@@ -33,12 +34,16 @@ class Committer {
   /// if that is the batch's last, which spares the journal most of its work for a busy actor.
   AtomicWrite& add(DurableCell& cell, std::uint64_t ticket);
 
+  /// These actors are about to be destroyed, and will not hear how their writes end.
+  void forget(const Shard::Selection& selected);
+
   std::size_t pendingBytes() const { return flyingBytes_ + open_->bytes(); }
   /// Schedules `job` once the congestion is over.
   void stall(Job& job) { stalled_.pushBack(job); }
 
  private:
   struct Writer {
+    /// Null once forgotten.
     DurableCell* cell;
     std::uint64_t firstTicket;
     std::uint64_t lastTicket;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "perdure/delivery/detail/ledger.hpp"
+#include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/runtime/sleep.hpp"
@@ -146,15 +147,24 @@ void Courier::work() {
   if (!state.settled.empty()) cell_.writeBooks();
   while (Route* route = state.needingWork.popFront()) {
     transmit(*route);
-    // The gate holds each release until the settlements that it speaks of are durable.
-    outbox_.takeReleases(route->lane, [&](const RawId& upTo) {
-      cell_.gate().pass(*new Parcel(Envelope::Type::Release, route->target, nullptr, {upTo, {}}));
-    });
+    outbox_.takeReleases(route->lane, [&](const RawId& upTo) { release(*route, upTo); });
   }
   const std::size_t before = std::exchange(state.counted, outbox_.size());
   cell_.shard().counters().unsettled.add(static_cast<std::int64_t>(state.counted - before));
   state.settlements.wakeAll();
   if (before != 0 && state.counted == 0) cell_.advance();
+}
+
+void Courier::release(const Route& route, const RawId& upTo) {
+  const Placement* placement = cell_.shard().placement();
+  // A peer knows nothing of epochs, and an earlier incarnation may have left a transmission on its
+  // way there from another node. Only the receipt can show that one to be a duplicate.
+  const bool toPeer = !route.lane.destination().peer().empty();
+  if (placement != nullptr && toPeer && !cell_.books().ownsToken(upTo.token)) return;
+  auto* parcel = new Parcel(Envelope::Type::Release, route.target, nullptr, {upTo, {}});
+  if (placement != nullptr) parcel->epochs = placement->epochsFrom(*cell_.target());
+  // The gate holds it until the settlements that it speaks of are durable.
+  cell_.gate().pass(*parcel);
 }
 
 void Courier::transmit(Route& route) {
@@ -171,6 +181,9 @@ void Courier::transmit(Route& route) {
         route.lane.transmit(), active_->anchor);
     dispatch->serial = delivery->serial;
     dispatch->nudgesBefore = shard.nudges();
+    if (const Placement* placement = shard.placement()) {
+      dispatch->epochs = placement->epochsFrom(*cell_.target());
+    }
     detail::route(*dispatch);
   }
   const Outgoing* oldest = route.lane.queue().front();
@@ -226,7 +239,8 @@ void Courier::answered(Dispatch& dispatch) {
   std::optional<Error> error;
   if (dispatch.answer.error != nullptr) error = std::move(*dispatch.answer.error);
   const bool absent =
-      error && (error->code == ErrorCode::NotFound || error->code == ErrorCode::Stopped);
+      error && (error->code == ErrorCode::NotFound || error->code == ErrorCode::Stopped ||
+                error->code == ErrorCode::Fenced);
   const bool wasStopped = route.lane.stopped();
   outbox_.answered(*delivery, dispatch.serial, dispatch.verdict, std::move(error));
   if (delivery->stage == Outgoing::Stage::Rejected) announce(*delivery);

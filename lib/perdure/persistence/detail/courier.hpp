@@ -130,6 +130,7 @@ class Courier {
   void touch(Route& route);
   void awaitWrite(Route& route, std::uint64_t ticket);
   void transmit(Route& route);
+  void release(const Route& route, const RawId& upTo);
   void answered(Dispatch& dispatch);
   void remove(Outgoing& delivery);
   void announce(Outgoing& delivery);

@@ -92,6 +92,15 @@ void DurableShard::wakeLater(std::string_view kind, Timestamp due) {
   if (const auto waker = wakers_.find(kind); waker != wakers_.end()) waker->second->wakeAt(due);
 }
 
+void DurableShard::wakeAnew() {
+  for (const auto& [kind, waker] : wakers_) waker->wakeAt(atOnce);
+}
+
+void DurableShard::evict(const Selection& selected, const Error& why) {
+  committer_.forget(selected);
+  Shard::evict(selected, why);
+}
+
 void DurableShard::addRoute(Route& route) {
   routes_.pushBack(route);
   if (!ageTimer_.pending()) findOldestUnsettled();

@@ -60,6 +60,10 @@ class DurableShard final : public Shard {
   /// On shard 0, which wakes the entities of every shard.
   void startWaking(const std::string& kind);
   void wakeLater(std::string_view kind, Timestamp due);
+  /// Reads every wake index from its start again, for entities that have moved here.
+  void wakeAnew();
+
+  void evict(const Selection& selected, const Error& why) override;
 
   void addRoute(Route& route);
   void addStalled(Route& route) { stalled_.pushBack(route); }

@@ -23,8 +23,14 @@ Envelope::Type envelopeTypeOf(Item item) {
       return Envelope::Type::Ask;
     case Item::Deliver:
       return Envelope::Type::Delivery;
-    default:
+    case Item::Release:
       return Envelope::Type::Release;
+    case Item::Stop:
+      return Envelope::Type::Stop;
+    case Item::Join:
+      return Envelope::Type::Join;
+    default:
+      malformed("what is relayed is not a request");
   }
 }
 
@@ -77,6 +83,7 @@ void Inbound::readDestination(WireReader& in) {
 void Inbound::readToken(WireReader& in) { token_ = tokenFrom(in); }
 
 std::size_t Inbound::readSlot(WireReader& in) {
+  if (!to_) malformed("a request comes before any destination");
   // An answer frees a slot only once it is read, which none in the backlog can have been.
   if (++sinceDrained_ > maxOpenRequests)
     malformed("requests keep coming, but answers are not read");
@@ -100,7 +107,6 @@ Transmission Inbound::readTransmission(Item item, WireReader& in) const {
 }
 
 void Inbound::readRequest(Item item, WireReader& in, const BodyReader& bodies) {
-  if (!to_) malformed("a request comes before any destination");
   const std::size_t slot = readSlot(in);
   const Transmission transmission = readTransmission(item, in);
   const Payload payload = item == Item::Release ? Payload() : bodies.readPayload(in);
@@ -113,14 +119,39 @@ void Inbound::readRequest(Item item, WireReader& in, const BodyReader& bodies) {
   }
   Result<BodyPtr> body = item == Item::Release ? BodyPtr() : bodies.bodyOf(payload);
   if (!body) return writeFailure(slot, Verdict::Failed, body.error());
+  router_->route(open(item, slot, transmission, std::move(*body), payload.bytes.size()));
+}
 
-  auto* request = new Request(envelopeTypeOf(item), to_, std::move(*body), transmission);
+void Inbound::readRelayed(WireReader& in, const BodyReader& bodies, bool fromMember) {
+  Epochs epochs;
+  epochs.destination = in.varint();
+  epochs.senderPartition = static_cast<std::uint32_t>(in.varint(UINT32_MAX));
+  epochs.sender = in.varint();
+  const std::string_view origin = in.delimited();
+  const auto item = static_cast<Item>(in.varint(UINT8_MAX));
+  const bool hasBody = envelopeTypeOf(item) <= Envelope::Type::Delivery;
+  const std::size_t slot = readSlot(in);
+  const Transmission transmission = readTransmission(item, in);
+  const Payload payload = hasBody ? bodies.readPayload(in) : Payload();
+
+  if (!fromMember) return writeBounce(slot);
+  Result<BodyPtr> body = hasBody ? bodies.bodyOf(payload, origin) : BodyPtr();
+  if (!body) return writeFailure(slot, Verdict::Failed, body.error());
+  Request& request = open(item, slot, transmission, std::move(*body), payload.bytes.size());
+  request.relay = Envelope::Relay::Sent;
+  request.epochs = epochs;
+  router_->route(request);
+}
+
+Inbound::Request& Inbound::open(Item item, std::size_t slot, const Transmission& transmission,
+                                BodyPtr body, std::size_t bytes) {
+  auto* request = new Request(envelopeTypeOf(item), to_, std::move(body), transmission);
   request->owner = this;
   request->slot = static_cast<std::uint32_t>(slot);
-  request->bytes = static_cast<std::uint32_t>(payload.bytes.size());
+  request->bytes = static_cast<std::uint32_t>(bytes);
   slots_[slot] = request;
   openBytes_ += request->bytes;
-  router_->route(*request);
+  return *request;
 }
 
 // It is answered at once, so that an actor that keeps the request does not keep the slot.
@@ -148,6 +179,7 @@ void Inbound::detach(Request& request) {
 
 void Inbound::answer(Request& request) {
   detach(request);
+  if (request.relay == Envelope::Relay::Unsent) return writeBounce(request.slot);
   const auto& [error, value] = request.answer;
   if (error != nullptr) return writeFailure(request.slot, request.verdict, *error);
   if (value == nullptr || request.type != Envelope::Type::Ask) {
@@ -171,6 +203,8 @@ Result<void> Inbound::writeReply(std::size_t slot, const Body& value) {
   writer_.start(Item::Reply).number(slot).number(payload.type).bytes(payload.bytes);
   return {};
 }
+
+void Inbound::writeBounce(std::size_t slot) { writer_.start(Item::Bounce).number(slot); }
 
 void Inbound::writeFailure(std::size_t slot, Verdict verdict, const Error& error) {
   const bool backedUp = writer_.connection().backlog() > answerBacklog;

@@ -26,6 +26,8 @@ class Inbound {
   void readDestination(WireReader& in);
   void readToken(WireReader& in);
   void readRequest(Item item, WireReader& in, const BodyReader& bodies);
+  /// Unless it is `fromMember`, it is bounced.
+  void readRelayed(WireReader& in, const BodyReader& bodies, bool fromMember);
   void readCancel(WireReader& in);
 
   /// The answers so far are on their way.
@@ -38,9 +40,12 @@ class Inbound {
 
   std::size_t readSlot(WireReader& in);
   Transmission readTransmission(Item item, WireReader& in) const;
+  Request& open(Item item, std::size_t slot, const Transmission& transmission, BodyPtr body,
+                std::size_t bytes);
   void detach(Request& request);
   void answer(Request& request);
   Result<void> writeReply(std::size_t slot, const Body& value);
+  void writeBounce(std::size_t slot);
   void writeFailure(std::size_t slot, Verdict verdict, const Error& error);
 
   std::shared_ptr<Router> router_;

@@ -76,13 +76,13 @@ Payload BodyReader::readPayload(WireReader& in) const {
   return {static_cast<std::uint32_t>(type), in.delimited()};
 }
 
-Result<BodyPtr> BodyReader::bodyOf(const Payload& payload) const {
+Result<BodyPtr> BodyReader::bodyOf(const Payload& payload, std::string_view origin) const {
   const Result<const Schema*>& schema = types_[payload.type];
   if (!schema) {
     return fail(schema.error().code,
                 "the description of its type cannot be used: " + schema.error().message);
   }
-  return std::make_unique<EncodedBody>(**schema, payload.bytes, origin_);
+  return std::make_unique<EncodedBody>(**schema, payload.bytes, origin);
 }
 
 }  // namespace perdure::detail

@@ -33,6 +33,12 @@ enum class Item : std::uint8_t {
 
   Cancel = 12,
   Nudge = 13,
+
+  // Between the nodes of one journal. Relay wraps a request, and Bounce is an answer.
+  Relay = 14,
+  Bounce = 15,
+  Stop = 16,
+  Join = 17,
 };
 
 /// What the requests of one direction may hold between them, until they are answered.
@@ -86,7 +92,9 @@ class BodyReader {
   void readDescription(WireReader& in);
   Payload readPayload(WireReader& in) const;
   /// Fails if this build cannot use the description, which is no fault of the connection.
-  Result<BodyPtr> bodyOf(const Payload& payload) const;
+  Result<BodyPtr> bodyOf(const Payload& payload) const { return bodyOf(payload, origin_); }
+  /// For a relayed body, whose references are those of `origin`, or this node's if that is empty.
+  Result<BodyPtr> bodyOf(const Payload& payload, std::string_view origin) const;
 
  private:
   std::string origin_;

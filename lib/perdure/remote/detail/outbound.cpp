@@ -33,6 +33,10 @@ Item itemFor(Envelope::Type type) {
       return Item::Ask;
     case Envelope::Type::Delivery:
       return Item::Deliver;
+    case Envelope::Type::Stop:
+      return Item::Stop;
+    case Envelope::Type::Join:
+      return Item::Join;
     default:
       return Item::Release;
   }
@@ -152,6 +156,8 @@ void Outbound::pump() {
 
 Result<void> Outbound::transmit(Flow& flow, Envelope& envelope) {
   if (isAbandoned(envelope)) return fail(withdrawn());
+  const bool relayed = envelope.relay != Envelope::Relay::None;
+  if (relayed && !relays_) return fail(ErrorCode::Unavailable, peer_ + " has another journal");
   Payload payload;
   if (envelope.takesRoom()) {
     PERDURE_GET(payload, writer_->prepare(*envelope.body));
@@ -168,7 +174,11 @@ Result<void> Outbound::transmit(Flow& flow, Envelope& envelope) {
   openBytes_ += payload.bytes.size();
   openNotices_ += isNotice(envelope) ? 1 : 0;
   writeRequest(envelope, slot, payload);
-  envelope.body = nullptr;
+  if (relayed) {
+    envelope.relay = Envelope::Relay::Sent;  // and keeps its body, in case it is bounced
+  } else {
+    envelope.body = nullptr;
+  }
   return {};
 }
 
@@ -180,7 +190,8 @@ void Outbound::writeRequest(const Envelope& envelope, std::uint32_t slot, const 
   }
   const Item item = itemFor(envelope.type);
   if (item != Item::Deliver && item != Item::Release) {
-    writer_->start(item).number(slot).number(payload.type).bytes(payload.bytes);
+    FrameWriter& out = startRequest(envelope, item).number(slot);
+    if (envelope.takesRoom()) out.number(payload.type).bytes(payload.bytes);
     return;
   }
   const auto& [id, predecessor] = static_cast<const Parcel&>(envelope).transmission;
@@ -188,12 +199,25 @@ void Outbound::writeRequest(const Envelope& envelope, std::uint32_t slot, const 
     token_ = id.token;
     writer_->start(Item::Token).fixed(id.token[0]).fixed(id.token[1]);
   }
-  FrameWriter& out = writer_->start(item).number(slot).number(id.sequence);
+  FrameWriter& out = startRequest(envelope, item).number(slot).number(id.sequence);
   if (item == Item::Release) return;
   const bool earlierLife = predecessor.sequence != 0 && predecessor.token != id.token;
   out.number(predecessor.sequence).number(earlierLife ? 1 : 0);
   if (earlierLife) out.fixed(predecessor.token[0]).fixed(predecessor.token[1]);
   out.number(payload.type).bytes(payload.bytes);
+}
+
+FrameWriter& Outbound::startRequest(const Envelope& envelope, Item item) {
+  if (envelope.relay == Envelope::Relay::None) return writer_->start(item);
+  const Epochs& epochs = static_cast<const Parcel&>(envelope).epochs;
+  const Body* body = envelope.body.get();
+  const bool encoded = body != nullptr && body->type() == nullptr;
+  return writer_->start(Item::Relay)
+      .number(epochs.destination)
+      .number(epochs.senderPartition)
+      .number(epochs.sender)
+      .bytes(encoded ? static_cast<const EncodedBody*>(body)->origin.view() : "")
+      .number(static_cast<std::uint8_t>(item));
 }
 
 Envelope& Outbound::vacate(std::size_t slot) {
@@ -207,15 +231,33 @@ Envelope& Outbound::vacate(std::size_t slot) {
   return *held.envelope;
 }
 
-void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
+std::size_t Outbound::readSlot(WireReader& in) const {
   const std::uint64_t slot = in.varint();
   if (slot >= slots_.size() || slots_[slot].envelope == nullptr) {
     malformed("there is an answer to no request");
   }
+  return slot;
+}
+
+void Outbound::readBounce(WireReader& in) {
+  const std::size_t slot = readSlot(in);
+  if (slots_[slot].envelope->relay == Envelope::Relay::None) {
+    malformed("a request is bounced that was not relayed");
+  }
+  Envelope& envelope = vacate(slot);
+  envelope.relay = Envelope::Relay::Unsent;
+  envelope.refuse({ErrorCode::Unavailable, fmt::format("{} does not serve {} now", peer_,
+                                                       toString(envelope.target->key()))});
+}
+
+void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
+  const std::size_t slot = readSlot(in);
+  const bool relayed = slots_[slot].envelope->relay != Envelope::Relay::None;
   Verdict verdict = Verdict::Failed;
   Answer answer;
   if (item == Item::Reply) {
-    auto body = bodies.bodyOf(bodies.readPayload(in));
+    const Payload payload = bodies.readPayload(in);
+    auto body = relayed ? bodies.bodyOf(payload, {}) : bodies.bodyOf(payload);
     if (body) {
       answer.value = std::move(*body);
     } else {
@@ -241,6 +283,7 @@ void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
   if (envelope.type == Envelope::Type::Tell && answer.error != nullptr) {
     return refusals_.add(envelope, std::move(*answer.error));
   }
+  if (relayed) envelope.relay = Envelope::Relay::Answered;
   envelope.verdict = verdict;
   envelope.answer = std::move(answer);
   envelope.complete();
@@ -274,7 +317,8 @@ void Outbound::sweep() {
   pump();
 }
 
-void Outbound::attach(ItemWriter& writer) {
+void Outbound::attach(ItemWriter& writer, bool relays) {
+  relays_ = relays;
   writer_ = &writer;
   pump();
 }

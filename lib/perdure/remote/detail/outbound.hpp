@@ -52,8 +52,10 @@ class Outbound {
   /// Some sender has stopped waiting.
   void lookForAbandoned();
   void readAnswer(Item item, WireReader& in, const BodyReader& bodies);
+  void readBounce(WireReader& in);
 
-  void attach(ItemWriter& writer);
+  /// `relays` if the peer shares this node's journal.
+  void attach(ItemWriter& writer, bool relays);
   /// What is in flight fails; what waits stays.
   void detach(const Error& why);
   void refuseWaiting(const Error& why);
@@ -75,12 +77,15 @@ class Outbound {
   Envelope& dequeue(Flow& flow, Envelope& envelope);
   Result<void> transmit(Flow& flow, Envelope& envelope);
   void writeRequest(const Envelope& envelope, std::uint32_t slot, const Payload& payload);
+  FrameWriter& startRequest(const Envelope& envelope, Item item);
+  std::size_t readSlot(WireReader& in) const;
   Envelope& vacate(std::size_t slot);
   void sweep();
 
   std::string peer_;
   Refusals& refusals_;
   ItemWriter* writer_ = nullptr;
+  bool relays_ = false;
   HashChain<Flow> flows_;
   /// Flows with something waiting: those whose turn will come, and those whose window is full.
   List<Flow> ready_;

@@ -7,6 +7,16 @@
 #include "perdure/remote/detail/inbound.hpp"
 
 namespace perdure::detail {
+namespace {
+
+/// `members` if the peer shares their journal, and otherwise null.
+Membership* agreesOn(const Mesh::Agreement& agreement, Membership* members) {
+  const bool shares =
+      members != nullptr && std::ranges::count(agreement.features, members->feature()) != 0;
+  return shares ? members : nullptr;
+}
+
+}  // namespace
 
 /// Hands each item of a connection to the side that it is for.
 class Remoting::Session final : public Conversation {
@@ -16,8 +26,10 @@ class Remoting::Session final : public Conversation {
         outbound_(owner.findOrAdd(agreement.peer)),
         writer_(connection),
         bodies_(makeOrigin(agreement.peer, agreement.theirs.to)),
-        inbound_(owner.shard_.router(), owner.exposure_, writer_) {
-    outbound_.attach(writer_);
+        inbound_(owner.shard_.router(), owner.exposure_, writer_),
+        members_(agreesOn(agreement, owner.hooks_.members)) {
+    outbound_.attach(writer_, members_ != nullptr);
+    if (members_ != nullptr) members_->stirred();
   }
 
   Result<void> received(std::string_view frame) override {
@@ -39,6 +51,7 @@ class Remoting::Session final : public Conversation {
 
   void ended(const Error& why) override {
     inbound_.abandonAll();
+    if (members_ != nullptr) members_->stirred();
     owner_.disconnected(outbound_, why);
   }
 
@@ -65,8 +78,17 @@ class Remoting::Session final : public Conversation {
       case Item::Cancel:
         return inbound_.readCancel(in);
       case Item::Nudge:
-        nudged_ = true;
+        if (!std::exchange(nudged_, true) && members_ != nullptr) members_->stirred();
         return;
+      case Item::Relay:
+        if (members_ == nullptr) break;
+        return inbound_.readRelayed(in, bodies_, members_->includes(outbound_.peer()));
+      case Item::Bounce:
+        if (members_ == nullptr) break;
+        return outbound_.readBounce(in);
+      case Item::Stop:
+      case Item::Join:
+        break;
     }
     malformed(fmt::format("item {} is unknown", static_cast<unsigned>(item)));
   }
@@ -76,6 +98,7 @@ class Remoting::Session final : public Conversation {
   ItemWriter writer_;
   BodyReader bodies_;
   Inbound inbound_;
+  Membership* members_;
   bool nudged_ = false;
 };
 
@@ -118,7 +141,7 @@ void Remoting::send(Envelope& envelope) {
     if (outbound != nullptr) outbound->lookForAbandoned();
     return envelope.complete();
   }
-  if (envelope.type > Envelope::Type::Release) {
+  if (envelope.type > Envelope::Type::Release && envelope.relay == Envelope::Relay::None) {
     const std::string address = toString(envelope.target->address());
     const Error error(ErrorCode::Invalid,
                       address + " can be stopped or joined only on its own node");

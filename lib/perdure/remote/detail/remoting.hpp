@@ -8,6 +8,7 @@
 
 #include "perdure/actor/detail/shard.hpp"
 #include "perdure/remote/detail/exposure.hpp"
+#include "perdure/remote/detail/membership.hpp"
 #include "perdure/remote/detail/mesh.hpp"
 #include "perdure/remote/detail/outbound.hpp"
 
@@ -23,6 +24,8 @@ class Remoting final : Uplink, Mesh::Observer {
     std::function<void(const std::string& peer)> nudge;
     /// The number of open connections has changed.
     std::function<void(std::size_t count)> counted;
+    /// Null unless nodes can share this one's journal.
+    Membership* members = nullptr;
   };
 
   Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, Hooks hooks);

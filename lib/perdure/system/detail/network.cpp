@@ -12,7 +12,7 @@ namespace perdure::detail {
 Network::Network(Node& node) : node_(node) {}
 Network::~Network() = default;
 
-Task<Result<void>> Network::start(Shard& shard) {
+Task<Result<void>> Network::start(Shard& shard, Membership* members) {
   const Options& options = node_.options();
   MeshOptions mesh{.name = options.name,
                    .identity = shard.scheduler().random().next(),
@@ -22,7 +22,9 @@ Task<Result<void>> Network::start(Shard& shard) {
   if (const std::shared_ptr<Journal> journal = node_.journal()) {
     mesh.identity = XXH3_64bits(journal->storeId().data(), journal->storeId().size());
   }
+  if (members != nullptr && !options.name.empty()) mesh.features.push_back({members->feature()});
   Remoting::Hooks hooks;
+  hooks.members = members;
   hooks.nudge = [this](const std::string& peer) {
     node_.nudge([peer](Address address) { return address.peer() == peer; });
   };
@@ -56,12 +58,14 @@ Result<void> Network::setPeer(std::string name, std::string address) {
 
 void Network::exposeActor(ActorKey key) {
   exposure_.addActor(key);
-  withRemoting(&Remoting::announce);
+  announce();
 }
 
 void Network::exposeKind(std::string_view kind) {
   exposure_.addKind(kind);
-  withRemoting(&Remoting::announce);
+  announce();
 }
+
+void Network::announce() { withRemoting(&Remoting::announce); }
 
 }  // namespace perdure::detail

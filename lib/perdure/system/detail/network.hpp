@@ -12,6 +12,7 @@
 
 namespace perdure::detail {
 
+class Membership;
 class Node;
 class Remoting;
 class Shard;
@@ -22,8 +23,8 @@ class Network {
   explicit Network(Node& node);
   ~Network();
 
-  /// These three are for shard 0.
-  Task<Result<void>> start(Shard& shard);
+  /// These three are for shard 0. `members` may be null.
+  Task<Result<void>> start(Shard& shard, Membership* members);
   /// Whether stopping now would lose a tell, an answer or a release.
   bool isBusy() const;
   void stop();
@@ -34,6 +35,8 @@ class Network {
   Result<void> setPeer(std::string name, std::string address);
   void exposeActor(ActorKey key);
   void exposeKind(std::string_view kind);
+  /// Tells the peers that their stalled deliveries may get through now.
+  void announce();
 
  private:
   /// In order with what this thread sends to peers.

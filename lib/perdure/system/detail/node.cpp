@@ -6,7 +6,9 @@
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/runtime/detail/endpoint.hpp"
 #include "perdure/runtime/sleep.hpp"
+#include "perdure/system/detail/cluster/cluster.hpp"
 #include "perdure/system/detail/host.hpp"
 
 namespace perdure::detail {
@@ -58,6 +60,7 @@ void addJournalStats(Metrics& metrics, const JournalStats& stats) {
 
 Result<void> checkOptions(const Options& options) {
   const Limits& limits = options.limits;
+  const ClusterOptions& cluster = options.cluster;
   const auto positive = [](Duration duration) { return duration > Duration::zero(); };
   const std::initializer_list<std::pair<bool, std::string_view>> rules{
       {options.threads >= 1 && options.threads <= maxThreads, "threads is 1 to 1024"},
@@ -70,6 +73,13 @@ Result<void> checkOptions(const Options& options) {
            limits.maxRestartAfter <= std::chrono::years(1),
        "limits.restartAfter is positive and at most limits.maxRestartAfter, which is at most a "
        "year"},
+      {cluster.lease >= std::chrono::milliseconds(100) && cluster.lease <= std::chrono::hours(1),
+       "cluster.lease is 100 ms to an hour"},
+      {positive(cluster.waitForOwner) && cluster.waitForOwner <= std::chrono::years(1),
+       "cluster.waitForOwner is positive and at most a year"},
+      {cluster.advertise.empty() ||
+           (splitAddress(cluster.advertise) && !options.name.empty() && !options.listen.empty()),
+       "cluster.advertise is \"host:port\", and needs name and listen"},
   };
   for (const auto& [holds, rule] : rules) {
     if (!holds) return perdure::fail(ErrorCode::Invalid, fmt::format("Options::{}", rule));
@@ -87,7 +97,9 @@ Node::Node(Options options, Platform& platform, std::unique_ptr<Logger> logger,
                                        *logger_, options_.onDeadLetter)),
       shards_(options_.threads),
       journal_(std::move(journal)) {
-  if (journal_ != nullptr) journal_->onStopped([this](Error error) { fail(std::move(error)); });
+  if (journal_ == nullptr) return;
+  journal_->onStopped([this](Error error) { fail(std::move(error)); });
+  if (journal_->leases() != nullptr) cluster_ = std::make_unique<Cluster>(*this, *journal_);
 }
 
 Node::~Node() {
@@ -99,16 +111,29 @@ Node::~Node() {
 void Node::attach(unsigned index, Scheduler& scheduler) {
   const Scheduler::Entered entered(scheduler);
   shards_[index] = std::make_unique<DurableShard>(router_, index, scheduler, *logger_, journal());
+  if (cluster_ != nullptr) cluster_->attach(*shards_[index]);
 }
 
 void Node::detach(unsigned index) {
   if (shards_[index] == nullptr) return;
   const Scheduler::Entered entered(shards_[index]->scheduler());
   if (index == 0) network_.stop();
+  if (cluster_ != nullptr) cluster_->detach(index);
   shards_[index].reset();
 }
 
-Task<Result<void>> Node::start() { return network_.start(*shards_[0]); }
+Task<Result<void>> Node::start() {
+  PERDURE_CHECK(co_await network_.start(*shards_[0], cluster_.get()));
+  if (cluster_ != nullptr) PERDURE_CHECK(co_await cluster_->start());
+  co_return {};
+}
+
+Task<void> Node::handOver(Duration limit) {
+  Keeper& keeper = *cluster_->keeper();
+  keeper.retire();
+  const std::function<bool()> given = [&] { return !keeper.hasHeirs() || !keeper.holdsAny(); };
+  co_await pollUntil(given, limit);
+}
 
 bool Node::isBusy() const {
   return router_->total(&Counters::queued) != 0 || router_->total(&Counters::handling) != 0 ||
@@ -118,22 +143,35 @@ bool Node::isBusy() const {
 Task<Result<void>> Node::shutdown(Duration grace) {
   requestStop();
   const Duration began = platform_.monotonic();
+  const auto left = [&](Duration span) { return span - (platform_.monotonic() - began); };
+  Keeper* keeper = cluster_ != nullptr ? cluster_->keeper() : nullptr;
+  if (keeper != nullptr) co_await handOver(grace / 2);
+
   // Quiet twice running, because a message between two threads is in no counter.
   std::int64_t handledWhenQuiet = -1;
   const std::function<bool()> quiet = [&] {
     const std::int64_t handled = isBusy() ? -1 : router_->total(&Counters::handled);
     return std::exchange(handledWhenQuiet, handled) == handled && handled != -1;
   };
-  co_await pollUntil(quiet, grace / 2);
+  co_await pollUntil(quiet, left(grace / 2));
 
   for (unsigned index = 0; index < options_.threads; ++index) {
     onShard(index, [](DurableShard& shard) { shard.close(); });
   }
   const std::function<bool()> empty = [&] { return router_->total(&Counters::loaded) == 0; };
-  const bool stopped = co_await pollUntil(empty, grace - (platform_.monotonic() - began));
+  const bool stopped = co_await pollUntil(empty, left(grace));
   // Briefly, because the answer to a tell takes as long as some other node's actor does.
-  const std::function<bool()> sent = [&] { return !network_.isBusy(); };
-  co_await pollUntil(sent, std::min(longestFarewell, grace - (platform_.monotonic() - began)));
+  const std::function<bool()> sent = [&] {
+    const bool relaying =
+        keeper != nullptr && keeper->hasHeirs() && router_->total(&Counters::relaying) != 0;
+    return !relaying && !network_.isBusy();
+  };
+  co_await pollUntil(sent, std::min(longestFarewell, left(grace)));
+  if (keeper != nullptr) {
+    keeper->leave();
+    const std::function<bool()> gone = [&] { return keeper->hasLeft(); };
+    co_await pollUntil(gone, std::min(longestFarewell, left(grace)));
+  }
 
   const std::lock_guard lock(mutex_);
   if (failure_) co_return perdure::fail(*failure_);
@@ -185,6 +223,7 @@ Metrics Node::metrics() const {
   metrics.recoveries = total(&Counters::recoveries);
   metrics.recoveryTime = Duration(total(&Counters::recoveryNanoseconds));
   metrics.connections = network_.connections();
+  if (cluster_ != nullptr) metrics.partitions = cluster_->servedPartitions();
   metrics.snapshots = total(&Counters::snapshots);
   for (unsigned index = 0; index < options_.threads; ++index) {
     const Counters& counters = router_->counters(index);

@@ -15,6 +15,7 @@
 
 namespace perdure::detail {
 
+class Cluster;
 class DurableShard;
 class Journal;
 class Platform;
@@ -57,6 +58,8 @@ class Node {
 
   /// Runs `task` on the first scheduler, or destroys it if that has closed.
   void launch(Task<void> task);
+  /// Posts `work`, which is dropped if that shard has gone.
+  void onShard(unsigned index, std::function<void(DurableShard&)> work);
   void spawned(const TargetPtr& target);
   void hosted(const std::string& kind, bool persistent);
   /// Resends at once the deliveries that are stalled on their way to these addresses.
@@ -73,7 +76,7 @@ class Node {
   Host* host = nullptr;
 
  private:
-  void onShard(unsigned index, std::function<void(DurableShard&)> work);
+  Task<void> handOver(Duration limit);
   bool isBusy() const;
 
   const Options options_;
@@ -83,6 +86,8 @@ class Node {
   std::shared_ptr<Router> router_;
   std::vector<std::unique_ptr<DurableShard>> shards_;
   Network network_{*this};
+  /// Null unless nodes can share the journal.
+  std::unique_ptr<Cluster> cluster_;
 
   /// Never sent to, only closed.
   Channel<bool> stop_{1};

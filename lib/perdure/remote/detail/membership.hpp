@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace perdure::detail {
+
+/// The nodes that share this one's journal. They relay envelopes to each other, whatever is
+/// exposed. Used on shard 0.
+class Membership {
+ public:
+  /// What they list in their greetings.
+  virtual std::string feature() const = 0;
+  virtual bool includes(std::string_view peer) const = 0;
+  /// A peer with that feature has come, has gone or has news. It may not call back.
+  virtual void stirred() = 0;
+
+ protected:
+  ~Membership() = default;
+};
+
+}  // namespace perdure::detail

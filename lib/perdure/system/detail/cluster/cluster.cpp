@@ -1,0 +1,119 @@
+#include "perdure/system/detail/cluster/cluster.hpp"
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "perdure/core/detail/logger.hpp"
+#include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/system/detail/node.hpp"
+
+namespace perdure::detail {
+namespace {
+
+bool hasMember(const std::vector<LeaseView::Node>& members, std::string_view name) {
+  return std::ranges::find(members, name, &LeaseView::Node::name) != members.end();
+}
+
+}  // namespace
+
+Cluster::Cluster(Node& node, Journal& journal)
+    : node_(node),
+      feature_(fmt::format("journal-{:016x}",
+                           XXH3_64bits(journal.storeId().data(), journal.storeId().size()))),
+      partitions_(journal.leases()->partitionCount()),
+      dispatchers_(node.options().threads) {}
+
+void Cluster::attach(Shard& shard) {
+  const auto vacated = [this](std::uint32_t partition) {
+    node_.onShard(0, [this, partition](DurableShard&) { keeper_->vacated(partition); });
+  };
+  dispatchers_[shard.index()] =
+      std::make_unique<Dispatcher>(shard, partitions_, node_.options().cluster, vacated);
+}
+
+void Cluster::detach(unsigned index) {
+  dispatchers_[index].reset();
+  if (index != 0) return;
+  keeper_.reset();
+  served_ = 0;
+}
+
+std::string Cluster::ownAddress() const {
+  const Options& options = node_.options();
+  if (!options.cluster.advertise.empty()) return options.cluster.advertise;
+  const std::string& bound = node_.network().address();
+  const bool anyInterface = bound.starts_with("0.0.0.0:") || bound.starts_with("[::]:");
+  return anyInterface || options.name.empty() ? "" : bound;
+}
+
+Task<Result<void>> Cluster::start() {
+  const Options& options = node_.options();
+  Keeper::Settings settings{options.name, ownAddress(), options.cluster.lease, options.threads};
+  Keeper::Observer& observer = *this;
+  keeper_ =
+      std::make_unique<Keeper>(std::move(settings), node_.journal(), observer, node_.logger());
+  return keeper_->join();
+}
+
+bool Cluster::includes(std::string_view peer) const { return hasMember(others_, peer); }
+
+void Cluster::stirred() {
+  if (keeper_ != nullptr) keeper_->hurry();
+  nudgeDeliveries();
+}
+
+void Cluster::nudgeDeliveries() {
+  node_.nudge([](Address address) { return address.peer().empty(); });
+}
+
+void Cluster::charted(ChartPtr chart) {
+  served_ = std::ranges::count(chart->partitions, Chart::Duty::Serve, &Chart::Partition::duty);
+  for (unsigned index = 0; index < dispatchers_.size(); ++index) {
+    node_.onShard(index,
+                  [this, index, chart](DurableShard&) { dispatchers_[index]->follow(chart); });
+  }
+}
+
+void Cluster::membersChanged(std::vector<LeaseView::Node> others) {
+  Logger& logger = node_.logger();
+  const auto reach = [&](const std::string& name, const std::string& address) {
+    const Result<void> set = node_.network().setPeer(name, address);
+    if (!set && !address.empty()) logger.warning(set.error().message);
+  };
+  if (others_.empty() && !others.empty() && ownAddress().empty()) {
+    logger.warning(
+        "other nodes share this journal and have no address for this one: for it to take a share, "
+        "set `listen` to one interface, or set `cluster.advertise`");
+  }
+  for (const LeaseView::Node& member : others_) {
+    if (hasMember(others, member.name)) continue;
+    logger.info(fmt::format("the node {} has gone", member.name));
+    reach(member.name, "");
+  }
+  for (const LeaseView::Node& member : others) {
+    if (!includes(member.name)) logger.info(fmt::format("the node {} has joined", member.name));
+    // One that is shutting down has no address any more, and still has requests to answer.
+    if (!member.address.empty()) reach(member.name, member.address);
+  }
+  others_ = std::move(others);
+}
+
+void Cluster::moved(bool gained) {
+  // Posted, so that it all follows the chart on every shard.
+  node_.onShard(0, [this, gained](DurableShard& shard) {
+    if (gained) {
+      for (const std::string& name : shard.router()->spawnedNames()) {
+        route(*new Envelope(Envelope::Type::Wake, Target::make(shard.router(), {}, {}, name)));
+      }
+      shard.wakeAnew();
+    }
+    nudgeDeliveries();
+    node_.network().announce();
+  });
+}
+
+void Cluster::expelled(Error why) { node_.fail(std::move(why)); }
+
+}  // namespace perdure::detail

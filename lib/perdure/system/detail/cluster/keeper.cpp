@@ -1,0 +1,235 @@
+#include "perdure/system/detail/cluster/keeper.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "perdure/core/detail/logger.hpp"
+#include "perdure/system/detail/cluster/plan.hpp"
+
+namespace perdure::detail {
+namespace {
+
+using Duty = Chart::Duty;
+
+/// No option can spell it. All nodes without a name share it, so each replaces the last at once.
+constexpr std::string_view loneName = "(unnamed)";
+constexpr int beatsPerLease = 6;
+/// After a change the pause between heartbeats starts at this, and grows by the factor.
+constexpr Duration shortestPause = std::chrono::milliseconds(2);
+constexpr int pauseGrowth = 4;
+
+}  // namespace
+
+Keeper::Keeper(Settings settings, std::shared_ptr<Journal> journal, Observer& observer,
+               Logger& logger)
+    : Fiber(nullptr),
+      settings_(std::move(settings)),
+      name_(settings_.name.empty() ? loneName : settings_.name),
+      journal_(std::move(journal)),
+      observer_(observer),
+      logger_(logger),
+      wanted_(journal_->leases()->partitionCount()),
+      holdings_(wanted_.size()),
+      task_(keep()) {
+  view_.partitions.resize(holdings_.size());
+}
+
+Task<Result<void>> Keeper::join() {
+  PERDURE_CHECK(co_await beat());  // to look
+  PERDURE_CHECK(co_await beat());  // and to take
+  running_ = true;
+  start(TaskAccess::handle(task_));
+  co_return {};
+}
+
+Task<void> Keeper::keep() {
+  while (!leaving_) {
+    scheduler_.startTimer(nextBeat_, pause_);
+    co_await due_.wait("its next heartbeat");
+    if (leaving_) break;
+    hurried_ = false;
+    pause_ = std::min(pauseGrowth * pause_, settings_.lease / beatsPerLease);
+    const Result<void> renewed = co_await beat();
+    if (renewed) {
+      lastFailure_.clear();
+      continue;
+    }
+    const Error& error = renewed.error();
+    if (error.code == ErrorCode::Fenced || error.code == ErrorCode::Stopped) {
+      validUntil_ = {};
+      dropOverdue();
+      observer_.expelled(error);
+      break;
+    }
+    if (std::exchange(lastFailure_, error.message) != error.message) {
+      logger_.warning("cannot renew this node's lease: " + error.message);
+    }
+  }
+  // If this fails, the lease runs out instead.
+  [[maybe_unused]] const Result<void> left = co_await journal_->leases()->leave();
+}
+
+void Keeper::hurry() {
+  pause_ = shortestPause;
+  if (!std::exchange(hurried_, true) && nextBeat_.pending()) {
+    scheduler_.startTimer(nextBeat_, pause_);
+  }
+}
+
+Heartbeat Keeper::request() const {
+  Heartbeat heartbeat{name_,           incarnation_, retiring_ ? "" : settings_.address,
+                      settings_.lease, {},           {}};
+  for (std::uint32_t index = 0; index < holdings_.size(); ++index) {
+    if (holdings_[index].occupied()) continue;
+    // One that is held and not served gets a new epoch, which fences the last one's writes.
+    if (holds(index)) heartbeat.release.push_back(index);
+    const bool free = holds(index) || view_.partitions[index].owner.empty();
+    if (free && wanted_[index]) heartbeat.take.push_back(index);
+  }
+  return heartbeat;
+}
+
+Task<Result<void>> Keeper::beat() {
+  const Duration askedAt = now();
+  auto asking = journal_->leases()->heartbeat(request());
+  Result<LeaseView> view = co_await asking;
+  if (view) co_return follow(std::move(*view), askedAt);
+  if (view.error().code != ErrorCode::Fenced || !settings_.name.empty()) {
+    co_return fail(std::move(view).error());
+  }
+  co_return fail(ErrorCode::Fenced,
+                 "another process has taken over this journal: to share it, give each node a "
+                 "`name` and a `listen` address");
+}
+
+Result<void> Keeper::follow(LeaseView view, Duration askedAt) {
+  std::vector<LeaseView::Node> others = view.nodes;
+  const bool live = std::erase_if(others, [&](const auto& node) { return node.name == name_; }) > 0;
+  if (!live) return fail(ErrorCode::TimedOut, "it ran out before the journal answered");
+  if (settings_.name.empty() && !others.empty()) {
+    return fail(ErrorCode::Fenced,
+                fmt::format("the node {} uses this journal: to share it, give this one a `name` "
+                            "and a `listen` address",
+                            others.front().name));
+  }
+  if (now() >= validUntil_) dropOverdue();
+  // A tenth of the lease is left for clocks that differ in speed. A node without a name shares
+  // nothing, so it sits out an outage with its actors loaded.
+  validUntil_ =
+      settings_.name.empty() ? Duration::max() : askedAt + settings_.lease - settings_.lease / 10;
+
+  const bool membersChanged = view.nodes != view_.nodes;
+  const bool moved = view.partitions != view_.partitions;
+  view_ = std::move(view);
+  if (membersChanged) observer_.membersChanged(std::move(others));
+  plan();
+  const bool gained = assignDuties();
+  publish();
+  if (membersChanged || moved) hurry();
+  if (moved || gained) observer_.moved(gained);
+  return {};
+}
+
+void Keeper::plan() {
+  const std::vector<std::string_view> owners = planOwners(view_);
+  const bool heirs = hasHeirs();
+  for (std::size_t index = 0; index < owners.size(); ++index) {
+    wanted_[index] =
+        retiring_ ? !heirs && holdings_[index].duty == Duty::Serve : owners[index] == name_;
+  }
+}
+
+bool Keeper::assignDuties() {
+  const Duration time = now();
+  std::size_t gained = 0;
+  std::size_t lost = 0;
+  for (std::size_t index = 0; index < holdings_.size(); ++index) {
+    Holding& holding = holdings_[index];
+    const std::uint64_t epoch = view_.partitions[index].epoch;
+    if (holding.duty != Duty::None && (!holds(index) || epoch != holding.epoch)) {
+      holding.duty = Duty::None;
+      ++lost;
+    } else if (holding.duty == Duty::Serve && !wanted_[index]) {
+      holding.duty = Duty::HandOver;
+      holding.handOverBy = time + settings_.lease / 2;
+    } else if (!holding.occupied() && holds(index) && wanted_[index] && epoch != holding.epoch &&
+               time < validUntil_) {
+      holding = {Duty::Serve, epoch, settings_.shards, {}};
+      ++gained;
+    }
+  }
+  if (lost != 0) {
+    logger_.warning(fmt::format("{} partitions were taken from this node", lost));
+  }
+  return gained != 0;
+}
+
+void Keeper::dropOverdue() {
+  const Duration time = now();
+  const bool lapsed = time >= validUntil_;
+  std::size_t dropped = 0;
+  for (Holding& holding : holdings_) {
+    const bool late = holding.duty == Duty::HandOver && time >= holding.handOverBy;
+    if (lapsed || late) dropped += std::exchange(holding.duty, Duty::None) != Duty::None ? 1 : 0;
+  }
+  if (dropped != 0) {
+    logger_.warning(fmt::format(
+        "dropping the actors of {} partitions: {}", dropped,
+        lapsed ? "this node's lease was not renewed" : "they did not stop within half a lease"));
+  }
+  publish();
+}
+
+void Keeper::watchDeadlines() {
+  Duration next = Duration::max();
+  for (const Holding& holding : holdings_) {
+    if (holding.duty != Duty::None) next = std::min(next, validUntil_);
+    if (holding.duty == Duty::HandOver) next = std::min(next, holding.handOverBy);
+  }
+  if (next == Duration::max()) return deadline_.cancelTimer();
+  scheduler_.startTimer(deadline_, std::max(next - now(), Duration::zero()));
+}
+
+void Keeper::publish() {
+  auto chart = std::make_shared<Chart>();
+  chart->validUntil = validUntil_;
+  chart->partitions.reserve(holdings_.size());
+  for (std::size_t index = 0; index < holdings_.size(); ++index) {
+    const LeaseView::Partition& partition = view_.partitions[index];
+    chart->partitions.push_back(
+        {holds(index) ? std::string() : partition.owner, partition.epoch, holdings_[index].duty});
+  }
+  watchDeadlines();
+  observer_.charted(std::move(chart));
+}
+
+void Keeper::vacated(std::uint32_t partition) {
+  Holding& holding = holdings_[partition];
+  if (--holding.shards != 0) return;
+  holding.duty = Duty::None;
+  hurry();
+}
+
+void Keeper::retire() {
+  retiring_ = true;
+  std::fill(wanted_.begin(), wanted_.end(), false);
+  hurry();
+}
+
+bool Keeper::hasHeirs() const {
+  return running_ && std::ranges::any_of(view_.nodes, [&](const LeaseView::Node& node) {
+           return node.name != name_ && !node.address.empty();
+         });
+}
+
+bool Keeper::holdsAny() const {
+  return std::ranges::count(view_.partitions, name_, &LeaseView::Partition::owner) != 0;
+}
+
+void Keeper::leave() {
+  leaving_ = true;
+  wake();
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "perdure/journal/detail/journal.hpp"
+#include "perdure/journal/detail/leases.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
+#include "perdure/runtime/detail/wait_list.hpp"
+#include "perdure/system/detail/cluster/chart.hpp"
+
+namespace perdure::detail {
+
+class Logger;
+
+/// Keeps a node's leases: renews them, takes its share of the partitions and gives up the rest.
+/// Confined to a scheduler.
+class Keeper final : Fiber {
+ public:
+  struct Settings {
+    /// Empty for a node that has the journal to itself.
+    std::string name;
+    /// Empty if other nodes cannot reach it.
+    std::string address;
+    Duration lease{};
+    /// How many calls of `vacated` it takes to give up a partition.
+    unsigned shards = 1;
+  };
+
+  class Observer {
+   public:
+    virtual void charted(ChartPtr chart) = 0;
+    /// The other live nodes. It comes before the chart that names them.
+    virtual void membersChanged(std::vector<LeaseView::Node> others) = 0;
+    /// After a chart in which partitions have changed hands; `gained` if some have come here.
+    virtual void moved(bool gained) = 0;
+    /// This node can never hold a lease again.
+    virtual void expelled(Error why) = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
+  Keeper(Settings settings, std::shared_ptr<Journal> journal, Observer& observer, Logger& logger);
+
+  /// Takes what is free and falls to this node, and goes on in the background.
+  Task<Result<void>> join();
+  /// Something may have changed, so the next heartbeats come soon.
+  void hurry();
+  /// A shard has no actor left in a partition that it was told to give up.
+  void vacated(std::uint32_t partition);
+
+  /// Takes nothing more, and hands everything over if there are heirs.
+  void retire();
+  bool hasHeirs() const;
+  bool holdsAny() const;
+  void leave();
+  bool hasLeft() const { return !running_; }
+
+ private:
+  struct Holding {
+    /// Whether shards may have actors of it. It is neither released nor taken anew until they have
+    /// none.
+    bool occupied() const { return shards != 0; }
+
+    Chart::Duty duty = Chart::Duty::None;
+    /// The last that was served.
+    std::uint64_t epoch = 0;
+    unsigned shards = 0;
+    Duration handOverBy{};
+  };
+
+  void finished() override { running_ = false; }
+  Task<void> keep();
+  Task<Result<void>> beat();
+  Heartbeat request() const;
+  Result<void> follow(LeaseView view, Duration askedAt);
+  void plan();
+  bool assignDuties();
+  void dropOverdue();
+  void watchDeadlines();
+  void publish();
+  void wake() { due_.wakeAll(); }
+  bool holds(std::size_t partition) const { return view_.partitions[partition].owner == name_; }
+  Duration now() const { return scheduler_.platform().monotonic(); }
+
+  const Settings settings_;
+  const std::string name_;
+  Scheduler& scheduler_ = Scheduler::here();
+  const std::uint64_t incarnation_ = scheduler_.platform().entropy();
+  std::shared_ptr<Journal> journal_;
+  Observer& observer_;
+  Logger& logger_;
+
+  LeaseView view_;
+  Duration validUntil_{};
+  std::vector<bool> wanted_;
+  std::vector<Holding> holdings_;
+  std::string lastFailure_;
+
+  Duration pause_{};
+  bool hurried_ = false;
+  bool running_ = false;
+  bool retiring_ = false;
+  bool leaving_ = false;
+  WaitList due_;
+  MemberTimer<Keeper, &Keeper::wake> nextBeat_{*this};
+  MemberTimer<Keeper, &Keeper::dropOverdue> deadline_{*this};
+  Task<void> task_;
+};
+
+}  // namespace perdure::detail
