@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "support/catch.hpp"
+#include "support/postgres_server.hpp"
 #include "support/process.hpp"
 #include "support/temp_dir.hpp"
 
@@ -77,6 +78,9 @@ TEST_CASE("wordcount is exact however often it is killed") {
   SECTION("as it comes") {}
   SECTION("on epoll") { launcher = {"/usr/bin/env", "PERDURE_IO=epoll"}; }
   SECTION("where io_uring is forbidden") { launcher = {WITHOUT_IO_URING}; }
+#ifdef PERDURE_POSTGRES_BIN
+  SECTION("on PostgreSQL") { work.journal = PostgresServer::shared().address("wordcount"); }
+#endif
   Command command = work.command();
   command.insert(command.begin(), launcher.begin(), launcher.end());
 
