@@ -14,6 +14,15 @@ Record detail::RecordAccess::ofEvent(BodyPtr event) {
   return make({.action = Instruction::Action::Event, .body = std::move(event)});
 }
 
+Result<void> Write::started() const {
+  if (refusal_ != nullptr) {
+    refusal_->unheardBy = nullptr;
+    return fail(refusal_->error);
+  }
+  if (cell_->gate().hasFailed(ticket_)) return fail(*cell_->gate().failure());
+  return {};
+}
+
 bool Write::Awaiter::await_ready() {
   ticket = write_.ticket_;
   holdsMessages = write_.turn_ == Turn::Held;

@@ -123,6 +123,9 @@ class Write {
   };
 
   Awaiter operator co_await() const { return Awaiter(*this); }
+  /// Says without waiting whether the events were applied: an error if the write was refused or
+  /// has already failed. As after `co_await`, a background task may carry on past a refusal.
+  Result<void> started() const;
 
  protected:
   enum class Turn : std::uint8_t { Released, Held, Kept };
