@@ -1,7 +1,8 @@
-queue_deps = [runtime_dep, core_dep, fmt_dep, xxhash_dep]
+queue_deps = [system_dep, fmt_dep, xxhash_dep]
 queue_lib = static_library(
   'perdure-queue',
   files(
+    'broker.cpp',
     'detail/backlog.cpp',
     'detail/backlog_image.cpp',
     'detail/beanstalk/connection.cpp',
@@ -15,8 +16,11 @@ queue_lib = static_library(
     'detail/contents.cpp',
     'detail/engine.cpp',
     'detail/history.cpp',
+    'detail/hosting_actor.cpp',
     'detail/validation.cpp',
     'detail/waiters.cpp',
+    'receiver.cpp',
+    'sender.cpp',
   ),
   dependencies: queue_deps,
 )

@@ -20,6 +20,8 @@ class Host {
   virtual void record(const Change& change) = 0;
   /// Resumes once every change so far is durable.
   virtual Task<void> durable() = 0;
+  /// Whether a task that is about to make many changes should await `durable` first.
+  virtual bool congested() const = 0;
 
   /// Consecutive durable events from number `first`: at least one and at most `limit`.
   virtual Task<Result<std::vector<Change>>> read(std::uint64_t first, std::size_t limit) = 0;

@@ -57,6 +57,7 @@ class Connection {
         PERDURE_CHECK(co_await bell_.wait());
         continue;
       }
+      while (engine_.host().congested()) co_await engine_.host().durable();
       if (input_.size() >= inputLimit) inputTaken_.ring();
       PERDURE_CHECK(co_await execute(std::exchange(input_, {})));
       PERDURE_CHECK(co_await sendReplies());

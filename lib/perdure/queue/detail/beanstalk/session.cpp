@@ -81,8 +81,11 @@ Session::Next Session::execute(Command command) {
 
 void Session::count(Verb verb) {
   ++site_.commands[static_cast<std::size_t>(verb)];
-  const bool works = verb == Verb::Reserve || verb == Verb::ReserveWithTimeout;
-  if (works && !std::exchange(worker_, true)) ++site_.workers;
+  if (verb == Verb::Reserve || verb == Verb::ReserveWithTimeout) becomeWorker();
+}
+
+void Session::becomeWorker() {
+  if (!std::exchange(worker_, true)) ++site_.workers;
 }
 
 void Session::put(Command command) {
@@ -113,6 +116,7 @@ void Session::reserveJob(std::uint64_t id) {
   if (!job || job->phase == Phase::Leased || (job->keyHash != 0 && job->phase != Phase::Ready)) {
     return replies_.add(notFound);
   }
+  becomeWorker();
   lease(*job);
 }
 

@@ -57,6 +57,7 @@ class Session {
   bool holds(std::uint64_t id) const;
   void dropExpired();
   void count(Verb verb);
+  void becomeWorker();
   void replyWithJob(std::string_view word, Parcel parcel, std::size_t size);
 
   Site& site_;

@@ -1,0 +1,44 @@
+#include "perdure/queue/detail/hosting_actor.hpp"
+
+#include <algorithm>
+#include <string>
+
+namespace perdure::queue::detail {
+namespace {
+
+constexpr std::uint64_t undurableLimit = 16 << 20;
+
+}  // namespace
+
+Result<void> HostingActor::admit(const Sent& event) { return persistAsync(event).started(); }
+
+void HostingActor::record(const Change& change) {
+  const auto start = [this](const auto& event) {
+    return persistAsync(event, allowWhenFull()).started();
+  };
+  const auto started = std::visit(start, change);
+  if (!started) throw WriteFailed(started.error());
+}
+
+Task<void> HostingActor::durable() {
+  const auto written = backlog().history().written;
+  co_await flush();
+  durableBytes_ = std::max(durableBytes_, written);
+}
+
+bool HostingActor::congested() const {
+  return backlog().history().written - durableBytes_ > undurableLimit;
+}
+
+Task<Result<std::vector<Change>>> HostingActor::read(std::uint64_t first, std::size_t limit) {
+  PERDURE_TRY(auto events, co_await readAny(first, limit, BrokerState::Events{}));
+  if (events.empty())
+    co_return fail(ErrorCode::Corrupt,
+                   "the queue's event " + std::to_string(first) + " is missing");
+  std::vector<Change> changes;
+  changes.reserve(events.size());
+  for (auto& stored : events) changes.push_back(std::move(stored.event));
+  co_return changes;
+}
+
+}  // namespace perdure::queue::detail

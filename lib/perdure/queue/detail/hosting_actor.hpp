@@ -1,0 +1,45 @@
+#pragma once
+
+#include "perdure/persistence/persistent_actor.hpp"
+#include "perdure/queue/detail/host.hpp"
+
+namespace perdure::queue::detail {
+
+struct BrokerState {
+  using Events = EveryEvent<perdure::Events>;
+  Backlog backlog;
+
+  template <class E>
+  void apply(const E& event) {
+    backlog.apply(event);
+  }
+  PERDURE_RECORD("perdure.queue.state", backlog);
+};
+
+/// The broker's dealings with the journal.
+class HostingActor : public PersistentActor<BrokerState, Protocol>, public Host {
+ public:
+  /// The Compactor takes the snapshots.
+  PersistenceOptions options() const override { return {.snapshotEvery = 0}; }
+
+  const Backlog& backlog() const override { return state().backlog; }
+  Timestamp wallClock() const override { return now(); }
+  Result<void> admit(const Sent& event) override;
+  void record(const Change& change) override;
+  Task<void> durable() override;
+  bool congested() const override;
+  Task<Result<std::vector<Change>>> read(std::uint64_t first, std::size_t limit) override;
+  Task<Result<void>> snapshot() override { return saveSnapshot(); }
+  Task<Result<void>> erase(std::uint64_t upTo) override { return deleteEvents(upTo); }
+
+ private:
+  template <class... E>
+  auto readAny(std::uint64_t first, std::size_t limit, Events<E...> /*types*/) {
+    return readEvents<E...>(first, limit);
+  }
+
+  /// `History::written`, as far as it is known to be durable.
+  std::uint64_t durableBytes_ = 0;
+};
+
+}  // namespace perdure::queue::detail

@@ -1,0 +1,51 @@
+#include "perdure/queue/client.hpp"
+#include "perdure/queue/detail/link.hpp"
+
+namespace perdure::queue {
+
+Receiver::Receiver(std::vector<Broker> brokers, std::string queue, ClientOptions options)
+    : link_(std::make_unique<detail::Link>(std::move(brokers), std::move(options))),
+      queue_(std::move(queue)) {}
+Receiver::Receiver(Receiver&& other) noexcept = default;
+Receiver& Receiver::operator=(Receiver&& other) noexcept = default;
+Receiver::~Receiver() = default;
+
+Task<Result<std::vector<Received>>> Receiver::receive(std::uint32_t limit,
+                                                      std::optional<Duration> visibility) {
+  return poll(limit, Duration::max(), visibility);
+}
+
+Task<Result<std::vector<Received>>> Receiver::poll(std::uint32_t limit, Duration wait,
+                                                   std::optional<Duration> visibility) {
+  for (wait = std::max(wait, Duration::zero());;) {
+    const Receive request{queue_, limit, std::min(wait, detail::longestPoll), visibility};
+    auto messages = co_await link_->ask(&request, request.wait);
+    wait -= request.wait;
+    if (!messages || !messages->empty() || wait == Duration::zero()) co_return messages;
+  }
+}
+
+Task<Result<std::vector<Stale>>> Receiver::remove(std::vector<Receipt> receipts) {
+  const Delete request{std::move(receipts)};
+  co_return co_await link_->ask(&request);
+}
+
+Task<Result<std::vector<Stale>>> Receiver::release(std::vector<Receipt> receipts, Duration delay) {
+  const Release request{std::move(receipts), delay};
+  co_return co_await link_->ask(&request);
+}
+
+Task<Result<std::vector<Stale>>> Receiver::extend(std::vector<Receipt> receipts,
+                                                  Duration visibility) {
+  const Extend request{std::move(receipts), visibility};
+  co_return co_await link_->ask(&request);
+}
+
+std::vector<Receipt> receiptsOf(const std::vector<Received>& messages) {
+  std::vector<Receipt> receipts;
+  receipts.reserve(messages.size());
+  for (const auto& message : messages) receipts.push_back(message.receipt);
+  return receipts;
+}
+
+}  // namespace perdure::queue
