@@ -19,5 +19,6 @@ inline void onCommand(CLI::App& command, Action& chosen, Action action) {
 }
 
 void addJournalCommands(CLI::App& app, Action& chosen);
+void addQueueCommands(CLI::App& app, Action& chosen);
 
 }  // namespace perdure::cli

@@ -34,6 +34,7 @@ int runCommandLine(int argc, char** argv) {
 
   perdure::cli::Action chosen;
   perdure::cli::addJournalCommands(app, chosen);
+  perdure::cli::addQueueCommands(app, chosen);
 
   try {
     app.parse(argc, argv);

@@ -13,12 +13,16 @@ perdure_command = executable(
     'journal/upkeep.cpp',
     'journal/viewer.cpp',
     'main.cpp',
+    'queue.cpp',
+    'queue_clients.cpp',
+    'queue_metrics.cpp',
+    'queue_serve.cpp',
   ),
   cpp_args: '-DPERDURE_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [
     cli11_dep,
     json_dep,
-    delivery_dep,
+    queue_dep,
   ],
   install: true,
 )

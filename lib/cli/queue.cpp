@@ -1,0 +1,53 @@
+#include "cli/queue.hpp"
+
+#include <cstdint>
+#include <limits>
+
+namespace perdure::cli {
+namespace {
+
+Task<Result<void>> keepOutcome(Task<Result<void>> task, Result<void>* outcome) {
+  *outcome = co_await std::move(task);
+  co_return {};
+}
+
+}  // namespace
+
+void addQueueCommands(CLI::App& app, Action& chosen) {
+  auto& queue = *app.add_subcommand("queue", "Run a durable message queue, or use one");
+  queue.require_subcommand(1);
+  addQueueServe(queue, chosen);
+  addQueueClients(queue, chosen);
+}
+
+void addTlsOptions(CLI::App& command, TlsOptions& tls) {
+  command.add_option("--tls-certificate", tls.certificate, "This end's certificate (PEM)")
+      ->type_name("FILE");
+  command.add_option("--tls-key", tls.key, "Its private key")->type_name("FILE");
+  command.add_option("--tls-authority", tls.authority, "Who signs the other end's certificate")
+      ->type_name("FILE");
+}
+
+CLI::Option* addSeconds(CLI::App& command, const std::string& name,
+                        std::function<void(Duration)> set, const std::string& description) {
+  const auto convert = [name, set = std::move(set)](double seconds) {
+    const bool inRange = seconds >= 0 && seconds <= std::numeric_limits<std::uint32_t>::max();
+    if (!inRange) throw CLI::ValidationError(name, "must be from 0 to 4294967295 seconds");
+    set(std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds)));
+  };
+  return command.add_option_function<double>(name, convert, description)->type_name("SECONDS");
+}
+
+Result<void> runQuietly(Options options, App app) {
+  Result<void> outcome;
+  const auto ran =
+      run(std::move(options), [&](System& system) { return keepOutcome(app(system), &outcome); });
+  return outcome ? ran : outcome;
+}
+
+Task<void> interruption(System& system, Duration grace) {
+  co_await system.stopRequested();
+  co_await sleep(grace);
+}
+
+}  // namespace perdure::cli

@@ -1,0 +1,141 @@
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <memory>
+
+#include "cli/queue.hpp"
+
+namespace perdure::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct ServeArguments {
+  Options system;
+  queue::BrokerOptions broker;
+  std::string metrics;
+};
+
+std::atomic<bool> drainSignalled = false;
+
+void announce(std::string_view line) {
+  fmt::print("{}\n", line);
+  static_cast<void>(std::fflush(stdout));
+}
+
+/// The usual soft limit of 1,024 is for programs that use select().
+void raiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/// Loads the broker on this node if it has moved here, and passes on SIGUSR1. Gives an error once
+/// the broker has failed for good.
+Task<Result<void>> supervise(queue::Broker broker) {
+  for (;;) {
+    co_await sleep(250ms);
+    Result<void> answer;
+    if (drainSignalled) {
+      answer = co_await broker.ask<queue::Drain>();
+    } else {
+      answer = (co_await broker.ask<queue::OpenProducer>()).map([](std::uint64_t) {});
+    }
+    if (answer) continue;
+    const auto code = answer.error().code;
+    if (code == ErrorCode::Stopped || code == ErrorCode::Corrupt || code == ErrorCode::NotFound)
+      co_return answer;
+  }
+}
+
+Task<Result<Listener>> listenForMetrics(const ServeArguments* arguments) {
+  PERDURE_TRY(auto listener, co_await listen(arguments->metrics));
+  if (listener.loopbackOnly() || arguments->system.network.insecure) co_return std::move(listener);
+  co_return fail(
+      ErrorCode::Invalid,
+      fmt::format("metrics are served without authentication, and other machines can reach {}: "
+                  "use a loopback address, or pass --insecure",
+                  listener.address()));
+}
+
+Task<Result<void>> serveQueue(System& system, const ServeArguments* arguments) {
+  PERDURE_TRY(const auto broker, queue::spawnBroker(system, brokerName, arguments->broker));
+  system.expose(broker);
+  // Recovery takes as long as the backlog makes it.
+  const auto patient = broker.withTimeout(Duration::max());
+  PERDURE_CHECK(co_await patient.ask<queue::OpenProducer>());
+  announce("listening on " + system.address());
+  if (!arguments->broker.beanstalk.listen.empty()) {
+    PERDURE_TRY(const auto address, co_await broker.ask<queue::GetBeanstalkAddress>());
+    announce("beanstalk on " + address);
+  }
+  TaskGroup tasks;
+  if (!arguments->metrics.empty()) {
+    PERDURE_TRY(auto listener, co_await listenForMetrics(arguments));
+    announce("metrics on " + listener.address());
+    tasks.spawn(serveMetrics(system, broker, std::move(listener)));
+  }
+  tasks.spawn(supervise(broker));
+  announce("ready");
+  co_return co_await tasks.join();
+}
+
+Task<Result<void>> serveUntilInterrupted(System& system, const ServeArguments* arguments) {
+  const auto served = co_await unlessInterrupted(system, serveQueue(system, arguments));
+  if (!served && served.error().code == ErrorCode::Cancelled) co_return {};
+  co_return served;
+}
+
+}  // namespace
+
+void addQueueServe(CLI::App& queue, Action& chosen) {
+  auto arguments = std::make_shared<ServeArguments>();
+  auto& system = arguments->system;
+  auto& broker = arguments->broker;
+  system.journal = "perdure-queue";
+  system.listen = defaultBrokerAddress;
+
+  auto& command = *queue.add_subcommand("serve", "Run a broker until SIGINT or SIGTERM");
+  command.option_defaults()->always_capture_default();
+  command.add_option("--journal", system.journal, "A directory, or postgresql://...")
+      ->type_name("DIR");
+  command.add_option("--journal-limit", system.maxJournalBytes, "The size at which sending stops")
+      ->transform(CLI::AsSizeValue(false))
+      ->type_name("SIZE");
+  command.add_option("--listen", system.listen, "For Perdure's own clients")->type_name("ADDR");
+  command.add_option("--name", system.name, "This node's name among those that share a journal");
+  command.add_option("--beanstalk", broker.beanstalk.listen, "Serve the beanstalk protocol too")
+      ->type_name("ADDR");
+  command.add_option("--metrics", arguments->metrics, "Serve /metrics for Prometheus")
+      ->type_name("ADDR");
+  command.add_flag("--insecure", system.network.insecure,
+                   "Allow addresses beyond loopback without authentication");
+  addTlsOptions(command, system.network.tls);
+  addSeconds(
+      command, "--visibility", [&broker](Duration value) { broker.defaults.visibility = value; },
+      "How long a received message stays hidden (10)");
+  command.add_option("--max-attempts", broker.defaults.maxAttempts,
+                     "Before a message is dead; 0 for no limit");
+  command.add_option("--capacity", broker.capacity, "The most messages in all queues")
+      ->check(CLI::PositiveNumber);
+  command
+      .add_option("--queue-capacity", broker.defaults.capacity, "The most messages in one queue")
+      ->check(CLI::PositiveNumber);
+  command.add_option("--max-job-size", broker.beanstalk.maxJobSize,
+                     "The largest beanstalk job, in bytes");
+
+  onCommand(command, chosen, [arguments] {
+    arguments->broker.beanstalk.insecure = arguments->system.network.insecure;
+    raiseDescriptorLimit();
+    static_cast<void>(std::signal(SIGUSR1, [](int) { drainSignalled = true; }));
+    return runQuietly(arguments->system, [&](System& started) {
+      return serveUntilInterrupted(started, arguments.get());
+    });
+  });
+}
+
+}  // namespace perdure::cli
