@@ -82,7 +82,8 @@ def mistakes(compiler, file):
         def problem_of(name):
             words, code = cases[name]
             output = compiler.check(code, "-w", "-include", correct).stderr
-            errors = re.findall(r"error: .*", output)
+            # Newer g++ indents an error that only explains the one before it.
+            errors = re.findall(r"^\S.*error: .*", output, re.M)
             if "g++ 12" in words and gcc12.returncode != 0:
                 return output
             if len(errors) == 1 and f"perdure: {words}" in errors[0]:
