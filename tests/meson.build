@@ -38,6 +38,7 @@ subdir('persistence')
 subdir('examples')
 
 subdir('compile')
+subdir('install')
 subdir('docs')
 if get_option('fuzz')
   subdir('fuzz')
