@@ -3,6 +3,18 @@ bench_sources = files(
   'harness/bench.cpp',
   'harness/main.cpp',
   'harness/report.cpp',
+  'peers/caf.cpp',
+  'peers/lmdb.cpp',
+  'peers/rocksdb.cpp',
+  'peers/sqlite.cpp',
+  'recorder.cpp',
+  'persist.cpp',
+  'replay.cpp',
+  'actors.cpp',
+  'entities.cpp',
+  'churn.cpp',
+  'latency.cpp',
+  'postgres.cpp',
 )
 # Asio is headers only, so its source finds it by itself.
 bench_sources += files('peers/asio.cpp', 'runtime.cpp')
@@ -11,8 +23,33 @@ bench_deps = [
   fmt_dep,
   cli11_dep,
   json_dep,
+  lmdb_dep,
 ]
 bench_args = []
+
+# A peer that is not found is reported as missing.
+peers = {
+  'CAF': cpp.find_library('caf_core', has_headers: 'caf/all.hpp', required: false),
+  'ROCKSDB': dependency('rocksdb', required: false),
+  'SQLITE': dependency('sqlite3', required: false),
+}
+foreach name, peer : peers
+  if peer.found()
+    bench_deps += peer
+    bench_args += '-DPERDURE_BENCH_' + name
+  endif
+endforeach
+
+# The tests have found a PostgreSQL server, and have the code that starts one.
+if is_variable('postgres_server_args')
+  bench_sources += files(
+    '../tests/support/postgres_server.cpp',
+    '../tests/support/process.cpp',
+    '../tests/support/temp_dir.cpp',
+  )
+  bench_deps += [libpq_dep, declare_dependency(include_directories: '../tests')]
+  bench_args += postgres_server_args
+endif
 
 executable(
   'perdure-bench',

@@ -56,6 +56,9 @@ nlohmann::json attempt(const Measure& measure, const std::string& directory) {
     return answer;
   } catch (const std::exception& error) {
     return {{"error", error.what()}};
+  } catch (const Interrupted&) {
+    (void)std::raise(SIGINT);
+    return {{"error", "interrupted"}};
   }
 }
 
@@ -108,9 +111,12 @@ Sample runForked(const Measure& measure, const std::string& parent) {
     ::_exit(file ? 0 : 1);
   }
   int status = 0;
+  const auto onInterrupt = std::signal(SIGINT, SIG_IGN);
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
+  (void)std::signal(SIGINT, onInterrupt);
   std::filesystem::remove_all(directory);
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) throw Interrupted();
   if (WIFSIGNALED(status)) {
     throw std::runtime_error(fmt::format("a run was ended by signal {}", WTERMSIG(status)));
   }

@@ -80,6 +80,9 @@ struct Sample {
 /// read what it captures, but hands back nothing except the Sample.
 using Measure = std::function<Sample(const std::string& directory)>;
 
+/// Thrown when Ctrl-C has ended a run, so that its files are removed on the way out.
+struct Interrupted {};
+
 /// Gives `measure` a process, and a directory below `parent`. Call it with no other thread running.
 Sample runForked(const Measure& measure, const std::string& parent);
 
@@ -144,6 +147,12 @@ class Bench {
   /// Runs the contenders in turn, --runs times over, and reports their medians. Call it with no
   /// other thread running.
   Outcome compare(const Comparison& comparison);
+
+  /// For a benchmark that cannot run at all without these Debian packages.
+  void reportMissing(std::string packages) {
+    report_(
+        {.name = name_, .unit = {}, .ours = {.name = "Perdure", .package = std::move(packages)}});
+  }
 
   /// One run that is not reported, to prepare or to calibrate.
   Sample runOnce(const Measure& measure) const { return runForked(measure, directory()); }

@@ -3,6 +3,7 @@
 #include <sys/vfs.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -143,6 +144,8 @@ int main(int argc, char** argv) try {
       ->capture_default_str();
   CLI11_PARSE(app, argc, argv);
   return runAll(arguments) ? 0 : 1;
+} catch (const perdure::bench::Interrupted&) {
+  return 128 + SIGINT;
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "perdure-bench: %s\n", error.what());
   return 1;

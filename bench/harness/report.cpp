@@ -26,8 +26,8 @@ std::string duration(double micros) {
 std::string rowsOf(const Outcome& outcome, const Score& score) {
   const bool ours = &score == &outcome.ours;
   if (!score.median) {
-    return fmt::format("{:<24} {:<22} not measured: install {} and build again\n", "", score.name,
-                       score.package);
+    return fmt::format("{:<24} {:<22} not measured: install {} and build again\n",
+                       ours ? outcome.name : "", score.name, score.package);
   }
   const Sample& median = *score.median;
   const auto [lowest, highest] = std::ranges::minmax(score.runs);

@@ -56,13 +56,14 @@ std::uint16_t freePort() {
   return ntohs(address.sin_port);
 }
 
-PostgresServer::PostgresServer()
+PostgresServer::PostgresServer(unsigned walSegmentMebibytes)
     : port_(freePort()), password_(fmt::format("secret{:08x}", std::random_device()())) {
   giveToServer(directory_.path());
   std::ofstream(directory_ / "password") << password_;
   giveToServer(directory_ / "password");
   run("initdb", {"--no-sync", "--username=perdure", "--auth=md5", "--locale=C", "--encoding=UTF8",
-                 "--wal-segsize=1", "--pwfile=" + directory_ / "password", directory_ / "data"});
+                 fmt::format("--wal-segsize={}", walSegmentMebibytes),
+                 "--pwfile=" + directory_ / "password", directory_ / "data"});
   std::ofstream(directory_ / "data/postgresql.conf", std::ios::app)
       << "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nshared_buffers = 32MB\n"
          "dynamic_shared_memory_type = mmap\n";

@@ -19,7 +19,8 @@ class PostgresServer {
     PostgresServer& primary;
   };
 
-  PostgresServer();
+  /// Small WAL segments make it quicker to create; PostgreSQL's own default is 16.
+  explicit PostgresServer(unsigned walSegmentMebibytes = 1);
   /// Returns once the primary waits for this standby at each commit.
   explicit PostgresServer(StandbyOf of);
   ~PostgresServer();

@@ -1,0 +1,84 @@
+// The work of persist-many, offered at a fixed rate whether or not the answers keep up.
+#include <fmt/format.h>
+
+#include "recorder.hpp"
+
+namespace perdure::bench {
+namespace {
+
+/// A request is timed from when it was due, so a stall counts against all that it delays.
+class OpenLoop {
+ public:
+  OpenLoop(std::vector<ActorRef<Recorder>> actors, double rate, std::size_t count)
+      : actors_(std::move(actors)), interval_(1 / rate), count_(count) {
+    latencies_.reserve(count);
+  }
+
+  Sample run(System& system) {
+    start_ = Clock::now();
+    must(system.blockOn(offerAll()));
+    const double rate = ratePerSecond(count_, start_);
+    const Percentiles latency = latencies_.percentiles().value_or(Percentiles());
+    return {
+        .value = latency.p99,
+        .latency = latency,
+        .details = {{"requests/s offered", 1 / interval_.count()}, {"requests/s answered", rate}}};
+  }
+
+ private:
+  Clock::time_point dueTime(std::size_t i) const {
+    return start_ + std::chrono::duration_cast<Clock::duration>(interval_ * i);
+  }
+
+  Task<Result<void>> offerAll() {
+    TaskGroup requests;
+    for (std::size_t next = 0; next < count_;) {
+      co_await sleep(dueTime(next) - Clock::now());
+      for (const auto now = Clock::now(); next < count_ && dueTime(next) <= now; ++next) {
+        requests.spawn(offer(next));
+      }
+    }
+    co_return co_await requests.join();
+  }
+
+  Task<Result<void>> offer(std::size_t i) {
+    PERDURE_CHECK(co_await actors_[i % actors_.size()].ask<Note>());
+    latencies_.add(Clock::now() - dueTime(i));
+    co_return {};
+  }
+
+  std::vector<ActorRef<Recorder>> actors_;
+  std::chrono::duration<double> interval_;
+  std::size_t count_;
+  Clock::time_point start_;
+  Latencies latencies_;
+};
+
+void latency(Bench& bench) {
+  const Job job{.events = bench.scaled(2'000'000, 100), .width = bench.scaled(10'000)};
+  const Sample peak = bench.runOnce([&](const std::string& directory) {
+    return persistMany({.journal = directory + "/journal"}, job);
+  });
+
+  for (const std::size_t percent : {10U, 50U, 80U}) {
+    // Every load runs for twice as long as the peak took.
+    const std::size_t count = 2 * job.events * percent / 100;
+    const double rate = peak.value * static_cast<double>(percent) / 100;
+    const auto ours = [&](const std::string& directory) {
+      const Recorders recorders({.journal = directory + "/journal"});
+      expect(recorders.totalCount(job.width) == 0, "an empty journal");
+      Sample sample = OpenLoop(recorders.first(job.width), rate, count).run(recorders.system());
+      expect(recorders.totalCount(job.width) == count, "every event to be applied");
+      return sample;
+    };
+    bench.compare({.variant = fmt::format("{}%", percent),
+                   .unit = "us at p99",
+                   .lowerIsBetter = true,
+                   .ours = ours});
+  }
+}
+
+const Benchmark latencyBenchmark("latency", "persist-many at 10, 50 and 80% of its peak", latency);
+
+}  // namespace
+}  // namespace perdure::bench
