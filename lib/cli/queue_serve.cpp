@@ -19,6 +19,8 @@ struct ServeArguments {
   std::string metrics;
 };
 
+constexpr Duration probeInterval = 250ms;
+
 std::atomic<bool> drainSignalled = false;
 
 void announce(std::string_view line) {
@@ -34,21 +36,36 @@ void raiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/// Loads the broker on this node if it has moved here, and passes on SIGUSR1. Gives an error once
-/// the broker has failed for good.
-Task<Result<void>> supervise(queue::Broker broker) {
+/// A cheap request, which also loads a broker that has just moved to another node.
+Task<Result<void>> probe(queue::Broker broker) {
+  if (drainSignalled) co_return co_await broker.ask<queue::Drain>();
+  PERDURE_CHECK(co_await broker.ask<queue::OpenProducer>());
+  co_return {};
+}
+
+bool transient(const Error& error) {
+  return error.code == ErrorCode::Unavailable || error.code == ErrorCode::OutcomeUnknown ||
+         error.code == ErrorCode::TimedOut || error.code == ErrorCode::Full;
+}
+
+/// Recovery takes as long as the backlog makes it.
+Task<Result<void>> awaitRecovery(queue::Broker broker) {
   for (;;) {
-    co_await sleep(250ms);
-    Result<void> answer;
-    if (drainSignalled) {
-      answer = co_await broker.ask<queue::Drain>();
-    } else {
-      answer = (co_await broker.ask<queue::OpenProducer>()).map([](std::uint64_t) {});
-    }
-    if (answer) continue;
-    const auto code = answer.error().code;
-    if (code == ErrorCode::Stopped || code == ErrorCode::Corrupt || code == ErrorCode::NotFound)
-      co_return answer;
+    const auto answer = co_await probe(broker);
+    if (answer || !transient(answer.error())) co_return answer;
+    co_await sleep(probeInterval);
+  }
+}
+
+/// Passes on SIGUSR1, and gives an error once the broker has failed for good. One error does not
+/// show that: it may come from another node, which is handing the broker over.
+Task<Result<void>> supervise(queue::Broker broker) {
+  for (Duration failingFor{};;) {
+    co_await sleep(probeInterval);
+    const auto answer = co_await probe(broker);
+    failingFor =
+        answer || transient(answer.error()) ? Duration::zero() : failingFor + probeInterval;
+    if (failingFor >= 20s) co_return answer;
   }
 }
 
@@ -65,9 +82,7 @@ Task<Result<Listener>> listenForMetrics(const ServeArguments* arguments) {
 Task<Result<void>> serveQueue(System& system, const ServeArguments* arguments) {
   PERDURE_TRY(const auto broker, queue::spawnBroker(system, brokerName, arguments->broker));
   system.expose(broker);
-  // Recovery takes as long as the backlog makes it.
-  const auto patient = broker.withTimeout(Duration::max());
-  PERDURE_CHECK(co_await patient.ask<queue::OpenProducer>());
+  PERDURE_CHECK(co_await awaitRecovery(broker));
   announce("listening on " + system.address());
   if (!arguments->broker.beanstalk.listen.empty()) {
     PERDURE_TRY(const auto address, co_await broker.ask<queue::GetBeanstalkAddress>());
@@ -108,6 +123,11 @@ void addQueueServe(CLI::App& queue, Action& chosen) {
       ->type_name("SIZE");
   command.add_option("--listen", system.listen, "For Perdure's own clients")->type_name("ADDR");
   command.add_option("--name", system.name, "This node's name among those that share a journal");
+  command.add_option("--advertise", system.cluster.advertise, "Where those nodes reach this one")
+      ->type_name("ADDR");
+  addSeconds(
+      command, "--lease", [&system](Duration value) { system.cluster.lease = value; },
+      "How long after a node falls silent another takes over (6)");
   command.add_option("--beanstalk", broker.beanstalk.listen, "Serve the beanstalk protocol too")
       ->type_name("ADDR");
   command.add_option("--metrics", arguments->metrics, "Serve /metrics for Prometheus")

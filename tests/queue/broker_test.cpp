@@ -70,6 +70,27 @@ struct Rig {
   Simulation::Node& client;
 };
 
+Task<Result<void>> app(System& system) {
+  PERDURE_TRY(auto broker, queue::spawnBroker(system, "queue"));
+
+  queue::Sender sender({broker}, "mail");
+  PERDURE_CHECK(co_await sender.send("to ada"));  // waits while the buffer is full
+  PERDURE_CHECK(co_await sender.flush());         // now it is durable
+
+  queue::Receiver receiver({broker}, "mail");
+  PERDURE_TRY(auto messages, co_await receiver.receive(100));  // 1 to 100 of them
+  PERDURE_TRY(auto stale, co_await receiver.remove(queue::receiptsOf(messages)));
+  if (!stale.empty()) co_return fail("too slow: the message will be received again");
+  co_return {};
+}
+
+TEST_CASE("the manual's program sends, receives and deletes a message") {
+  Simulation simulation(1);
+  auto& node = simulation.addNode("node", app);
+  must(simulation.runUntil([&] { return node.appResult().has_value(); }));
+  CHECK(*node.appResult());
+}
+
 TEST_CASE("a send is acknowledged, and a message handed out, only once that is durable") {
   Rig rig;
   rig.send({"first"});
@@ -281,12 +302,16 @@ TEST_CASE("a sender outlives a call that timed out") {
   CHECK(bodiesOf(rig.receive(5)) == Bodies{"kept"});
 }
 
+struct Placed {
+  PERDURE_RECORD("test.placed");
+};
 struct Refusal {
   PERDURE_RECORD("test.refusal");
 };
 struct Refusals {
-  using Events = perdure::Events<Refusal>;
+  using Events = perdure::Events<Placed, Refusal>;
   int count = 0;
+  void apply(const Placed& /*event*/) {}
   void apply(const Refusal& /*event*/) { ++count; }
 };
 struct CountRefusals {
@@ -296,7 +321,8 @@ struct CountRefusals {
 class Forwarder : public PersistentActor<Refusals, Messages<Enqueue, CountRefusals>> {
  public:
   Task<std::uint64_t> handle(Enqueue request) {
-    co_await persist(deliver(system().remote<queue::Protocol>("server/broker"), request));
+    const auto broker = system().remote<queue::Protocol>("server/broker");
+    co_await persist(Placed{}, deliver<queue::Enqueue>(broker, request.queue, request.body));
     co_return 0;
   }
   Task<int> handle(CountRefusals /*request*/) { co_return state().count; }

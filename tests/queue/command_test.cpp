@@ -9,6 +9,7 @@
 #include "perdure/queue/queue.hpp"
 #include "queue/servers.hpp"
 #include "support/catch.hpp"
+#include "support/postgres_server.hpp"
 #include "support/temp_dir.hpp"
 
 namespace perdure::test {
@@ -80,6 +81,45 @@ TEST_CASE("a broker that is killed under load loses no acknowledged message") {
   for (const auto& id : inserted)
     REQUIRE(inspector.ask("peek " + id) == "FOUND " + id + " 3\r\njob");
 }
+
+#ifdef PERDURE_POSTGRES_BIN
+/// The process that holds the broker is the one that serves beanstalk clients.
+pid_t activePid(const std::string& address) {
+  const auto system = must(System::start({.peers = {{address, address}}}));
+  const auto broker = system->remote<queue::Protocol>(address + "/queue");
+  for (int attempt = 1;; ++attempt) {
+    try {
+      TcpClient client(must(system->blockOn(broker.ask<queue::GetBeanstalkAddress>())));
+      const auto stats = client.ask("stats");
+      return std::stoi(stats.substr(stats.find("pid:") + 4));
+    } catch (const std::runtime_error&) {
+      // The nodes may still be sharing out their actors.
+      if (attempt == 10) throw;
+    }
+  }
+}
+
+TEST_CASE("clients that know two brokers on one journal carry on when the active one is killed") {
+  const PostgresServer database;
+  const std::vector<std::string> common{"--lease", "2", "--visibility", "1", "--max-attempts", "0"};
+  const auto named = [&](const char* name) {
+    auto flags = common;
+    flags.insert(flags.end(), {"--name", name});
+    return flags;
+  };
+  BrokerProcess first(database.address("queue"), named("first"));
+  BrokerProcess second(database.address("queue"), named("second"));
+  Process sender(second.command({"send", "--broker", first.address()}));
+  Process receiver(second.command({"receive", "--broker", first.address()}));
+  std::set<std::string> lines;
+  sender.write(numberedLines(0, 1000));
+  while (lines.size() < 300) lines.insert(receiver.readLine().value());
+  (activePid(second.address()) == first.process().pid() ? first : second).process().signal(SIGKILL);
+  sender.write(numberedLines(1000, 2000));
+  CHECK(sender.wait().status == 0);
+  while (lines.size() < 2000) lines.insert(receiver.readLine().value());
+}
+#endif
 
 TEST_CASE("dead letters are counted, listed, requeued and discarded") {
   const TempDir directory;

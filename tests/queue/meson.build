@@ -30,7 +30,7 @@ test(
       '-DPERDURE_BEANEATER_SCRIPT="@0@"'.format(meson.current_source_dir() / 'mail_worker.rb'),
       '-DPERDURE_SANITIZED=@0@'.format(get_option('b_sanitize') != 'none'),
     ],
-    dependencies: [test_dep, queue_dep],
+    dependencies: [test_dep, queue_dep, postgres_server_dep],
   ),
   depends: perdure_command,
   suite: 'threaded',
