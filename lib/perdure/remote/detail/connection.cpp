@@ -66,7 +66,12 @@ Task<Error> Connection::run() {
 }
 
 Task<void> Connection::closeAfter(Task<Result<void>> loop) {
-  const Result<void> outcome = co_await loop;
+  Result<void> outcome;
+  try {
+    outcome = co_await loop;
+  } catch (const std::bad_alloc&) {  // how much a connection needs is up to its peer
+    outcome = fail(ErrorCode::Full, "this node is out of memory");
+  }
   if (!outcome) close(outcome.error());
 }
 
