@@ -9,6 +9,7 @@ bench_sources = files(
   'peers/sqlite.cpp',
   'recorder.cpp',
   'persist.cpp',
+  'remote_deliver.cpp',
   'replay.cpp',
   'actors.cpp',
   'entities.cpp',
@@ -26,6 +27,9 @@ bench_deps = [
   lmdb_dep,
 ]
 bench_args = []
+if openssl_dep.found()
+  bench_args += '-DPERDURE_MAKE_CERTIFICATES="@0@"'.format(make_certificates)
+endif
 
 # A peer that is not found is reported as missing.
 peers = {

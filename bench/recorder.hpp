@@ -45,6 +45,7 @@ struct NoteAsync {
 };
 struct GetCount {
   using Reply = std::uint64_t;
+  PERDURE_RECORD("bench.getCount");
 };
 
 /// Takes no snapshots, since no baseline does.

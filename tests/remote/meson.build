@@ -2,7 +2,7 @@ remote_test_args = []
 foreach name, path : {
   'AT_LEAST_ONCE': at_least_once_example.full_path(),
   'EXACTLY_ONCE': exactly_once_example.full_path(),
-  'MAKE_CERTIFICATES': meson.project_source_root() / 'examples/make-certificates',
+  'MAKE_CERTIFICATES': make_certificates,
   'RECORDED_PROTOCOL': meson.current_source_dir() / 'protocol-1.txt',
 }
   remote_test_args += '-DPERDURE_@0@="@1@"'.format(name, path)

@@ -1,4 +1,7 @@
 openssl_dep = dependency('openssl', version: '>=3', required: get_option('tls'))
+# For the tests and the benchmarks.
+make_certificates = meson.project_source_root() / 'examples/make-certificates'
+
 remote_deps = [actor_dep, xxhash_dep, openssl_dep]
 remote_lib = static_library(
   'perdure-remote',
