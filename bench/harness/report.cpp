@@ -10,7 +10,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view rowFormat = "{:<24} {:<22} {:>9} {:<13} {:>6} {:>8} {:>8} {:>8} {:>6}";
+constexpr std::string_view rowFormat = "{:<26} {:<20} {:>9} {:<13} {:>6} {:>8} {:>8} {:>8} {:>6}";
 
 std::string figure(double value) {
   if (value >= 1e6) return fmt::format("{:.2f}M", value / 1e6);
@@ -26,7 +26,7 @@ std::string duration(double micros) {
 std::string rowsOf(const Outcome& outcome, const Score& score) {
   const bool ours = &score == &outcome.ours;
   if (!score.median) {
-    return fmt::format("{:<24} {:<22} not measured: install {} and build again\n",
+    return fmt::format("{:<26} {:<20} not measured: install {} and build again\n",
                        ours ? outcome.name : "", score.name, score.package);
   }
   const Sample& median = *score.median;

@@ -207,7 +207,8 @@ class Order : public PersistentActor<Progress, Messages<Place, InStock, Paid, Ex
 
   Task<Result<void>> onRejected(perdure::Unconfirmed step) override {
     const auto& error = step.lastError();
-    co_await cancel(error ? error->message : std::string("refused"));
+    const std::string why = error ? error->message : "refused";
+    co_await cancel(why);
     co_return {};
   }
 

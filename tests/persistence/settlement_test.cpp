@@ -14,7 +14,8 @@ std::string wordOf(const Unconfirmed& delivery) {
 /// Persists "undo:WORD:REASON".
 Done compensate(Puppet& self, Unconfirmed delivery) {
   const auto& error = delivery.lastError();
-  co_await self.persist(said("undo:" + wordOf(delivery) + ":" + (error ? error->message : "")));
+  const std::string word = "undo:" + wordOf(delivery) + ":" + (error ? error->message : "");
+  co_await self.persist(said(word));
   co_return {};
 }
 
