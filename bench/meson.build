@@ -44,14 +44,22 @@ foreach name, peer : peers
   endif
 endforeach
 
+# The queue's benchmark starts its servers as the tests do. An empty path is a missing peer.
+bench_sources += files('queue.cpp', '../tests/queue/servers.cpp', '../tests/support/process.cpp')
+bench_deps += declare_dependency(include_directories: '../tests')
+bench_args += '-DPERDURE_COMMAND="@0@"'.format(perdure_command.full_path())
+foreach name, file : {'BEANSTALKD': 'beanstalkd', 'REDIS': 'redis-server'}
+  server = find_program(file, required: false)
+  bench_args += '-DPERDURE_@0@="@1@"'.format(name, server.found() ? server.full_path() : '')
+endforeach
+
 # The tests have found a PostgreSQL server, and have the code that starts one.
 if is_variable('postgres_server_args')
   bench_sources += files(
     '../tests/support/postgres_server.cpp',
-    '../tests/support/process.cpp',
     '../tests/support/temp_dir.cpp',
   )
-  bench_deps += [libpq_dep, declare_dependency(include_directories: '../tests')]
+  bench_deps += libpq_dep
   bench_args += postgres_server_args
 endif
 
@@ -60,5 +68,6 @@ executable(
   bench_sources,
   cpp_args: bench_args,
   dependencies: bench_deps,
+  link_depends: perdure_command,
   override_options: ['unity=off'],
 )
