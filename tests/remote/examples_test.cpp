@@ -59,10 +59,16 @@ class Stage {
     return start(flags);
   }
 
+  /// It is patient for as long as more than heartbeats pass the proxy.
   void until(Example& example, const std::function<bool()>& done) {
-    const auto deadline = std::chrono::steady_clock::now() + Process::patience;
-    while (!done()) {
-      const bool over = !example.process().running() || std::chrono::steady_clock::now() > deadline;
+    auto lastProgress = std::chrono::steady_clock::now();
+    for (std::size_t passed = proxy.bytesFromCallers; !done();) {
+      const auto now = std::chrono::steady_clock::now();
+      if (proxy.bytesFromCallers > passed + 50'000) {
+        passed = proxy.bytesFromCallers;
+        lastProgress = now;
+      }
+      const bool over = !example.process().running() || now > lastProgress + Process::patience;
       if (over && !done()) FAIL("waited in vain; the example said:\n" << example.output());
       loop_.run(sleep(std::chrono::milliseconds(2)));
     }
@@ -114,9 +120,9 @@ TEST_CASE("the destination gets only the hellos that were not abandoned") {
   CHECK(destination->after("received ") == Lines{"hello-4", "hello-5"});
 }
 
-/// Something goes wrong each time another share of the stream has passed the proxy.
-void streamThroughMishaps(std::size_t count, std::size_t mishaps) {
-  constexpr std::size_t bytesPerMessage = 6;  // half the truth, so the stream outlasts the mishaps
+/// Something goes wrong each time about `share` bytes have passed the proxy. The stream has to
+/// outlast that, at some 13 bytes a message.
+void streamThroughMishaps(std::size_t count, std::size_t mishaps, std::size_t share) {
   const auto seed = Catch::rngSeed();
   CAPTURE(seed);
   detail::Random random(seed);
@@ -127,7 +133,6 @@ void streamThroughMishaps(std::size_t count, std::size_t mishaps) {
   auto sender = stage.startSender(sending);
 
   for (std::size_t round = 0; round < mishaps; ++round) {
-    const std::size_t share = bytesPerMessage * count / mishaps;
     Proxy& proxy = stage.proxy;
     proxy.pauseAt = proxy.bytesFromCallers + share / 2 + random.below(share);
     stage.until(*sender, [&] { return proxy.bytesFromCallers >= proxy.pauseAt; });
@@ -152,11 +157,11 @@ void streamThroughMishaps(std::size_t count, std::size_t mishaps) {
 }
 
 TEST_CASE("a stream arrives once and in order through cuts, stalls, delays and kills") {
-  streamThroughMishaps(40'000, 16);
+  streamThroughMishaps(40'000, 16, 15'000);
 }
 
 TEST_CASE("a million messages arrive once and in order through the same", "[.million]") {
-  streamThroughMishaps(1'000'000, 200);
+  streamThroughMishaps(1'000'000, 200, 60'000);
 }
 
 }  // namespace
