@@ -251,8 +251,12 @@ void Writer::completeRequests() {
 
 void Writer::complete(Errand& errand) {
   Result<void> outcome = errand.outcome.value_or(Result<void>());
-  const auto* upload = std::get_if<Upload>(&errand.what);
+  auto* upload = std::get_if<Upload>(&errand.what);
   if (upload != nullptr && !outcome) committer_.abandon(*upload);
+  if (upload != nullptr && upload->snapshot.payload.size() > largestCommit) {
+    // Freeing this much memory here would hold up the next commit.
+    platform_.sharedWorkers().post([payload = std::move(upload->snapshot.payload)] {});
+  }
   Completion<void>::send(std::move(errand.completion), std::move(outcome));
 }
 
