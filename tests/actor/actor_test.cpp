@@ -397,5 +397,33 @@ TEST_CASE("a shutdown drains the mailboxes, and says so if it had to cut an acto
   CHECK(codeOf(stage.await(stage.probe.ask(Count{}))) == ErrorCode::Stopped);
 }
 
+TEST_CASE("a dead-letter hook may write to, or spawn again, the actor that has just ended") {
+  const bool fails = GENERATE(true, false);
+  const bool spawns = GENERATE(true, false);
+  Script script{{}, fails ? 1 : 0};
+  Simulation simulation(1);
+  System* system = nullptr;
+  int letters = 0;
+  Options options{.limits = {.maxRestarts = 0}};
+  options.onDeadLetter = [&](const DeadLetter&) {
+    if (letters++ != 0) return;
+    const auto probe =
+        spawns ? system->spawn<Probe>("probe", &script) : system->remote<Probe>("/probe");
+    CHECK(probe.tell<Say>("again").has_value() == spawns);
+  };
+  system = &simulation.addNode("node", options, nothing).system();
+  const auto spawnAndStop = [](System& home, Script* shared) -> Task<Result<void>> {
+    const auto probe = home.spawn<Probe>("probe", shared);
+    probe.stop();
+    PERDURE_CHECK(probe.tell<Say>("first"));
+    co_return probe.tell<Say>("second");
+  };
+  system->launch(spawnAndStop(*system, &script), [](const Result<void>& sent) { CHECK(sent); });
+  simulation.advance(1s);
+  CHECK(letters == 2);
+  CHECK(std::ranges::count(script.lines, "again") == (spawns ? 1 : 0));
+  CHECK(system->metrics().loadedActors == (spawns ? 1 : 0));
+}
+
 }  // namespace
 }  // namespace perdure::test

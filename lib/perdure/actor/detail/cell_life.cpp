@@ -200,13 +200,14 @@ void Cell::giveUp(Error error) {
   shard_.logger().error(error.message);
   extras_->fault = error;
   tellJoiners(&error);
-  mailbox_.refuseAll(error, shard_.mailboxRules());
   if (isEntity()) {
     shard_.scheduler().startTimer(extras_->lifeTimer, failedEntityRest);
   } else {
     shard_.router()->removeSpawned(target_->key(), *kind_);
   }
   advance();
+  // Last, because a dead-letter hook that spawns this name again destroys the cell.
+  mailbox_.refuseAll(error, shard_.mailboxRules());
 }
 
 void Cell::tellJoiners(const Error* error) {
@@ -216,12 +217,12 @@ void Cell::tellJoiners(const Error* error) {
 }
 
 void Cell::leave(const Error& forQueued) {
-  // A dead-letter hook may write back while the mailbox is emptied.
-  extras().fault = forQueued;
-  phase_ = Phase::Failed;
   tellJoiners(&forQueued);
-  mailbox_.refuseAll(forQueued, shard_.mailboxRules());
+  List<Envelope> queued;
+  mailbox_.takeMessages(queued, shard_.mailboxRules());
+  // The cell goes first, because a dead-letter hook may write to this name or spawn it again.
   shard_.remove(*this);
+  while (Envelope* envelope = queued.popFront()) envelope->refuse(forQueued);
 }
 
 void Cell::close() {
