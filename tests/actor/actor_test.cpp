@@ -425,5 +425,21 @@ TEST_CASE("a dead-letter hook may write to, or spawn again, the actor that has j
   CHECK(system->metrics().loadedActors == (spawns ? 1 : 0));
 }
 
+struct Beat {};
+/// Each beat is due before the last has been handled.
+class Metronome : public Actor<Messages<Beat>> {
+ public:
+  Task<void> handle(Beat) {
+    startTimer<Beat>("beat", 10ms);
+    co_await sleep(50ms);
+  }
+};
+
+TEST_CASE("an actor's own timers cannot keep it from shutting down") {
+  Stage stage;
+  REQUIRE(stage.await(stage.node.system().spawn<Metronome>("metronome").ask<Beat>()));
+  CHECK(stage.node.shutdown(10s));
+}
+
 }  // namespace
 }  // namespace perdure::test

@@ -33,6 +33,7 @@ void Cell::arrive(Envelope& envelope) {
 }
 
 void Cell::remind(Envelope& note) {
+  if (closing_) return note.complete();  // or a handler could keep its mailbox from emptying
   mailbox_.pushNote(note);
   advance();
 }

@@ -44,7 +44,7 @@ class Cell : public Job, public Pooled {
   }
 
   void arrive(Envelope& envelope);
-  /// Queues a note of this incarnation's.
+  /// Queues a note of this incarnation's, or destroys it if the cell is closing.
   void remind(Envelope& note);
   /// Something has changed that may let the cell go on.
   void advance();
