@@ -276,5 +276,20 @@ TEST_CASE("a store restored from a copy gives new deliveries ids that it never u
   CHECK(rig.stage.arrivals[1].id != rig.stage.arrivals[2].id);
 }
 
+TEST_CASE("a sender whose last delivery was abandoned is unloaded, and stays so") {
+  SimRig rig;
+  rig.hostWitnesses = false;
+  rig.restart();
+  rig.stage.options.warnAfterAttempts = 1;
+  rig.stage.onUnconfirmed = [](Puppet& self, Unconfirmed delivery) -> Done {
+    co_await self.persist(self.abandonDelivery(delivery.id()));
+    co_return {};
+  };
+  must(rig.run(tellWitness, "m"));
+  rig.advance(10min);
+  CHECK(rig.stage.starts["a"] == 1);
+  CHECK(rig.system().metrics().loadedActors == 0);
+}
+
 }  // namespace
 }  // namespace perdure::test

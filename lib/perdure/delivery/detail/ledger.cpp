@@ -124,7 +124,7 @@ std::uint64_t Ledger::compact(std::string& frames) {
 }
 
 Timestamp Ledger::wake() const {
-  return outbox.size() != 0 ? atOnce : std::max(atOnce, agenda.earliest());
+  return outbox.stored() != 0 ? atOnce : std::max(atOnce, agenda.earliest());
 }
 
 std::vector<std::uint64_t> Ledger::types() const {

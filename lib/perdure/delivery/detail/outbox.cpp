@@ -163,6 +163,7 @@ void Outbox::answered(Outgoing& delivery, std::uint32_t serial, Verdict verdict,
 void Outbox::abandon(Outgoing& delivery) {
   delivery.stage = Outgoing::Stage::Abandoned;
   delivery.Link<Fact>::unlink();
+  ++abandoned_;
   --unconfirmed_;
 }
 
@@ -170,6 +171,7 @@ void Outbox::remove(Outgoing& delivery) {
   Lane& lane = *delivery.lane;
   const bool rejected = delivery.stage == Outgoing::Stage::Rejected;
   if (delivery.stage == Outgoing::Stage::Unsettled) --unconfirmed_;
+  if (delivery.stage == Outgoing::Stage::Abandoned) --abandoned_;
   if (!rejected) lane.takeOut(delivery);
   const Outgoing* oldest = lane.queue_.front();
   const Token& token = delivery.id.token;

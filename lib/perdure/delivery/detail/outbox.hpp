@@ -118,6 +118,8 @@ class Outbox {
   /// With the rejected.
   std::size_t size() const { return deliveries_.size(); }
   std::size_t unconfirmed() const { return unconfirmed_; }
+  /// Those that a recovery would find after the write being made: all but the abandoned.
+  std::size_t stored() const { return size() - abandoned_; }
   const List<Lane, Lane>& lanes() const { return laneList_; }
   Lane* findLane(Address destination) const;
   Outgoing* find(const RawId& id) const;
@@ -153,6 +155,7 @@ class Outbox {
   HashChain<Lane> lanes_;
   List<Lane, Lane> laneList_;
   std::size_t unconfirmed_ = 0;
+  std::size_t abandoned_ = 0;
   std::uint64_t newestRemoved_ = 0;
 };
 
