@@ -291,5 +291,45 @@ TEST_CASE("a sender whose last delivery was abandoned is unloaded, and stays so"
   CHECK(rig.system().metrics().loadedActors == 0);
 }
 
+/// Stores "slow" but confirms it only on "go", and always fails "stuck".
+class Dawdler : public PersistentActor<Story, Messages<Say>> {
+ public:
+  explicit Dawdler(Stage* stage) : stage_(stage) {}
+  Task<void> handle(Say say, Responder<void> responder) {
+    stage_->arrivals.push_back({say.word, deliveryId(), now()});
+    if (say.word == "stuck") co_return responder.reply(fail(ErrorCode::Unavailable, "busy"));
+    co_await persist(said(say.word));
+    if (say.word == "go") slow_->reply({});
+    if (say.word != "slow") co_return responder.reply({});
+    slow_.emplace(std::move(responder));
+  }
+
+ private:
+  Stage* stage_;
+  std::optional<Responder<void>> slow_;
+};
+
+TEST_CASE("a late confirmation cannot strand the deliveries behind one that failed") {
+  SimRig rig;
+  const auto dawdler = rig.system().host<Dawdler>("dawdler", &rig.stage)["d"];
+  const Script tellDawdler = [](Puppet& self, std::string word) -> Done {
+    const auto to = self.system().entities<Dawdler>("dawdler")["d"];
+    co_await self.persist(self.deliver<Say>(to, word));
+    co_return {};
+  };
+  must(rig.run(tellDawdler, "slow"));
+  rig.advance(7s);  // one resend
+  must(rig.run(tellDawdler, "stuck"));
+  rig.settle();
+  must(rig.run([](Puppet& self, std::string) -> Done {
+    co_await self.persist(self.abandonDelivery(*self.stage().arrivals.back().id));
+    co_return {};
+  }));
+  must(rig.run(tellDawdler, "last"));
+  must(rig.await(dawdler.ask<Say>("go")));
+  rig.advance(10min);
+  CHECK(rig.stage.heard() == split("slow stuck go last"));
+}
+
 }  // namespace
 }  // namespace perdure::test

@@ -187,8 +187,8 @@ void Courier::transmit(Route& route) {
     detail::route(*dispatch);
   }
   const Outgoing* oldest = route.lane.queue().front();
-  const bool underWay =
-      (oldest != nullptr && oldest->serial != 0) || !route.lane.rejected().empty();
+  const bool underWay = (oldest != nullptr && (oldest->serial != 0 || route.lane.stopped())) ||
+                        !route.lane.rejected().empty();
   if (underWay && !route.resender_) route.resender_.emplace(resend(route));
 }
 
