@@ -331,5 +331,22 @@ TEST_CASE("a late confirmation cannot strand the deliveries behind one that fail
   CHECK(rig.stage.heard() == split("slow stuck go last"));
 }
 
+TEST_CASE("onRejected is retried however busy its destination is") {
+  SimRig rig;
+  rig.stage.verdict = [](const std::string& word) -> Verdict {
+    return word == "no" ? fail("refused") : Result<void>();
+  };
+  rig.stage.onRejected = [](Puppet& self, Unconfirmed delivery) -> Done {
+    self.stage().onRejected = compensate;
+    co_return fail(ErrorCode::Unavailable, wordOf(delivery));
+  };
+  must(rig.run(tellWitness, "no"));
+  for (int second = 0; second < 30; ++second) {
+    must(rig.run(tellWitness, "yes"));
+    rig.advance(1s);
+  }
+  CHECK(rig.story() == "undo:no:refused");
+}
+
 }  // namespace
 }  // namespace perdure::test

@@ -198,12 +198,12 @@ Task<void> Courier::resend(Route& route) {
   for (Duration pause = chosen.redeliverAfter;;) {
     route.progressed_ = false;
     co_await sleep(cell_.shard().scheduler().random().jitter(pause));
-    if (route.progressed_ && !lane.stopped()) continue;
 
     for (Outgoing* each = lane.rejected().front(); each != nullptr;
          each = lane.rejected().after(*each)) {
       announce(*each);
     }
+    if (route.progressed_ && !lane.stopped()) continue;
     for (Outgoing* each = lane.queue().front(); each != nullptr && each->sent;
          each = lane.queue().after(*each)) {
       if (std::cmp_greater_equal(each->attempts, chosen.warnAfterAttempts)) announce(*each);
