@@ -348,5 +348,26 @@ TEST_CASE("onRejected is retried however busy its destination is") {
   CHECK(rig.story() == "undo:no:refused");
 }
 
+TEST_CASE("a plain receiver that has forgotten a rejection does not confirm it") {
+  SimRig rig;
+  rig.stage.verdict = [](const std::string& word) -> Verdict {
+    return word == "no" ? fail("refused") : Result<void>();
+  };
+  rig.stage.onRejected = [](Puppet&, Unconfirmed) -> Done {
+    co_return fail(ErrorCode::Unavailable, "not now");
+  };
+  must(rig.run(tellWitness, "no"));
+  rig.settle();
+  rig.system().entities<Witness>("witness")["w"].stop();
+  rig.settle();
+  must(rig.run(tellWitness, "yes"));
+  rig.settle();
+
+  rig.stage.onRejected = compensate;
+  rig.puppet().stop();
+  rig.advance(1min);
+  CHECK(rig.story() == "undo:no:refused");
+}
+
 }  // namespace
 }  // namespace perdure::test

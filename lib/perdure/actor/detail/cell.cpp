@@ -97,7 +97,7 @@ void Cell::take(Envelope& envelope) {
 }
 
 Inbox& Cell::inbox() {
-  if (extras().inbox == nullptr) extras_->inbox = std::make_unique<Inbox>();
+  if (extras().inbox == nullptr) extras_->inbox = std::make_unique<Inbox>(Inbox::Memory::Fleeting);
   return *extras_->inbox;
 }
 

@@ -42,8 +42,10 @@ Inbox::Judgement Inbox::judge(const Transmission& transmission) {
     if (receipt->isOpen(id.sequence)) return {Verdict::InProgress, {}};
     if (id.sequence <= receipt->consumed.sequence) {
       const auto rejection = receipt->rejections.find(id.sequence);
-      if (rejection == receipt->rejections.end()) return {Verdict::Confirmed, {}};
-      return {Verdict::Rejected, rejection->second.reason};
+      if (rejection != receipt->rejections.end()) {
+        return {Verdict::Rejected, rejection->second.reason};
+      }
+      if (id.sequence >= receipt->since) return {Verdict::Confirmed, {}};
     }
   }
   if (!transmission.isFirst()) {
@@ -52,7 +54,10 @@ Inbox::Judgement Inbox::judge(const Transmission& transmission) {
       return {Verdict::Deferred, {}};
     }
   }
-  if (receipt == nullptr) receipt = &findOrAdd(id.token);
+  if (receipt == nullptr) {
+    receipt = &findOrAdd(id.token);
+    if (memory_ == Memory::Fleeting) receipt->since = id.sequence;
+  }
   auto& open = receipt->open;
   const auto first = open.begin() + static_cast<std::ptrdiff_t>(receipt->firstOpen);
   const bool newest = !receipt->anyOpen() || open.back() < id.sequence;

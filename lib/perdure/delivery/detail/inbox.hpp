@@ -23,7 +23,10 @@ class Inbox : public Pooled {
     std::string_view reason;
   };
 
-  Inbox() = default;
+  /// One that is not stored knows nothing of the deliveries before the first that it saw.
+  enum class Memory : std::uint8_t { Stored, Fleeting };
+
+  explicit Inbox(Memory memory = Memory::Stored) : memory_(memory) {}
   Inbox(const Inbox&) = delete;
   Inbox& operator=(const Inbox&) = delete;
   ~Inbox() { receipts_.deleteAll(); }
@@ -55,6 +58,8 @@ class Inbox : public Pooled {
 
     Receipt* nextInBucket = nullptr;
     RawId consumed;
+    /// The watermark does not speak for sequences below this.
+    std::uint64_t since = 0;
     std::map<std::uint64_t, Rejection> rejections;
     std::vector<std::uint64_t, PoolAllocator<std::uint64_t>> open;  // sorted, from firstOpen on
     std::size_t firstOpen = 0;
@@ -66,6 +71,7 @@ class Inbox : public Pooled {
 
   HashChain<Receipt> receipts_;
   std::size_t rejections_ = 0;
+  Memory memory_;
 };
 
 }  // namespace perdure::detail
