@@ -152,5 +152,24 @@ TEST_CASE("a timer is retried after an error, but not after a rejection") {
   CHECK(rig.stage.notes == split("refused flaky flaky flaky"));
 }
 
+TEST_CASE("a timer fires even while the cap on loaded entities is used up by busy ones") {
+  SimRig rig(1, {.limits = {.loadedEntities = 1}});
+  rig.stage.verdict = staySilent;
+  rig.stage.onSay = [](Puppet& self, std::string word) -> Done {
+    self.note(word);
+    if (self.stage().notes.size() == 1) co_return fail(ErrorCode::Unavailable, "not yet");
+    co_return {};
+  };
+  must(rig.run(tellWitness, "unsettled", "busy"));
+  must(rig.run(remind, "key ring 10"));
+  rig.runUntil([&] { return !rig.stage.notes.empty() || rig.stage.starts["a"] > 2; });
+  rig.advance(100ms);
+  CHECK(rig.stage.notes == Lines{"ring"});
+  REQUIRE(rig.stage.starts["a"] == 2);
+  rig.advance(6s);
+  CHECK(rig.stage.notes == Lines{"ring", "ring"});
+  CHECK(rig.system().metrics().loadedActors == 2);  // the busy one and its witness
+}
+
 }  // namespace
 }  // namespace perdure::test

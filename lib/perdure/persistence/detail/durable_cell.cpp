@@ -276,8 +276,10 @@ bool DurableCell::mayTakeMessage() {
 }
 
 bool DurableCell::canUnload() const {
+  // One that the waker would load again at once stays, or its timer might never get a turn.
   return isIdle() && writesInFlight_ == 0 &&
-         (books_ == nullptr || books_->ledger.outbox.size() == 0);
+         (books_ == nullptr ||
+          (books_->ledger.outbox.size() == 0 && books_->ledger.wake() > home().tickTime()));
 }
 
 void DurableCell::unload() {
