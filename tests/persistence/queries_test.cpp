@@ -183,5 +183,21 @@ TEST_CASE("a reader that keeps resuming sees each event of many writers once, in
   CHECK(describe(again) == describe(seen));
 }
 
+TEST_CASE("a live query that has only deleted events ahead waits without polling") {
+  SimRig rig;
+  rig.say(numbered("#t", 11));
+  must(rig.run(takeSnapshot));
+  must(rig.run(deleteUpTo, "11"));
+  auto stream = rig.system().eventsByTag<Said>("#t", {});
+  stream.skipDeleted();
+  auto waiting = rig.start(stream.next());
+  for (int look = 0; look < 20; ++look) {
+    rig.advance(1ms);
+    REQUIRE(rig.simulation().report().find("new events in the journal") != std::string::npos);
+  }
+  rig.say("#t12");
+  CHECK(describe(rig.wait(waiting)) == split("a:12:#t12"));
+}
+
 }  // namespace
 }  // namespace perdure::test

@@ -124,6 +124,15 @@ Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std:
   co_return std::vector<TaggedEvent>();
 }
 
+// A position that the tag has reached, at least halfway from here to its end.
+Task<std::uint64_t> EventCursor::probeAhead(Journal& journal) const {
+  for (std::uint64_t step = 1;; step *= 2) {
+    const auto probe = co_await journal.readTag(tag_, position_ + step - 1, 1, false);
+    const bool reached = probe ? !probe->empty() : probe.error().code == ErrorCode::NotFound;
+    if (!reached) co_return position_ + step / 2;
+  }
+}
+
 Task<Result<ReadEvent>> EventCursor::decode(Journal& journal,
                                             std::span<const ValueType* const> types,
                                             const TaggedEvent& stored) {
@@ -171,10 +180,14 @@ Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType
   limit = std::min(limit, maxPageEvents);
   PERDURE_TRY(auto page, co_await fetch(*journal, limit));
   while (page.empty() && wait) {
+    // Deleted events would end every wait at once, so the position has to pass them.
+    std::uint64_t reached = position_;
+    if (skipsDeleted_ && !tag_.empty()) reached = co_await probeAhead(*journal);
     auto arrival = tag_.empty() ? journal->waitForEvents(key_, position_)
                                 : journal->waitForTag(tag_, position_);
     PERDURE_CHECK(co_await arrival);
     PERDURE_TRY(page, co_await fetch(*journal, limit));
+    if (page.empty()) position_ = std::max(position_, reached);
   }
   std::vector<ReadEvent> events;
   for (const TaggedEvent& stored : page) {

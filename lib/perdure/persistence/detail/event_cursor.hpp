@@ -40,6 +40,7 @@ class EventCursor {
   Result<void> seek(const Journal& journal, const Offset& after);
   Offset offsetAt(const Journal& journal, std::uint64_t position) const;
   Task<Result<std::vector<TaggedEvent>>> fetch(Journal& journal, std::size_t limit);
+  Task<std::uint64_t> probeAhead(Journal& journal) const;
   Task<Result<ReadEvent>> decode(Journal& journal, std::span<const ValueType* const> types,
                                  const TaggedEvent& stored);
 
