@@ -387,5 +387,34 @@ TEST_CASE("a store at its limit refuses ordinary writes, and can be drained or e
   CHECK(rig.await(site.ask<Recite>()) == std::to_string(stored + 1));
 }
 
+/// Starts a task in its constructor, which then throws if the stage says so.
+class EarlyBird : public PersistentActor<Story, Messages<Say>> {
+ public:
+  explicit EarlyBird(Stage* stage) : stage_(stage) {
+    background(sing(stage));
+    if (stage->witnessFailures-- > 0) throw std::runtime_error("not today");
+  }
+  Task<void> handle(Say say) { co_await persist(said(say.word)); }
+
+ private:
+  Done sing(Stage* stage) {
+    stage->notes.emplace_back("sang");
+    if (stage->witnessFailures < 0) stage_->notes.back() += ":" + state().words;
+    co_return {};
+  }
+  Stage* stage_;
+};
+
+TEST_CASE("a task that a constructor starts sees only a whole actor, with its recovered state") {
+  SimRig rig;
+  must(rig.await(rig.system().spawn<EarlyBird>("bird", &rig.stage).ask<Say>("worm")));
+  rig.restart();
+  rig.stage.notes.clear();
+  rig.stage.witnessFailures = 1;
+  rig.system().spawn<EarlyBird>("bird", &rig.stage);
+  rig.advance(1s);
+  CHECK(rig.stage.notes == Lines{"sang:worm"});
+}
+
 }  // namespace
 }  // namespace perdure::test

@@ -243,6 +243,7 @@ void Cell::conclude(Handling& handling, Envelope& request) {
 
 void Cell::runBeside(Handling::Role role, Task<Result<void>> task) {
   if (phase_ >= Phase::Resting || (role == Handling::Role::Background && isEnding())) return;
+  if (actor_ == nullptr) return extras().earlyTasks.push_back(std::move(task));
   begin(role).start(invocationOf<void>(std::move(task)));
 }
 

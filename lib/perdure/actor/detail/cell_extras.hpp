@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "perdure/actor/detail/cell.hpp"
 #include "perdure/delivery/detail/inbox.hpp"
@@ -45,6 +46,8 @@ struct Cell::Extras {
   /// A plain actor's.
   std::unique_ptr<Inbox> inbox;
   List<Envelope> joiners;
+  /// The constructor's background tasks, until the actor is whole and has recovered.
+  std::vector<Task<Result<void>>> earlyTasks;
 
   /// The grace for tasks that are told to end, the pause before a restart, or how long an entity
   /// stays failed.

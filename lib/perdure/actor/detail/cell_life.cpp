@@ -28,6 +28,10 @@ Task<Result<void>> Cell::load() {
 
 Task<Result<void>> Cell::startUp() {
   PERDURE_CHECK(co_await load());
+  if (extras_ != nullptr) {
+    for (auto& task : extras_->earlyTasks) runBeside(Handling::Role::Background, std::move(task));
+    extras_->earlyTasks.clear();
+  }
   co_return co_await actor_->onStart();
 }
 
@@ -142,6 +146,7 @@ void Cell::endIncarnation() {
     if (gate_.failure() != nullptr) handling->fail(gate_.failureFor(firstWriteOf(*handling)));
     handling->cell = nullptr;
   }
+  if (extras_ != nullptr) extras_->earlyTasks.clear();
   actor_.reset();
   discard();
   mailbox_.dropNotes();
