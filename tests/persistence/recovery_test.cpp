@@ -416,5 +416,18 @@ TEST_CASE("a task that a constructor starts sees only a whole actor, with its re
   CHECK(rig.stage.notes == Lines{"sang:worm"});
 }
 
+TEST_CASE("a background task that ends for want of room does not use up its actor's restarts") {
+  SimRig rig;
+  rig.stage.options.maxUnconfirmed = 1;
+  rig.stage.verdict = staySilent;
+  rig.stage.onStart = [](Puppet& self, std::string) {
+    self.background(tellWitness(self, "m1 m2"));
+    return nothingMore();
+  };
+  rig.start(justNote, "loaded");
+  rig.runUntil([&] { return rig.stage.starts["a"] > 15 || rig.system().metrics().failures != 0; });
+  CHECK(rig.system().metrics().failures == 0);
+}
+
 }  // namespace
 }  // namespace perdure::test

@@ -9,6 +9,19 @@
 #include "perdure/core/detail/logger.hpp"
 
 namespace perdure::detail {
+namespace {
+
+Error failureOf(const std::exception_ptr& exception) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const KnownFailure& known) {
+    return known.error();
+  } catch (...) {
+    return {ErrorCode::Unavailable, describe(exception)};
+  }
+}
+
+}  // namespace
 
 Cell::Cell(Shard& shard, std::shared_ptr<const Kind> kind, TargetPtr target)
     : shard_(shard), kind_(std::move(kind)), target_(std::move(target)) {}
@@ -163,7 +176,7 @@ void Cell::handle(Envelope& envelope, const RawId& delivery) {
 
 void Cell::finished(Handling& handling, Answer result, const std::exception_ptr& exception) {
   if (handling.role != Handling::Role::Message) {
-    if (exception) result = Answer({ErrorCode::Unavailable, describe(exception)});
+    if (exception) result = Answer(failureOf(exception));
     lifeTaskEnded(handling, result);
     return endTask(handling);
   }
