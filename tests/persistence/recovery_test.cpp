@@ -429,5 +429,15 @@ TEST_CASE("a background task that ends for want of room does not use up its acto
   CHECK(rig.system().metrics().failures == 0);
 }
 
+TEST_CASE("a join that has timed out does not keep an entity loaded") {
+  SimRig rig;
+  rig.say("e1");
+  for (int i = 0; i < 5; ++i) {
+    REQUIRE(codeOf(rig.await(rig.puppet().withTimeout(1s).join())) == ErrorCode::TimedOut);
+  }
+  rig.advance(5min);
+  CHECK(rig.system().metrics().loadedActors == 0);
+}
+
 }  // namespace
 }  // namespace perdure::test

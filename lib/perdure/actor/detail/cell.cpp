@@ -11,6 +11,26 @@
 namespace perdure::detail {
 namespace {
 
+bool anyoneWaits(const List<Envelope>& joiners) {
+  for (const Envelope* each = joiners.front(); each != nullptr; each = joiners.after(*each)) {
+    if (!each->abandoned.load(std::memory_order_relaxed)) return true;
+  }
+  return false;
+}
+
+/// Looks at two others for each that it adds, so that those who gave up cannot pile up.
+void addJoiner(List<Envelope>& joiners, Envelope& joiner) {
+  for (int count = 0; count < 2 && !joiners.empty(); ++count) {
+    Envelope& other = *joiners.popFront();
+    if (other.abandoned.load(std::memory_order_relaxed)) {
+      other.refuse({ErrorCode::Cancelled, "its sender stopped waiting"});
+    } else {
+      joiners.pushBack(other);
+    }
+  }
+  joiners.pushBack(joiner);
+}
+
 Error failureOf(const std::exception_ptr& exception) {
   try {
     std::rethrow_exception(exception);
@@ -35,12 +55,12 @@ Cell::Extras& Cell::extras() {
 
 bool Cell::isIdle() const {
   return phase_ == Phase::Running && mailbox_.empty() && handlings_.empty() && gate_.empty() &&
-         (extras_ == nullptr || (extras_->reminders.empty() && extras_->joiners.empty()));
+         (extras_ == nullptr || (extras_->reminders.empty() && !anyoneWaits(extras_->joiners)));
 }
 
 void Cell::arrive(Envelope& envelope) {
   if (phase_ == Phase::Failed) return envelope.refuse(*extras_->fault);
-  if (envelope.type == Envelope::Type::Join) return extras().joiners.pushBack(envelope);
+  if (envelope.type == Envelope::Type::Join) return addJoiner(extras().joiners, envelope);
   mailbox_.push(envelope, shard_.mailboxRules());
   if (turn_ == nullptr && holds_ == 0) shard_.scheduler().schedule(*this);
 }
