@@ -152,5 +152,35 @@ TEST_CASE("catching WriteFailed saves neither the message nor what follows") {
   CHECK(rig.stage.heard().empty());
 }
 
+/// Sends until one finds no room, and notes that.
+Done flood(ActorRef<Puppet> puppet, Script script, bool& stopped) {
+  for (int count = 0; count < 110'000 && !stopped; ++count) {
+    stopped = !co_await puppet.send<Run>(script);
+  }
+  co_return {};
+}
+
+TEST_CASE("a stalled commit slows the senders, even of messages that write nothing") {
+  const Script idle = [](Puppet&, std::string) { return nothingMore(); };
+  const Script flushing = [](Puppet& self, std::string) -> Done {
+    co_await self.flush();
+    co_return {};
+  };
+  Options options{.limits = {.mailbox = 100}};
+  SimRig rig(1, options);
+  rig.holdCommits();
+  auto writing = rig.start(sayAsync, "e1");
+  bool stopped = false;
+  bool ended = false;
+  rig.system().launch(
+      flood(rig.puppet().withTimeout(1s), GENERATE(true, false) ? idle : flushing, stopped),
+      [&](const Result<void>&) { ended = true; });
+  rig.runUntil([&] { return ended; });
+  CHECK(stopped);
+  rig.releaseCommits();
+  CHECK(rig.wait(writing));
+  CHECK(rig.story() == "e1");
+}
+
 }  // namespace
 }  // namespace perdure::test

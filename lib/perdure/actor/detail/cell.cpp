@@ -11,6 +11,9 @@
 namespace perdure::detail {
 namespace {
 
+/// With this many handlers and outputs waiting for a write, the next message waits for it too.
+constexpr std::uint32_t maxAwaitingWrites = 100'000;
+
 bool anyoneWaits(const List<Envelope>& joiners) {
   for (const Envelope* each = joiners.front(); each != nullptr; each = joiners.after(*each)) {
     if (!each->abandoned.load(std::memory_order_relaxed)) return true;
@@ -85,6 +88,7 @@ void Cell::run() {
   if (turn_ != nullptr) return;
   if (WriteWait* writer = writers_.front(); writer != nullptr && gate_.isDecided(writer->ticket)) {
     writer->unlink();
+    --yielded_;
     holds_ -= writer->holdsMessages ? 1 : 0;
     turn_ = writer->handling;
     writer->wakeNow();
@@ -97,6 +101,7 @@ void Cell::run() {
 
 void Cell::yieldTurn(WriteWait& wait) {
   wait.joinQueue(writers_);
+  ++yielded_;
   holds_ += wait.holdsMessages ? 1 : 0;
   turn_ = nullptr;
   advance();
@@ -104,7 +109,7 @@ void Cell::yieldTurn(WriteWait& wait) {
 
 void Cell::takeMessage() {
   if (mailbox_.empty()) return closing_ ? beginStop() : advance();
-  if (!mayTakeMessage()) return;
+  if (gate_.size() + yielded_ >= maxAwaitingWrites || !mayTakeMessage()) return;
   take(*mailbox_.pop(shard_.mailboxRules()));
   advance();
 }

@@ -176,6 +176,8 @@ class Cell : public Job, public Pooled {
   std::uint32_t running_ = 0;
   /// Writers that hold messages back.
   std::uint32_t holds_ = 0;
+  /// The length of `writers_`.
+  std::uint32_t yielded_ = 0;
   Phase phase_ = Phase::New;
   bool stopping_ = false;
   bool closing_ = false;

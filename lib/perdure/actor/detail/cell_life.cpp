@@ -156,7 +156,7 @@ void Cell::endIncarnation() {
     extras_->lifeTimer.cancelTimer();
   }
   gate_.reset();
-  holds_ = 0;
+  holds_ = yielded_ = 0;
 }
 
 void Cell::afterStop() {

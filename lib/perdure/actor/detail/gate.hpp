@@ -21,6 +21,7 @@ class Gate {
   /// Why the first write failed, if one did.
   const Error* failure() const { return failure_ ? &failure_->error : nullptr; }
   bool empty() const { return held_.empty(); }
+  std::uint32_t size() const { return size_; }
 
   /// Routes the envelope, or completes it if it is `answered`, when its time has come.
   void pass(Envelope& envelope) {
