@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "perdure/delivery/detail/ledger.hpp"
 #include "rig.hpp"
 
 namespace perdure::test {
@@ -273,6 +274,26 @@ TEST_CASE("resending keeps its pace when the wall clock jumps") {
   rig.restart();
   rig.settle();
   CHECK(rig.stage.arrivals.size() == 1);
+}
+
+TEST_CASE("a large message that stays pending is not written again with every few small ones") {
+  detail::Ledger ledger(0);
+  const std::string large(2 << 20, 'x');
+  std::string frames;
+  ledger.log.write(ledger.agenda.set("far", {1, {}}, Timestamp::max(), 0, large), frames);
+  std::size_t fresh = 0;
+  std::size_t rewritten = 0;
+  std::uint64_t trimmed = 0;
+  for (std::uint64_t sequence = 1; sequence <= 20'000 && rewritten < 100 << 20; ++sequence) {
+    frames.clear();
+    ledger.log.write(ledger.inbox.consume({sequence, {}}), frames);
+    fresh += frames.size();
+    frames.clear();
+    trimmed = ledger.compact(frames);
+    rewritten += frames.size();
+  }
+  CHECK(rewritten <= 4 * fresh + 2 * large.size());
+  CHECK(trimmed > 5000);
 }
 
 }  // namespace

@@ -1,8 +1,10 @@
 #include "perdure/delivery/detail/ledger_log.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <protozero/varint.hpp>
+#include <utility>
 
 #include "perdure/journal/detail/records.hpp"
 
@@ -70,13 +72,13 @@ RawId LedgerReader::id() {
 
 std::uint64_t LedgerLog::compact(std::size_t liveFacts, std::string& frames) {
   constexpr std::uint64_t slack = 32;
-  constexpr std::size_t bytesPerCall = std::size_t{1} << 20;
-  const std::size_t enough = frames.size() + bytesPerCall;
+  constexpr std::size_t maxDebt = std::size_t{1} << 20;
+  debt_ -= std::min(debt_, 4 * std::exchange(freshBytes_, 0));
   while (Fact* oldest = facts_.front()) {
-    if (last_ - oldest->position_ <= 3 * liveFacts + slack || frames.size() >= enough) {
+    if (last_ - oldest->position_ <= 3 * liveFacts + slack || debt_ >= maxDebt) {
       return oldest->position_ - 1;
     }
-    write(*oldest, frames);
+    debt_ += append(*oldest, frames);
   }
   return last_;
 }

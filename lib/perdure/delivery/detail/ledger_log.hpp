@@ -92,18 +92,27 @@ class LedgerLog {
     fact.position_ = last_;
     facts_.pushBack(fact);
   }
-  void write(Fact& fact, std::string& frames) {
-    fact.write(frames);
-    advance();
-    pin(fact);
-  }
+  void write(Fact& fact, std::string& frames) { freshBytes_ += append(fact, frames); }
 
   /// Rewrites a bounded amount of old facts, and returns the number up to which to trim.
   std::uint64_t compact(std::size_t liveFacts, std::string& frames);
 
  private:
+  /// Returns the size of the record.
+  std::size_t append(Fact& fact, std::string& frames) {
+    const std::size_t before = frames.size();
+    fact.write(frames);
+    advance();
+    pin(fact);
+    return frames.size() - before;
+  }
+
   List<Fact, Fact> facts_;
   std::uint64_t last_;
+  /// Written since the last `compact`.
+  std::size_t freshBytes_ = 0;
+  /// Rewritten, and not yet paid for by fresh bytes. It keeps large facts from being copied often.
+  std::size_t debt_ = 0;
 };
 
 }  // namespace perdure::detail
