@@ -14,6 +14,9 @@ foreach subject : mistakes
   )
 endforeach
 
+# Building it is the test.
+static_library('public-api', 'public_api.cpp', dependencies: base_dep, cpp_args: ['-O0'])
+
 test(
   'public-headers',
   compile_check,

@@ -199,5 +199,13 @@ TEST_CASE("a live query that has only deleted events ahead waits without polling
   CHECK(describe(rig.wait(waiting)) == split("a:12:#t12"));
 }
 
+TEST_CASE("an empty stream and an empty Unconfirmed say that they are") {
+  SimRig rig;
+  EventStream<Said> stream;
+  stream.skipDeleted();
+  CHECK(failsWith(rig.await(stream.next()), ErrorCode::Invalid, "empty"));
+  CHECK(!Unconfirmed().message<Say>());
+}
+
 }  // namespace
 }  // namespace perdure::test

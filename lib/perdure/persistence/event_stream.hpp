@@ -75,7 +75,7 @@ struct ReadEvent {
 Task<Result<std::vector<ReadEvent>>> readEvents(std::shared_ptr<EventCursor> cursor,
                                                 std::span<const ValueType* const> types,
                                                 std::size_t limit, bool wait);
-void skipDeleted(EventCursor& cursor);
+void skipDeleted(EventCursor* cursor);
 
 }  // namespace detail
 
@@ -85,6 +85,8 @@ void skipDeleted(EventCursor& cursor);
 template <class... E>
 class EventStream {
  public:
+  /// Empty: every read fails.
+  EventStream() = default;
   explicit EventStream(std::shared_ptr<detail::EventCursor> cursor) : cursor_(std::move(cursor)) {}
 
   /// Waits for the first. NotFound if the next event was deleted; Invalid if its type is not
@@ -97,7 +99,7 @@ class EventStream {
     return read(cursor_, limit, false);
   }
   /// From now on, passes over deleted events instead of failing.
-  void skipDeleted() { detail::skipDeleted(*cursor_); }
+  void skipDeleted() { detail::skipDeleted(cursor_.get()); }
 
  private:
   template <class T>

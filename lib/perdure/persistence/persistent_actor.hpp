@@ -71,7 +71,7 @@ struct Persistence {
       const std::array<WritePart, sizeof...(A)> parts{partOf<State>(arguments)...};
       return write(actor, parts);
     } else if constexpr (BuildsFrom<E, A...>) {
-      const E built = build<E>(std::forward<A>(arguments)...);
+      const E built = detail::build<E>(std::forward<A>(arguments)...);
       const WritePart part = partOf<State>(built);
       return write(actor, {&part, 1});
     } else {
@@ -116,82 +116,80 @@ struct Persistence {
 /// saved in snapshots. docs/guarantees.md has what each call promises.
 template <class State, class P>
 class PersistentActor : public Actor<P> {
-  using Persistence = detail::Persistence;
-
  public:
   virtual PersistenceOptions options() const { return {}; }
 
   /// Runs like a handler, once per delivery and incarnation, after `warnAfterAttempts` sends that
   /// did not settle it. The default logs.
   virtual Task<Result<void>> onUnconfirmed(Unconfirmed delivery) {
-    return Persistence::logUnsettled(*this, std::move(delivery), false);
+    return detail::Persistence::logUnsettled(*this, std::move(delivery), false);
   }
   /// Runs like a handler for a delivery that its receiver rejected, and takes effect exactly once:
   /// its first write retires the rejection, and it is retried until then. The default logs.
   virtual Task<Result<void>> onRejected(Unconfirmed delivery) {
-    return Persistence::logUnsettled(*this, std::move(delivery), true);
+    return detail::Persistence::logUnsettled(*this, std::move(delivery), true);
   }
 
  protected:
   /// With every event so far applied, durable or not.
   const State& state() const { return state_; }
-  std::uint64_t lastEventNumber() const { return Persistence::lastEventNumber(*this); }
+  std::uint64_t lastEventNumber() const { return detail::Persistence::lastEventNumber(*this); }
 
   /// Applies events at once and stores them, with any records and batches, whole or not at all. It
   /// takes those, or one event's type and its fields. No message is handled during its `co_await`.
   template <class E = detail::Deduce, class... A>
   HeldWrite persist(A&&... parts) {
-    return HeldWrite(Persistence::writeAll<State, E>(*this, std::forward<A>(parts)...));
+    return HeldWrite(detail::Persistence::writeAll<State, E>(*this, std::forward<A>(parts)...));
   }
   /// The same, but later messages are handled during its `co_await`, which may be left out.
   template <class E = detail::Deduce, class... A>
   Write persistAsync(A&&... parts) {
-    return Persistence::writeAll<State, E>(*this, std::forward<A>(parts)...);
+    return detail::Persistence::writeAll<State, E>(*this, std::forward<A>(parts)...);
   }
   /// Resumes once every earlier write is durable. It gives up the turn as `persistAsync` does.
-  Write flush() { return Persistence::flush(*this); }
+  Write flush() { return detail::Persistence::flush(*this); }
 
   /// Sends a message once the write is durable, and again until it is settled.
   template <class M = detail::Deduce, class Q, class... A>
   Record deliver(const ActorRef<Q>& destination, A&&... message) {
     detail::checkRecord<detail::Picked<M, A...>>();
-    return Persistence::deliver(detail::RefAccess::target(destination),
-                                detail::makeMessageFor<Q, M>(std::forward<A>(message)...));
+    return detail::Persistence::deliver(detail::RefAccess::target(destination),
+                                        detail::makeMessageFor<Q, M>(std::forward<A>(message)...));
   }
   /// Stops resending. The message may already have taken effect, or still do so.
-  Record abandonDelivery(DeliveryId delivery) { return Persistence::abandon(delivery); }
+  Record abandonDelivery(DeliveryId delivery) { return detail::Persistence::abandon(delivery); }
 
   /// Delivers a message to this actor once the wall clock reaches `due`, loading it if need be. It
   /// replaces the timer with the same key, which has up to 255 bytes.
   template <class M = detail::Deduce, class... A>
   Record schedule(std::string_view key, Timestamp due, A&&... message) {
     detail::checkRecord<detail::Picked<M, A...>>();
-    return Persistence::schedule(key, due,
-                                 detail::makeMessageFor<P, M>(std::forward<A>(message)...));
+    return detail::Persistence::schedule(key, due,
+                                         detail::makeMessageFor<P, M>(std::forward<A>(message)...));
   }
   /// Also withdraws the timer's message if that is in the mailbox.
-  Record unschedule(std::string_view key) { return Persistence::unschedule(key); }
+  Record unschedule(std::string_view key) { return detail::Persistence::unschedule(key); }
 
   /// Lets the write use the reserve of a full store. For writes that lead to deletion.
-  Record allowWhenFull() { return Persistence::allowWhenFull(); }
+  Record allowWhenFull() { return detail::Persistence::allowWhenFull(); }
 
   /// Over all destinations.
-  std::size_t unconfirmedCount() const { return Persistence::unconfirmedCount(*this); }
+  std::size_t unconfirmedCount() const { return detail::Persistence::unconfirmedCount(*this); }
   /// Keeps the turn. It throws Cancelled if the task is cancelled.
   Task<void> unconfirmedAtMost(std::size_t count) {
-    return Persistence::unconfirmedAtMost(*this, count);
+    return detail::Persistence::unconfirmedAtMost(*this, count);
   }
 
   /// Saves the state as it is when this is awaited. Keeps the turn.
-  Task<Result<void>> saveSnapshot() { return Persistence::saveSnapshot(*this); }
+  Task<Result<void>> saveSnapshot() { return detail::Persistence::saveSnapshot(*this); }
   /// Refused beyond the newest snapshot. Drops the snapshots that it strands.
   Task<Result<void>> deleteEvents(std::uint64_t upTo) {
-    return Persistence::deleteEvents(*this, upTo);
+    return detail::Persistence::deleteEvents(*this, upTo);
   }
   /// Up to `limit` of this actor's durable events from number `first` on, fewer if they are large.
   template <class... E>
   Task<Result<std::vector<Stored<E...>>>> readEvents(std::uint64_t first, std::size_t limit) {
-    return EventStream<E...>(Persistence::cursor(*this, first)).poll(limit);
+    return EventStream<E...>(detail::Persistence::cursor(*this, first)).poll(limit);
   }
 
  private:

@@ -17,6 +17,9 @@ class Courier;
 /// A copy of a delivery that its destination has not confirmed.
 class Unconfirmed {
  public:
+  /// Of no delivery.
+  Unconfirmed() = default;
+
   DeliveryId id() const { return id_; }
   /// "peer/kind/name", without the parts that are empty.
   std::string_view destination() const { return destination_; }
@@ -29,6 +32,7 @@ class Unconfirmed {
   template <class M>
   std::optional<M> message() const {
     detail::checkRecord<M>();
+    if (schema_ == nullptr) return std::nullopt;
     auto body = detail::convert(std::make_unique<detail::EncodedBody>(*schema_, payload_),
                                 detail::valueType<M>);
     if (!body) return std::nullopt;
@@ -37,7 +41,6 @@ class Unconfirmed {
 
  private:
   friend class detail::Courier;
-  Unconfirmed() = default;
 
   DeliveryId id_;
   std::string destination_;

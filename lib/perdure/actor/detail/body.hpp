@@ -121,7 +121,7 @@ T build(A&&... fields) {
 
 template <class T, class... A>
 BodyPtr makeBody(A&&... fields) {
-  return BodyPtr(new ValueBody<T>([&] { return build<T>(std::forward<A>(fields)...); }));
+  return BodyPtr(new ValueBody<T>([&] { return detail::build<T>(std::forward<A>(fields)...); }));
 }
 
 template <class T>

@@ -54,10 +54,13 @@ std::vector<TaggedEvent> eventsOf(const Chunk& chunk, const std::string& key) {
 Task<Result<std::vector<ReadEvent>>> readEvents(std::shared_ptr<EventCursor> cursor,
                                                 std::span<const ValueType* const> types,
                                                 std::size_t limit, bool wait) {
+  if (cursor == nullptr) co_return fail(ErrorCode::Invalid, "this EventStream is empty");
   co_return co_await cursor->read(types, limit, wait);
 }
 
-void skipDeleted(EventCursor& cursor) { cursor.skipDeleted(); }
+void skipDeleted(EventCursor* cursor) {
+  if (cursor != nullptr) cursor->skipDeleted();
+}
 
 std::shared_ptr<EventCursor> EventCursor::open(const Result<std::shared_ptr<Journal>>& journal) {
   auto cursor = std::make_shared<EventCursor>();

@@ -96,7 +96,7 @@ constexpr bool isSnapshotOf() {
 /// Takes what was stored, or what an upgrade made of it.
 template <class State, class T>
 void absorb(State& state, T value) {
-  const auto each = [&](auto&&... parts) { (absorb(state, std::move(parts)), ...); };
+  const auto each = [&](auto&&... parts) { (detail::absorb(state, std::move(parts)), ...); };
   if constexpr (in<T>(typename State::Events{})) {
     if constexpr (Applies<State, T>) state.apply(std::as_const(value));
   } else if constexpr (std::is_same_v<State, T>) {
@@ -106,7 +106,7 @@ void absorb(State& state, T value) {
     if constexpr (std::is_void_v<decltype(State::upgrade(std::move(value)))>) {
       State::upgrade(std::move(value));
     } else {
-      absorb(state, State::upgrade(std::move(value)));
+      detail::absorb(state, State::upgrade(std::move(value)));
     }
   } else if constexpr (requires { value.has_value(); }) {
     if (value.has_value()) each(*value);
@@ -134,7 +134,7 @@ constexpr Reader readerOf() {
     if constexpr (in<T>(typename State::Events{}) && Applies<State, T>) {
       state.apply(std::as_const(value));
     } else {
-      absorb(state, std::move(value));
+      detail::absorb(state, std::move(value));
     }
     return {};
   };
