@@ -28,6 +28,12 @@ class ReplyTicket final : public Envelope {
     post(*this);
   }
 
+  void sendNothing() {
+    unanswered_ = true;
+    send(Answer(
+        {ErrorCode::Unavailable, toString(target->address()) + " dropped the message unanswered"}));
+  }
+
   /// A gate on the way has failed it. The message was handled, in part at least.
   void complete() override {
     answer.error->code = ErrorCode::OutcomeUnknown;
@@ -39,12 +45,15 @@ class ReplyTicket final : public Envelope {
  private:
   void arrived() {
     const std::unique_ptr<ReplyTicket> self(this);
+    // Unavailable invites the asker to try again, which would store the handler's write twice.
+    if (unanswered_ && handling_.firstWrite != 0) answer.error->code = ErrorCode::OutcomeUnknown;
     handling_.respond(std::move(answer));
     handling_.release();
   }
 
   Handling& handling_;
   const Envelope& request_;
+  bool unanswered_ = false;
 };
 
 PendingReply::PendingReply(Handling& handling) : ticket_(new ReplyTicket(handling)) {}
@@ -57,9 +66,6 @@ bool PendingReply::abandoned() const {
   return ticket_ == nullptr || ticket_->request().abandoned.load(std::memory_order_relaxed);
 }
 
-void PendingReply::Unanswered::operator()(ReplyTicket* ticket) const {
-  ticket->send(Answer({ErrorCode::Unavailable,
-                       toString(ticket->target->address()) + " dropped the message unanswered"}));
-}
+void PendingReply::Unanswered::operator()(ReplyTicket* ticket) const { ticket->sendNothing(); }
 
 }  // namespace perdure::detail

@@ -30,7 +30,8 @@ class PendingReply {
 
 /// The right to answer one message later, taken as a handler's second parameter. It is usable from
 /// any thread and keeps an entity loaded. The answer leaves once the actor's earlier writes are
-/// durable; for a delivery it is the confirmation. Destroying it unanswered answers Unavailable.
+/// durable; for a delivery it is the confirmation. Destroying it unanswered answers Unavailable,
+/// or OutcomeUnknown if its handler has made a write.
 template <class T>
 class Responder {
  public:
