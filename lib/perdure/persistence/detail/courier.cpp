@@ -69,6 +69,11 @@ void Courier::resume() {
     touch(routeOf(*lane));
 }
 
+void Courier::finish() {
+  if (active_ == nullptr) return;
+  while (Route* route = active_->needingWork.popFront()) sendReleases(*route);
+}
+
 void Courier::halt() {
   if (active_ == nullptr || halted()) return;
   active_->anchor->courier = nullptr;
@@ -147,12 +152,16 @@ void Courier::work() {
   if (!state.settled.empty()) cell_.writeBooks();
   while (Route* route = state.needingWork.popFront()) {
     transmit(*route);
-    outbox_.takeReleases(route->lane, [&](const RawId& upTo) { release(*route, upTo); });
+    sendReleases(*route);
   }
   const std::size_t before = std::exchange(state.counted, outbox_.size());
   cell_.shard().counters().unsettled.add(static_cast<std::int64_t>(state.counted - before));
   state.settlements.wakeAll();
   if (before != 0 && state.counted == 0) cell_.advance();
+}
+
+void Courier::sendReleases(Route& route) {
+  outbox_.takeReleases(route.lane, [&](const RawId& upTo) { release(route, upTo); });
 }
 
 void Courier::release(const Route& route, const RawId& upTo) {

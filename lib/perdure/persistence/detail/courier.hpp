@@ -80,6 +80,9 @@ class Courier {
 
   /// Starts on the deliveries that recovery found.
   void resume();
+  /// Before `halt`, once the settlements are written: no later incarnation knows what this one
+  /// owes.
+  void finish();
   void halt();
   void added(Outgoing& delivery, const TargetPtr& destination);
   /// It takes effect when the write with that ticket is durable.
@@ -129,6 +132,7 @@ class Courier {
   Route& routeOf(Lane& lane, const TargetPtr& destination = {});
   void touch(Route& route);
   void awaitWrite(Route& route, std::uint64_t ticket);
+  void sendReleases(Route& route);
   void transmit(Route& route);
   void release(const Route& route, const RawId& upTo);
   void answered(Dispatch& dispatch);

@@ -294,6 +294,7 @@ void DurableCell::becameIdle() {
 bool DurableCell::finishWrites() {
   if (books_ != nullptr) {
     writeBooks();
+    books_->courier.finish();
     books_->halt();
   }
   writable_ = false;
