@@ -126,6 +126,19 @@ TEST_CASE_METHOD(OneNode, "a stuck run says who waits for what instead of hangin
   CHECK(failsWith(stuck, ErrorCode::TimedOut, "server: journal-writer is held"));
 }
 
+TEST_CASE_METHOD(OneNode, "nodes are each other's peers, whichever came first, until partitioned") {
+  auto& later = simulation.addNode("later", app);
+  later.system().expose(later.system().entities<Counter>("counter"));
+  const auto bob = node.system().entities<Counter>("later/counter")["bob"];
+  CHECK(simulation.blockOn(bob.ask<Add>(1)) == 1);
+  simulation.partition(node, later);
+  simulation.advance(1min);
+  CHECK(failsWith(simulation.blockOn(bob.ask<Add>(100)), ErrorCode::Unavailable));
+  simulation.heal();
+  simulation.advance(1min);
+  CHECK(simulation.blockOn(bob.ask<Add>(1)) == 2);
+}
+
 struct Tell {
   using Reply = Timestamp;
 };

@@ -52,6 +52,7 @@ Simulation::Node& detail::SimulationParts::declareNode(std::string name, Options
   if (!address) refuseNode(name, address.error().message);
 
   peers[name] = fmt::format("{}:{}", name, address->port);
+  for (SimNode& earlier : nodes) earlier.meet(name);
   SimNode& node = nodes.emplace_back(world, std::move(options), std::move(app), peers);
   return handles.emplace_back(*this, node);
 }

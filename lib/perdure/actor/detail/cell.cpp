@@ -206,6 +206,11 @@ void Cell::finished(Handling& handling, Answer result, const std::exception_ptr&
     return endTask(handling);
   }
   shard_.counters().handled.add();
+  if (shard_.logger().enabled(LogLevel::Debug)) [[unlikely]] {
+    const char* success = exception ? "threw" : "done";
+    shard_.logger().debug(fmt::format("{}: {}", handling.describe(),
+                                      result.error ? toString(*result.error) : success));
+  }
   if (exception) {
     failTask(handling, exception);
   } else if (extras_ != nullptr && phase_ == Phase::Running) {

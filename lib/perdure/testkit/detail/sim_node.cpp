@@ -65,10 +65,12 @@ Result<std::unique_ptr<Journal>> SimNode::openOwnDisk(Logger& logger) {
 
 std::unique_ptr<Logger> SimNode::makeLogger() {
   const auto sink = [this](LogLevel level, std::string_view line) {
-    host_.note(fmt::format("log: {}", line));
-    if (options_.log) options_.log(level, line);
+    host_.note(std::string(line));
+    if (options_.log && level >= options_.logLevel) options_.log(level, line);
   };
-  return std::make_unique<Logger>(sink, options_.logLevel, [this] { return clock_.now(); });
+  // A clock that races keeps the logger from dropping lines, which would leave holes in the trace.
+  const auto racing = [now = Duration()]() mutable { return now += std::chrono::seconds(1); };
+  return std::make_unique<Logger>(sink, LogLevel::Debug, racing);
 }
 
 void SimNode::restart() {
@@ -186,6 +188,12 @@ void SimNode::jumpClock(Duration by) {
   host_.jumpWallClock(by);
 }
 
+void SimNode::meet(const std::string& peer) {
+  if (!running() || options_.peers.contains(peer)) return;
+  const Result<void> met = node_->network().setPeer(peer, peers_.at(peer));
+  if (!met) host_.note(met.error().message);
+}
+
 void SimNode::holdCommits(bool held) {
   host_.note(held ? "commits are held" : "commits are released");
   host_.pace(diskWriter).held = held;
@@ -215,9 +223,8 @@ CommitFate SimNode::commit() {
     plan = planned_.front();
     planned_.pop_front();
   }
-  if (!diskFull_ || plan.fate != CommitFate::Ok) {
-    host_.note(fmt::format("commit {} {}", disk_.commits() + 1, inWords(plan.fate)));
-  }
+  const bool mayNotFit = diskFull_ && plan.fate == CommitFate::Ok;
+  host_.note(fmt::format("a commit {}", mayNotFit ? "lands if it fits" : inWords(plan.fate)));
   if (plan.thenCrash) {
     host_.pause();
     soon([this] { crash(clock_.oneIn(2)); });

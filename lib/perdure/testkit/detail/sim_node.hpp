@@ -51,6 +51,9 @@ class SimNode {
   void resume();
   void jumpClock(Duration by);
 
+  /// That entry of `peers` is new.
+  void meet(const std::string& peer);
+
   void holdCommits(bool held);
   /// For the first commit that has no fate yet.
   void planCommit(CommitFate fate, bool thenCrash = false);

@@ -28,6 +28,7 @@ class SimTrace {
     Duration time;
     std::string_view who;
     std::string text;
+    std::size_t times = 1;
   };
 
   std::uint64_t hash_ = 1;
@@ -35,6 +36,8 @@ class SimTrace {
   std::deque<Note> notes_;
 };
 
+/// " (3 times)", or nothing for one.
+std::string timesOver(std::size_t count);
 /// "12.000345 s".
 std::string inSeconds(Duration time);
 

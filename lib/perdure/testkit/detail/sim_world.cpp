@@ -51,8 +51,7 @@ std::string SimWorld::describeWaits() const {
         text += fmt::format("  {}: and {} more\n", host.name(), counts.size() - mostWaitsPerHost);
         break;
       }
-      text += fmt::format("  {}: {}", host.name(), line);
-      text += count == 1 ? "\n" : fmt::format(" ({} times)\n", count);
+      text += fmt::format("  {}: {}{}\n", host.name(), line, timesOver(count));
     }
   }
   return text;
