@@ -37,6 +37,7 @@ subdir('queue')
 subdir('testkit')
 subdir('persistence')
 subdir('examples')
+subdir('simulation')
 
 subdir('compile')
 subdir('install')

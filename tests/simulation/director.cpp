@@ -1,0 +1,230 @@
+// The course of a trial: load under faults, calm, a check, a crash of every node, the same check.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "perdure/core/detail/actor_key.hpp"
+#include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/detail/journal.hpp"
+#include "perdure/system/detail/node.hpp"
+#include "perdure/testkit/detail/simulation_parts.hpp"
+#include "simulation/workload.hpp"
+
+namespace perdure::simulated {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::SimulationParts;
+
+/// Longer than a lost packet, a silent connection or a back-off can hold anything up.
+constexpr Duration quietTime = 15s;
+constexpr Duration failedEntityRest = 1min;
+constexpr Duration timeToSettle = 20min;
+constexpr std::uint64_t mostStepsPerPhase = 300'000;
+
+Task<Result<void>> sleepFor(Duration duration) {
+  co_await sleep(duration);
+  co_return {};
+}
+
+class Director {
+ public:
+  Director(const MakeWorkload& make, std::uint64_t seed) : trial_(seed) {
+    parts_.world.patience.steps = mostStepsPerPhase;
+    chooseLimits();
+    workload_ = make(trial_);
+  }
+  Director(const Director&) = delete;
+  Director& operator=(const Director&) = delete;
+  /// Tasks and actors refer to the workload.
+  ~Director() {
+    parts_.tester.crash();
+    for (Simulation::Node* node : trial_.nodes) node->crash();
+  }
+
+  Result<std::uint64_t> run() {
+    const Result<void> ran = runPhases();
+    if (!ran) trial_.expect(false, ran.error().message);
+    if (trial_.violation()) return fail(*trial_.violation());
+    return simulation_.traceHash();
+  }
+
+ private:
+  /// The default, or else a small number from `least`.
+  template <class T>
+  void shrink(T& limit, T least, std::uint64_t choices) {
+    if (trial_.oneIn(2)) limit = least * static_cast<std::int64_t>(1 + trial_.below(choices));
+  }
+
+  void chooseLimits() {
+    PersistenceOptions& persistence = trial_.persistence;
+    shrink<std::uint64_t>(persistence.snapshotEvery, 1, 12);
+    persistence.deleteEventsOnSnapshot = trial_.oneIn(2);
+    shrink<Duration>(persistence.redeliverAfter, 3ms, 20);
+    persistence.maxRedeliverAfter = std::max<Duration>(persistence.redeliverAfter, 2s);
+    shrink(persistence.warnAfterAttempts, 1, 3);
+    shrink<std::size_t>(persistence.window, 1, 6);
+    shrink<std::size_t>(persistence.maxUnconfirmed, 4, 8);
+    trial_.timeout = 2s;
+    shrink<Duration>(trial_.timeout, 10ms, 30);
+  }
+
+  Options chooseOptions() {
+    Options options;
+    options.threads = 1 + trial_.below(3);
+    Limits& limits = options.limits;
+    shrink<std::size_t>(limits.mailbox, 1, 6);
+    shrink<std::size_t>(limits.loadedEntities, 1, 6);
+    shrink<std::size_t>(limits.recoveries, 1, 3);
+    shrink<Duration>(limits.unloadAfter, 1ms, 20);
+    shrink<Duration>(limits.restartAfter, 100us, 10);
+    limits.maxRestartAfter = 1s;
+    if (trial_.oneIn(8)) limits.maxRestarts = trial_.below(2);
+    shrink<Duration>(options.network.reconnectAfter, 1ms, 10);
+    return options;
+  }
+
+  Result<void> runPhases() {
+    const std::size_t nodes = trial_.oneIn(2) ? 3 : 1;
+    const App app = [this](System& system) { return runNode(system); };
+    for (std::size_t index = 0; index < nodes; ++index) {
+      const std::string name = fmt::format("node{}", index);
+      trial_.nodes.push_back(&parts_.declareNode(name, chooseOptions(), app));
+    }
+    for (Simulation::Node* node : trial_.nodes) node->restart();
+
+    const bool faulty = !trial_.oneIn(16);
+    PERDURE_DO(load(faulty));
+    PERDURE_DO(settle());
+    if (!faulty) PERDURE_DO(simulation_.blockOn(checkLedgersAreEmpty()));
+    trial_.checking = true;
+    trial_.timeout = 1min;
+    PERDURE_DO(check());
+    for (Simulation::Node* node : trial_.nodes) node->crash();
+    for (Simulation::Node* node : trial_.nodes) node->restart();
+    return check();
+  }
+
+  Result<void> load(bool faulty) {
+    Faults faults = workload_->faults();
+    faults.network = faults.network && trial_.nodes.size() > 1;
+    // Some seeds have a fast disk and some a slow one, so the faults keep pace with the load.
+    constexpr std::int64_t sample = 10;
+    const std::uint64_t rest = std::exchange(operations_, operations_ + sample);
+    PERDURE_DO(simulation_.runUntil([&] { return operations_ <= rest; }));
+    faults.every =
+        std::max<Duration>(simulation_.elapsed() / sample, 50us) * (2 << trial_.below(5));
+    trial_.stormy = faulty;
+    if (faulty) simulation_.startFaults(faults);
+    const Duration end = simulation_.elapsed() + 1000 * faults.every;
+    PERDURE_DO(simulation_.runUntil([&] {
+      return operations_ == 0 || trial_.violation() || (faulty && simulation_.elapsed() > end);
+    }));
+    operations_ = 0;
+    PERDURE_DO(pass(faults.every * static_cast<std::int64_t>(trial_.below(8))));
+    trial_.stormy = false;
+    simulation_.stopFaults();
+    return simulation_.runUntil([&] { return clients_.use_count() == 1; });
+  }
+
+  Result<void> settle() {
+    const Duration end = simulation_.elapsed() + timeToSettle;
+    for (std::uint64_t handled = 0; !trial_.violation();) {
+      if (simulation_.elapsed() > end) return fail("everything settles once the faults stop");
+      PERDURE_GET(const bool pending, simulation_.blockOn(hasPendingWork()));
+      const bool busy = pending || total(&Metrics::queuedMessages) != 0;
+      const std::uint64_t before = std::exchange(handled, total(&Metrics::handledMessages));
+      if (!busy && handled == before) break;
+      PERDURE_DO(pass(quietTime));
+    }
+    if (total(&Metrics::failures) != 0) PERDURE_DO(pass(failedEntityRest));
+    trial_.expect(total(&Metrics::unsettledDeliveries) == 0, "no delivery counts as unsettled");
+    return {};
+  }
+
+  /// Unlike `advance`, it gives up on a system that spins.
+  Result<void> pass(Duration duration) { return simulation_.blockOn(sleepFor(duration)); }
+
+  Result<void> check() {
+    if (trial_.violation()) return {};
+    return simulation_.blockOn(workload_->check(trial_.nodes.front()->system()));
+  }
+
+  std::uint64_t total(std::uint64_t Metrics::* metric) const {
+    std::uint64_t sum = 0;
+    for (Simulation::Node* node : trial_.nodes) sum += node->system().metrics().*metric;
+    return sum;
+  }
+
+  static std::shared_ptr<detail::Journal> journalOf(Simulation::Node& node) {
+    return SimulationParts::of(node).node()->journal();
+  }
+
+  /// Asks the journals, since asking an actor would load it and so hide a lost wake-up.
+  Task<Result<bool>> hasPendingWork() {
+    for (Simulation::Node* node : trial_.nodes) {
+      for (const std::string& kind : trial_.kinds) {
+        auto reading = journalOf(*node)->wakeEntries(kind, std::nullopt, 1);
+        PERDURE_TRY(const auto entries, co_await reading);
+        if (!entries.empty()) co_return true;
+      }
+    }
+    co_return false;
+  }
+
+  /// Only a fault can make a receiver miss the word that it may drop a receipt.
+  Task<Result<void>> checkLedgersAreEmpty() {
+    for (Simulation::Node* node : trial_.nodes) {
+      const auto journal = journalOf(*node);
+      for (const std::string& kind : trial_.kinds) {
+        auto listing = journal->names(kind, {}, 1000);
+        PERDURE_TRY(const auto names, co_await listing);
+        for (const std::string& name : names) {
+          auto reading = journal->head(detail::ActorKey::make(kind, name));
+          PERDURE_TRY(const detail::Head head, co_await reading);
+          trial_.expect(head.last.ledger == head.trimmed.ledger,
+                        fmt::format("{}/{} has released its receipts", kind, name));
+        }
+      }
+    }
+    co_return {};
+  }
+
+  Task<Result<void>> runNode(System& system) {
+    workload_->host(system);
+    TaskGroup tasks;
+    tasks.spawn(workload_->serve(system));
+    for (auto count = 1 + trial_.below(8); count > 0; --count) {
+      tasks.spawn(runClient(system, clients_));
+    }
+    co_return co_await tasks.join();
+  }
+
+  Task<Result<void>> runClient(System& system, std::shared_ptr<int> counted) {
+    while (operations_ > 0) {
+      --operations_;
+      co_await workload_->act(system);
+      co_await sleep(std::chrono::microseconds(trial_.below(thinking_)));
+    }
+    counted.reset();
+    co_return {};
+  }
+
+  Trial trial_;
+  Simulation& simulation_ = trial_.simulation();
+  SimulationParts& parts_ = SimulationParts::of(simulation_);
+  std::unique_ptr<Workload> workload_;
+  std::uint64_t operations_ = 20 + trial_.below(120);
+  /// The longest pause between a client's operations, in microseconds.
+  std::uint64_t thinking_ = std::uint64_t{100} << trial_.below(8);
+  /// Each client that is at work shares it.
+  std::shared_ptr<int> clients_ = std::make_shared<int>();
+};
+
+}  // namespace
+
+Result<std::uint64_t> runTrial(const std::string& workload, std::uint64_t seed) {
+  return Director(workloads().at(workload), seed).run();
+}
+
+}  // namespace perdure::simulated

@@ -1,0 +1,33 @@
+# A workload registers itself, so nothing refers to its file: hence link_whole.
+workloads_lib = static_library(
+  'workloads',
+  'bank.cpp',
+  'director.cpp',
+  'history.cpp',
+  'mail.cpp',
+  'queries.cpp',
+  'streams.cpp',
+  'timers.cpp',
+  'workload.cpp',
+  include_directories: include_directories('..'),
+  dependencies: [perdure_dep, fmt_dep],
+)
+workloads_dep = declare_dependency(
+  link_whole: workloads_lib,
+  include_directories: include_directories('..'),
+  dependencies: [perdure_dep, fmt_dep],
+)
+
+test(
+  'simulation',
+  executable('simulation_test', 'regressions_test.cpp', 'workloads_test.cpp', dependencies: [test_dep, workloads_dep]),
+  timeout: 120,
+)
+
+executable(
+  'soak',
+  'soak.cpp',
+  cpp_args: '-O0',
+  dependencies: [workloads_dep, dependency('CLI11')],
+  build_by_default: false,
+)
