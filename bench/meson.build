@@ -26,7 +26,7 @@ bench_deps = [
   json_dep,
   lmdb_dep,
 ]
-bench_args = []
+bench_args = quiet_fmt
 if openssl_dep.found()
   bench_args += '-DPERDURE_MAKE_CERTIFICATES="@0@"'.format(make_certificates)
 endif
@@ -58,6 +58,7 @@ if is_variable('postgres_server_args')
   bench_sources += files(
     '../tests/support/postgres_server.cpp',
     '../tests/support/temp_dir.cpp',
+    'failover.cpp',
   )
   bench_deps += libpq_dep
   bench_args += postgres_server_args

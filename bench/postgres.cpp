@@ -4,9 +4,11 @@
 #ifdef PERDURE_POSTGRES_BIN
 #include <libpq-fe.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
+#include "failover.hpp"
 #include "support/postgres_server.hpp"
 #endif
 
@@ -106,12 +108,19 @@ void postgres([[maybe_unused]] Bench& bench) {
     return bareCopy(address.substr(0, address.find('?')), job);
   });
   bench.compare({.unit = "events/s", .ours = ours, .baselines = {{"binary COPY", copy}}});
+
+  for (const auto& fault : {std::pair("failover-kill", SIGKILL), {"failover-pause", SIGSTOP}}) {
+    const auto failover = withServer([&](const test::PostgresServer& server) {
+      return failOver(server.address("bench"), bench.scaled(1000, 100), fault.second);
+    });
+    bench.compare({.variant = fault.first, .unit = "ms", .lowerIsBetter = true, .ours = failover});
+  }
 #else
   bench.reportMissing("libpq-dev and postgresql");
 #endif
 }
 
-const Benchmark postgresBenchmark("postgres", "persist-many on PostgreSQL", postgres);
+const Benchmark postgresBenchmark("postgres", "persist-many on PostgreSQL, and failover", postgres);
 
 }  // namespace
 }  // namespace perdure::bench

@@ -42,6 +42,7 @@ subdir('simulation')
 subdir('compile')
 subdir('install')
 subdir('docs')
+subdir('releases')
 if get_option('fuzz')
   subdir('fuzz')
 endif

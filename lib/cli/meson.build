@@ -1,5 +1,7 @@
 cli11_dep = dependency('CLI11')
 json_dep = dependency('nlohmann_json')
+# g++ 12 raises a false alarm inside fmt 9.
+quiet_fmt = cpp.get_id() == 'gcc' ? ['-Wno-stringop-overflow'] : []
 
 perdure_command = executable(
   'perdure',
@@ -18,7 +20,7 @@ perdure_command = executable(
     'queue_metrics.cpp',
     'queue_serve.cpp',
   ),
-  cpp_args: '-DPERDURE_VERSION="@0@"'.format(meson.project_version()),
+  cpp_args: quiet_fmt + ['-DPERDURE_VERSION="@0@"'.format(meson.project_version())],
   dependencies: [
     cli11_dep,
     json_dep,

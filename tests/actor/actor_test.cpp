@@ -422,7 +422,7 @@ TEST_CASE("a dead-letter hook may write to, or spawn again, the actor that has j
   simulation.advance(1s);
   CHECK(letters == 2);
   CHECK(std::ranges::count(script.lines, "again") == (spawns ? 1 : 0));
-  CHECK(system->metrics().loadedActors == (spawns ? 1 : 0));
+  CHECK(system->metrics().loadedActors == (spawns || fails ? 1 : 0));  // a failed one is kept
 }
 
 struct Beat {};

@@ -109,7 +109,8 @@ TEST_CASE("a failed write tells the asker what is known, and queued messages go 
   const auto queued = rig.start(sayHeld, "b");
   rig.releaseCommits();
 
-  CHECK(failsWith(rig.wait(failed), lands ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable));
+  CHECK(failsWith(rig.wait(failed), lands ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable,
+                  lands ? "the outcome is unknown" : "nothing was stored"));
   CHECK(rig.wait(queued));
   CHECK(rig.stage.notes == split("+a +b -b"));
   CHECK(rig.story() == (lands ? "e a b" : "e b"));

@@ -166,5 +166,6 @@ Task<Result<void>> Bank::check(System& system) {
 }
 
 const Registered<Bank> registered("bank");
+const RegisteredShared<Bank> registeredShared("bank");
 
 }  // namespace perdure::simulated::bank

@@ -8,6 +8,7 @@
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/system/detail/node.hpp"
 #include "perdure/testkit/detail/simulation_parts.hpp"
+#include "simulation/shared_store.hpp"
 #include "simulation/workload.hpp"
 
 namespace perdure::simulated {
@@ -33,6 +34,11 @@ class Director {
     parts_.world.patience.steps = mostStepsPerPhase;
     chooseLimits();
     workload_ = make(trial_);
+    if (trial_.shared) {
+      store_.emplace(simulation_, 2 + trial_.below(7));
+      // Slow enough for leases to run out, and for partitions to move, while the load lasts.
+      thinking_ = std::uint64_t{20'000} << trial_.below(6);
+    }
   }
   Director(const Director&) = delete;
   Director& operator=(const Director&) = delete;
@@ -81,15 +87,20 @@ class Director {
     limits.maxRestartAfter = 1s;
     if (trial_.oneIn(8)) limits.maxRestarts = trial_.below(2);
     shrink<Duration>(options.network.reconnectAfter, 1ms, 10);
+    if (trial_.shared) {
+      options.cluster.lease = 600ms * static_cast<std::int64_t>(1 + trial_.below(3));
+      shrink<Duration>(options.cluster.waitForOwner, 100ms, 20);
+    }
     return options;
   }
 
   Result<void> runPhases() {
-    const std::size_t nodes = trial_.oneIn(2) ? 3 : 1;
+    const std::size_t nodes = trial_.shared || trial_.oneIn(2) ? 3 : 1;
     const App app = [this](System& system) { return runNode(system); };
     for (std::size_t index = 0; index < nodes; ++index) {
       const std::string name = fmt::format("node{}", index);
-      trial_.nodes.push_back(&parts_.declareNode(name, chooseOptions(), app));
+      trial_.nodes.push_back(store_ ? &store_->declareNode(name, chooseOptions(), app)
+                                    : &parts_.declareNode(name, chooseOptions(), app));
     }
     for (Simulation::Node* node : trial_.nodes) node->restart();
 
@@ -102,6 +113,7 @@ class Director {
     PERDURE_DO(check());
     for (Simulation::Node* node : trial_.nodes) node->crash();
     for (Simulation::Node* node : trial_.nodes) node->restart();
+    if (store_) simulation_.advance(2s);  // for the partitions to come to rest
     return check();
   }
 
@@ -115,6 +127,7 @@ class Director {
     faults.every =
         std::max<Duration>(simulation_.elapsed() / sample, 50us) * (2 << trial_.below(5));
     trial_.stormy = faulty;
+    if (store_) store_->faulty = faulty;
     if (faulty) simulation_.startFaults(faults);
     const Duration end = simulation_.elapsed() + 1000 * faults.every;
     PERDURE_DO(simulation_.runUntil([&] {
@@ -123,6 +136,7 @@ class Director {
     operations_ = 0;
     PERDURE_DO(pass(faults.every * static_cast<std::int64_t>(trial_.below(8))));
     trial_.stormy = false;
+    if (store_) store_->calm();
     simulation_.stopFaults();
     return simulation_.runUntil([&] { return clients_.use_count() == 1; });
   }
@@ -213,6 +227,7 @@ class Director {
   Trial trial_;
   Simulation& simulation_ = trial_.simulation();
   SimulationParts& parts_ = SimulationParts::of(simulation_);
+  std::optional<SharedStore> store_;
   std::unique_ptr<Workload> workload_;
   std::uint64_t operations_ = 20 + trial_.below(120);
   /// The longest pause between a client's operations, in microseconds.

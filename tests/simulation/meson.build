@@ -6,6 +6,8 @@ workloads_lib = static_library(
   'history.cpp',
   'mail.cpp',
   'queries.cpp',
+  'queue.cpp',
+  'shared_store.cpp',
   'streams.cpp',
   'timers.cpp',
   'workload.cpp',
@@ -20,7 +22,7 @@ workloads_dep = declare_dependency(
 
 test(
   'simulation',
-  executable('simulation_test', 'regressions_test.cpp', 'workloads_test.cpp', dependencies: [test_dep, workloads_dep]),
+  executable('simulation_test', 'cluster_test.cpp', 'regressions_test.cpp', 'workloads_test.cpp', dependencies: [test_dep, workloads_dep]),
   timeout: 120,
 )
 

@@ -221,5 +221,6 @@ Task<Result<void>> Streams::check(System& system) {
 }
 
 const Registered<Streams> registered("streams");
+const RegisteredShared<Streams> registeredShared("streams");
 
 }  // namespace perdure::simulated::streams

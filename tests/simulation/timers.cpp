@@ -131,5 +131,6 @@ Task<Result<void>> Timers::check(System& system) {
 }
 
 const Registered<Timers> registered("timers");
+const RegisteredShared<Timers> registeredShared("timers");
 
 }  // namespace perdure::simulated::timers

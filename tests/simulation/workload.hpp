@@ -45,9 +45,8 @@ class Trial {
   }
   template <class A>
   ActorRef<A> entity(System& from, std::string_view kind, std::size_t number) {
-    const std::string& home = nodes[number % nodes.size()]->name();
-    return from.entities<A>(home + '/' + std::string(kind))[std::to_string(number)].withTimeout(
-        timeout);
+    const std::string home = shared ? "" : nodes[number % nodes.size()]->name() + '/';
+    return from.entities<A>(home + std::string(kind))[std::to_string(number)].withTimeout(timeout);
   }
   std::size_t nodeOf(const System& system) const;
 
@@ -56,6 +55,8 @@ class Trial {
   /// Randomly small.
   PersistenceOptions persistence;
   Duration timeout{};
+  /// The nodes share one journal, so an entity lives wherever its partition does.
+  bool shared = false;
   bool stormy = false;
   /// All has settled, and the results are being read.
   bool checking = false;
@@ -126,6 +127,17 @@ template <class W>
 struct Registered {
   explicit Registered(const std::string& name) {
     workloads()[name] = [](Trial& trial) { return std::make_unique<W>(trial); };
+  }
+};
+
+/// Runs it as "shared-NAME" on three nodes with one journal. It must make no queries.
+template <class W>
+struct RegisteredShared {
+  explicit RegisteredShared(const std::string& name) {
+    workloads()["shared-" + name] = [](Trial& trial) {
+      trial.shared = true;
+      return std::make_unique<W>(trial);
+    };
   }
 };
 

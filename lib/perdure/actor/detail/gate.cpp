@@ -48,6 +48,11 @@ Error Gate::failureFor(std::uint64_t firstWrite) const {
 }
 
 void Gate::refuse(Envelope& envelope) const {
+  // A handler that was cut short may have done more than write.
+  const Error* own = envelope.answered ? envelope.answer.error.get() : nullptr;
+  if (own != nullptr && own->code == ErrorCode::OutcomeUnknown && envelope.firstWrite == 0) {
+    return envelope.refuse(*own);
+  }
   if (envelope.answered) return envelope.refuse(failureFor(envelope.firstWrite));
   envelope.refuse({ErrorCode::Unavailable,
                    "not sent, as a write before it failed: " + failure_->error.message});

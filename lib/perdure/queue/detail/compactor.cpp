@@ -48,17 +48,16 @@ Task<Result<void>> Compactor::run() {
   }
 }
 
+// What an old snapshot covers is deleted first: a full store may need that room for a new one.
 Task<Result<void>> Compactor::compact() {
   const auto& history = host_.backlog().history();
-  if (history.written - snapshot_.written >= threshold()) PERDURE_CHECK(co_await takeSnapshot());
   const auto prefix = history.bestPrefix();
-  if (prefix.gain == 0 || prefix.gain < (storeFull_ ? thresholdWhenFull : threshold()))
-    co_return {};
-  while (history.trimmed < prefix.lastEvent) {
-    // What an old snapshot covers goes first: a full store may need that room for the new one.
+  const bool worthwhile = prefix.gain >= (storeFull_ ? thresholdWhenFull : threshold());
+  while (worthwhile && history.trimmed < prefix.lastEvent) {
     if (history.eras.front().lastEvent > snapshot_.event) PERDURE_CHECK(co_await takeSnapshot());
     PERDURE_CHECK(co_await deleteSome(std::min(prefix.lastEvent, snapshot_.event)));
   }
+  if (history.written - snapshot_.written > threshold()) PERDURE_CHECK(co_await takeSnapshot());
   co_return {};
 }
 

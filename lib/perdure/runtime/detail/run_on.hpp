@@ -48,8 +48,8 @@ class WorkerCall final : public Job, public Pooled {
 };
 
 /// Runs `work`, which returns a value, on `workers`, ignoring cancellation. It goes on if the task
-/// is destroyed, so it must not refer to the task's frame. On g++ 12 a closure with captures may not
-/// be a temporary in a co_await expression: `return runOn(...)` from a plain function instead.
+/// is destroyed, so it must not refer to the task's frame. On g++ 12 a closure with captures may
+/// not be a temporary in a co_await expression: `return runOn(...)` from a plain function instead.
 template <class F>
 Task<std::invoke_result_t<F&>> runOn(Workers& workers, F work) {
   return WorkerCall<F>::await(workers, std::make_shared<WorkerCall<F>>(std::move(work)));

@@ -92,7 +92,7 @@ Dispatcher::Step Dispatcher::stepFor(const Envelope& envelope, std::uint32_t ind
   if (isRelayed(envelope)) {
     const std::uint64_t epoch = static_cast<const Parcel&>(envelope).epochs.destination;
     if (epoch > partition.epoch) return Step::Hold;  // its sender has heard the news first
-    if (epoch != lane.servedEpoch || !current) return Step::Bounce;
+    if (epoch != lane.servedEpoch || !current || shard_.closing()) return Step::Bounce;
     if (lane.phase == Phase::Draining) return Step::Hold;
     return lane.phase == Phase::Open && !awaitsHosting(envelope) ? Step::Accept : Step::Bounce;
   }

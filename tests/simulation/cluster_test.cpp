@@ -1,0 +1,322 @@
+// Leases and routing, one promise at a time. The "shared-" workloads try them under random faults.
+#include <map>
+#include <numeric>
+
+#include "perdure/perdure.hpp"
+#include "simulation/shared_store.hpp"
+#include "support/catch.hpp"
+
+namespace perdure::simulated::cluster {
+namespace {
+
+using namespace std::chrono_literals;
+using test::failsWith;
+using test::must;
+
+constexpr std::uint32_t partitionCount = 12;
+constexpr int tallyCount = 12;
+
+struct Add {
+  int amount = 0;
+  PERDURE_RECORD("cluster.add", amount);
+};
+using Adder = ActorRef<Messages<Add>>;
+struct Read {
+  using Reply = std::vector<int>;
+  PERDURE_RECORD("cluster.read");
+};
+struct Pass {
+  Adder to;
+  int amount = 0;
+  PERDURE_RECORD("cluster.pass", to, amount);
+};
+struct AddLater {
+  Timestamp due{};
+  PERDURE_RECORD("cluster.addLater", due);
+};
+struct Self {
+  using Reply = Adder;
+  PERDURE_RECORD("cluster.self");
+};
+struct Hang {
+  PERDURE_RECORD("cluster.hang");
+};
+struct NoRecord {};
+struct Amounts {
+  using Events = perdure::Events<Add>;
+  std::vector<int> all;
+  void apply(const Add& event) { all.push_back(event.amount); }
+};
+
+/// What the actors of all nodes show to the test.
+struct Witness {
+  std::map<std::string, int> running;
+  std::map<std::string, int> added;
+};
+
+class Tally
+    : public PersistentActor<Amounts, Messages<Add, Read, Pass, AddLater, Self, Hang, NoRecord>> {
+ public:
+  explicit Tally(Witness* witness) : witness_(*witness), name_(id()) { ++witness_.running[name_]; }
+  ~Tally() override { --witness_.running[name_]; }
+  PersistenceOptions options() const override { return {.redeliverAfter = 200ms}; }
+
+  Task<void> handle(Add add) {
+    co_await persist(add);
+    ++witness_.added[name_];
+  }
+  Task<std::vector<int>> handle(Read) { co_return state().all; }
+  Task<void> handle(Pass pass) { co_await persist(deliver(pass.to, Add{pass.amount})); }
+  Task<void> handle(AddLater later) { co_await persist(schedule("later", later.due, Add{1})); }
+  Task<Adder> handle(Self) { co_return self(); }
+  Task<void> handle(Hang) { co_await sleep(1h); }
+  Task<void> handle(NoRecord) { co_return; }
+
+ private:
+  Witness& witness_;
+  std::string name_;
+};
+
+class Rig {
+ public:
+  Rig() : simulation(GENERATE(range(0U, 4U))) {}
+  Rig(const Rig&) = delete;
+  Rig& operator=(const Rig&) = delete;
+  ~Rig() {
+    for (const auto& [name, node] : nodes) node->crash();
+  }
+
+  Simulation::Node& add(const std::string& name) {
+    Options options{.threads = static_cast<unsigned>(1 + simulation.random(2))};
+    const App app = [this](System& system) { return host(system); };
+    nodes[name] = &store.declareNode(name, std::move(options), app);
+    nodes[name]->restart();
+    return *nodes[name];
+  }
+  void start(std::initializer_list<const char*> names) {
+    for (const char* name : names) add(name);
+    awaitShares(names);
+  }
+  void awaitShares(std::initializer_list<const char*> names) {
+    must(simulation.runUntil([&] {
+      return std::ranges::all_of(names, [&](const char* name) {
+        return nodes[name]->system().metrics().partitions == partitionCount / names.size();
+      });
+    }));
+    simulation.advance(100ms);
+  }
+
+  ActorRef<Tally> tally(const std::string& from, int number) {
+    return nodes[from]->system().entities<Tally>("tally")[std::to_string(number)];
+  }
+  ActorRef<Tally> chief(const std::string& from) {
+    return nodes[from]->system().remote<Tally>("/chief");
+  }
+  std::string ownerOf(int number) const { return store.ownerOf("tally", std::to_string(number)); }
+  int tallyOn(const std::string& node) const {
+    int number = 0;
+    while (ownerOf(number) != node) ++number;
+    return number;
+  }
+  std::vector<int> read(const std::string& from, int number) {
+    return must(simulation.blockOn(tally(from, number).ask<Read>()));
+  }
+
+  Witness witness;
+  Simulation simulation;
+  SharedStore store{simulation, partitionCount};
+  std::map<std::string, Simulation::Node*> nodes;
+  Duration hostAfter{};
+
+ private:
+  Task<Result<void>> host(System& system) {
+    if (hostAfter != Duration()) co_await sleep(hostAfter);
+    system.host<Tally>("tally", &witness);
+    system.spawn<Tally>("chief", &witness);
+    co_return {};
+  }
+};
+
+TEST_CASE_METHOD(Rig, "every node reaches every actor, and each runs on one node") {
+  start({"a", "b", "c"});
+  for (int number = 0; number < tallyCount; ++number) {
+    for (const char* from : {"a", "b", "c"}) {
+      REQUIRE(simulation.blockOn(tally(from, number).ask<Add>(*from)));
+    }
+    CHECK(read("a", number) == std::vector<int>{'a', 'b', 'c'});
+    CHECK(must(simulation.blockOn(tally("b", number).ask<Self>())) == Adder(tally("b", number)));
+  }
+  for (const auto& [name, count] : witness.running) CHECK(count == 1);
+  CHECK(witness.running.size() == tallyCount + 1);
+  CHECK(failsWith(simulation.blockOn(tally("a", tallyOn("b")).ask<NoRecord>()), ErrorCode::Invalid,
+                  "PERDURE_RECORD"));
+}
+
+Task<Result<void>> tellInTurn(std::vector<ActorRef<Tally>> tallies, const bool& stop, int& told) {
+  for (; !stop; ++told) {
+    for (const auto& tally : tallies) PERDURE_CHECK(tally.tell<Add>(told));
+    co_await sleep(5ms);
+  }
+  co_return {};
+}
+
+TEST_CASE_METHOD(Rig, "no message is lost or overtaken while nodes join and leave") {
+  start({"a", "b"});
+  std::vector<ActorRef<Tally>> tallies{chief("a")};
+  for (int number = 0; number < tallyCount; ++number) tallies.push_back(tally("a", number));
+  bool stop = false;
+  int told = 0;
+  const auto telling = simulation.launch(tellInTurn(tallies, stop, told));
+
+  hostAfter = 60ms;
+  add("c");
+  awaitShares({"a", "b", "c"});
+  REQUIRE(nodes["b"]->shutdown());
+  awaitShares({"a", "c"});
+  stop = true;
+  REQUIRE(simulation.wait(telling));
+
+  std::vector<int> expected(told);
+  std::iota(expected.begin(), expected.end(), 0);
+  for (const auto& each : tallies) CHECK(simulation.blockOn(each.ask<Read>()) == expected);
+}
+
+TEST_CASE_METHOD(Rig, "a silent node's actors, timers and deliveries move within ten seconds") {
+  start({"a", "b", "c"});
+  const std::string victim = store.ownerOf("", "chief");
+  const std::string other = victim == "a" ? "b" : "a";
+  const int sender = tallyOn(victim);
+  const int receiver = tallyOn(other);
+  const Timestamp due = std::chrono::sys_days(std::chrono::year(2030) / 1 / 1) +
+                        std::chrono::floor<std::chrono::seconds>(simulation.elapsed() + 3s);
+  simulation.partition(*nodes[victim], *nodes[other]);
+  REQUIRE(simulation.blockOn(tally(victim, sender).ask<AddLater>(due)));
+  REQUIRE(simulation.blockOn(tally(victim, sender).ask<Pass>(tally(victim, receiver), 7)));
+
+  nodes[victim]->pause();
+  simulation.advance(10s);
+  CHECK(witness.added[std::to_string(sender)] == 1);
+  CHECK(witness.added[std::to_string(receiver)] == 1);
+  CHECK(witness.running["chief"] == 2);
+
+  nodes[victim]->resume();
+  simulation.heal();
+  awaitShares({"a", "b", "c"});
+  CHECK(witness.running["chief"] == 1);
+  CHECK(read(victim, sender) == std::vector{1});
+  CHECK(read(victim, receiver) == std::vector{7});
+}
+
+TEST_CASE_METHOD(Rig, "a node that comes back from a pause neither stores nor shows old state") {
+  start({"a", "b"});
+  const int number = tallyOn("a");
+  REQUIRE(simulation.blockOn(tally("a", number).ask<Add>(1)));
+  nodes["a"]->holdCommits();
+  const auto stale = simulation.launch(tally("a", number).ask<Add>(2));
+  simulation.advance(100ms);
+  nodes["a"]->pause();
+  simulation.advance(10s);
+  REQUIRE(simulation.blockOn(tally("b", number).ask<Add>(3)));
+
+  const auto reading = simulation.launch(tally("a", number).ask<Read>());
+  simulation.advance(100ms);
+  nodes["a"]->releaseCommits();
+  nodes["a"]->resume();
+  CHECK_FALSE(simulation.wait(stale));
+  CHECK(simulation.wait(reading) == std::vector{1, 3});
+}
+
+TEST_CASE_METHOD(Rig, "without its store a node drops its actors, and messages wait for a while") {
+  start({"a"});
+  store.cutOff("a", simulation.elapsed() + 30s);
+  simulation.advance(6s);
+  CHECK(witness.running["chief"] == 0);
+  CHECK(failsWith(simulation.blockOn(chief("a").ask<Add>(1)), ErrorCode::Unavailable, "15 s"));
+  CHECK(simulation.blockOn(chief("a").ask<Add>(2)));
+  CHECK(simulation.blockOn(chief("a").ask<Read>()) == std::vector{2});
+}
+
+TEST_CASE_METHOD(Rig, "a node restarted alone takes over at once") {
+  start({"a"});
+  nodes["a"]->crash();
+  const Duration began = simulation.elapsed();
+  nodes["a"]->restart();
+  CHECK(simulation.blockOn(chief("a").ask<Add>(1)));
+  CHECK(simulation.elapsed() - began < 1s);
+}
+
+TEST_CASE_METHOD(Rig, "a handler that never ends does not keep its partition, or its mailbox") {
+  start({"a", "b"});
+  const int number = tallyOn("b");
+  const auto hanging = simulation.launch(tally("a", number).ask<Hang>());
+  simulation.advance(100ms);
+  const auto queued = simulation.launch(tally("a", number).ask<Add>(1));
+  simulation.advance(100ms);
+  CHECK(nodes["b"]->shutdown());
+  CHECK(failsWith(simulation.wait(hanging), ErrorCode::OutcomeUnknown));
+  CHECK(simulation.wait(queued));
+}
+
+TEST_CASE_METHOD(Rig, "a move does not end a named actor, and any node can stop or join it") {
+  start({"a", "b", "c"});
+  const std::string first = store.ownerOf("", "chief");
+  const std::string watcher = first == "a" ? "b" : "a";
+  const auto joining = simulation.launch(chief(watcher).join());
+  simulation.advance(100ms);
+  REQUIRE(nodes[first]->shutdown());
+  simulation.advance(2s);
+  CHECK(witness.running["chief"] == 1);
+  CHECK_FALSE(joining.ready());
+
+  chief(first == "c" ? "b" : "c").stop();
+  CHECK(simulation.wait(joining));
+  CHECK(witness.running["chief"] == 0);
+}
+
+TEST_CASE_METHOD(Rig, "a transmission that arrives after its release is not handled again") {
+  start({"a", "b"});
+  // They wait in the connection, while a third node lets some senders and receivers go round it.
+  simulation.partition(*nodes["a"], *nodes["b"]);
+  std::vector<int> senders;
+  for (int from = 0; from < 2 * tallyCount; ++from) {
+    if (ownerOf(from) != "a") continue;
+    senders.push_back(from);
+    for (int to = 0; to < 2 * tallyCount; ++to) {
+      REQUIRE(simulation.blockOn(tally("a", from).ask<Pass>(tally("a", to), from)));
+    }
+  }
+  add("c");
+  simulation.advance(2s);
+  SECTION("when its sender has moved") {}
+  SECTION("when its receiver has moved away and back") {
+    REQUIRE(nodes["c"]->shutdown());
+    simulation.advance(1s);
+  }
+  simulation.heal();
+  simulation.advance(30s);
+  for (int to = 0; to < 2 * tallyCount; ++to) {
+    CHECK_THAT(read("a", to), Catch::Matchers::UnorderedEquals(senders));
+  }
+}
+
+Task<Result<void>> doNothing(System&) { co_return {}; }
+
+TEST_CASE_METHOD(Rig, "a peer reaches through any node what that node exposes, and no more") {
+  start({"a", "b"});
+  Options options{.peers = {{"a", "a:7000"}}};
+  System& client = simulation.addNode("client", std::move(options), doNothing).system();
+  const int number = tallyOn("b");
+  const auto far = client.entities<Tally>("a/tally")[std::to_string(number)];
+  CHECK(failsWith(simulation.blockOn(far.ask<Add>(1)), ErrorCode::NotFound, "not exposed"));
+
+  System& door = nodes["a"]->system();
+  door.expose(door.entities<Tally>("tally"));
+  CHECK(must(simulation.blockOn(far.ask<Self>())) == Adder(far));
+  // The reference names the node that the peer knows, and must not become a peer's on the way.
+  REQUIRE(simulation.blockOn(far.ask<Pass>(far, 5)));
+  simulation.advance(1s);
+  CHECK(simulation.blockOn(far.ask<Read>()) == std::vector{5});
+}
+
+}  // namespace
+}  // namespace perdure::simulated::cluster

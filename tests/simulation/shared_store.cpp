@@ -1,0 +1,305 @@
+#include "simulation/shared_store.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "perdure/core/detail/propagate.hpp"
+#include "perdure/runtime/detail/run_on.hpp"
+#include "perdure/testkit/detail/simulation_parts.hpp"
+
+namespace perdure::simulated {
+
+using namespace detail;
+
+/// One life of a node. Each call takes effect all at once, on one of the node's workers.
+class SharedStore::Session final : public Journal, Leases {
+ public:
+  Session(SharedStore& store, SimHost& host, Duration lease)
+      : store_(store),
+        host_(host),
+        lease_(lease),
+        writer_(host.makeWorkers("journal-writer", 1)),
+        readers_(host.makeWorkers("journal-reader", 4)),
+        keeper_(host.makeWorkers("journal-lease", 1)) {}
+
+  ~Session() override {
+    for (auto* workers : {&writer_, &readers_, &keeper_}) workers->reset();
+    if (oneIn(2)) endLease();  // the store has seen its process go
+  }
+
+  std::string_view storeId() const override { return "shared"; }
+  Result<void> checkRoom() const override { return {}; }
+  JournalStats stats() const override { return {}; }
+  Leases* leases() override { return this; }
+  void onStopped(std::function<void(Error)> /*stopped*/) override {}
+
+  void append(std::shared_ptr<WriteBatch> batch, std::function<void()> done) override {
+    writer_->post([this, batch = std::move(batch), done = std::move(done)] {
+      if (const Result<void> stored = attempt([&] { return commit(*batch); }); !stored) {
+        batch->failures.clear();
+        for (std::size_t index = 0; index < batch->writes.size(); ++index) {
+          batch->failures.push_back({index, stored.error()});
+        }
+      }
+      done();
+    });
+  }
+
+  Task<Result<Head>> head(std::string key) override {
+    return call(*readers_, [=, this]() -> Result<Head> {
+      const Actor& actor = find(key);
+      Head head{epochOf(key), lastOf(actor), actor.trimmed, actor.wake, {}};
+      for (const auto& [number, snapshot] : actor.snapshots) {
+        head.snapshots = {number, head.snapshots[0]};
+      }
+      return head;
+    });
+  }
+
+  Task<Result<Chunk>> read(std::string key, Stream stream, std::uint64_t from, std::uint64_t to,
+                           std::size_t maxBytes) override {
+    return call(*readers_, [=, this]() -> Result<Chunk> {
+      const Actor& actor = find(key);
+      const std::uint64_t last = std::min(to, lastOf(actor)[stream]);
+      if (from <= last && from <= actor.trimmed[stream]) return fail(ErrorCode::NotFound, "gone");
+      Chunk chunk{from, 0, {}, {}};
+      for (; from + chunk.count <= last && chunk.frames.size() < maxBytes; ++chunk.count) {
+        const Record& record = actor.records[stream][from + chunk.count - 1];
+        chunk.frames += record.frame;
+        chunk.stamps.push_back({1, record.time});
+      }
+      return chunk;
+    });
+  }
+
+  Task<Result<const Schema*>> schema(std::uint64_t fingerprint) override {
+    return call(*readers_,
+                [=, this]() -> Result<const Schema*> { return store_.types_.at(fingerprint); });
+  }
+
+  Task<Result<void>> saveSnapshot(std::string key, std::uint64_t epoch,
+                                  Snapshot snapshot) override {
+    return call(*writer_, [=, this]() -> Result<void> {
+      PERDURE_DO(checkFence(key, epoch));
+      auto& snapshots = store_.actors_[key].snapshots;
+      snapshots[snapshot.number] = snapshot;
+      if (snapshots.size() > 2) snapshots.erase(snapshots.begin());
+      return {};
+    });
+  }
+
+  Task<Result<Snapshot>> loadSnapshot(std::string key, std::uint64_t number) override {
+    return call(*readers_, [=, this]() -> Result<Snapshot> {
+      if (!find(key).snapshots.contains(number)) return fail(ErrorCode::NotFound, "gone");
+      return find(key).snapshots.at(number);
+    });
+  }
+
+  Task<Result<void>> deleteEvents(std::string key, std::uint64_t epoch,
+                                  std::uint64_t upTo) override {
+    return call(*writer_, [=, this]() -> Result<void> {
+      PERDURE_DO(checkFence(key, epoch));
+      Actor& actor = store_.actors_[key];
+      actor.trimmed.events = std::clamp(upTo, actor.trimmed.events, lastOf(actor).events);
+      actor.snapshots.erase(actor.snapshots.begin(),
+                            actor.snapshots.lower_bound(actor.trimmed.events));
+      return {};
+    });
+  }
+
+  Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
+                                               std::size_t limit) override {
+    return call(*readers_, [=, this]() -> Result<std::vector<std::string>> {
+      std::vector<std::string> names;
+      for (const auto& [bytes, actor] : store_.actors_) {
+        const ActorKey key(bytes);
+        if (key.kind() != kind || key.name() <= after || names.size() == limit) continue;
+        names.emplace_back(key.name());
+      }
+      return names;
+    });
+  }
+
+  Task<Result<std::vector<WakeEntry>>> wakeEntries(std::string kind, std::optional<WakeEntry> after,
+                                                   std::size_t limit) override {
+    return call(*readers_, [=, this]() -> Result<std::vector<WakeEntry>> {
+      const auto order = [](const WakeEntry& entry) { return std::tie(entry.due, entry.name); };
+      std::vector<WakeEntry> entries;
+      for (const auto& [bytes, actor] : store_.actors_) {
+        WakeEntry entry{actor.wake, std::string(ActorKey(bytes).name())};
+        if (ActorKey(bytes).kind() != kind || actor.wake == never) continue;
+        if (!after || order(*after) < order(entry)) entries.push_back(std::move(entry));
+      }
+      std::ranges::sort(entries, {}, order);
+      entries.resize(std::min(entries.size(), limit));
+      return entries;
+    });
+  }
+
+  Task<Result<std::vector<TaggedEvent>>> readTag(std::string, std::uint64_t, std::size_t,
+                                                 bool) override {
+    co_return noQueries();
+  }
+  Task<Result<void>> waitForTag(std::string, std::uint64_t) override { co_return noQueries(); }
+  Task<Result<void>> waitForEvents(std::string, std::uint64_t) override { co_return noQueries(); }
+
+ private:
+  static tl::unexpected<Error> noQueries() {
+    return fail(ErrorCode::Invalid, "the simulated shared store has no queries");
+  }
+
+  std::uint32_t partitionCount() const override {
+    return static_cast<std::uint32_t>(store_.partitions_.size());
+  }
+
+  Task<Result<LeaseView>> heartbeat(Heartbeat heartbeat) override {
+    return call(*keeper_, [=, this]() -> Result<LeaseView> {
+      incarnation_ = heartbeat.incarnation;
+      store_.members_[name()] = {incarnation_, heartbeat.address, now() + heartbeat.lease};
+      for (const std::uint32_t index : heartbeat.release) release(store_.partitions_.at(index));
+      for (const std::uint32_t index : heartbeat.take) {
+        Partition& partition = store_.partitions_.at(index);
+        const bool locked = store_.faulty && oneIn(8);
+        if (locked || store_.isLive(partition.node, partition.incarnation)) continue;
+        partition = {name(), incarnation_, partition.epoch + 1};
+        host_.note("takes partition " + std::to_string(index));
+      }
+      return store_.view();
+    });
+  }
+
+  Task<Result<void>> leave() override {
+    return call(*keeper_, [this]() -> Result<void> {
+      for (Partition& partition : store_.partitions_) release(partition);
+      endLease();
+      return {};
+    });
+  }
+
+  const std::string& name() const { return host_.name(); }
+  Duration now() const { return store_.simulation_.elapsed(); }
+  bool oneIn(std::uint64_t count) const { return store_.simulation_.random(count) == 0; }
+  bool holds(const Partition& partition) const {
+    return partition.node == name() && partition.incarnation == incarnation_;
+  }
+  void release(Partition& partition) const {
+    if (holds(partition)) partition.node.clear();
+  }
+  void endLease() {
+    if (store_.isLive(name(), incarnation_)) store_.members_[name()].expires = {};
+  }
+
+  std::uint64_t epochOf(std::string_view key) const {
+    const Partition& partition = store_.partitions_[partitionOf(ActorKey(key))];
+    return holds(partition) ? partition.epoch : 0;
+  }
+  Result<void> checkFence(std::string_view key, std::uint64_t epoch) const {
+    if (epoch != 0 && epoch == epochOf(key)) return {};
+    return fail(ErrorCode::Fenced, "the node does not hold the partition");
+  }
+  const Actor& find(std::string_view key) const {
+    static const Actor blank;
+    const auto place = store_.actors_.find(key);
+    return place != store_.actors_.end() ? place->second : blank;
+  }
+  static PerStream<std::uint64_t> lastOf(const Actor& actor) {
+    return {actor.records.events.size(), actor.records.ledger.size()};
+  }
+
+  Result<void> commit(WriteBatch& batch) {
+    for (const Schema* type : batch.types) store_.types_[type->fingerprint()] = type;
+    for (std::size_t index = 0; index < batch.writes.size(); ++index) {
+      const Result<void> stored = store(batch, batch.writes[index]);
+      if (!stored) batch.failures.push_back({index, stored.error()});
+    }
+    return {};
+  }
+
+  Result<void> store(const WriteBatch& batch, const AtomicWrite& write) {
+    const std::string key(batch.keyOf(write).bytes());
+    PERDURE_DO(checkFence(key, write.epoch));
+    if (write.expected != lastOf(find(key))) return fail(ErrorCode::Fenced, "the head has moved");
+    Actor& actor = store_.actors_[key];
+    for (const Stream stream : {Stream::Events, Stream::Ledger}) {
+      std::string_view rest = batch.framesOf(write, stream);
+      RecordView record;
+      for (const char* start = rest.data(); takeRecord(rest, record); start = rest.data()) {
+        actor.records[stream].push_back({std::string(start, rest.data()), batch.time});
+      }
+    }
+    actor.trimmed.ledger = std::max(actor.trimmed.ledger, write.trimLedger);
+    actor.wake = write.wake.value_or(actor.wake);
+    return {};
+  }
+
+  template <class F>
+  std::invoke_result_t<const F&> attempt(const F& work) {
+    // A node that cannot join does not start, so its first calls are spared.
+    const bool faulty = store_.faulty && ++calls_ > 2;
+    if (faulty && oneIn(200)) endLease();
+    if (faulty && oneIn(200)) {
+      store_.cutOff(name(), now() + Duration(store_.simulation_.random(2 * lease_.count())));
+    }
+    if (now() < store_.cutOffUntil_[name()] || (faulty && oneIn(50))) {
+      return fail(ErrorCode::Unavailable, "the store is away");
+    }
+    auto result = work();
+    if (faulty && oneIn(50)) return fail(ErrorCode::OutcomeUnknown, "the answer is lost");
+    return result;
+  }
+
+  template <class F>
+  Task<std::invoke_result_t<const F&>> call(Workers& workers, F work) {
+    return runOn(workers, [this, work = std::move(work)] { return attempt(work); });
+  }
+
+  SharedStore& store_;
+  SimHost& host_;
+  const Duration lease_;
+  std::uint64_t incarnation_ = 0;
+  std::uint64_t calls_ = 0;
+  std::unique_ptr<Workers> writer_;
+  std::unique_ptr<Workers> readers_;
+  std::unique_ptr<Workers> keeper_;
+};
+
+Simulation::Node& SharedStore::declareNode(const std::string& name, Options options, App app) {
+  options.listen = "0.0.0.0:7000";
+  options.cluster.advertise = name + ":7000";
+  const Duration lease = options.cluster.lease;
+  SimulationParts& parts = SimulationParts::of(simulation_);
+  Simulation::Node& node = parts.declareNode(name, std::move(options), std::move(app));
+  parts.peers.erase(name);  // the others must learn its address from the leases
+  SimNode& inside = SimulationParts::of(node);
+  inside.openJournal = [this, &inside, lease](Logger&) -> Result<std::unique_ptr<Journal>> {
+    cutOffUntil_.erase(inside.host().name());
+    return std::make_unique<Session>(*this, inside.host(), lease);
+  };
+  return node;
+}
+
+bool SharedStore::isLive(const std::string& node, std::uint64_t incarnation) const {
+  const auto member = members_.find(node);
+  return member != members_.end() && member->second.incarnation == incarnation &&
+         simulation_.elapsed() < member->second.expires;
+}
+
+LeaseView SharedStore::view() const {
+  LeaseView view;
+  for (const auto& [name, member] : members_) {
+    if (!isLive(name, member.incarnation)) continue;
+    view.nodes.push_back({name, member.incarnation, member.address});
+  }
+  for (const Partition& partition : partitions_) {
+    const bool held = isLive(partition.node, partition.incarnation);
+    view.partitions.push_back({held ? partition.node : "", partition.epoch});
+  }
+  return view;
+}
+
+std::string SharedStore::ownerOf(std::string_view kind, std::string_view name) const {
+  const auto count = static_cast<std::uint32_t>(partitions_.size());
+  return view().partitions[partitionOf(ActorKey(ActorKey::make(kind, name)), count)].owner;
+}
+
+}  // namespace perdure::simulated

@@ -1,0 +1,74 @@
+// A simulated database that several nodes share, with the leases and fences of the PostgreSQL
+// journal. It has no tags and no live queries.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "perdure/journal/detail/journal.hpp"
+#include "perdure/journal/detail/leases.hpp"
+#include "perdure/testkit/simulation.hpp"
+
+namespace perdure::simulated {
+
+/// It outlives the lives of its nodes.
+class SharedStore {
+ public:
+  SharedStore(Simulation& simulation, std::uint32_t partitions)
+      : simulation_(simulation), partitions_(partitions) {}
+
+  /// Like `Simulation::addNode`, but the node is down until its `restart`.
+  Simulation::Node& declareNode(const std::string& name, Options options, App app);
+
+  /// The node that holds an actor's partition; empty if there is none.
+  std::string ownerOf(std::string_view kind, std::string_view name) const;
+  /// Until then, all that the node asks of the store fails.
+  void cutOff(const std::string& node, Duration until) { cutOffUntil_[node] = until; }
+
+  /// While it is set, calls fail now and then, before or after they take effect; nodes are cut off
+  /// for a while; and leases end early, as when a session is lost.
+  bool faulty = false;
+  void calm() {
+    faulty = false;
+    cutOffUntil_.clear();
+  }
+
+ private:
+  class Session;
+
+  struct Record {
+    std::string frame;
+    Timestamp time;
+  };
+  struct Actor {
+    detail::PerStream<std::vector<Record>> records;
+    detail::PerStream<std::uint64_t> trimmed;
+    Timestamp wake = detail::never;
+    std::map<std::uint64_t, detail::Snapshot> snapshots;
+  };
+  struct Member {
+    std::uint64_t incarnation = 0;
+    std::string address;
+    Duration expires{};
+  };
+  struct Partition {
+    std::string node;
+    std::uint64_t incarnation = 0;
+    std::uint64_t epoch = 0;
+  };
+
+  bool isLive(const std::string& node, std::uint64_t incarnation) const;
+  detail::LeaseView view() const;
+
+  Simulation& simulation_;
+  std::vector<Partition> partitions_;
+  std::map<std::string, Member> members_;
+  std::map<std::string, Duration> cutOffUntil_;
+  std::map<std::string, Actor, std::less<>> actors_;
+  std::map<std::uint64_t, const detail::Schema*> types_;
+};
+
+}  // namespace perdure::simulated
