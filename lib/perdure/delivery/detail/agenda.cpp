@@ -21,7 +21,7 @@ Appointment& Agenda::set(std::string_view key, const RawId& id, Timestamp due, s
   appointment.type = type;
   appointment.payload = payload;
   byDue_[{due, id.sequence}] = &appointment;
-  putBack(appointment, due);
+  putBack(appointment);
   return appointment;
 }
 
@@ -30,7 +30,7 @@ void Agenda::remove(std::string_view key) {
   if (place == byKey_.end()) return;
   const Appointment& appointment = place->second;
   byDue_.erase({appointment.due, appointment.id.sequence});
-  waiting_.erase({appointment.notBefore, appointment.id.sequence});
+  waiting_.erase({appointment.due, appointment.id.sequence});
   byKey_.erase(place);
 }
 
@@ -38,9 +38,6 @@ Appointment* Agenda::take(Timestamp now) {
   return nextToTake() <= now ? waiting_.extract(waiting_.begin()).mapped() : nullptr;
 }
 
-void Agenda::putBack(Appointment& taken, Timestamp notBefore) {
-  taken.notBefore = notBefore;
-  waiting_[{notBefore, taken.id.sequence}] = &taken;
-}
+void Agenda::putBack(Appointment& taken) { waiting_[{taken.due, taken.id.sequence}] = &taken; }
 
 }  // namespace perdure::detail

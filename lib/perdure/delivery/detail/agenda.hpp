@@ -19,11 +19,10 @@ struct Appointment final : Fact {
   Timestamp due;
   std::uint64_t type = 0;
   std::string payload;
-  /// When to put it in the mailbox: `due`, or later after a failure.
-  Timestamp notBefore;
 };
 
-/// One actor's durable timers. Each is waiting, or taken: in the mailbox or being handled.
+/// One actor's durable timers. Each is waiting, or taken: in the mailbox, being handled, or
+/// pausing after a failure.
 class Agenda {
  public:
   using ByKey = std::map<std::string, Appointment, std::less<>>;
@@ -45,7 +44,7 @@ class Agenda {
     return waiting_.empty() ? Timestamp::max() : waiting_.begin()->first.first;
   }
   Appointment* take(Timestamp now);
-  void putBack(Appointment& taken, Timestamp notBefore);
+  void putBack(Appointment& taken);
 
  private:
   using ByTime = std::map<std::pair<Timestamp, std::uint64_t>, Appointment*>;

@@ -1,6 +1,7 @@
 #include "perdure/persistence/detail/alarm.hpp"
 
 #include <algorithm>
+#include <memory>
 
 #include "perdure/actor/detail/shard.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
@@ -18,6 +19,26 @@ struct Alarm::Note final : Envelope {
   std::string key;
   RawId id;
 };
+
+struct Alarm::Pause final : Timer, Link<> {
+  Pause(Alarm& owner, const Appointment& appointment)
+      : alarm(owner), key(appointment.key), id(appointment.id) {}
+
+  void expired() override {
+    const std::unique_ptr<Pause> self(this);
+    if (Appointment* appointment = alarm.find(key, id)) alarm.agenda_.putBack(*appointment);
+    alarm.set();
+  }
+
+  Alarm& alarm;
+  std::string key;
+  RawId id;
+};
+
+void Alarm::halt() {
+  cancelTimer();
+  while (const Pause* pause = pauses_.popFront()) delete pause;
+}
 
 Timestamp Alarm::now() const { return cell_.shard().scheduler().platform().wallClock(); }
 
@@ -37,23 +58,28 @@ void Alarm::expired() {
 
 Appointment* Alarm::find(const Envelope& note) const {
   const auto& own = static_cast<const Note&>(note);
-  Appointment* appointment = agenda_.find(own.key);
-  return appointment != nullptr && appointment->id == own.id ? appointment : nullptr;
+  return find(own.key, own.id);
+}
+
+Appointment* Alarm::find(std::string_view key, const RawId& id) const {
+  Appointment* appointment = agenda_.find(key);
+  return appointment != nullptr && appointment->id == id ? appointment : nullptr;
 }
 
 Appointment* Alarm::stillDue(const Envelope& note) {
   Appointment* appointment = find(note);
   if (appointment == nullptr || appointment->due <= now()) return appointment;
-  agenda_.putBack(*appointment, appointment->due);
+  agenda_.putBack(*appointment);
   set();
   return nullptr;
 }
 
 void Alarm::retry(const Envelope& note, Duration after) {
-  Appointment* appointment = find(note);
+  const Appointment* appointment = find(note);
   if (appointment == nullptr) return;
-  agenda_.putBack(*appointment, now() + std::chrono::ceil<Timestamp::duration>(after));
-  set();
+  auto* pause = new Pause(*this, *appointment);
+  pauses_.pushBack(*pause);
+  cell_.shard().scheduler().startTimer(*pause, after);
 }
 
 }  // namespace perdure::detail

@@ -18,25 +18,30 @@ Duration napUntil(Timestamp due, Timestamp now);
 class Alarm final : Timer {
  public:
   Alarm(DurableCell& cell, Agenda& agenda) : cell_(cell), agenda_(agenda) {}
+  ~Alarm() { halt(); }
 
   /// To be called whenever the agenda has changed.
   void set();
-  void halt() { cancelTimer(); }
+  void halt();
 
   /// The appointment of a note, unless it has been replaced or removed.
   Appointment* find(const Envelope& note) const;
   /// The same, unless the clock has gone back since: it then waits again.
   Appointment* stillDue(const Envelope& note);
+  /// `after` is on the monotonic clock, so a wall clock that is set back cannot stretch it.
   void retry(const Envelope& note, Duration after);
 
  private:
   struct Note;
+  struct Pause;
+  Appointment* find(std::string_view key, const RawId& id) const;
   void expired() override;
   Timestamp now() const;
 
   DurableCell& cell_;
   Agenda& agenda_;
   Timestamp setFor_;
+  List<Pause> pauses_;
 };
 
 }  // namespace perdure::detail
