@@ -25,12 +25,28 @@ struct Ignore {
 struct Pass {
   std::string to;
 };
+struct Linger {
+  PERDURE_RECORD("regression.linger");
+};
+struct Stumble {
+  PERDURE_RECORD("regression.stumble");
+};
 struct Strand {};
+struct Detain {};
+struct Plan {};
 struct Count {
   using Reply = int;
 };
 
-struct Walker : PersistentActor<Steps, Messages<Step, Pass, Strand, Ignore, Count>> {
+Task<Result<void>> replyLate(Responder<void> responder) {
+  co_await sleep(30min);
+  responder.reply({});
+  co_return {};
+}
+
+struct Walker
+    : PersistentActor<Steps,
+                      Messages<Step, Pass, Strand, Detain, Linger, Plan, Stumble, Ignore, Count>> {
   Task<void> handle(Step step) { co_await persist(step); }
   Task<void> handle(Pass pass) { co_await persist(deliver<Step>(sibling(pass.to))); }
   Task<void> handle(Ignore request, Responder<void>) {
@@ -39,11 +55,25 @@ struct Walker : PersistentActor<Steps, Messages<Step, Pass, Strand, Ignore, Coun
   Task<void> handle(Strand) {
     co_await persist(deliver<Step>(system().entities<Walker>("unhosted")["z"]));
   }
+  Task<void> handle(Detain) { co_await persist(deliver<Linger>(sibling("z"))); }
+  Task<void> handle(Linger, Responder<void> responder) {
+    co_await persist<Step>();
+    background(replyLate(std::move(responder)));
+  }
+  Task<void> handle(Plan) { co_await persist(schedule<Stumble>("key", now() + 1s)); }
+  Task<Result<void>> handle(Stumble) {
+    if (!std::exchange(stumbled, true)) co_return fail(ErrorCode::Unavailable, "not yet");
+    co_await persist<Step>();
+    co_return {};
+  }
   Task<Result<void>> onUnconfirmed(Unconfirmed late) override {
-    co_await persist(abandonDelivery(late.id()));
+    persistAsync(abandonDelivery(late.id()));
+    if (id() == "quitter") self().stop();
     co_return {};
   }
   Task<int> handle(Count) { co_return state().count; }
+
+  bool stumbled = false;
 };
 
 Task<Result<void>> hostWalkers(System& system) {
@@ -90,6 +120,23 @@ TEST_CASE_METHOD(Walkers, "an entity that has abandoned its last delivery is not
   simulation.advance(1h);
   CHECK(node.system().metrics().recoveries == 1);
   CHECK(node.system().metrics().loadedActors == 0);
+}
+
+TEST_CASE_METHOD(Walkers, "a delivery that is abandoned while it is handled leaves no receipt") {
+  node.setDiskDelay(1ms);
+  REQUIRE(simulation.blockOn(walker(GENERATE("a", "quitter")).ask<Detain>()));
+  simulation.advance(1h);
+  CHECK(simulation.blockOn(walker("z").ask<Count>()) == 1);
+  CHECK(ledgerRecords("z") == 0);
+}
+
+TEST_CASE_METHOD(Walkers, "a timer that failed while the clock was fast is retried in good time") {
+  REQUIRE(simulation.blockOn(walker("a").ask<Plan>()));
+  node.jumpClock(24h);
+  simulation.advance(2s);
+  node.jumpClock(-24h);
+  simulation.advance(1min);
+  CHECK(simulation.blockOn(walker("a").ask<Count>()) == 1);
 }
 
 }  // namespace

@@ -281,7 +281,7 @@ void Cell::conclude(Handling& handling, Envelope& request) {
     if (error != nullptr) inbox().reject(handling.delivery, error->message);
     request.verdict = error == nullptr ? Verdict::Confirmed : Verdict::Rejected;
   }
-  inbox().close(handling.delivery);
+  if (const auto early = inbox().close(handling.delivery)) release(*early);
 }
 
 void Cell::runBeside(Handling::Role role, Task<Result<void>> task) {

@@ -1,6 +1,7 @@
 #include "perdure/delivery/detail/inbox.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace perdure::detail {
 
@@ -79,7 +80,7 @@ Fact& Inbox::reject(const RawId& id, std::string_view reason) {
   return place->second;
 }
 
-void Inbox::close(const RawId& id) {
+std::optional<RawId> Inbox::close(const RawId& id) {
   Receipt& receipt = *find(id.token);
   auto& open = receipt.open;
   const auto first = open.begin() + static_cast<std::ptrdiff_t>(receipt.firstOpen);
@@ -89,12 +90,19 @@ void Inbox::close(const RawId& id) {
     open.erase(open.begin(), first + 1);
     receipt.firstOpen = 0;
   }
-  if (!receipt.anyOpen() && receipt.consumed.sequence == 0) erase(receipt);
+  if (receipt.anyOpen()) return std::nullopt;
+  if (receipt.consumed.sequence == 0) {
+    erase(receipt);
+  } else if (receipt.releasedEarly != 0) {
+    return RawId{std::exchange(receipt.releasedEarly, 0), id.token};
+  }
+  return std::nullopt;
 }
 
 bool Inbox::release(const RawId& upTo) {
   Receipt* receipt = find(upTo.token);
   if (receipt == nullptr) return false;
+  if (receipt->anyOpen()) receipt->releasedEarly = std::max(receipt->releasedEarly, upTo.sequence);
   const std::size_t before = size();
   auto& rejections = receipt->rejections;
   rejections_ -= rejections.size();

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,8 +36,9 @@ class Inbox : public Pooled {
   /// These two return what a persistent actor has to store.
   Fact& consume(const RawId& id);
   Fact& reject(const RawId& id, std::string_view reason);
-  /// The delivery has been answered, consumed or not.
-  void close(const RawId& id);
+  /// The delivery has been answered, consumed or not. Returns a release that came while deliveries
+  /// were open, and is to be applied again now that none is.
+  [[nodiscard]] std::optional<RawId> close(const RawId& id);
   /// The sender has stored the settlement of all deliveries of this token up to this one. Returns
   /// whether that dropped anything.
   bool release(const RawId& upTo);
@@ -60,6 +62,8 @@ class Inbox : public Pooled {
     RawId consumed;
     /// The watermark does not speak for sequences below this.
     std::uint64_t since = 0;
+    /// The highest release that found a delivery open, as an abandoned one can be.
+    std::uint64_t releasedEarly = 0;
     std::map<std::uint64_t, Rejection> rejections;
     std::vector<std::uint64_t, PoolAllocator<std::uint64_t>> open;  // sorted, from firstOpen on
     std::size_t firstOpen = 0;

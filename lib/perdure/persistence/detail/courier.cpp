@@ -70,7 +70,11 @@ void Courier::resume() {
 }
 
 void Courier::finish() {
-  if (active_ == nullptr) return;
+  if (active_ == nullptr || halted()) return;
+  // Nothing more is sent, and the gate holds each release until its abandonment is durable.
+  for (const auto& abandonment : std::exchange(active_->abandonments, {})) {
+    if (Outgoing* delivery = outbox_.find(abandonment.id)) remove(*delivery);
+  }
   while (Route* route = active_->needingWork.popFront()) sendReleases(*route);
 }
 

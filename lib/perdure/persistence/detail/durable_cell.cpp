@@ -258,7 +258,7 @@ void DurableCell::conclude(Handling& handling, Envelope& request) {
                                          toString(*error)));
   }
   if (!isDelivery) return;
-  inbox().close(handling.delivery);
+  if (const auto early = inbox().close(handling.delivery)) release(*early);
   request.answer.value = nullptr;
   if (consumed) {
     request.verdict = rejected ? Verdict::Rejected : Verdict::Confirmed;
