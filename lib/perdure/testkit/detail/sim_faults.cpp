@@ -93,7 +93,10 @@ void FaultInjector::failCommits(SimNode& node) {
 }
 
 void FaultInjector::slowDisk(SimNode& node) {
-  node.setDiskDelay(clock_.oneIn(3) ? 0s : aWhile() / 4, clock_.oneIn(3) ? 0s : aWhile() / 4);
+  // One draw to a statement, as compilers evaluate arguments in different orders.
+  const Duration read = clock_.oneIn(3) ? 0s : aWhile() / 4;
+  const Duration commit = clock_.oneIn(3) ? 0s : aWhile() / 4;
+  node.setDiskDelay(commit, read);
   mendLater([&node] { node.setDiskDelay(0s, 0s); });
 }
 
@@ -103,7 +106,8 @@ void FaultInjector::fillDisk(SimNode& node) {
 }
 
 void FaultInjector::jumpClock(SimNode& node) {
-  const Duration by = clock_.upTo(clock_.oneIn(4) ? 48h : 1min) * (clock_.oneIn(2) ? 1 : -1);
+  const Duration size = clock_.upTo(clock_.oneIn(4) ? 48h : 1min);
+  const Duration by = clock_.oneIn(2) ? size : -size;
   node.jumpClock(by);
   mendLater([&node, by] { node.jumpClock(-by); });
 }
