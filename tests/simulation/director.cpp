@@ -143,11 +143,12 @@ class Director {
 
   Result<void> settle() {
     const Duration end = simulation_.elapsed() + timeToSettle;
-    for (std::uint64_t handled = 0; !trial_.violation();) {
+    // Never without a quiet time, even if nothing was handled: a dead connection may be unnoticed.
+    for (std::optional<std::uint64_t> handled; !trial_.violation();) {
       if (simulation_.elapsed() > end) return fail("everything settles once the faults stop");
       PERDURE_GET(const bool pending, simulation_.blockOn(hasPendingWork()));
       const bool busy = pending || total(&Metrics::queuedMessages) != 0;
-      const std::uint64_t before = std::exchange(handled, total(&Metrics::handledMessages));
+      const auto before = std::exchange(handled, total(&Metrics::handledMessages));
       if (!busy && handled == before) break;
       PERDURE_DO(pass(quietTime));
     }

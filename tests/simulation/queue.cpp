@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "perdure/testkit/detail/simulation_parts.hpp"
 #include "simulation/workload.hpp"
 
 namespace perdure::simulated::queues {
@@ -45,11 +46,16 @@ class Queues final : public Workload {
   }
 
   Task<Result<void>> check(System& system) override {
-    const auto broker = brokerFrom(system).withTimeout(2h);
+    // Leases and delays follow the wall clock, so those made while it was fast last that much
+    // longer.
+    Simulation::Node& home = *trial.nodes[0];
+    home.jumpClock(detail::SimulationParts::of(home).host().wallClockSetBack());
+    const auto broker = brokerFrom(system);
     for (;;) {
       PERDURE_TRY(const auto stats, co_await broker.ask<queue::GetStats>());
       if (std::ranges::all_of(stats.queues, [](const auto& q) { return q.bytes == 0; })) break;
-      PERDURE_TRY(const auto receipts, co_await receive(broker, 1h));
+      PERDURE_TRY(const auto receipts, co_await receive(broker, 10s));
+      if (receipts.empty()) co_return fail("every message is handed out in the end");
       PERDURE_CHECK(co_await remove(broker, receipts));
     }
     std::vector<std::uint64_t> stored;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <memory>
@@ -45,7 +46,12 @@ class SimHost final : public Platform {
   void resume() { paused_ = false; }
   /// Keeps one scheduler from running for a while.
   void stallAScheduler(Duration duration);
-  void jumpWallClock(Duration by) { wallOffset_ += by; }
+  void jumpWallClock(Duration by) {
+    wallOffset_ += by;
+    highestWallOffset_ = std::max(highestWallOffset_, wallOffset_);
+  }
+  /// How far the wall clock has been set back from its fastest.
+  Duration wallClockSetBack() const { return highestWallOffset_ - wallOffset_; }
 
   /// Discards the workers' jobs, cuts the connections, calls `destroyProcess` and destroys the
   /// schedulers with their tasks. Not from one of this host's own tasks or jobs. Workers made
@@ -73,6 +79,7 @@ class SimHost final : public Platform {
   HostId id_;
   Duration bootOffset_;
   Duration wallOffset_{};
+  Duration highestWallOffset_{};
   bool paused_ = false;
   std::map<std::string, Pace, std::less<>> paces_;
   List<Pool, SimHost> pools_;
