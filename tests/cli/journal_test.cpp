@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -16,6 +17,7 @@
 #include "perdure/testkit/detail/journal_conformance_cases.hpp"
 #include "support/journal_rig.hpp"
 #include "support/postgres_server.hpp"
+#include "support/seccomp.hpp"
 
 namespace perdure::test {
 namespace {
@@ -271,6 +273,17 @@ TEST_CASE_METHOD(JournalTool, "export and import carry a whole store between any
   const std::vector<TaggedEvent> money = journal.tagged("money", 1);
   REQUIRE(money.size() == 3);
   CHECK((money[2].position == 4 && money[2].number == 4));
+}
+
+TEST_CASE_METHOD(JournalTool, "export works on a file system whose rename takes no flags") {
+  const std::string from = filledStore(StoreKind::Lmdb);
+  const std::string file = directory / "export";
+  const auto onNfs = [&] {
+    blockRenameFlags();
+    return journalCommand({"export", from, file}).errors;
+  };
+  CHECK(std::async(std::launch::async, onNfs).get().empty());
+  CHECK((contentsOf(file) == outputOf({"export", from, "-"})));
 }
 
 TEST_CASE_METHOD(JournalTool, "thousands of actors, tags and events are carried over whole") {

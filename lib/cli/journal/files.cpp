@@ -11,6 +11,19 @@
 #include <system_error>
 
 namespace perdure::cli {
+namespace {
+
+/// Sets errno if it fails.
+bool renameToNew(const char* from, const char* to) {
+  if (::renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0) return true;
+  if (errno != EINVAL) return false;
+  // NFS and many FUSE file systems lack that flag, and some of the latter lack hard links too.
+  if (::access(to, F_OK) != 0) return std::rename(from, to) == 0;
+  errno = EEXIST;
+  return false;
+}
+
+}  // namespace
 
 tl::unexpected<Error> systemFailure(std::string_view what) {
   return fail(ErrorCode::Unavailable,
@@ -73,8 +86,7 @@ Result<void> OutputFile::write(std::string_view bytes) {
 Result<void> OutputFile::finish() {
   if (std::fflush(file_) != 0) return systemFailure("could not write " + path_);
   if (temporary_.empty()) return {};
-  if (::fsync(::fileno(file_)) != 0 ||
-      ::renameat2(AT_FDCWD, temporary_.c_str(), AT_FDCWD, path_.c_str(), RENAME_NOREPLACE) != 0) {
+  if (::fsync(::fileno(file_)) != 0 || !renameToNew(temporary_.c_str(), path_.c_str())) {
     return systemFailure("could not write " + path_);
   }
   temporary_.clear();
