@@ -448,7 +448,7 @@ TEST_CASE("nodes with certificates talk through TLS, and any other peer is refus
   }
   SECTION("a client without TLS") {
     options.network = {};
-    refused("cannot reach server", "one end uses TLS and the other does not");
+    refused("it may need TLS", "one end uses TLS and the other does not");
   }
   SECTION("a client that claims the name of another node") {
     const auto streams = must(tlsStreams(ours.of("client").tls, ""));

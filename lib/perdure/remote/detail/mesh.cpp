@@ -299,7 +299,12 @@ Task<Result<Mesh::Agreement>> Mesh::call(Peer& peer, std::unique_ptr<Connection>
   connection->say(greeting(peer.name));
   PERDURE_CHECK(co_await connection->flush());
   Agreement agreement{peer.name, {}, {}};
-  PERDURE_TRY(agreement.theirs, co_await connection->receiveHello());
+  Result<Hello> theirs = co_await connection->receiveHello();
+  // A TLS listener says nothing to a caller that does not speak it.
+  if (!theirs && theirs.error().code == ErrorCode::Stopped && !usesTls(options_.network)) {
+    theirs.error().message += " without a greeting; it may need TLS, or have too many connections";
+  }
+  PERDURE_TRY(agreement.theirs, std::move(theirs));
   if (agreement.theirs.answer == Hello::Answer::Refused) {
     co_return fail(ErrorCode::Invalid, "it refuses: " + printable(agreement.theirs.reason));
   }
