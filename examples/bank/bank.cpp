@@ -63,4 +63,4 @@ Task<Result<void>> app(System& system) {
   co_return {};
 }
 
-int main() { return run({.journal = "bank.db"}, app) ? 0 : 1; }
+int main() { return run({.journal = "transfers.db"}, app) ? 0 : 1; }

@@ -25,6 +25,8 @@ TEST_CASE("bank carries on from its last run") {
   const std::vector<std::string> bank{"/usr/bin/env", "-C", directory.path(), BANK};
   CHECK(outputOf(bank) == "ada has 700 cents\nbob has 300 cents\n");
   CHECK(outputOf(bank) == "ada has 1400 cents\nbob has 600 cents\n");
+  // Its accounts have other events, so the README's program must not meet them.
+  CHECK(runProgram({"/usr/bin/env", "-C", directory.path(), DEPOSIT}).status == 0);
 }
 
 TEST_CASE("projection counts each sale once, from run to run") {
