@@ -9,7 +9,8 @@
 
 namespace perdure::cli {
 
-/// What the command line asked for. An error is printed, and the program exits with 1.
+/// What the command line asked for. An error's message, if it has one, is printed, and the
+/// program exits with 1.
 using Action = std::function<Result<void>()>;
 
 /// Makes `action` the one to run if the command line names `command`. It runs after parsing, so it

@@ -12,6 +12,7 @@ constexpr int exitFailed = 1;
 constexpr int exitUsage = 2;
 
 int report(std::string_view problem) {
+  if (problem.empty()) return exitFailed;
   const std::string line = fmt::format("perdure: {}\n", perdure::detail::printable(problem));
   std::fputs(line.c_str(), stderr);
   return exitFailed;

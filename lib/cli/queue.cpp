@@ -42,7 +42,8 @@ Result<void> runQuietly(Options options, App app) {
   Result<void> outcome;
   const auto ran =
       run(std::move(options), [&](System& system) { return keepOutcome(app(system), &outcome); });
-  return outcome ? ran : outcome;
+  if (!outcome || ran) return outcome;
+  return fail(ran.error().code, "");  // `run` has logged it
 }
 
 Task<void> interruption(System& system, Duration grace) {

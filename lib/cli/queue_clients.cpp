@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <limits>
 #include <memory>
@@ -20,6 +21,8 @@ using detail::printable;
 
 /// For what is under way at an interruption.
 constexpr Duration finishingTime = 2s;
+/// The longest that a read or a write blocks, so that the command can be interrupted.
+constexpr std::chrono::milliseconds ioSlice = 100ms;
 
 struct ClientArguments {
   std::vector<std::string> brokers{std::string(defaultBrokerAddress)};
@@ -36,10 +39,10 @@ struct ClientArguments {
 
 void warn(std::string_view problem) { fmt::print(stderr, "perdure: {}\n", printable(problem)); }
 
-/// Empty if nothing came for a while, so that the command can be interrupted; nothing at the end.
+/// Empty if nothing came for a while; nothing at the end.
 Result<std::optional<std::string>> readInput() {
   pollfd input{STDIN_FILENO, POLLIN, 0};
-  if (poll(&input, 1, 100) <= 0) return std::string();
+  if (poll(&input, 1, ioSlice.count()) <= 0) return std::string();
   std::string bytes(std::size_t{64} << 10, '\0');
   const auto size = read(STDIN_FILENO, bytes.data(), bytes.size());
   if (size == 0) return std::nullopt;
@@ -51,13 +54,39 @@ Result<std::optional<std::string>> readInput() {
   return bytes;
 }
 
+/// Writes for a while, and gives what is left.
+Result<std::string_view> writeSome(std::string_view text) {
+  const auto end = std::chrono::steady_clock::now() + ioSlice;
+  pollfd output{STDOUT_FILENO, POLLOUT, 0};
+  while (!text.empty() && std::chrono::steady_clock::now() < end &&
+         poll(&output, 1, ioSlice.count()) > 0) {
+    // A pipe that is ready takes this much without blocking.
+    const auto size =
+        write(STDOUT_FILENO, text.data(), std::min<std::size_t>(text.size(), PIPE_BUF));
+    if (size < 0 && errno != EINTR && errno != EAGAIN) {
+      return fail(ErrorCode::Unavailable,
+                  "could not write the output: " + std::generic_category().message(errno));
+    }
+    text.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+  }
+  return text;
+}
+
 Task<Result<void>> writeOutput(std::string text) {
-  const auto write = [&text] {
-    return std::fwrite(text.data(), 1, text.size(), stdout) == text.size() &&
-           std::fflush(stdout) == 0;
-  };
-  if (co_await offload(write)) co_return {};
-  co_return fail(ErrorCode::Unavailable, "could not write the output");
+  for (std::string_view rest = text; !rest.empty();) {
+    PERDURE_TRY(rest, co_await offload([&rest] { return writeSome(rest); }));
+  }
+  co_return {};
+}
+
+/// Until it is cancelled. The first extension is early, as the queue's own timeout is not known.
+Task<void> keepHidden(queue::Receiver& receiver, std::vector<queue::Receipt> receipts,
+                      Duration visibility) {
+  const Duration period = visibility / 3;
+  for (auto pause = std::min<Duration>(period, 50ms);; pause = period) {
+    co_await sleep(pause);
+    [[maybe_unused]] const auto shownByTheDelete = co_await receiver.extend(receipts, visibility);
+  }
 }
 
 class QueueClient {
@@ -92,10 +121,14 @@ class QueueClient {
       if (!messages || messages->empty()) break;
       std::string text;
       for (const auto& message : *messages) text.append(message.body).push_back('\n');
-      PERDURE_CHECK(co_await writeOutput(std::move(text)));
+      const auto receipts = queue::receiptsOf(*messages);
+      // Whatever reads the output may take longer than the visibility timeout.
+      const auto visibility = arguments_.visibility.value_or(queue::QueueOptions().visibility);
+      const auto printed =
+          co_await whenAny(print(std::move(text)), keepHidden(receiver, receipts, visibility));
+      PERDURE_CHECK(std::get<0>(printed));
       PERDURE_TRY(const auto stale,
-                  co_await unlessInterrupted(system_, receiver.remove(queue::receiptsOf(*messages)),
-                                             finishingTime));
+                  co_await unlessInterrupted(system_, receiver.remove(receipts), finishingTime));
       const auto late =
           std::count_if(stale.begin(), stale.end(), [](queue::Stale s) { return !s.deleted; });
       if (late > 0)
@@ -122,7 +155,7 @@ class QueueClient {
     }
     if (!stats.compactionError.empty())
       warn("the broker cannot delete its history: " + stats.compactionError);
-    co_return co_await writeOutput(std::move(text));
+    co_return co_await print(std::move(text));
   }
 
   Task<Result<void>> dead() {
@@ -136,7 +169,7 @@ class QueueClient {
         text += fmt::format("{}\t{}\t{}\t{}\n", letter.id, letter.attempts, printable(letter.key),
                             printable(letter.body));
       }
-      PERDURE_CHECK(co_await writeOutput(std::move(text)));
+      PERDURE_CHECK(co_await print(std::move(text)));
       after = letters.back().position;
     }
   }
@@ -157,7 +190,7 @@ class QueueClient {
       done += count;
       left -= ids.size();
     }
-    PERDURE_CHECK(co_await writeOutput(fmt::format("{}\n", done)));
+    PERDURE_CHECK(co_await print(fmt::format("{}\n", done)));
     if (done >= arguments_.ids.size()) co_return {};
     co_return fail(ErrorCode::NotFound,
                    fmt::format("{} of the ids are not dead letters of queue {}",
@@ -166,6 +199,10 @@ class QueueClient {
 
  private:
   static constexpr std::uint32_t page = queue::maxBatch;
+
+  Task<Result<void>> print(std::string text) {
+    return unlessInterrupted(system_, writeOutput(std::move(text)), finishingTime);
+  }
 
   /// Says what it is waiting for, at most every few seconds.
   static queue::ClientOptions retrying() {
@@ -274,7 +311,8 @@ void addQueueClients(CLI::App& queue, Action& chosen) {
 
   auto& receive =
       add("receive", "Print messages, one to a line, and delete them", &QueueClient::receive);
-  receive.add_option("-n,--count", arguments->count, "Stop after this many");
+  receive.add_option("-n,--count", arguments->count, "Stop after this many")
+      ->check(CLI::NonNegativeNumber);
   receive.add_option("--batch", arguments->batch, "The most to ask for at once")
       ->check(CLI::Range(std::size_t{1}, queue::maxBatch))
       ->capture_default_str();
