@@ -4,6 +4,7 @@
 #include <csignal>
 #include <filesystem>
 #include <set>
+#include <thread>
 
 #include "perdure/perdure.hpp"
 #include "perdure/queue/queue.hpp"
@@ -55,6 +56,24 @@ TEST_CASE("send and receive carry on by themselves when the broker is stopped an
   CHECK(receiver.wait().status == 0);
   CHECK(outputOf(broker, {"receive", "-q", "other", "--count", "2"}) == "kept\n\n");
   CHECK(outputOf(broker, {"receive", "-q", "other", "--wait", "0"}) == "no newline\n");
+}
+
+TEST_CASE("receive keeps its messages while its output is blocked, and can be stopped then") {
+  const TempDir directory;
+  const BrokerProcess broker(directory / "journal", {"--visibility", "0.5"});
+  const std::string line = std::string(200'000, 'x') + '\n';  // more than a pipe holds
+  outputOf(broker, {"send"}, line);
+  outputOf(broker, {"send", "-q", "unread"}, line);
+  Process slow(broker.command({"receive", "--wait", "0"}));
+  Process stuck(broker.command({"receive", "-q", "unread"}));
+  while (outputOf(broker, {"stats"}).find("unread           0") == std::string::npos) {
+  }
+  stuck.signal(SIGTERM);
+  for (int naps = 0; stuck.running() && naps < 600; ++naps) std::this_thread::sleep_for(50ms);
+  CHECK(!stuck.running());
+  const auto outcome = slow.wait();
+  CHECK(outcome.errors.empty());
+  CHECK(outcome.output.size() == line.size());
 }
 
 TEST_CASE("a broker that is killed under load loses no acknowledged message") {
@@ -156,6 +175,10 @@ TEST_CASE("the queue commands say what is wrong") {
   for (const char* flag : {"--listen", "--beanstalk", "--metrics"})
     CHECK(refuses(serve(flag, "0.0.0.0:0"), "insecure"));
   CHECK(refuses(serve("--beanstalk", broker.beanstalk()), broker.beanstalk()));
+  const auto taken = runProgram(serve("--listen", broker.address()));
+  CHECK(taken.status == 1);
+  CHECK(taken.errors.find("cannot listen") != std::string::npos);
+  CHECK(taken.errors.find("cannot listen") == taken.errors.rfind("cannot listen"));
 }
 
 std::string httpGet(const std::string& address, std::string_view path) {
@@ -233,6 +256,23 @@ TEST_CASE("a full store refuses sends, lets the queue drain, and then takes send
   }
   CHECK(queue.system->blockOn(sendOne(queue.broker)));
   CHECK(client.ask("peek 1") == "FOUND 1 8000\r\n" + Embedded::bodyOf(1));
+}
+
+TEST_CASE("a broker on a full store deletes its history even if nobody tries to send") {
+  const TempDir directory;
+  Options options{.journal = directory / "journal"};
+  options.maxJournalBytes = 4 << 20;
+  const queue::BrokerOptions seldom{.compactionBytes = 1 << 30};
+  for (Embedded filled(options, seldom); filled.send();) {
+  }
+  Embedded queue(options, seldom);
+  const auto history = [&] {
+    return must(queue.system->blockOn(queue.broker.ask<queue::GetStats>())).historyBytes;
+  };
+  const auto before = history();
+  queue.consume();
+  for (int naps = 0; history() >= before && naps < 3000; ++naps) std::this_thread::sleep_for(10ms);
+  CHECK(history() < before);
 }
 
 TEST_CASE(

@@ -25,15 +25,21 @@ std::uint64_t Compactor::threshold() const {
 
 void Compactor::notice() {
   const auto& history = host_.backlog().history();
-  const auto interval = storeFull_ ? thresholdWhenFull : threshold() / looksPerThreshold;
-  if (history.written + history.freed - noticed_ < interval) return;
-  noticed_ = history.written + history.freed;
+  const auto traffic = history.written + history.freed;
+  // With no sender, no refusal would show that receivers are using up the store's reserve.
+  if (traffic - measured_ >= thresholdWhenFull) {
+    measured_ = traffic;
+    atLimit_ = host_.storeAtLimit();
+  }
+  const auto interval = storeFull() ? thresholdWhenFull : threshold() / looksPerThreshold;
+  if (traffic - noticed_ < interval) return;
+  noticed_ = traffic;
   bell_.ring();
 }
 
-void Compactor::setStoreFull(bool full) {
-  if (full && !storeFull_) bell_.ring();
-  storeFull_ = full;
+void Compactor::setRefused(bool refused) {
+  if (refused && !refused_) bell_.ring();
+  refused_ = refused;
 }
 
 Task<Result<void>> Compactor::run() {
@@ -52,7 +58,7 @@ Task<Result<void>> Compactor::run() {
 Task<Result<void>> Compactor::compact() {
   const auto& history = host_.backlog().history();
   const auto prefix = history.bestPrefix();
-  const bool worthwhile = prefix.gain >= (storeFull_ ? thresholdWhenFull : threshold());
+  const bool worthwhile = prefix.gain >= (storeFull() ? thresholdWhenFull : threshold());
   while (worthwhile && history.trimmed < prefix.lastEvent) {
     if (history.eras.front().lastEvent > snapshot_.event) PERDURE_CHECK(co_await takeSnapshot());
     PERDURE_CHECK(co_await deleteSome(std::min(prefix.lastEvent, snapshot_.event)));

@@ -17,17 +17,20 @@ class Compactor {
       : host_(host),
         contents_(contents),
         stepBytes_(stepBytes),
-        snapshot_(host.backlog().loadedAt()) {}
+        snapshot_(host.backlog().loadedAt()),
+        atLimit_(host.storeAtLimit()) {}
 
   /// Until it is cancelled.
   Task<Result<void>> run();
   /// Call it after every change.
   void notice();
-  /// While the store is full, any gain is worth having.
-  void setStoreFull(bool full);
+  /// Whether the store refused the latest send as full.
+  void setRefused(bool refused);
   const std::string& lastError() const { return lastError_; }
 
  private:
+  /// While it is, any gain is worth having.
+  bool storeFull() const { return refused_ || atLimit_; }
   std::uint64_t threshold() const;
   Task<Result<void>> compact();
   Task<Result<void>> takeSnapshot();
@@ -39,7 +42,9 @@ class Compactor {
   std::uint64_t stepBytes_;
   History::Point snapshot_;
   std::uint64_t noticed_ = 0;
-  bool storeFull_ = false;
+  std::uint64_t measured_ = 0;
+  bool refused_ = false;
+  bool atLimit_;
   std::string lastError_;
   Bell bell_;
 };

@@ -59,7 +59,7 @@ Result<Accepted> Engine::send(Sent event) {
   event.firstId = backlog().nextId();
   event.at = host_.wallClock();
   const auto admitted = host_.admit(event);
-  compactor_.setStoreFull(!admitted && admitted.error().code == ErrorCode::Full);
+  compactor_.setRefused(!admitted && admitted.error().code == ErrorCode::Full);
   if (!admitted) return fail(admitted.error());
 
   const Accepted accepted{event.firstId, static_cast<std::uint32_t>(event.messages.size())};

@@ -22,6 +22,8 @@ class Host {
   virtual Task<void> durable() = 0;
   /// Whether a task that is about to make many changes should await `durable` first.
   virtual bool congested() const = 0;
+  /// Whether the store has reached its size limit, so that changes are using up its reserve.
+  virtual bool storeAtLimit() const = 0;
 
   /// Consecutive durable events from number `first`: at least one and at most `limit`.
   virtual Task<Result<std::vector<Change>>> read(std::uint64_t first, std::size_t limit) = 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "perdure/system/system.hpp"
+
 namespace perdure::queue::detail {
 namespace {
 
@@ -28,6 +30,11 @@ Task<void> HostingActor::durable() {
 
 bool HostingActor::congested() const {
   return backlog().history().written - durableBytes_ > undurableLimit;
+}
+
+bool HostingActor::storeAtLimit() const {
+  const Metrics metrics = system().metrics();
+  return metrics.storeLimitBytes != 0 && metrics.storeBytes >= metrics.storeLimitBytes;
 }
 
 Task<Result<std::vector<Change>>> HostingActor::read(std::uint64_t first, std::size_t limit) {
