@@ -118,4 +118,12 @@ Result<void> onPostgres(const App& app) {
   return perdure::run({.journal = "postgresql://bank@db1,db2/bank?schema=ledger"}, app);
 }
 
+Result<void> asOneOfSeveral(const App& app) {
+  return perdure::run({.journal = "postgresql://bank@db1,db2/bank",
+                       .listen = "10.0.0.1:7411",
+                       .name = "bank-1",
+                       .network = {.tls = {"bank-1.pem", "bank-1.key", "authority.pem"}}},
+                      app);
+}
+
 }  // namespace other_pages
