@@ -1,4 +1,5 @@
 // What the workloads have found, each cut down to the few steps that show it.
+#include "perdure/delivery/detail/outbox.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/perdure.hpp"
 #include "perdure/system/detail/node.hpp"
@@ -68,7 +69,6 @@ struct Walker
   }
   Task<Result<void>> onUnconfirmed(Unconfirmed late) override {
     persistAsync(abandonDelivery(late.id()));
-    if (id() == "quitter") self().stop();
     co_return {};
   }
   Task<int> handle(Count) { co_return state().count; }
@@ -123,11 +123,31 @@ TEST_CASE_METHOD(Walkers, "an entity that has abandoned its last delivery is not
 }
 
 TEST_CASE_METHOD(Walkers, "a delivery that is abandoned while it is handled leaves no receipt") {
-  node.setDiskDelay(1ms);
-  REQUIRE(simulation.blockOn(walker(GENERATE("a", "quitter")).ask<Detain>()));
+  REQUIRE(simulation.blockOn(walker("a").ask<Detain>()));
+  SECTION("while its sender runs on") {}
+  SECTION("as its sender stops") {
+    simulation.advance(1s);
+    node.holdCommits();
+    simulation.advance(10min);
+    walker("a").stop();
+    simulation.advance(1s);
+    node.releaseCommits();
+  }
   simulation.advance(1h);
   CHECK(simulation.blockOn(walker("z").ask<Count>()) == 1);
   CHECK(ledgerRecords("z") == 0);
+}
+
+TEST_CASE("a delivery of an earlier incarnation holds back no later one's release") {
+  const auto target = detail::Target::make(nullptr, {}, "walker", "z");
+  const detail::RawId earlier{1, {1, 1}};
+  const detail::RawId later{2, {2, 2}};
+  detail::Outbox outbox;
+  detail::Lane& lane = *outbox.add(target->address(), earlier, 0, {}, {}).lane;
+  outbox.remove(outbox.add(target->address(), later, 0, {}, {}));
+  std::vector<detail::RawId> released;
+  outbox.takeReleases(lane, [&](const detail::RawId& upTo) { released.push_back(upTo); });
+  CHECK(released == std::vector{later});
 }
 
 TEST_CASE_METHOD(Walkers, "a timer that failed while the clock was fast is retried in good time") {

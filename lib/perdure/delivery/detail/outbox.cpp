@@ -186,8 +186,12 @@ void Outbox::remove(Outgoing& delivery) {
 
 RawId Outbox::limitRelease(const Lane& lane, const Token& token) const {
   RawId upTo{newestRemoved_, token};
-  for (const Outgoing* oldest : {lane.queue_.front(), lane.rejected_.front()}) {
-    if (oldest != nullptr) upTo.sequence = std::min(upTo.sequence, oldest->id.sequence - 1);
+  // Only a delivery of the same token limits it, as only that one's removal sends it again.
+  for (const auto* list : {&lane.queue_, &lane.rejected_}) {
+    for (const Outgoing* each = list->front();
+         each != nullptr && each->id.sequence <= upTo.sequence; each = list->after(*each)) {
+      if (each->id.token == token) upTo.sequence = each->id.sequence - 1;
+    }
   }
   return upTo;
 }
