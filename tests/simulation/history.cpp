@@ -1,5 +1,5 @@
-// Nothing ever shows a state that is later undone, writes are atomic, numbers have no gaps, and
-// snapshots, deletion and unloading change none of that.
+// Nothing ever shows a state that is later undone or already outdated, writes are atomic, numbers
+// have no gaps, and snapshots, deletion and unloading change none of that.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -69,6 +69,8 @@ class History final : public Workload {
 
   std::uint32_t diaries_ = 1 + trial.below(6);
   std::vector<std::pair<Glimpse, const char*>> shown_;
+  /// The most events that each diary has answered with.
+  std::vector<std::uint64_t> answered_ = std::vector<std::uint64_t>(diaries_);
   Requests appends_;
 };
 
@@ -211,7 +213,9 @@ void History::host(System& system) {
 }
 
 Task<void> History::act(System& system) {
-  const auto diary = trial.entity<Diary>(system, "diary", trial.below(diaries_));
+  const std::uint64_t number = trial.below(diaries_);
+  const auto diary = trial.entity<Diary>(system, "diary", number);
+  const std::uint64_t known = answered_[number];
   const std::uint64_t choice = trial.below(12);
   if (choice == 0) {
     [[maybe_unused]] const Result<void> mayFail = co_await diary.ask<Tidy>();
@@ -229,7 +233,11 @@ Task<void> History::act(System& system) {
     }
     appends_.answered(token, answer);
   }
-  if (answer) shown(*answer, "a reply");
+  if (!answer) co_return;
+  shown(*answer, "a reply");
+  trial.expect(answer->events >= known || (trial.staleReads && choice <= 3),
+               "an answer includes every write that was acknowledged before its request");
+  answered_[number] = std::max(answered_[number], answer->events);
 }
 
 void History::checkDiary(std::uint32_t diary, const Pages& pages,
@@ -263,5 +271,6 @@ Task<Result<void>> History::check(System& system) {
 }
 
 const Registered<History> registered("history");
+const RegisteredShared<History> registeredShared("history");
 
 }  // namespace perdure::simulated::history

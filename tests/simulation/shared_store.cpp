@@ -236,7 +236,7 @@ class SharedStore::Session final : public Journal, Leases {
   std::invoke_result_t<const F&> attempt(const F& work) {
     // A node that cannot join does not start, so its first calls are spared.
     const bool faulty = store_.faulty && ++calls_ > 2;
-    if (faulty && oneIn(200)) endLease();
+    if (faulty && store_.losesSessions && oneIn(100)) endLease();
     if (faulty && oneIn(200)) {
       store_.cutOff(name(), now() + Duration(store_.simulation_.random(2 * lease_.count())));
     }

@@ -29,8 +29,9 @@ class SharedStore {
   void cutOff(const std::string& node, Duration until) { cutOffUntil_[node] = until; }
 
   /// While it is set, calls fail now and then, before or after they take effect; nodes are cut off
-  /// for a while; and leases end early, as when a session is lost.
+  /// for a while; and, with `losesSessions`, leases end early without their nodes knowing.
   bool faulty = false;
+  bool losesSessions = true;
   void calm() {
     faulty = false;
     cutOffUntil_.clear();

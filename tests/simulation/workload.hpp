@@ -57,6 +57,8 @@ class Trial {
   Duration timeout{};
   /// The nodes share one journal, so an entity lives wherever its partition does.
   bool shared = false;
+  /// A lease can end without its node knowing, so a read may miss the newest writes.
+  bool staleReads = false;
   bool stormy = false;
   /// All has settled, and the results are being read.
   bool checking = false;
