@@ -258,6 +258,18 @@ TEST_CASE("a full store refuses sends, lets the queue drain, and then takes send
   CHECK(client.ask("peek 1") == "FOUND 1 8000\r\n" + Embedded::bodyOf(1));
 }
 
+TEST_CASE("tiny messages stop while the store still has room to receive them one by one") {
+  const TempDir directory;
+  Options options{.journal = directory / "journal"};
+  options.maxJournalBytes = 1 << 20;
+  Embedded queue(options);
+  const std::vector<queue::Message> tiny(3000, {"x"});
+  const auto send = [&] { return queue.system->blockOn(queue.broker.ask<queue::Send>("q", tiny)); };
+  CHECK(must(send()).count == 3000);
+  CHECK(must(send()).count == 1096);
+  CHECK(failsWith(send(), ErrorCode::Full));
+}
+
 TEST_CASE("a broker on a full store deletes its history even if nobody tries to send") {
   const TempDir directory;
   Options options{.journal = directory / "journal"};

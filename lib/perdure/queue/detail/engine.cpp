@@ -14,6 +14,9 @@ constexpr std::size_t replyBytes = std::size_t{1} << 20;
 constexpr std::size_t cachedDepth = 32'768;
 /// Stored times are on the wall clock, which can be set while a monotonic timer runs.
 constexpr auto longestNap = 1s;
+/// Receiving and deleting one message at a time writes about 150 bytes for each, behind the whole
+/// backlog. A store that was filled with smaller messages could never be drained.
+constexpr std::uint64_t leastStoreBytesPerMessage = 256;
 
 Timestamp timeOf(Place place) { return Timestamp(std::chrono::microseconds(place.rank)); }
 
@@ -27,7 +30,10 @@ Engine::Engine(Host& host, BrokerOptions options)
     : host_(host),
       options_(std::move(options)),
       contents_(host, options_.cacheBytes),
-      compactor_(host, contents_, options_.compactionBytes) {}
+      compactor_(host, contents_, options_.compactionBytes) {
+  if (const auto limit = host.storeLimit(); limit != 0)
+    options_.capacity = std::min(options_.capacity, limit / leastStoreBytesPerMessage);
+}
 
 const QueueOptions& Engine::optionsOf(const std::string& queue) const {
   const auto found = options_.queues.find(queue);
@@ -51,9 +57,10 @@ Result<Accepted> Engine::send(Sent event) {
   if (room == 0) {
     return fail(ErrorCode::Full,
                 fmt::format("queue {} is full (limits: {} messages in it, {} in the broker, {} "
-                            "queues): delete messages or raise the limit",
+                            "queues): delete messages or raise the limit; the broker's is at most "
+                            "one for every {} bytes of the journal's",
                             event.queue, optionsOf(event.queue).capacity, options_.capacity,
-                            options_.maxQueues));
+                            options_.maxQueues, leastStoreBytesPerMessage));
   }
   if (event.messages.size() > room) event.messages.resize(room);
   event.firstId = backlog().nextId();

@@ -22,7 +22,9 @@ class Host {
   virtual Task<void> durable() = 0;
   /// Whether a task that is about to make many changes should await `durable` first.
   virtual bool congested() const = 0;
-  /// Whether the store has reached its size limit, so that changes are using up its reserve.
+  /// In bytes; 0 if there is none.
+  virtual std::uint64_t storeLimit() const = 0;
+  /// Whether the store has reached that, so that changes are using up its reserve.
   virtual bool storeAtLimit() const = 0;
 
   /// Consecutive durable events from number `first`: at least one and at most `limit`.

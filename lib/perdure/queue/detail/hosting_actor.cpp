@@ -32,6 +32,8 @@ bool HostingActor::congested() const {
   return backlog().history().written - durableBytes_ > undurableLimit;
 }
 
+std::uint64_t HostingActor::storeLimit() const { return system().metrics().storeLimitBytes; }
+
 bool HostingActor::storeAtLimit() const {
   const Metrics metrics = system().metrics();
   return metrics.storeLimitBytes != 0 && metrics.storeBytes >= metrics.storeLimitBytes;

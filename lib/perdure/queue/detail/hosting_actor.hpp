@@ -28,6 +28,7 @@ class HostingActor : public PersistentActor<BrokerState, Protocol>, public Host 
   void record(const Change& change) override;
   Task<void> durable() override;
   bool congested() const override;
+  std::uint64_t storeLimit() const override;
   bool storeAtLimit() const override;
   Task<Result<std::vector<Change>>> read(std::uint64_t first, std::size_t limit) override;
   Task<Result<void>> snapshot() override { return saveSnapshot(); }
