@@ -20,6 +20,7 @@ using detail::SimulationParts;
 /// Longer than a lost packet, a silent connection or a back-off can hold anything up.
 constexpr Duration quietTime = 15s;
 constexpr Duration failedEntityRest = 1min;
+constexpr Duration longestLease = 1800ms;
 constexpr Duration timeToSettle = 20min;
 constexpr std::uint64_t mostStepsPerPhase = 300'000;
 
@@ -89,7 +90,7 @@ class Director {
     if (trial_.oneIn(8)) limits.maxRestarts = trial_.below(2);
     shrink<Duration>(options.network.reconnectAfter, 1ms, 10);
     if (trial_.shared) {
-      options.cluster.lease = 600ms * static_cast<std::int64_t>(1 + trial_.below(3));
+      options.cluster.lease = longestLease / 3 * static_cast<std::int64_t>(1 + trial_.below(3));
       shrink<Duration>(options.cluster.waitForOwner, 100ms, 20);
     }
     return options;
@@ -129,6 +130,7 @@ class Director {
         std::max<Duration>(simulation_.elapsed() / sample, 50us) * (2 << trial_.below(5));
     trial_.stormy = faulty;
     if (store_) store_->faulty = faulty;
+    if (faulty && store_ && trial_.oneIn(2)) PERDURE_DO(outlastALease(faults));
     if (faulty) simulation_.startFaults(faults);
     const Duration end = simulation_.elapsed() + 1000 * faults.every;
     PERDURE_DO(simulation_.runUntil([&] {
@@ -140,6 +142,18 @@ class Director {
     if (store_) store_->calm();
     simulation_.stopFaults();
     return simulation_.runUntil([&] { return clients_.use_count() == 1; });
+  }
+
+  /// One node loses the store, and the load goes on until after the others have taken over. Other
+  /// faults are rare, since a crash would end the old owner before it could do any harm.
+  Result<void> outlastALease(Faults& faults) {
+    thinking_ = 600'000;
+    operations_ += 80;
+    faults.every = 200ms * (1 << trial_.below(5));
+    PERDURE_DO(pass(500ms));  // for actors to load where they will stay
+    const Simulation::Node& node = *trial_.nodes[trial_.below(trial_.nodes.size())];
+    store_->cutOff(node.name(), simulation_.elapsed() + 2 * longestLease);
+    return {};
   }
 
   Result<void> settle() {

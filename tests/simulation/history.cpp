@@ -8,6 +8,8 @@
 
 namespace perdure::simulated::history {
 
+using namespace std::chrono_literals;
+
 std::uint64_t partsOf(std::uint64_t token) { return 1 + token % 3; }
 
 struct Wrote {
@@ -45,7 +47,9 @@ struct AppendAndRespond {
 };
 struct Peek {
   using Reply = Glimpse;
-  PERDURE_RECORD("history.peek");
+  /// Gossip may write.
+  bool mayGossip = false;
+  PERDURE_RECORD("history.peek", mayGossip);
 };
 struct Tidy {
   PERDURE_RECORD("history.tidy");
@@ -68,6 +72,7 @@ class History final : public Workload {
   void checkDiary(std::uint32_t diary, const Pages& pages, std::vector<std::uint64_t>& stored);
 
   std::uint32_t diaries_ = 1 + trial.below(6);
+  std::size_t writer_ = trial.below(3);
   std::vector<std::pair<Glimpse, const char*>> shown_;
   /// The most events that each diary has answered with.
   std::vector<std::uint64_t> answered_ = std::vector<std::uint64_t>(diaries_);
@@ -127,8 +132,8 @@ class Diary
     co_return;
   }
 
-  Task<Glimpse> handle(Peek) {
-    co_await gossip();
+  Task<Glimpse> handle(Peek request) {
+    if (request.mayGossip) co_await gossip();
     if (trial_.oneIn(4)) {
       const Glimpse before = glimpse();
       co_await flush();
@@ -216,14 +221,18 @@ Task<void> History::act(System& system) {
   const std::uint64_t number = trial.below(diaries_);
   const auto diary = trial.entity<Diary>(system, "diary", number);
   const std::uint64_t known = answered_[number];
-  const std::uint64_t choice = trial.below(12);
+  // A node that has lost its lease keeps an actor only until it tries to write. So for a stale read
+  // to be possible, nobody writes while a lease runs out, and then only one node's clients do.
+  const Duration time = trial.simulation().elapsed();
+  const bool lull = trial.shared && time > 400ms && (time < 2s || trial.nodeOf(system) != writer_);
+  const std::uint64_t choice = lull ? 1 : trial.below(12);
   if (choice == 0) {
     [[maybe_unused]] const Result<void> mayFail = co_await diary.ask<Tidy>();
     co_return;
   }
   Result<Glimpse> answer;
   if (choice <= 3) {
-    answer = co_await diary.ask<Peek>();
+    answer = co_await diary.ask<Peek>(!lull);
   } else {
     const std::uint64_t token = appends_.begin();
     if (choice <= 5) {
