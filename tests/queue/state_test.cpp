@@ -195,5 +195,17 @@ TEST_CASE("the beanstalk parser finds the next command after each kind of mistak
   CHECK(commands.back() == beanstalk::Command{beanstalk::Verb::Put, {}, 0, 1, 2, 3, 4, "\r\n\r\n"});
 }
 
+TEST_CASE("an era that receivers are half of the way through is not yet worth rewriting") {
+  constexpr std::uint64_t size = 512 << 10;
+  queue::detail::History history;
+  for (int era = 0; era < 4; ++era) history.append(size, 0);
+  history.release(1, size * 3 / 4);
+  CHECK(history.bestPrefix().gain == 0);
+  history.release(1, size / 5);
+  CHECK(history.bestPrefix().lastEvent == 1);
+  for (const std::uint64_t event : {2, 3}) history.release(event, size * 3 / 4);
+  CHECK(history.bestPrefix().lastEvent == 3);
+}
+
 }  // namespace
 }  // namespace perdure::queue::detail

@@ -46,7 +46,10 @@ History::Prefix History::bestPrefix() const {
     if (era.bytes < eraBytes) break;
     dead += era.bytes - era.live;
     live += era.live;
-    if (dead > live + best.gain) best = {era.lastEvent, dead - live};
+    // Receivers may be part of the way through this era. Copies of its rest would die at once, at
+    // the end of the history, where the whole backlog keeps them from being deleted.
+    const bool premature = 8 * era.live > era.bytes && dead < live + era.bytes;
+    if (!premature && dead > live + best.gain) best = {era.lastEvent, dead - live};
   }
   return best;
 }
