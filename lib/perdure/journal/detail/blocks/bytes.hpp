@@ -7,6 +7,7 @@
 #include <protozero/buffer_string.hpp>
 #include <protozero/exception.hpp>
 #include <protozero/varint.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -34,6 +35,15 @@ bool unlessDamaged(F step) {
     if (!isDamage(failure)) throw;
     return false;
   }
+}
+
+/// What `read` gives, unless it meets damage. Assigning to a variable within `unlessDamaged` will not
+/// do: g++ 12 can drop the variable's earlier value, as if the call could not throw.
+template <class F>
+std::optional<std::invoke_result_t<F>> readUnlessDamaged(F read) {
+  std::optional<std::invoke_result_t<F>> value;
+  unlessDamaged([&] { value.emplace(read()); });
+  return value;
 }
 
 std::uint64_t hash(std::string_view bytes, std::uint64_t seed = 0);

@@ -88,10 +88,10 @@ std::uint64_t RecentHeads::catchUp(ReadTransaction& view) {
     for (const Run& run : directory.runs()) {
       RecentHead* item = find(run.key);
       if (item == nullptr) {
-        ActorHead stored{.streams = {}, .wake = RecentHead::unknownWake, .snapshots = {}};
-        const bool sound = unlessDamaged([&] { stored = storedHead(view, run.key); });
-        item = &add(run.key, stored);
-        item->partial = !sound;
+        const ActorHead unknown{.streams = {}, .wake = RecentHead::unknownWake, .snapshots = {}};
+        const auto stored = readUnlessDamaged([&] { return storedHead(view, run.key); });
+        item = &add(run.key, stored.value_or(unknown));
+        item->partial = !stored;
       }
       dead += item->head.apply(run);
       item->changed = !item->partial;

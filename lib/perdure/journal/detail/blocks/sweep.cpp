@@ -30,8 +30,8 @@ bool Sweeper::advance(SweepPlace& place, std::uint64_t end, std::uint64_t budget
 
 std::uint64_t Sweeper::trimmed(std::string_view key, Stream stream) {
   if (key != knownKey_) {
-    known_ = {};
-    unlessDamaged([&] { known_ = heads_.current(editor_.view(), key); });
+    const auto head = readUnlessDamaged([&] { return heads_.current(editor_.view(), key); });
+    known_ = head.value_or(ActorHead());
     knownKey_ = key;
   }
   return known_.streams[stream].trimmed;
