@@ -8,6 +8,5 @@ test(
     dependencies: [test_dep, conformance_dep, delivery_dep, json_dep, postgres_server_dep],
   ),
   depends: perdure_command,
-  suite: 'threaded',
   timeout: 300,
 )

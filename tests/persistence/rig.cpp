@@ -227,6 +227,7 @@ Simulation::Pending<void> SimRig::start(Script script, std::string word, std::st
 
 RealRig::RealRig(Options settings) : options(std::move(settings)) {
   options.journal = directory_ / "journal";
+  options.limits.stall = Duration::max();  // or a slow machine would add to the log
   RealRig::restart();
 }
 

@@ -35,6 +35,5 @@ test(
     'relay.cpp',
     dependencies: [test_dep, conformance_dep, postgres_server_dep],
   ),
-  suite: 'threaded',
   timeout: 300,
 )

@@ -33,6 +33,5 @@ test(
     dependencies: [test_dep, queue_dep, postgres_server_dep],
   ),
   depends: perdure_command,
-  suite: 'threaded',
   timeout: 300,
 )

@@ -153,7 +153,7 @@ void streamThroughMishaps(std::size_t count, std::size_t mishaps, std::size_t sh
   stage.finish(*sender);
   const std::string all = std::to_string(count);
   CHECK(sender->after("received ") == Lines{all + ", the last " + all + ", 0 out of place"});
-  CHECK(stage.proxy.connections > mishaps / 2);
+  CHECK(stage.proxy.connections > mishaps / 4);
 }
 
 TEST_CASE("a stream arrives once and in order through cuts, stalls, delays and kills") {

@@ -96,6 +96,7 @@ class Parrot : public Actor<Messages<Say, Inflate, Hold, Block, Introduce, Count
 struct Site {
   explicit Site(Options options) {
     options.logLevel = LogLevel::Warning;
+    options.limits.stall = Duration::max();  // or a slow machine would add to the warnings
     options.log = [this](LogLevel, std::string_view line) { warnings.add(std::string(line)); };
     options.onDeadLetter = [this](const DeadLetter& letter) {
       deadLetters.add(letter.destination + ": " + letter.error.message);

@@ -153,11 +153,11 @@ TEST_CASE_METHOD(Rig, "every node reaches every actor, and each runs on one node
 }
 
 Task<Result<void>> tellInTurn(std::vector<ActorRef<Tally>> tallies, const bool& stop, int& told) {
-  for (; !stop; ++told) {
+  for (;; ++told) {
+    if (stop) co_return {};
     for (const auto& tally : tallies) PERDURE_CHECK(tally.tell<Add>(told));
     co_await sleep(5ms);
   }
-  co_return {};
 }
 
 TEST_CASE_METHOD(Rig, "no message is lost or overtaken while nodes join and leave") {
