@@ -1,9 +1,14 @@
 catch2_dep = dependency('catch2', default_options: ['tests=false'])
 catch2_v3 = catch2_dep.version().version_compare('>=3')
+# Optimising a test takes far longer than it saves. The library under test stays optimised.
+test_args = ['-O0'] + (catch2_v3 ? ['-DPERDURE_CATCH2_V3'] : [])
+if get_option('b_sanitize').contains('undefined')
+  # Likewise UBSan's checks of every pointer, which the library keeps.
+  test_args += '-fno-sanitize=null,alignment,pointer-overflow'
+endif
 catch_dep = declare_dependency(
   include_directories: include_directories('.'),
-  # Optimising a test takes far longer than it saves. The library under test stays optimised.
-  compile_args: ['-O0'] + (catch2_v3 ? ['-DPERDURE_CATCH2_V3'] : []),
+  compile_args: test_args,
   dependencies: [catch2_dep, base_dep, fmt_dep],
 )
 support_lib = static_library(

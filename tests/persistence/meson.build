@@ -13,6 +13,5 @@ test(
     'writes_test.cpp',
     dependencies: [test_dep, perdure_dep],
   ),
-  suite: 'threaded',
   timeout: 300,
 )

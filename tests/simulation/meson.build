@@ -13,7 +13,7 @@ workloads_lib = static_library(
   'workload.cpp',
   include_directories: include_directories('..'),
   dependencies: [perdure_dep, fmt_dep],
-  cpp_args: quick_to_build,
+  cpp_args: get_option('b_sanitize') == 'none' ? quick_to_build : test_args,
 )
 workloads_dep = declare_dependency(
   link_whole: workloads_lib,

@@ -107,7 +107,7 @@ TEST_CASE("actors spread over the threads, and order holds from one to another")
   for (int sender = 0; sender < 12; ++sender) {
     emitting.push_back(peers[std::to_string(sender)].ask<Emit>(peers["sink"], sender, 300));
   }
-  REQUIRE(system->blockOn(allOf(std::move(emitting))));
+  must(system->blockOn(allOf(std::move(emitting))));
   CHECK(must(system->blockOn(peers["sink"].ask(Report{}))).first == 12 * 300);
 
   std::set<std::thread::id> threads;

@@ -4,10 +4,10 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <protozero/buffer_string.hpp>
 #include <protozero/exception.hpp>
 #include <protozero/varint.hpp>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -37,8 +37,8 @@ bool unlessDamaged(F step) {
   }
 }
 
-/// What `read` gives, unless it meets damage. Assigning to a variable within `unlessDamaged` will not
-/// do: g++ 12 can drop the variable's earlier value, as if the call could not throw.
+/// What `read` gives, unless it meets damage. Assigning to a variable within `unlessDamaged` will
+/// not do: g++ 12 can drop the variable's earlier value, as if the call could not throw.
 template <class F>
 std::optional<std::invoke_result_t<F>> readUnlessDamaged(F read) {
   std::optional<std::invoke_result_t<F>> value;
