@@ -50,6 +50,13 @@ void plainWorkload(Bench& bench) {
   workloads[Index].compare(bench, workloads[Index].scaled(bench));
 }
 
+void persistAsync(Bench& bench) {
+  plainWorkload<1>(bench);
+  Workload asked = workloads[1];
+  asked.ours = persistAsked;
+  asked.compare(bench, asked.scaled(bench), "ask");
+}
+
 void tenfold(Bench& bench) {
   for (const Workload& workload : workloads) {
     const Job usual = workload.scaled(bench);
@@ -72,7 +79,7 @@ void largeEvents(Bench& bench) {
 const Benchmark persistManyBenchmark(workloads[0].name, "10,000 actors, one persist each in flight",
                                      plainWorkload<0>);
 const Benchmark persistAsyncBenchmark(workloads[1].name, "one actor, 10,000 persistAsync in flight",
-                                      plainWorkload<1>);
+                                      persistAsync);
 const Benchmark persistOneBenchmark(workloads[2].name, "one actor, one persist at a time",
                                     plainWorkload<2>);
 const Benchmark deliverBenchmark(workloads[3].name, "exactly once between two persistent actors",

@@ -65,6 +65,19 @@ Sample persistPipelined(const Options& options, const Job& job) {
   {
     const Recorders recorders(options, job.eventSize);
     expect(recorders.totalCount(1) == 0, "an empty journal");
+    const auto start = Clock::now();
+    must(recorders.system().blockOn(recorders[0].ask<NoteMany>(job.events, job.width)));
+    sample.value = ratePerSecond(job.events, start);
+  }
+  expectStored(options, 1, job.events);
+  return sample;
+}
+
+Sample persistAsked(const Options& options, const Job& job) {
+  Sample sample;
+  {
+    const Recorders recorders(options, job.eventSize);
+    expect(recorders.totalCount(1) == 0, "an empty journal");
     const ActorRef<Recorder> actor = recorders[0];
     sample = ClosedLoop(job.events, job.width, [&](std::size_t) {
                return actor.ask<NoteAsync>();

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <deque>
 #include <memory>
 #include <perdure/perdure.hpp>
 #include <string>
@@ -43,13 +44,18 @@ struct Note {
 struct NoteAsync {
   using Reply = std::uint64_t;
 };
+struct NoteMany {
+  using Reply = std::uint64_t;
+  std::size_t count = 0;
+  std::size_t inFlight = 0;
+};
 struct GetCount {
   using Reply = std::uint64_t;
   PERDURE_RECORD("bench.getCount");
 };
 
 /// Takes no snapshots, since no baseline does.
-class Recorder : public PersistentActor<Tally, Messages<Note, NoteAsync, GetCount>> {
+class Recorder : public PersistentActor<Tally, Messages<Note, NoteAsync, NoteMany, GetCount>> {
  public:
   /// All recorders, on their one thread, share `event`, as the baselines reuse their buffer.
   explicit Recorder(Noted* event) : event_(event) {}
@@ -63,6 +69,17 @@ class Recorder : public PersistentActor<Tally, Messages<Note, NoteAsync, GetCoun
   Task<std::uint64_t> handle(NoteAsync) {
     event_->stamp(state().count + 1);
     co_await persistAsync(*event_);
+    co_return state().count;
+  }
+  Task<std::uint64_t> handle(NoteMany request) {
+    std::deque<Write> writes;
+    for (std::size_t left = request.count; left > 0 || !writes.empty(); writes.pop_front()) {
+      for (; left > 0 && writes.size() < request.inFlight; --left) {
+        event_->stamp(state().count + 1);
+        writes.push_back(persistAsync(*event_));
+      }
+      co_await writes.front();
+    }
     co_return state().count;
   }
   Task<std::uint64_t> handle(GetCount) { co_return state().count; }
@@ -136,7 +153,9 @@ class ClosedLoop {
 
 /// Each of `job.width` loaded actors has one ask in flight, and answers it after `persist`.
 Sample persistMany(const Options& options, const Job& job);
-/// One actor has `job.width` asks in flight, and answers each after `persistAsync`.
+/// One handler calls `persistAsync` for each event and awaits each, with `job.width` in flight.
 Sample persistPipelined(const Options& options, const Job& job);
+/// One actor has `job.width` asks in flight, and answers each after `persistAsync`.
+Sample persistAsked(const Options& options, const Job& job);
 
 }  // namespace perdure::bench
