@@ -115,6 +115,31 @@ TEST_CASE("a renamed type and renamed fields read both ways") {
   CHECK(FirstProgram(rig).log() == "tea 3;jam 4;");
 }
 
+struct Listed {
+  std::string name;
+  std::vector<int> numbers;
+  std::optional<int> extra;
+  std::string text() const { return name + std::to_string(numbers.size()) + (extra ? "+" : ""); }
+  PERDURE_RECORD("listed", name, numbers, extra);
+};
+
+TEST_CASE("a replayed event keeps nothing of the one before it") {
+  RealRig rig;
+  {
+    ProgramOf<Listed> program(rig);
+    program.store({"long", {1, 2}, 3});
+    program.store({"", {}, {}});
+  }
+  CHECK(ProgramOf<Listed>(rig).log() == "long2+;0;");
+  {
+    ProgramOf<SoldV1> program(rig);
+    program.store({"long", 5}, "flat");
+    program.store({"", 0}, "flat");
+  }
+  CHECK(ProgramOf<SoldV1>(rig).log("flat") ==
+        SoldV1{"long", 5}.text() + ";" + SoldV1{}.text() + ";");
+}
+
 TEST_CASE("a retired field is skipped") {
   RealRig rig;
   FirstProgram(rig).store({"tea", 3});

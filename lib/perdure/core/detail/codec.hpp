@@ -167,7 +167,23 @@ void encodeTo(std::string& out, const T& value) {
   writer.commit();
 }
 
-/// `value` must be value-initialised, and is unspecified after a failure, which is always Corrupt.
+/// Whether reading a T replaces all that an earlier one of the same description left in it.
+template <class T>
+constexpr bool overwritesItself() {
+  if constexpr (HasCodec<T>) {
+    return false;
+  } else if constexpr (Named<T>) {
+    return []<class... F>(std::tuple<F&...>*) {
+      return (overwritesItself<F>() && ...);
+    }(static_cast<FieldsOf<T>*>(nullptr));
+  } else {
+    return std::is_scalar_v<T> || std::is_same_v<T, std::string> || std::is_same_v<T, Retired> ||
+           requires { typename T::period; };
+  }
+}
+
+/// `value` must be value-initialised unless it `overwritesItself`, and is unspecified after a
+/// failure, which is always Corrupt.
 template <Encodable T>
 Result<void> decodeInto(std::string_view bytes, T& value) {
   try {

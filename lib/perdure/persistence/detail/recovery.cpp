@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "perdure/core/detail/logger.hpp"
@@ -127,7 +128,9 @@ Task<Result<void>> Recovery::loadSnapshot(std::uint64_t number) {
               co_await shard_.journal().loadSnapshot(std::string(key_.bytes()), number));
   PERDURE_TRY(const Reader* reader, readerFor(*snapshot.type, *type_, true));
   try {
-    PERDURE_CHECK(reader->read(state_, snapshot.payload));
+    const std::string_view payload = snapshot.payload;
+    std::uint64_t done = 0;
+    PERDURE_CHECK(reader->read(state_, {&payload, 1}, done));
   } catch (...) {
     co_return fail(userThrew, fmt::format("loading the snapshot at event {} threw: {}", number,
                                           describe(std::current_exception())));
@@ -139,16 +142,19 @@ Task<Result<void>> Recovery::loadSnapshot(std::uint64_t number) {
 }
 
 Result<void> Recovery::applyKnown(std::string_view& frames, std::uint64_t& number) const {
-  std::pair<std::uint64_t, const Reader*> known{};
+  std::array<std::string_view, 256> alike;
   RecordView record;
   try {
-    for (std::string_view rest = frames; takeRecord(rest, record); frames = rest, ++number) {
-      if (record.type != known.first || known.second == nullptr) {
-        const auto place = std::ranges::find(readers_, record.type, &decltype(known)::first);
-        if (place == readers_.end()) break;
-        known = *place;
-      }
-      if (auto read = known.second->read(state_, record.payload); !read) [[unlikely]] {
+    for (std::string_view rest = frames; takeRecord(rest, record); rest = frames) {
+      const std::uint64_t type = record.type;
+      const auto known = std::ranges::find(readers_, type, &decltype(readers_)::value_type::first);
+      if (known == readers_.end()) break;
+      std::size_t count = 0;
+      do {
+        alike[count++] = record.payload;
+        frames = rest;
+      } while (count < alike.size() && takeRecord(rest, record) && record.type == type);
+      if (auto read = known->second->read(state_, {alike.data(), count}, number); !read) {
         return atEvent(number, read.error());
       }
     }

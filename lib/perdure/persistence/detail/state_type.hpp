@@ -26,7 +26,8 @@ namespace detail {
 /// Turns stored bytes into a change of the state. It throws what the user's code throws.
 struct Reader {
   const Schema& (*schema)();
-  Result<void> (*read)(void* state, std::string_view bytes);
+  /// The records have one description. It counts in `done` those that have taken effect.
+  Result<void> (*read)(void* state, std::span<const std::string_view> records, std::uint64_t& done);
   bool ofSnapshot;
 };
 
@@ -126,15 +127,22 @@ void absorb(State& state, T value) {
 template <class State, class T>
 constexpr Reader readerOf() {
   checkRecord<T>();
-  const auto read = [](void* into, std::string_view bytes) -> Result<void> {
+  const auto read = [](void* into, std::span<const std::string_view> records,
+                       std::uint64_t& done) -> Result<void> {
+    constexpr bool applied = in<T>(typename State::Events{}) && Applies<State, T>;
     auto& state = *static_cast<State*>(into);
-    auto value = blank<T>();
-    auto decoded = decodeInto(bytes, value);
-    if (!decoded) return decoded;
-    if constexpr (in<T>(typename State::Events{}) && Applies<State, T>) {
-      state.apply(std::as_const(value));
-    } else {
-      detail::absorb(state, std::move(value));
+    for (auto next = records.begin(); next != records.end();) {
+      auto value = blank<T>();
+      // Using it again spares its strings an allocation each.
+      do {
+        if (auto decoded = decodeInto(*next, value); !decoded) return decoded;
+        if constexpr (applied) {
+          state.apply(std::as_const(value));
+        } else {
+          detail::absorb(state, std::move(value));
+        }
+        ++done;
+      } while (++next != records.end() && applied && overwritesItself<T>());
     }
     return {};
   };
