@@ -16,12 +16,19 @@ namespace detail {
 
 /// Drawn at random for each life of a sender, so that no wiped or restored store repeats an id.
 using Token = std::array<std::uint64_t, 2>;
+/// `==` would call memcmp, whose wide loads stall behind stores to the fields nearby.
+inline bool sameToken(const Token& one, const Token& other) {
+  return one[0] == other[0] && one[1] == other[1];
+}
 
 struct RawId {
   /// Rises with each delivery of one sender. 0 in the id of no delivery.
   std::uint64_t sequence = 0;
   Token token{};
   auto operator<=>(const RawId&) const = default;
+  bool operator==(const RawId& other) const {
+    return sequence == other.sequence && sameToken(token, other.token);
+  }
   PERDURE_RECORD("perdure.rawId", sequence, token);
 };
 

@@ -20,7 +20,7 @@ bool Inbox::Receipt::isOpen(std::uint64_t sequence) const {
 
 Inbox::Receipt* Inbox::find(const Token& token) const {
   return receipts_.find(token[0],
-                        [&](const Receipt& each) { return each.consumed.token == token; });
+                        [&](const Receipt& each) { return sameToken(each.consumed.token, token); });
 }
 
 Inbox::Receipt& Inbox::findOrAdd(const Token& token) {
@@ -50,7 +50,8 @@ Inbox::Judgement Inbox::judge(const Transmission& transmission) {
     }
   }
   if (!transmission.isFirst()) {
-    const Receipt* before = predecessor.token == id.token ? receipt : find(predecessor.token);
+    const Receipt* before =
+        sameToken(predecessor.token, id.token) ? receipt : find(predecessor.token);
     if (before == nullptr || before->consumed.sequence < predecessor.sequence) {
       return {Verdict::Deferred, {}};
     }

@@ -175,7 +175,7 @@ void Outbox::remove(Outgoing& delivery) {
   if (!rejected) lane.takeOut(delivery);
   const Outgoing* oldest = lane.queue_.front();
   const Token& token = delivery.id.token;
-  if ((rejected || oldest == nullptr || oldest->id.token != token) &&
+  if ((rejected || oldest == nullptr || !sameToken(oldest->id.token, token)) &&
       std::ranges::find(lane.toRelease_, token) == lane.toRelease_.end()) {
     lane.toRelease_.push_back(token);
   }

@@ -195,13 +195,13 @@ void Outbound::writeRequest(const Envelope& envelope, std::uint32_t slot, const 
     return;
   }
   const auto& [id, predecessor] = static_cast<const Parcel&>(envelope).transmission;
-  if (token_ != id.token) {
+  if (!token_ || !sameToken(*token_, id.token)) {
     token_ = id.token;
     writer_->start(Item::Token).fixed(id.token[0]).fixed(id.token[1]);
   }
   FrameWriter& out = startRequest(envelope, item).number(slot).number(id.sequence);
   if (item == Item::Release) return;
-  const bool earlierLife = predecessor.sequence != 0 && predecessor.token != id.token;
+  const bool earlierLife = predecessor.sequence != 0 && !sameToken(predecessor.token, id.token);
   out.number(predecessor.sequence).number(earlierLife ? 1 : 0);
   if (earlierLife) out.fixed(predecessor.token[0]).fixed(predecessor.token[1]);
   out.number(payload.type).bytes(payload.bytes);
