@@ -245,6 +245,20 @@ TEST_CASE_METHOD(Rig, "a node restarted alone takes over at once") {
   CHECK(simulation.elapsed() - began < 1s);
 }
 
+TEST_CASE_METHOD(Rig, "a node that was paused past its lease answers no read from old state") {
+  start({"a", "b"});
+  const int number = tallyOn("b");
+  must(simulation.blockOn(tally("a", number).ask<Add>(1)));
+  nodes["b"]->pause();
+  awaitShares({"a"});
+  must(simulation.blockOn(tally("a", number).ask<Add>(2)));
+  // It is waiting when the node resumes, and so comes before any timer.
+  const auto reading = simulation.launch(tally("b", number).ask<Read>());
+  simulation.advance(10ms);
+  nodes["b"]->resume();
+  CHECK(must(simulation.wait(reading)) == std::vector{1, 2});
+}
+
 TEST_CASE_METHOD(Rig, "a handler that never ends does not keep its partition, or its mailbox") {
   start({"a", "b"});
   const int number = tallyOn("b");
