@@ -56,28 +56,40 @@ Cell::Extras& Cell::extras() {
   return *extras_;
 }
 
+Cell::Desk& Cell::openDesk() {
+  desk_ = std::make_unique<Desk>(tickets_);
+  return *desk_;
+}
+
+inline bool Cell::mayGiveDeskBack() const {
+  return shard_.isCrowded() && desk_ != nullptr && handlings_.empty() && desk_->isClear();
+}
+
 bool Cell::isIdle() const {
-  return phase_ == Phase::Running && mailbox_.empty() && handlings_.empty() && gate_.empty() &&
+  return phase_ == Phase::Running && handlings_.empty() &&
+         (desk_ == nullptr || (desk_->mailbox.empty() && desk_->gate.empty())) &&
          (extras_ == nullptr || (extras_->reminders.empty() && !anyoneWaits(extras_->joiners)));
 }
 
 void Cell::arrive(Envelope& envelope) {
   if (phase_ == Phase::Failed) return envelope.refuse(*extras_->fault);
   if (envelope.type == Envelope::Type::Join) return addJoiner(extras().joiners, envelope);
-  mailbox_.push(envelope, shard_.mailboxRules());
-  if (turn_ == nullptr && holds_ == 0) shard_.scheduler().schedule(*this);
+  Desk& busy = desk();
+  busy.mailbox.push(envelope, shard_.mailboxRules());
+  if (turn_ == nullptr && busy.holds == 0) shard_.scheduler().schedule(*this);
 }
 
 void Cell::remind(Envelope& note) {
   if (closing_) return note.complete();  // or a handler could keep its mailbox from emptying
-  mailbox_.pushNote(note);
+  desk().mailbox.pushNote(note);
   advance();
 }
 
 void Cell::advance() {
   if (turn_ != nullptr) return;
-  const bool writerReady = !writers_.empty() && gate_.isDecided(writers_.front()->ticket);
-  if (writerReady || phase_ != Phase::Running || closing_ || (holds_ == 0 && !mailbox_.empty())) {
+  const bool ready = desk_ != nullptr && (desk_->readyWriter() != nullptr ||
+                                          (desk_->holds == 0 && !desk_->mailbox.empty()));
+  if (ready || phase_ != Phase::Running || closing_ || mayGiveDeskBack()) {
     shard_.scheduler().schedule(*this);
   } else if (handlings_.empty()) {
     becameIdle();
@@ -86,31 +98,51 @@ void Cell::advance() {
 
 void Cell::run() {
   if (turn_ != nullptr) return;
-  if (WriteWait* writer = writers_.front(); writer != nullptr && gate_.isDecided(writer->ticket)) {
+  Desk& busy = desk();
+  if (WriteWait* writer = busy.readyWriter()) {
     writer->unlink();
-    --yielded_;
-    holds_ -= writer->holdsMessages ? 1 : 0;
+    --busy.yielded;
+    busy.holds -= writer->holdsMessages ? 1 : 0;
     turn_ = writer->handling;
     writer->wakeNow();
   } else if (phase_ != Phase::Running) {
     live();
-  } else if (holds_ == 0) {
-    takeMessage();
+  } else if (busy.holds == 0) {
+    takeMessage(busy);
   }
 }
 
 void Cell::yieldTurn(WriteWait& wait) {
-  wait.joinQueue(writers_);
-  ++yielded_;
-  holds_ += wait.holdsMessages ? 1 : 0;
+  Desk& busy = desk();
+  wait.joinQueue(busy.writers);
+  ++busy.yielded;
+  busy.holds += wait.holdsMessages ? 1 : 0;
   turn_ = nullptr;
   advance();
 }
 
-void Cell::takeMessage() {
-  if (mailbox_.empty()) return closing_ ? beginStop() : advance();
-  if (gate_.size() + yielded_ >= maxAwaitingWrites || !mayTakeMessage()) return;
-  take(*mailbox_.pop(shard_.mailboxRules()));
+void Cell::wakeWaiters() {
+  Desk& busy = desk();
+  while (!busy.waiters.empty() && busy.gate.isDecided(busy.waiters.front()->ticket)) {
+    busy.waiters.popFront()->wake();
+  }
+  advance();
+}
+
+void Cell::takeMessage(Desk& busy) {
+  if (!busy.mailbox.empty()) {
+    if (busy.gate.size() + busy.yielded >= maxAwaitingWrites || !mayTakeMessage()) return;
+    Envelope& envelope = *busy.mailbox.pop(shard_.mailboxRules());
+    const bool plain = envelope.type <= Envelope::Type::Ask;
+    if (plain) return handle(envelope);  // which advances when the turn is free again
+    take(envelope);
+  } else if (closing_) {
+    return beginStop();
+  } else if (mayGiveDeskBack()) {
+    // Only here, at the top of a job, can no caller be using it.
+    tickets_ = busy.gate.issued();
+    desk_.reset();
+  }
   advance();
 }
 
@@ -151,15 +183,15 @@ void Cell::takeDelivery(Parcel& parcel) {
                               : Answer());
 }
 
-void Cell::answerUnhandled(Envelope& envelope, Answer answer) {
+void Cell::answerUnhandled(Envelope& envelope, Answer&& answer) {
   envelope.answer = std::move(answer);
   envelope.answered = true;
-  gate_.pass(envelope);
+  gate().pass(envelope);
 }
 
 Handling& Cell::begin(Handling::Role role) {
   auto* handling = new Handling(*this, role);
-  handling->ticketBefore = gate_.issued();
+  handling->ticketBefore = gate().issued();
   handlings_.pushBack(*handling);
   ++running_;
   if (handling->takesTurn()) {
@@ -199,7 +231,7 @@ void Cell::handle(Envelope& envelope, const RawId& delivery) {
   handling.startNow([&] { return handler->invoke(*actor_, *handling.message, handling); });
 }
 
-void Cell::finished(Handling& handling, Answer result, const std::exception_ptr& exception) {
+void Cell::finished(Handling& handling, Answer&& result, const std::exception_ptr& exception) {
   if (handling.role != Handling::Role::Message) {
     if (exception) result = Answer(failureOf(exception));
     lifeTaskEnded(handling, result);
@@ -224,7 +256,7 @@ void Cell::failTask(Handling& handling, const std::exception_ptr& exception) {
   try {
     std::rethrow_exception(exception);
   } catch (const KnownFailure&) {
-    if (handling.failure != nullptr || gate_.failure() != nullptr) return;
+    if (handling.failure != nullptr || gate().failure() != nullptr) return;
   } catch (...) {  // NOLINT(bugprone-empty-catch): described below
   }
   Error error(handling.firstWrite != 0 ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable,
@@ -240,11 +272,12 @@ void Cell::endTask(Handling& handling) {
   handling.destroyTask();
   if (const auto early = std::move(handling.earlyAnswer)) answer(handling, std::move(*early));
   if (turn_ == &handling) turn_ = nullptr;
+  const bool kept = handling.isShared();
   handling.release();
-  advance();
+  if (kept) advance();  // or else its end has
 }
 
-void Cell::respond(Handling& handling, Answer result) {
+void Cell::respond(Handling& handling, Answer&& result) {
   if (defersAnswer(handling)) {
     handling.earlyAnswer = std::make_unique<Answer>(std::move(result));
   } else {
@@ -252,20 +285,20 @@ void Cell::respond(Handling& handling, Answer result) {
   }
 }
 
-std::uint64_t Cell::firstWriteOf(const Handling& handling) const {
+std::uint64_t Cell::firstWriteOf(const Handling& handling) {
   // Any later handler may have done the work that a Responder stands for.
-  const bool anyWrite = handling.hasResponder && gate_.issued() > handling.ticketBefore;
+  const bool anyWrite = handling.hasResponder && gate().issued() > handling.ticketBefore;
   return anyWrite ? handling.ticketBefore + 1 : handling.firstWrite;
 }
 
-void Cell::answer(Handling& handling, Answer result) {
+void Cell::answer(Handling& handling, Answer&& result) {
   Envelope& request = *handling.request;
   request.answer = handling.failure != nullptr ? Answer(*handling.failure) : std::move(result);
   if (request.type >= Envelope::Type::Delivery) conclude(handling, request);
   handling.request = nullptr;
   request.firstWrite = firstWriteOf(handling);
   request.answered = true;
-  gate_.pass(request);
+  gate().pass(request);
 }
 
 void Cell::conclude(Handling& handling, Envelope& request) {

@@ -33,7 +33,7 @@ class Cell : public Job, public Pooled {
   /// For messages.
   std::string name() const { return toString(target_->key()); }
   Shard& shard() const { return shard_; }
-  Gate& gate() { return gate_; }
+  Gate& gate() { return desk().gate; }
   bool isEntity() const { return !target_->key().kind().empty(); }
   bool hasActor() const { return actor_ != nullptr; }
   bool hasFailed() const { return phase_ == Phase::Failed; }
@@ -54,8 +54,8 @@ class Cell : public Job, public Pooled {
   void cancelTimer(std::string_view key);
 
   /// For Handling.
-  void finished(Handling& handling, Answer answer, const std::exception_ptr& exception);
-  void respond(Handling& handling, Answer answer);
+  void finished(Handling& handling, Answer&& answer, const std::exception_ptr& exception);
+  void respond(Handling& handling, Answer&& answer);
 
   /// Stops once the mailbox is empty. Nothing more may arrive.
   void close();
@@ -83,19 +83,23 @@ class Cell : public Job, public Pooled {
   /// Running, with no message, task, timer or output.
   bool isIdle() const;
   bool hasTurn(const Handling& handling) const { return turn_ == &handling; }
-  bool hasWriterUpTo(std::uint64_t ticket) const {
-    return !writers_.empty() && writers_.front()->ticket <= ticket;
+  bool hasWriterUpTo(std::uint64_t ticket) {
+    return !desk().writers.empty() && desk().writers.front()->ticket <= ticket;
   }
 
   /// Takes the turn from `wait.handling` until its write is decided.
   void yieldTurn(WriteWait& wait);
+  /// The same for a task that keeps the turn, or never had it.
+  void waitInPlace(WriteWait& wait) { wait.joinQueue(desk().waiters); }
+  /// The gate has decided some writes.
+  void wakeWaiters();
   /// Gives the turn to a new handling of `request`, which the caller starts.
   Handling& beginMessage(Envelope& request);
   /// Finds the handler of a message and runs it.
   void handle(Envelope& envelope, const RawId& delivery = {});
   /// Answers without handling.
-  void answerUnhandled(Envelope& envelope, Answer answer);
-  void answer(Handling& handling, Answer answer);
+  void answerUnhandled(Envelope& envelope, Answer&& answer);
+  void answer(Handling& handling, Answer&& answer);
   /// Ends the incarnation, to restart.
   void fault(Error error, Blame blame);
   /// Ends the incarnation, for good if the actor was spawned.
@@ -138,12 +142,36 @@ class Cell : public Job, public Pooled {
   class Reminder;
   struct Extras;
 
+  /// What a cell needs only while it is busy. Among many actors, an idle one gives it back.
+  struct Desk : Pooled {
+    explicit Desk(std::uint64_t tickets) : gate(tickets) {}
+    bool isClear() const { return mailbox.empty() && gate.isOpen() && waiters.empty(); }
+    WriteWait* readyWriter() const {
+      WriteWait* first = writers.front();
+      return first != nullptr && gate.isDecided(first->ticket) ? first : nullptr;
+    }
+
+    Mailbox mailbox;
+    Gate gate;
+    /// The tasks that wait for a write: those that gave up the turn, and the others.
+    List<WriteWait> writers;
+    List<WriteWait> waiters;
+    /// Writers that hold messages back.
+    std::uint32_t holds = 0;
+    /// The length of `writers`.
+    std::uint32_t yielded = 0;
+  };
+
+  Desk& desk() { return desk_ != nullptr ? *desk_ : openDesk(); }
+  Desk& openDesk();
+  bool mayGiveDeskBack() const;
+
   void run() final;
-  void takeMessage();
+  void takeMessage(Desk& busy);
   void takeDelivery(Parcel& parcel);
   Handling& begin(Handling::Role role);
   void endTask(Handling& handling);
-  std::uint64_t firstWriteOf(const Handling& handling) const;
+  std::uint64_t firstWriteOf(const Handling& handling);
   void failTask(Handling& handling, const std::exception_ptr& exception);
   Extras& extras();
 
@@ -164,20 +192,15 @@ class Cell : public Job, public Pooled {
   std::shared_ptr<const Kind> kind_;
   TargetPtr target_;
   std::unique_ptr<ActorBase> actor_;
-  Mailbox mailbox_;
-  Gate gate_;
+  std::unique_ptr<Desk> desk_;
+  /// The last ticket of the desk that was given back.
+  std::uint64_t tickets_ = 0;
   List<Handling, Handling> handlings_;
-  /// The tasks that gave up the turn.
-  List<WriteWait> writers_;
   Handling* turn_ = nullptr;
   /// What most actors never need.
   std::unique_ptr<Extras> extras_;
   /// Handlings whose task has not ended.
   std::uint32_t running_ = 0;
-  /// Writers that hold messages back.
-  std::uint32_t holds_ = 0;
-  /// The length of `writers_`.
-  std::uint32_t yielded_ = 0;
   Phase phase_ = Phase::New;
   bool stopping_ = false;
   bool closing_ = false;

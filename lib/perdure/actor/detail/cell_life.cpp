@@ -115,7 +115,7 @@ void Cell::timeUp() {
   if (phase_ == Phase::Resting) {
     phase_ = Phase::New;
     extras_->restartedAt = shard_.scheduler().now();
-  } else if (phase_ == Phase::Ending && !gate_.isDecided(gate_.issued())) {
+  } else if (phase_ == Phase::Ending && !gate().isDecided(gate().issued())) {
     // Its handlers may be waiting for a slow disk, which is not their fault.
     destroyTasks(true);
     shard_.scheduler().startTimer(extras_->lifeTimer, taskGrace);
@@ -143,20 +143,20 @@ void Cell::endIncarnation() {
   phase_ = Phase::Resting;
   // What is left is kept by Responders and child tasks, which may outlive the user's object.
   while (Handling* handling = handlings_.popFront()) {
-    if (gate_.failure() != nullptr) handling->fail(gate_.failureFor(firstWriteOf(*handling)));
+    if (gate().failure() != nullptr) handling->fail(gate().failureFor(firstWriteOf(*handling)));
     handling->cell = nullptr;
   }
   if (extras_ != nullptr) extras_->earlyTasks.clear();
   actor_.reset();
   discard();
-  mailbox_.dropNotes();
+  desk().mailbox.dropNotes();
   if (extras_ != nullptr) {
     while (!extras_->reminders.empty()) delete extras_->reminders.begin()->second;
     extras_->inbox.reset();
     extras_->lifeTimer.cancelTimer();
   }
-  gate_.reset();
-  holds_ = yielded_ = 0;
+  gate().reset();
+  desk().holds = desk().yielded = 0;
 }
 
 void Cell::afterStop() {
@@ -166,11 +166,11 @@ void Cell::afterStop() {
   if (error) shard_.logger().error(error->message);
   if (!isEntity() && !moving_) shard_.router()->removeSpawned(target_->key(), *kind_);
   tellJoiners(error ? &*error : nullptr);
-  if (isEntity() && !mailbox_.empty()) {
+  if (isEntity() && !desk().mailbox.empty()) {
     phase_ = Phase::New;
     return advance();
   }
-  if (mailbox_.empty()) return shard_.remove(*this);
+  if (desk().mailbox.empty()) return shard_.remove(*this);
   leave({ErrorCode::Stopped, name() + " has stopped"});
 }
 
@@ -212,7 +212,7 @@ void Cell::giveUp(Error error) {
   }
   advance();
   // Last, because a dead-letter hook that spawns this name again destroys the cell.
-  mailbox_.refuseAll(error, shard_.mailboxRules());
+  desk().mailbox.refuseAll(error, shard_.mailboxRules());
 }
 
 void Cell::tellJoiners(const Error* error) {
@@ -224,7 +224,7 @@ void Cell::tellJoiners(const Error* error) {
 void Cell::leave(const Error& forQueued) {
   tellJoiners(&forQueued);
   List<Envelope> queued;
-  mailbox_.takeMessages(queued, shard_.mailboxRules());
+  desk().mailbox.takeMessages(queued, shard_.mailboxRules());
   // The cell goes first, because a dead-letter hook may write to this name or spawn it again.
   shard_.remove(*this);
   while (Envelope* envelope = queued.popFront()) envelope->refuse(forQueued);
@@ -237,21 +237,21 @@ void Cell::close() {
 
 void Cell::dismiss(List<Envelope>& unhandled) {
   moving_ = moving_ || !stopping_;
-  mailbox_.takeMessages(unhandled, shard_.mailboxRules());
+  desk().mailbox.takeMessages(unhandled, shard_.mailboxRules());
   if (moving_ && extras_ != nullptr) unhandled.splice(extras_->joiners);
   close();
 }
 
 void Cell::abort(const Error& why) {
   phase_ = Phase::Resting;
-  if (!gate_.isDurable(gate_.issued())) {
-    gate_.failUndecided({ErrorCode::OutcomeUnknown, "during a write, " + why.message});
+  if (!gate().isDurable(gate().issued())) {
+    gate().failUndecided({ErrorCode::OutcomeUnknown, "during a write, " + why.message});
   }
-  gate_.fail(gate_.issue(), why);
+  gate().fail(gate().issue(), why);
   destroyTasks(false);
   endIncarnation();
   tellJoiners(&why);
-  mailbox_.refuseAll(why, shard_.mailboxRules());
+  desk().mailbox.refuseAll(why, shard_.mailboxRules());
 }
 
 }  // namespace perdure::detail

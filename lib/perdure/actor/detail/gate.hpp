@@ -13,6 +13,9 @@ class Gate {
  public:
   static constexpr std::uint32_t maxHeld = 1'000'000;
 
+  /// The tickets up to `durable` have been used already.
+  explicit Gate(std::uint64_t durable) : issued_(durable), durable_(durable) {}
+
   std::uint64_t issued() const { return issued_; }
   std::uint64_t issue() { return ++issued_; }
   bool isDurable(std::uint64_t ticket) const { return ticket <= durable_; }
@@ -22,10 +25,11 @@ class Gate {
   const Error* failure() const { return failure_ ? &failure_->error : nullptr; }
   bool empty() const { return held_.empty(); }
   std::uint32_t size() const { return size_; }
+  bool isOpen() const { return durable_ == issued_ && held_.empty(); }
 
   /// Routes the envelope, or completes it if it is `answered`, when its time has come.
   void pass(Envelope& envelope) {
-    if (durable_ == issued_ && held_.empty()) return release(envelope);
+    if (isOpen()) return release(envelope);
     hold(envelope);
   }
 
@@ -58,8 +62,8 @@ class Gate {
 
   List<Envelope> held_;
   std::unique_ptr<Failure> failure_;
-  std::uint64_t issued_ = 0;
-  std::uint64_t durable_ = 0;
+  std::uint64_t issued_;
+  std::uint64_t durable_;
   std::uint32_t size_ = 0;
 };
 

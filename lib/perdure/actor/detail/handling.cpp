@@ -35,13 +35,15 @@ void Handling::destroyTask() {
 
 void Handling::Root::finished() {
   auto& handling = static_cast<Handling&>(*scope());
-  Answer answer;
   std::exception_ptr exception;
-  try {
-    answer = invocation.outcome(invocation.coroutine);
-  } catch (...) {
-    exception = std::current_exception();
-  }
+  Answer answer = [&] {
+    try {
+      return invocation.outcome(invocation.coroutine);
+    } catch (...) {
+      exception = std::current_exception();
+      return Answer();
+    }
+  }();
   handling.cell->finished(handling, std::move(answer), exception);
 }
 

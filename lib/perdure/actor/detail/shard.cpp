@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "perdure/actor/detail/cell.hpp"
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/core/detail/logger.hpp"
@@ -14,7 +16,8 @@ Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& schedule
       scheduler_(scheduler),
       logger_(logger),
       counters_(router_->counters(index)),
-      mailboxRules_{router_->limits().mailbox, counters_.queued} {
+      mailboxRules_{router_->limits().mailbox, counters_.queued},
+      crowd_(std::min<std::size_t>(16'384, router_->limits().loadedEntities / 4)) {
   router_->port(index) = scheduler.port();
   scheduler.setTenant(this);
   scheduler.watchForStalls(limits().stall, [this](const Scope* scope, Duration took) {

@@ -61,6 +61,8 @@ class Shard {
   Logger& logger() const { return logger_; }
   Counters& counters() const { return counters_; }
   const Mailbox::Rules& mailboxRules() const { return mailboxRules_; }
+  /// With this many actors, memory counts for more than the time to get one going.
+  bool isCrowded() const { return cells_.size() > crowd_; }
   /// Shard 0 has one if the system has peers.
   void setUplink(Uplink* uplink) { uplink_ = uplink; }
 
@@ -99,6 +101,7 @@ class Shard {
   Logger& logger_;
   Counters& counters_;
   Mailbox::Rules mailboxRules_;
+  std::size_t crowd_;
   Uplink* uplink_ = nullptr;
   Placement* placement_ = nullptr;
   HashChain<Cell> cells_;

@@ -1,5 +1,7 @@
 #include "perdure/persistence/detail/committer.hpp"
 
+#include <algorithm>
+
 #include "perdure/persistence/detail/durable_cell.hpp"
 
 namespace perdure::detail {
@@ -53,6 +55,7 @@ void Committer::forget(const Shard::Selection& selected) {
 }
 
 void Committer::submit() {
+  submitJob_.unlink();
   Flight* flight = std::exchange(open_, takeFlight());
   flight->time = scheduler_.platform().wallClock();
   flight->counted = flight->bytes();
@@ -73,6 +76,8 @@ void Committer::landed(Flight& flight) {
   auto failure = flight.failures.begin();
   for (std::size_t index = 0; index < flight.writers.size(); ++index) {
     const Writer& writer = flight.writers[index];
+    const Writer& later = flight.writers[std::min(index + 4, flight.writers.size() - 1)];
+    if (later.cell != nullptr) prefetch(*later.cell);
     if (failure != flight.failures.end() && failure->index == index) {
       Error& error = (failure++)->error;
       if (writer.cell != nullptr) writer.cell->writeFailed(writer.firstTicket, std::move(error));

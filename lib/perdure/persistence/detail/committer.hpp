@@ -34,6 +34,11 @@ class Committer {
   /// if that is the batch's last, which spares the journal most of its work for a busy actor.
   AtomicWrite& add(DurableCell& cell, std::uint64_t ticket);
 
+  /// Between writes. It lets the journal start on a long tick's writes while the rest are made.
+  void submitIfLarge() {
+    if (open_->bytes() >= largeBatchBytes) submit();
+  }
+
   /// These actors are about to be destroyed, and will not hear how their writes end.
   void forget(const Shard::Selection& selected);
 
@@ -42,6 +47,8 @@ class Committer {
   void stall(Job& job) { stalled_.pushBack(job); }
 
  private:
+  static constexpr std::size_t largeBatchBytes = std::size_t{256} << 10;
+
   struct Writer {
     /// Null once forgotten.
     DurableCell* cell;

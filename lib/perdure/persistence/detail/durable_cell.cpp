@@ -93,6 +93,7 @@ Write DurableCell::write(std::span<const WritePart> parts) {
   const std::uint64_t ticket =
       seal(static_cast<std::uint32_t>(draft.events().size()), draft.tagged(), draft.drains());
   if (first && ticket != before) handling->firstWrite = ticket;
+  home().committer().submitIfLarge();
   if (handling != nullptr && handling->earlyAnswer != nullptr && handling->firstWrite != 0) {
     const auto early = std::move(handling->earlyAnswer);
     answer(*handling, std::move(*early));
@@ -165,7 +166,7 @@ bool DurableCell::mustWait(WriteWait& wait, bool mayYieldTurn) {
 }
 
 void DurableCell::enqueue(WriteWait& wait) {
-  wait.handling != nullptr ? yieldTurn(wait) : wait.joinQueue(waiters_);
+  wait.handling != nullptr ? yieldTurn(wait) : waitInPlace(wait);
 }
 
 AtomicWrite& DurableCell::beginWrite(WriteBatch& batch) {
@@ -194,12 +195,6 @@ void DurableCell::failFrom(std::uint64_t ticket, Error error, Blame blame) {
   fault(std::move(error), blame);
   if (books_ != nullptr) books_->courier.settlements().wakeAll();
   wakeWaiters();
-}
-
-void DurableCell::wakeWaiters() {
-  while (!waiters_.empty() && gate().isDecided(waiters_.front()->ticket))
-    waiters_.popFront()->wake();
-  advance();
 }
 
 Inbox& DurableCell::inbox() { return books().ledger.inbox; }

@@ -66,7 +66,6 @@ class DurableCell final : public Cell, public Link<Unloader> {
   Write refuse(Handling* handling, Error error);
   void failFrom(std::uint64_t ticket, Error error, Blame blame);
   std::uint64_t seal(std::uint32_t events, bool tagged, bool drains);
-  void wakeWaiters();
 
   void takeAppointment(Envelope& note);
   void takeHook(Envelope& note);
@@ -89,8 +88,6 @@ class DurableCell final : public Cell, public Link<Unloader> {
   void discard() override;
 
   std::unique_ptr<Bookkeeper> books_;
-  /// Tasks that wait for a write without having given up the turn.
-  List<WriteWait> waiters_;
   std::uint64_t epoch_ = 0;
   PerStream<std::uint64_t> last_;
   /// Its entry in the wake index, once its writes have landed.

@@ -32,6 +32,7 @@ class Scope {
   void release() {
     if (--references_ == 0) unused();
   }
+  bool isShared() const { return references_ > 1; }
   virtual std::string describe() const = 0;
 
  protected:

@@ -46,13 +46,15 @@ constinit thread_local bool started = false;
 
 }  // namespace
 
-void* allocateSlowly(std::size_t size) {
+[[gnu::noinline]] void* allocateSlowly(std::size_t size) {
   if (recycles && !std::exchange(started, true)) {
     static thread_local ThreadPool pool;
   }
   return ::operator new(size <= largestPooled ? blockSize(sizeClass(size)) : size);
 }
 
-void releaseSlowly(void* block, std::size_t /*size*/) noexcept { ::operator delete(block); }
+[[gnu::noinline]] void releaseSlowly(void* block, std::size_t /*size*/) noexcept {
+  ::operator delete(block);
+}
 
 }  // namespace perdure::detail

@@ -27,7 +27,7 @@ constexpr std::size_t sizeClass(std::size_t size) { return (size + 7) / poolGrai
 void* allocateSlowly(std::size_t size);
 void releaseSlowly(void* block, std::size_t size) noexcept;
 
-inline void* allocate(std::size_t size) {
+[[gnu::always_inline]] inline void* allocate(std::size_t size) {
   if (size <= largestPooled && freeLists != nullptr) {
     FreeList& list = (*freeLists)[sizeClass(size)];
     if (FreeList::Block* block = list.head) {
@@ -40,7 +40,7 @@ inline void* allocate(std::size_t size) {
 }
 
 /// From any thread, with the size that was asked for.
-inline void release(void* block, std::size_t size) noexcept {
+[[gnu::always_inline]] inline void release(void* block, std::size_t size) noexcept {
   if (size <= largestPooled && freeLists != nullptr) {
     FreeList& list = (*freeLists)[sizeClass(size)];
     if (list.room != 0) {

@@ -97,7 +97,12 @@ void Scheduler::tick() {
   port_->takeAll(ready_);
   for (jobsLeft_ = jobsPerTick_; jobsLeft_ > 0 && !ready_.empty();) {
     --jobsLeft_;
-    ready_.popFront()->run();
+    Job* job = ready_.popFront();
+    // With many actors, each job is out of the cache by the time that its turn comes.
+    if (const Job* next = ready_.front()) {
+      if (const Job* later = ready_.after(*next)) prefetch(*later);
+    }
+    job->run();
   }
   now_ = platform_.monotonic();
   timers_.advance(now_);
