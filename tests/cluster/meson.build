@@ -19,6 +19,6 @@ test(
     dependencies: [test_dep, perdure_dep, postgres_server_dep],
   ),
   depends: bank_node,
-  suite: 'threaded',
+  suite: 'networked',
   timeout: 300,
 )

@@ -5,6 +5,6 @@ test(
     'conformance_test.cpp',
     dependencies: [test_dep, conformance_dep, simstore_dep, postgres_server_dep],
   ),
-  suite: 'threaded',
+  suite: 'networked',
   timeout: 300,
 )

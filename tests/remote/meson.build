@@ -23,6 +23,6 @@ test(
     dependencies: [test_dep, perdure_dep],
   ),
   depends: [at_least_once_example, exactly_once_example],
-  suite: 'threaded',
+  suite: 'networked',
   timeout: 300,
 )

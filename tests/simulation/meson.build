@@ -23,8 +23,16 @@ workloads_dep = declare_dependency(
 
 test(
   'simulation',
-  executable('simulation_test', 'cluster_test.cpp', 'regressions_test.cpp', 'workloads_test.cpp', dependencies: [test_dep, workloads_dep]),
-  timeout: 120,
+  executable(
+    'simulation_test',
+    'cluster_test.cpp',
+    'regressions_test.cpp',
+    'workloads_test.cpp',
+    cpp_args: '-DPERDURE_SANITIZED=@0@'.format(get_option('b_sanitize') != 'none'),
+    dependencies: [test_dep, workloads_dep],
+  ),
+  priority: 1,
+  timeout: 180,
 )
 
 executable(
