@@ -39,7 +39,7 @@ class Player : public Actor<Messages<Ball, Serve>> {
 };
 
 void pingPong(Bench& bench) {
-  const std::size_t messages = 2 * bench.scaled(5'000'000);
+  const std::size_t messages = 2 * bench.scaled(2'500'000);
   const auto ours = [&](const std::string&) {
     const auto system = must(System::start({}));
     const auto server = system->host<Player>("player", messages)["ping"].withTimeout(patience);

@@ -111,7 +111,7 @@ void tenMillionEntities(Bench& bench) {
 const Benchmark idleMemoryBenchmark("idle-memory", "resident bytes of each of 1M idle actors",
                                     idleMemory);
 const Benchmark entitiesBenchmark("entities", "1M entities, 100,000 loaded, written at random",
-                                  millionEntities);
+                                  millionEntities, Benchmark::When::OnlyIfNamed);
 const Benchmark scaleBenchmark("scale", "the same with 10M, against 1M", tenMillionEntities,
                                Benchmark::When::OnlyIfNamed);
 

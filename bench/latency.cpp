@@ -55,7 +55,7 @@ class OpenLoop {
 };
 
 void latency(Bench& bench) {
-  const Job job{.events = bench.scaled(2'000'000, 100), .width = bench.scaled(10'000)};
+  const Job job{.events = bench.scaled(1'000'000, 100), .width = bench.scaled(10'000)};
   const Sample peak = bench.runOnce([&](const std::string& directory) {
     return persistMany({.journal = directory + "/journal"}, job);
   });

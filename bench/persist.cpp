@@ -39,10 +39,10 @@ struct Workload {
 };
 
 constexpr std::array workloads{
-    Workload{"persist-many", "events/s", {2'000'000, 10'000}, persistMany, rocksDb},
+    Workload{"persist-many", "events/s", {1'000'000, 10'000}, persistMany, rocksDb},
     Workload{"persist-async", "events/s", {4'000'000, 10'000}, persistPipelined, lmdbBlocks},
     Workload{"persist-one", "events/s", {3000, 1}, persistMany, lmdbBlocks, sqlite},
-    Workload{"deliver", "messages/s", {2'000'000, 10'000}, deliverAll, rocksDb},
+    Workload{"deliver", "messages/s", {1'000'000, 10'000}, deliverAll, rocksDb},
 };
 
 template <std::size_t Index>
@@ -54,6 +54,7 @@ void persistAsync(Bench& bench) {
   plainWorkload<1>(bench);
   Workload asked = workloads[1];
   asked.ours = persistAsked;
+  asked.job.events /= 4;
   asked.compare(bench, asked.scaled(bench), "ask");
 }
 

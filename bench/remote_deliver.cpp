@@ -168,7 +168,7 @@ std::string makeCertificates([[maybe_unused]] const std::string& directory) {
 }
 
 void remoteDeliver(Bench& bench) {
-  const Job job{.events = bench.scaled(2'000'000),
+  const Job job{.events = bench.scaled(1'000'000),
                 .width = std::min<std::size_t>(10'000, bench.scaled(200'000))};
   const Measure local = [job](const std::string& directory) {
     return deliverAll({.journal = directory + "/journal"}, job);
