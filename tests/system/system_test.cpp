@@ -125,7 +125,7 @@ TEST_CASE("threads share one journal, which another number of threads can open a
   for (int sender = 0; sender < 16; ++sender) {
     passing.push_back(tallies[std::to_string(sender)].ask<Pass>(tallies["sink"], 20));
   }
-  REQUIRE(first->blockOn(allOf(std::move(passing))));
+  must(first->blockOn(allOf(std::move(passing))));
   REQUIRE(first->shutdown(30s));
 
   const auto second = must(System::start({.journal = directory / "journal"}));

@@ -56,6 +56,7 @@ void Committer::forget(const Shard::Selection& selected) {
 
 void Committer::submit() {
   submitJob_.unlink();
+  if (landJob_.linked()) ++submitted_;
   Flight* flight = std::exchange(open_, takeFlight());
   flight->time = scheduler_.platform().wallClock();
   flight->counted = flight->bytes();
@@ -69,7 +70,18 @@ void Committer::submit() {
 
 void Committer::Flight::run() {
   const auto self = std::move(whilePosted);
-  if (committer != nullptr) committer->landed(*this);
+  if (committer == nullptr) return;
+  committer->returned_.pushBack(*this);
+  if (!committer->landJob_.linked()) committer->landSome();
+}
+
+// A commit brings many batches back at once. Landing one for each round of the ready queue keeps
+// its actors in the cache until they have written again. It never lands fewer than were submitted.
+void Committer::landSome() {
+  if (returned_.empty()) return;
+  std::size_t count = std::max<std::size_t>(1, std::exchange(submitted_, 0));
+  for (; count > 0 && !returned_.empty(); --count) landed(*returned_.popFront());
+  scheduler_.schedule(landJob_);
 }
 
 void Committer::landed(Flight& flight) {

@@ -70,6 +70,7 @@ class Committer {
   };
 
   void submit();
+  void landSome();
   void landed(Flight& flight);
   Flight* takeFlight();
 
@@ -79,6 +80,10 @@ class Committer {
   MemberJob<Committer, &Committer::submit> submitJob_{*this};
   std::vector<std::shared_ptr<Flight>> flights_;
   std::vector<Flight*> spare_;
+  List<Flight> returned_;
+  MemberJob<Committer, &Committer::landSome> landJob_{*this};
+  /// While `landJob_` has been waiting.
+  std::size_t submitted_ = 0;
   Flight* open_;
   std::size_t flyingBytes_ = 0;
   List<Job> stalled_;
