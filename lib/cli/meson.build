@@ -2,7 +2,7 @@ cli11_dep = dependency('CLI11')
 json_dep = dependency('nlohmann_json')
 # g++ 12 raises a false alarm inside fmt 9.
 quiet_fmt = cpp.get_id() == 'gcc' ? ['-Wno-stringop-overflow'] : []
-# For programs that leave the work to the library: it takes half the time of -O3 to compile.
+# For programs that leave the work to the library, and so gain little from -O3.
 quick_to_build = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
 
 perdure_command = executable(
