@@ -1,4 +1,6 @@
 // Each delivery takes effect once and in order; a plain actor gets it at least once, in order.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -56,8 +58,10 @@ class Streams final : public Workload {
   ActorRef<Receiving> receiver(System& system, std::uint32_t number) {
     return trial.entity<Receiving>(system, number + 1 == receivers ? "tap" : "sink", number);
   }
-  void tap(const Item& item) {
-    if (tappedOnce_.insert(item).second) tapped.items.push_back(item);
+  void tap(const Item& item, bool deposed) {
+    if (!tappedOnce_.insert(item).second) return;
+    tapped.items.push_back(item);
+    if (deposed) tappedByOldCopy_.insert(item);
   }
 
   std::uint32_t receivers = 2 + trial.below(3);
@@ -70,6 +74,7 @@ class Streams final : public Workload {
 
   std::uint32_t producers_ = 1 + trial.below(3);
   std::set<Item> tappedOnce_;
+  std::set<Item> tappedByOldCopy_;
   Requests requests_;
 };
 
@@ -157,7 +162,7 @@ class Tap : public Actor<Receiving> {
     trial.expectUnprompted();
     co_await trial.misbehave();
     if (trial.stormy && trial.oneIn(30)) co_return fail(ErrorCode::Unavailable, "busy");
-    workload_.tap(item);
+    workload_.tap(item, trial.hasLost(system(), "tap", id()));
     co_return {};
   }
   Task<void> handle(Parcel parcel, Responder<void> responder) {
@@ -190,15 +195,25 @@ void Streams::checkLane(const Items& producer, const Items& receiver, std::uint3
   std::vector<Item> received = receiver.items;
   std::erase_if(sent, elsewhere);
   std::erase_if(received, elsewhere);
+  const auto abandoned = [&](const Item& item) {
+    return std::ranges::count(producer.abandoned, item) != 0;
+  };
+  // Nothing fences the old copy of a plain actor, and the new one does not wait for these.
+  std::erase_if(received, [&](const Item& item) {
+    return tappedByOldCopy_.contains(item) && abandoned(item);
+  });
   const std::set<Item> arrived(received.begin(), received.end());
   trial.expect(arrived.size() == received.size(), "no delivery takes effect twice");
   // An abandoned delivery may or may not have arrived.
-  std::erase_if(sent, [&](const Item& item) {
-    return !arrived.contains(item) && std::ranges::count(producer.abandoned, item) != 0;
-  });
+  std::erase_if(sent, [&](const Item& item) { return !arrived.contains(item) && abandoned(item); });
   trial.expect(received.size() >= sent.size(), "no delivery is lost");
   trial.expect(received.size() <= sent.size(), "nothing is delivered that was not stored");
-  trial.expect(received == sent, "deliveries take effect in order");
+  const auto [got, due] = std::ranges::mismatch(received, sent);
+  if (got == received.end() || due == sent.end()) return;
+  trial.expect(false, fmt::format("deliveries take effect in order, but from producer {} {} {} got "
+                                  "{}.{} before {}.{}",
+                                  from, to + 1 == receivers ? "tap" : "sink", to, got->token,
+                                  got->part, due->token, due->part));
 }
 
 Task<Result<void>> Streams::check(System& system) {

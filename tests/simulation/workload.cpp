@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "simulation/shared_store.hpp"
+
 namespace perdure::simulated {
 
 using namespace std::chrono_literals;
@@ -35,6 +37,12 @@ std::size_t Trial::nodeOf(const System& system) const {
     return node->running() && &node->system() == &system;
   };
   return std::ranges::find_if(nodes, runs) - nodes.begin();
+}
+
+bool Trial::hasLost(const System& system, std::string_view kind, std::string_view name) const {
+  const std::size_t node = nodeOf(system);
+  return store != nullptr && node < nodes.size() &&
+         store->ownerOf(kind, name) != nodes[node]->name();
 }
 
 std::uint32_t numberOf(std::string_view id) { return std::stoul(std::string(id)); }

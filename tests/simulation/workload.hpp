@@ -17,6 +17,8 @@
 
 namespace perdure::simulated {
 
+class SharedStore;
+
 /// One seed of one workload: its nodes, its limits, and its verdict.
 class Trial {
  public:
@@ -49,6 +51,8 @@ class Trial {
     return from.entities<A>(home + std::string(kind))[std::to_string(number)].withTimeout(timeout);
   }
   std::size_t nodeOf(const System& system) const;
+  /// Whether the store says that an actor is no longer this node's, whatever the node believes.
+  bool hasLost(const System& system, std::string_view kind, std::string_view name) const;
 
   std::vector<Simulation::Node*> nodes;
   std::vector<std::string> kinds;
@@ -57,6 +61,7 @@ class Trial {
   Duration timeout{};
   /// The nodes share one journal, so an entity lives wherever its partition does.
   bool shared = false;
+  const SharedStore* store = nullptr;
   /// A lease can end without its node knowing, so a read may miss the newest writes.
   bool staleReads = false;
   bool stormy = false;
