@@ -3,6 +3,7 @@ fuzzed = {
   'beanstalk': queue_dep,
   'block': simstore_dep,
   'description': core_dep,
+  'export': journal_dep,
   'frame': perdure_dep,
   'record': core_dep,
 }

@@ -3,7 +3,7 @@ foreach name, path : {
   'AT_LEAST_ONCE': at_least_once_example.full_path(),
   'EXACTLY_ONCE': exactly_once_example.full_path(),
   'MAKE_CERTIFICATES': make_certificates,
-  'RECORDED_PROTOCOL': meson.current_source_dir() / 'protocol-1.txt',
+  'RECORDINGS': meson.current_source_dir(),
 }
   remote_test_args += '-DPERDURE_@0@="@1@"'.format(name, path)
 endforeach
@@ -17,6 +17,7 @@ test(
     'remote-test',
     'examples_test.cpp',
     'protocol_test.cpp',
+    'relay_test.cpp',
     'remoting_test.cpp',
     'transport_test.cpp',
     cpp_args: remote_test_args,

@@ -1,12 +1,6 @@
 // A real system against a peer that is worked by hand.
-#include <fmt/format.h>
-
-#include <fstream>
-#include <iostream>
-
-#include "perdure/actor/detail/envelope.hpp"
 #include "perdure/runtime/listener.hpp"
-#include "remote/raw_peer.hpp"
+#include "remote/recording.hpp"
 #include "remote/rig.hpp"
 
 namespace perdure::test {
@@ -152,27 +146,15 @@ TEST_CASE("a transmission on an old connection cannot follow a release on a new 
 
 // The recorded conversation.
 
-/// Tokens are random in a real outbox, so these are made by hand.
-class HandMadeParcel final : public detail::Parcel {
- public:
-  using Parcel::Parcel;
-  void complete() override {
-    verdicts.trySend(verdict);
-    delete this;
-  }
-  Channel<detail::Verdict> verdicts{1};
-};
-
 /// Delivers `text`, or sends a release if that is empty.
 Task<Result<detail::Verdict>> postParcel(ActorRef<Parrot> to, detail::Transmission header,
                                          std::string text) {
   using Type = detail::Envelope::Type;
-  auto* parcel = new HandMadeParcel(text.empty() ? Type::Release : Type::Delivery,
-                                    detail::RefAccess::target(to),
-                                    text.empty() ? nullptr : detail::makeBody<Say>(text), header);
-  const auto verdicts = parcel->verdicts;
-  route(*parcel);
-  co_return co_await verdicts.receive();
+  HandMadeParcel parcel(text.empty() ? Type::Release : Type::Delivery,
+                        detail::RefAccess::target(to),
+                        text.empty() ? nullptr : detail::makeBody<Say>(text), header);
+  PERDURE_CHECK(co_await parcel.travel());
+  co_return parcel.verdict;
 }
 
 /// What the client does in the recording, and how each step came out.
@@ -219,47 +201,11 @@ struct ScriptedClient {
   RawPeer peer;
 };
 
-/// A greeting or one frame, as it was on the wire.
-struct Turn {
-  bool fromClient = false;
-  std::string bytes;
-};
-
-std::vector<Turn> recordedTurns() {
-  std::vector<Turn> turns;
-  std::ifstream file(PERDURE_RECORDED_PROTOCOL);
-  for (std::string line; std::getline(file, line);) {
-    if (line.empty() || line[0] == '#') continue;
-    turns.push_back({line[0] == '>', {}});
-    for (std::size_t at = 2; at < line.size(); at += 2) {
-      turns.back().bytes += static_cast<char>(std::stoi(line.substr(at, 2), nullptr, 16));
-    }
-  }
-  REQUIRE(turns.size() > 20);
-  return turns;
-}
-
-/// Says one end's part, and expects the other end to say the rest.
-void replay(RawPeer& peer, bool asClient) {
-  bool greeted = false;
-  for (const Turn& turn : recordedTurns()) {
-    if (turn.fromClient == asClient) {
-      REQUIRE(peer.write(turn.bytes));
-    } else if (std::exchange(greeted, true)) {
-      REQUIRE(peer.readFrame().value() == turn.bytes.substr(detail::frameHeaderSize));
-    } else {
-      const detail::Hello hello = peer.readHello();
-      CHECK(hello.from + " to " + hello.to == (asClient ? "server to client" : "client to server"));
-      CHECK(std::ranges::none_of(hello.features, &detail::Feature::required));
-    }
-  }
-}
-
 TEST_CASE("a server answers the recorded client as version 1 did") {
   const Site server(servingOnLoopback());
   Loop loop;
   RawPeer peer = dialInto(loop, server);
-  replay(peer, true);
+  replay("protocol-1.txt", peer, true);
   CHECK(server.heard.lines() ==
         std::vector<std::string>{"asked", "sent", "delivered", "after a restart"});
   CHECK(server(server.polly.ask<CountHeld>()) == std::pair(2, 1));
@@ -268,30 +214,17 @@ TEST_CASE("a server answers the recorded client as version 1 did") {
 TEST_CASE("a client says to the recorded server what version 1 said") {
   Loop loop;
   ScriptedClient client(loop);
-  replay(client.peer, false);
+  replay("protocol-1.txt", client.peer, false);
   CHECK(must(client.site(client.log.receive())) ==
         "polly says asked; rejected: parrots never say no; verdicts 12130; timed out");
 }
 
-// For a new version of the protocol. A recording that has been released is never made again.
 TEST_CASE("record a conversation between two real systems", "[.record]") {
   const Site server(servingOnLoopback());
   Loop loop;
   ScriptedClient client(loop);
   RawPeer toServer = dialInto(loop, server);
-  std::size_t turn = 0;
-  for (const char speaker : std::string_view("><><><><><><><><><><><>><")) {
-    RawPeer& from = speaker == '>' ? client.peer : toServer;
-    if (turn++ < 2) {
-      from.readHello();
-    } else {
-      REQUIRE(from.readFrame());
-    }
-    const std::string bytes = std::exchange(from.heard, {});
-    (speaker == '>' ? toServer : client.peer).write(bytes);
-    const std::vector<unsigned char> numbers(bytes.begin(), bytes.end());
-    std::cout << fmt::format("{} {:02x}\n", speaker, fmt::join(numbers, ""));
-  }
+  record(client.peer, toServer, "><><><><><><><><><><><>><");
 }
 
 }  // namespace
