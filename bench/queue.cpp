@@ -219,7 +219,7 @@ Sample backlogMemory(const std::string& directory, std::size_t count) {
       peak = std::max(peak.load(), anonymousMemory());
   });
   Options options{.journal = directory + "/journal"};
-  options.maxJournalBytes = 2048 * count + (std::size_t{1} << 30);
+  options.maxJournalBytes = 3072 * count + (std::size_t{1} << 30);
   auto system = must(System::start(options));
   must(system->blockOn(fillQueue(must(queue::spawnBroker(*system, "queue")), count)));
   system.reset();

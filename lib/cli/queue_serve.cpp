@@ -118,7 +118,9 @@ void addQueueServe(CLI::App& queue, Action& chosen) {
   command.option_defaults()->always_capture_default();
   command.add_option("--journal", system.journal, "A directory, or postgresql://...")
       ->type_name("DIR");
-  command.add_option("--journal-limit", system.maxJournalBytes, "The size at which sending stops")
+  command
+      .add_option("--journal-limit", system.maxJournalBytes,
+                  "Sending stops when messages take 40% of it")
       ->transform(CLI::AsSizeValue(false))
       ->type_name("SIZE");
   command.add_option("--listen", system.listen, "For Perdure's own clients")->type_name("ADDR");

@@ -307,6 +307,32 @@ TEST_CASE("a client that never reads is disconnected, and its job goes to anothe
   CHECK(std::stoi(stats.substr(stats.find("cmd-peek:") + 9)) < 1000);
 }
 
+TEST_CASE("a broker whose beanstalk port is taken says so once, and serves when it is free") {
+  const TempDir directory;
+  const Channel<std::string> warnings(10);
+  Options options{.journal = directory / "journal", .logLevel = LogLevel::Warning};
+  options.limits.stall = Duration::max();
+  options.log = [warnings](LogLevel, std::string_view line) {
+    warnings.trySend(std::string(line));
+  };
+  const auto system = must(System::start(std::move(options)));
+  const auto first =
+      must(queue::spawnBroker(*system, "first", {.beanstalk = {.listen = "127.0.0.1:0"}}));
+  const auto address = must(system->blockOn(first.ask<queue::GetBeanstalkAddress>()));
+  const auto second =
+      must(queue::spawnBroker(*system, "second", {.beanstalk = {.listen = address}}));
+  CHECK_THAT(must(system->blockOn(warnings.receive())),
+             Catch::Matchers::StartsWith("the queue does not serve beanstalk"));
+  std::this_thread::sleep_for(1500ms);
+  first.stop();
+  while (!system->blockOn(second.ask<queue::GetBeanstalkAddress>())) {
+    std::this_thread::sleep_for(20ms);
+  }
+  CHECK(TcpClient(address).ask("put 0 0 1 1\r\nx") == "INSERTED 1");
+  warnings.close();
+  CHECK_FALSE(system->blockOn(warnings.receive()));
+}
+
 TEST_CASE("5,000 connections wait at once, and are served in turn") {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

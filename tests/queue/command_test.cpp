@@ -238,16 +238,21 @@ Task<Result<void>> sendOne(queue::Broker broker) {
   co_return co_await timeout(1min, sender.flush());
 }
 
+/// A broker stops short of filling its store, so the limit is lowered afterwards.
+Options filledTo(std::uint64_t limit, const TempDir& directory) {
+  Options options{.journal = directory / "journal"};
+  for (Embedded filled(options); filled.system->metrics().storeBytes < limit;) must(filled.send());
+  options.maxJournalBytes = limit;
+  return options;
+}
+
 TEST_CASE("a full store refuses sends, lets the queue drain, and then takes sends again") {
   const TempDir directory;
-  Options options{.journal = directory / "journal"};
-  options.maxJournalBytes = 8 << 20;
+  const Options options = filledTo(8 << 20, directory);
   Embedded queue(
       options,
       {.cacheBytes = 0, .compactionBytes = 1 << 30, .beanstalk = {.listen = "127.0.0.1:0"}});
-  Result<void> outcome;
-  while (outcome) outcome = queue.send();
-  CHECK(failsWith(outcome, ErrorCode::Full));
+  CHECK(failsWith(queue.send(), ErrorCode::Full));
   TcpClient client(must(queue.system->blockOn(queue.broker.ask<queue::GetBeanstalkAddress>())));
   CHECK(client.ask("put 0 0 1 1\r\nx") == "OUT_OF_MEMORY");
   CHECK(client.ask("reserve-job 2").starts_with("RESERVED 2 "));
@@ -258,26 +263,31 @@ TEST_CASE("a full store refuses sends, lets the queue drain, and then takes send
   CHECK(client.ask("peek 1") == "FOUND 1 8000\r\n" + Embedded::bodyOf(1));
 }
 
-TEST_CASE("tiny messages stop while the store still has room to receive them one by one") {
+TEST_CASE("a full queue can be received and released for longer than its store would last") {
   const TempDir directory;
   Options options{.journal = directory / "journal"};
   options.maxJournalBytes = 1 << 20;
-  Embedded queue(options);
-  const std::vector<queue::Message> tiny(3000, {"x"});
-  const auto send = [&] { return queue.system->blockOn(queue.broker.ask<queue::Send>("q", tiny)); };
-  CHECK(must(send()).count == 3000);
-  CHECK(must(send()).count == 1096);
-  CHECK(failsWith(send(), ErrorCode::Full));
+  Embedded queue(options, {.defaults = {.maxAttempts = 0}});
+  const auto ask = [&](auto request) { return queue.system->blockOn(queue.broker.ask(request)); };
+  const std::vector<queue::Message> some(100, {std::string(GENERATE(1, 200), 'x')});
+  Result<queue::Accepted> sent;
+  while (sent) sent = ask(queue::Send{"q", some});
+  CHECK(failsWith(sent, ErrorCode::Full, "40% of the journal's limit"));
+
+  // These write more than the limit over again.
+  std::uint64_t mostBytes = 0;
+  for (std::size_t released = 0; released < 400'000;) {
+    const auto batch = must(ask(queue::Receive{"q", 4096U}));
+    REQUIRE(must(ask(queue::Release{queue::receiptsOf(batch)})).empty());
+    released += batch.size();
+    mostBytes = std::max(mostBytes, queue.system->metrics().storeBytes);
+  }
+  CHECK(mostBytes < 2 * options.maxJournalBytes);
 }
 
 TEST_CASE("a broker on a full store deletes its history even if nobody tries to send") {
   const TempDir directory;
-  Options options{.journal = directory / "journal"};
-  options.maxJournalBytes = 4 << 20;
-  const queue::BrokerOptions seldom{.compactionBytes = 1 << 30};
-  for (Embedded filled(options, seldom); filled.send();) {
-  }
-  Embedded queue(options, seldom);
+  Embedded queue(filledTo(4 << 20, directory), {.compactionBytes = 1 << 30});
   const auto history = [&] {
     return must(queue.system->blockOn(queue.broker.ask<queue::GetStats>())).historyBytes;
   };

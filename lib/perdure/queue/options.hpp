@@ -35,7 +35,7 @@ struct BrokerOptions {
   QueueOptions defaults{};
   /// Replaces `defaults` for the queues that it names.
   std::map<std::string, QueueOptions> queues{};
-  /// The most messages in all queues together. It is cut to one for every 256 bytes of
+  /// The most messages in all queues together. They may also take no more than 40% of
   /// `Options::maxJournalBytes`.
   std::uint64_t capacity = 20'000'000;
   /// The most queues that hold a message.

@@ -52,6 +52,8 @@ Result<void> System::setPeer(std::string name, std::string address) {
 
 Metrics System::metrics() const { return node_.metrics(); }
 
+void System::log(LogLevel level, std::string_view text) const { node_.logger().log(level, text); }
+
 TargetPtr System::spawnKind(std::string_view name, detail::Kind kind) {
   TargetPtr target = Target::make(node_.router(), {}, {}, name);
   const Result<void> added = target->defect() != nullptr

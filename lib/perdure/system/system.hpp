@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "perdure/actor/detail/kind.hpp"
+#include "perdure/core/log.hpp"
 #include "perdure/persistence/persistent_actor.hpp"
 #include "perdure/system/detail/launch.hpp"
 #include "perdure/system/entities.hpp"
@@ -120,6 +121,8 @@ class System {
   }
 
   Metrics metrics() const;
+  /// Adds a line to the system's log, under its level and its rate limit.
+  void log(LogLevel level, std::string_view text) const;
 
  private:
   friend class detail::Host;

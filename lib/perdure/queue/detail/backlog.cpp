@@ -49,6 +49,7 @@ void Backlog::apply(const Sent& event) {
     live += footprint(job);
   }
   remember(event);
+  liveBytes_ += live;
   history_.append(live, bytesPerEvent + event.queue.size());
 }
 
@@ -114,6 +115,7 @@ void Backlog::apply(const Deleted& event) {
     leave(job);
     leaveKey(job);
     history_.release(job.event, footprint(job));
+    liveBytes_ -= footprint(job);
     jobs_.erase(id);
     careers_.erase(id);
     auto& queue = queues_[job.queue];

@@ -132,6 +132,8 @@ class Backlog {
   std::uint64_t nextId() const { return nextId_; }
   const Progress* progress(std::uint64_t producer) const;
   const History& history() const { return history_; }
+  /// About what the messages take in the journal.
+  std::uint64_t liveBytes() const { return liveBytes_; }
   /// Where the history stood in the snapshot that this backlog was loaded from, if any.
   History::Point loadedAt() const { return loadedAt_; }
 
@@ -171,6 +173,7 @@ class Backlog {
   History::Point loadedAt_;
   std::uint64_t nextId_ = 1;
   std::uint64_t deaths_ = 0;
+  std::uint64_t liveBytes_ = 0;
 };
 
 }  // namespace perdure::queue::detail

@@ -115,6 +115,7 @@ Result<Backlog> Backlog::fromImage(BacklogImage image) {
   backlog.deaths_ = image.deaths;
   backlog.history_ = std::move(image.history);
   backlog.loadedAt_ = backlog.history_.end();
+  for (const Era& era : backlog.history_.eras) backlog.liveBytes_ += era.live;
   backlog.producers_ = std::move(image.producers);
   for (const auto& name : image.queues) {
     const auto slot = static_cast<std::uint32_t>(backlog.queues_.size());

@@ -14,9 +14,11 @@ constexpr std::size_t replyBytes = std::size_t{1} << 20;
 constexpr std::size_t cachedDepth = 32'768;
 /// Stored times are on the wall clock, which can be set while a monotonic timer runs.
 constexpr auto longestNap = 1s;
-/// Receiving and deleting one message at a time writes about 150 bytes for each, behind the whole
-/// backlog. A store that was filled with smaller messages could never be drained.
-constexpr std::uint64_t leastStoreBytesPerMessage = 256;
+/// History is deleted only where more than half of it is dead. With the backlog below this share of
+/// the store, that holds before the store is full, whatever receivers do.
+constexpr std::uint64_t backlogPercent = 40;
+/// What a message counts for beyond its own bytes: its event, and its rows in two snapshots.
+constexpr std::uint64_t storeBytesPerMessage = 100;
 
 Timestamp timeOf(Place place) { return Timestamp(std::chrono::microseconds(place.rank)); }
 
@@ -30,10 +32,8 @@ Engine::Engine(Host& host, BrokerOptions options)
     : host_(host),
       options_(std::move(options)),
       contents_(host, options_.cacheBytes),
-      compactor_(host, contents_, options_.compactionBytes) {
-  if (const auto limit = host.storeLimit(); limit != 0)
-    options_.capacity = std::min(options_.capacity, limit / leastStoreBytesPerMessage);
-}
+      compactor_(host, contents_, options_.compactionBytes),
+      mostBytes_(host.storeLimit() != 0 ? host.storeLimit() / 100 * backlogPercent : UINT64_MAX) {}
 
 const QueueOptions& Engine::optionsOf(const std::string& queue) const {
   const auto found = options_.queues.find(queue);
@@ -46,8 +46,11 @@ std::uint64_t Engine::roomIn(std::string_view name) const {
   const auto left = [](std::uint64_t limit, std::uint64_t used) {
     return limit - std::min(limit, used);
   };
-  return std::min(left(options_.capacity, backlog().jobs().size()),
-                  left(optionsOf(std::string(name)).capacity, queue ? queue->size : 0));
+  const std::uint64_t count = backlog().jobs().size();
+  return std::min({left(options_.capacity, count),
+                   left(optionsOf(std::string(name)).capacity, queue ? queue->size : 0),
+                   left(mostBytes_, backlog().liveBytes() + storeBytesPerMessage * count) /
+                       storeBytesPerMessage});
 }
 
 Result<Accepted> Engine::send(Sent event) {
@@ -55,12 +58,12 @@ Result<Accepted> Engine::send(Sent event) {
     return fail(ErrorCode::Unavailable, "the broker is draining and takes no messages");
   const auto room = roomIn(event.queue);
   if (room == 0) {
-    return fail(ErrorCode::Full,
-                fmt::format("queue {} is full (limits: {} messages in it, {} in the broker, {} "
-                            "queues): delete messages or raise the limit; the broker's is at most "
-                            "one for every {} bytes of the journal's",
-                            event.queue, optionsOf(event.queue).capacity, options_.capacity,
-                            options_.maxQueues, leastStoreBytesPerMessage));
+    return fail(
+        ErrorCode::Full,
+        fmt::format("queue {} is full (limits: {} messages in it, {} in the broker, {} "
+                    "queues, {}% of the journal's limit): delete messages or raise the limit",
+                    event.queue, optionsOf(event.queue).capacity, options_.capacity,
+                    options_.maxQueues, backlogPercent));
   }
   if (event.messages.size() > room) event.messages.resize(room);
   event.firstId = backlog().nextId();

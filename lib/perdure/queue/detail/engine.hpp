@@ -63,6 +63,7 @@ class Engine {
   BrokerOptions options_;
   Contents contents_;
   Compactor compactor_;
+  std::uint64_t mostBytes_;
   Waiters receivers_;
   Waiters senders_;
   Bell clock_;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
+#include "perdure/core/log.hpp"
 #include "perdure/queue/detail/backlog.hpp"
 #include "perdure/runtime/task.hpp"
 
@@ -13,6 +15,7 @@ class Host {
  public:
   virtual const Backlog& backlog() const = 0;
   virtual Timestamp wallClock() const = 0;
+  virtual void log(LogLevel level, std::string_view text) const = 0;
 
   /// Applies `event` and starts storing it, unless the store is full.
   virtual Result<void> admit(const Sent& event) = 0;

@@ -12,6 +12,8 @@ constexpr std::uint64_t undurableLimit = 16 << 20;
 
 }  // namespace
 
+void HostingActor::log(LogLevel level, std::string_view text) const { system().log(level, text); }
+
 Result<void> HostingActor::admit(const Sent& event) { return persistAsync(event).started(); }
 
 void HostingActor::record(const Change& change) {

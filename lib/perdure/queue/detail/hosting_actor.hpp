@@ -24,6 +24,7 @@ class HostingActor : public PersistentActor<BrokerState, Protocol>, public Host 
 
   const Backlog& backlog() const override { return state().backlog; }
   Timestamp wallClock() const override { return now(); }
+  void log(LogLevel level, std::string_view text) const override;
   Result<void> admit(const Sent& event) override;
   void record(const Change& change) override;
   Task<void> durable() override;

@@ -33,9 +33,15 @@ Task<Result<void>> Server::run() {
 }
 
 Task<Result<void>> Server::accept(TaskGroup& connections) {
-  while (!listener_) {
+  for (std::string told; !listener_;) {
+    const Host& host = site_.engine.host();
+    if (told != address_.error().message) {
+      told = address_.error().message;
+      host.log(LogLevel::Warning, "the queue does not serve beanstalk, and keeps trying: " + told);
+    }
     co_await sleep(1s);
     co_await tryToListen();
+    if (listener_) host.log(LogLevel::Info, "the queue now serves beanstalk on " + *address_);
   }
   // Held here so that the port is free as soon as the broker stops.
   Listener listener = std::move(*listener_);
