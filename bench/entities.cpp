@@ -48,17 +48,28 @@ void dropFromPageCache(const std::string& directory) {
   }
 }
 
-/// Creates the entities, then writes to them at random, so that most writes first load their actor.
-Sample writeAtScale(const Options& options, std::size_t entities, std::size_t writes) {
-  // Never destroyed: the process ends with no shutdown, which leaves the journal as a kill would.
+/// Never destroyed: the process ends with no shutdown, which leaves the journal as a kill would.
+const Recorders& openUntilKilled(const Options& options) {
   static const auto* const recorders = new Recorders(options);
-  const std::size_t inFlight = std::min<std::size_t>(10'000, options.limits.loadedEntities / 2);
-  const double created = populate(*recorders, entities, inFlight).value;
+  return *recorders;
+}
 
-  std::mt19937_64 random(entities);
-  Sample sample = ClosedLoop(writes, inFlight, [&](std::size_t) {
-                    return (*recorders)[random() % entities].ask<Note>();
-                  }).run(recorders->system());
+std::size_t inFlightFor(const Options& options) {
+  return std::min<std::size_t>(10'000, options.limits.loadedEntities / 2);
+}
+
+/// Most of these writes first load their actor.
+Sample writeAtRandom(const Options& options, std::size_t entities, std::size_t writes) {
+  const Recorders& recorders = openUntilKilled(options);
+  std::mt19937_64 random(entities + writes);
+  return ClosedLoop(writes, inFlightFor(options),
+                    [&](std::size_t) { return recorders[random() % entities].ask<Note>(); })
+      .run(recorders.system());
+}
+
+Sample writeAtScale(const Options& options, std::size_t entities, std::size_t writes) {
+  const double created = populate(openUntilKilled(options), entities, inFlightFor(options)).value;
+  Sample sample = writeAtRandom(options, entities, writes);
   sample.details = {
       {"entities created/s", created},
       {"MiB resident outside the map", static_cast<double>(anonymousMemory()) / (1 << 20)}};
@@ -71,6 +82,23 @@ Task<Result<void>> expectHistory(ActorRef<Recorder> recorder) {
   co_return {};
 }
 
+/// The time depends on how far a checkpoint had come, so it is the mean of kills at several points.
+double meanOpening(const Options& options, std::size_t entities, const std::string& directory) {
+  constexpr std::size_t kills = 5;
+  double total = 0;
+  for (std::size_t kill = 0; kill < kills; ++kill) {
+    const auto reopenAndWrite = [&](const std::string&) {
+      const auto start = Clock::now();
+      expect(openUntilKilled(options).totalCount(1) > 0, "the first entity to recover");
+      const Sample opening{.value = 1000 * secondsSince(start)};
+      writeAtRandom(options, entities, (2 + kill) * options.limits.loadedEntities / 2);
+      return opening;
+    };
+    total += runForked(reopenAndWrite, directory).value;
+  }
+  return total / kills;
+}
+
 Measure atScale(const Bench& bench, std::size_t fullCount) {
   const std::size_t entities = bench.scaled(fullCount, 100);
   const std::size_t loaded = bench.scaled(100'000, 10);
@@ -79,12 +107,8 @@ Measure atScale(const Bench& bench, std::size_t fullCount) {
     Sample sample = runForked(
         [&](const std::string&) { return writeAtScale(options, entities, 5 * loaded); }, directory);
 
-    {
-      const auto start = Clock::now();
-      const Recorders reopened(options);
-      expect(reopened.totalCount(1) > 0, "the first entity to recover");
-      sample.details.emplace_back("ms to open after a kill", 1000 * secondsSince(start));
-    }
+    sample.details.emplace_back("ms to open after a kill",
+                                meanOpening(options, entities, directory));
     dropFromPageCache(options.journal);
     const Recorders cold(options);
     std::mt19937_64 random(loaded);

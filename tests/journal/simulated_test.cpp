@@ -283,6 +283,47 @@ TEST_CASE("the rescan at opening does not grow with the number of actors") {
   CHECK(must(rig.run(rig->names("kind", "", 2000))).size() == 1000);
 }
 
+TEST_CASE("a head is whole when the rescan meets a single append, and after its next checkpoint") {
+  SimStore store;
+  Rig rig(12);
+  const Timestamp due(std::chrono::seconds(5));
+  must(rig.open(store.connect(), {.checkpointHeads = 1}));
+  const auto first = oneEventEach(rig, {"a", "b"});
+  first->writes[0].wake = due;
+  must(rig.append(first));
+  rig.eventually([&] { return countEntries(store, blocks::Table::Heads) == 2; });
+  must(rig.open(store.connect()));
+  must(rig.write("a", {{"second"}}));
+  must(rig.write("b", {{"second"}}));
+  const auto rescanFrom = [&] {
+    return blocks::readState(*store.connect()->beginRead()).rescanFrom;
+  };
+  const std::uint64_t before = rescanFrom();
+
+  const auto checkWhole = [&] {
+    CHECK(must(rig.payloads("a")) == Texts{"from a", "second"});
+    CHECK(must(rig.run(rig->head(keyOf("a")))).wake == due);
+    CHECK(must(rig.run(rig->wakeEntries("kind", std::nullopt, 9))).size() == 1);
+    CHECK(must(rig->verify({})).problems.empty());
+  };
+  must(rig.open(store.connect()));
+  checkWhole();
+  must(rig.open(store.connect(), {.checkpointHeads = 1}));
+  rig.eventually([&] { return rescanFrom() > before; });
+  checkWhole();
+}
+
+TEST_CASE("a head that was looked up is not given again once its actor has written") {
+  SimStore store;
+  Rig rig(13);
+  must(rig.open(store.connect(), {.checkpointHeads = 1}));
+  for (std::uint64_t round = 0; round < 4; ++round) {
+    REQUIRE(must(rig.run(rig->head(keyOf("a")))).last.events == round);
+    must(rig.write("a", {{"x"}}));
+    for (int other = 0; other < 3; ++other) must(rig.write("b", {{"x"}}));
+  }
+}
+
 TEST_CASE("a read from the middle of a long stream does not pass through its end") {
   SimStore store;
   Rig rig(8);

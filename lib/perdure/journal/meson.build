@@ -13,6 +13,7 @@ journal_lib = static_library(
     'detail/blocks/chains.cpp',
     'detail/blocks/checkpoints.cpp',
     'detail/blocks/committer.cpp',
+    'detail/blocks/head_cache.cpp',
     'detail/blocks/head_lookups.cpp',
     'detail/blocks/heads.cpp',
     'detail/blocks/manifest.cpp',

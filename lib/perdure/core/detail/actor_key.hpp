@@ -37,7 +37,7 @@ class ActorKey {
 };
 
 /// "kind/name", or the name alone, for messages.
-inline std::string toString(ActorKey key) {
+[[gnu::noinline]] inline std::string toString(ActorKey key) {
   std::string text(key.kind());
   if (!text.empty()) text += '/';
   return text.append(key.name());

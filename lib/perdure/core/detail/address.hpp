@@ -29,7 +29,7 @@ class Address {
 };
 
 /// "peer/kind/name" without the parts that are empty, for messages.
-inline std::string toString(Address address) {
+[[gnu::noinline]] inline std::string toString(Address address) {
   std::string text(address.peer());
   if (!text.empty()) text += '/';
   return text + toString(address.key());

@@ -22,8 +22,14 @@ class HashChain {
     return item;
   }
 
+  void prefetchBucket(std::uint64_t hash) const {
+    __builtin_prefetch(buckets_.data() + (hash & (buckets_.size() - 1)));
+  }
+
   void insert(T& item) {
-    if (++size_ > buckets_.size()) grow();
+    // Each wrong item in a chain costs a cache miss, so a table of middling size stays sparse.
+    const std::size_t spread = ++size_ >= 256 && size_ <= 16'384 ? 4 : 1;
+    if (size_ * spread > buckets_.size()) grow();
     link(item);
   }
 

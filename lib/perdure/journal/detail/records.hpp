@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "perdure/core/detail/prefetch.hpp"
+
 namespace perdure::detail {
 
 inline constexpr std::size_t maxRecordSize = std::size_t{16} << 20;
@@ -36,12 +38,14 @@ struct RecordView {
 };
 
 inline constexpr std::size_t recordHeaderSize = 12;
+inline constexpr std::size_t usualRecordSize = 128;
 inline constexpr std::uint32_t taggedBit = 1U << 31;
 
 /// Takes the first record off `frames`. False at the end, and at a frame that is cut short, which
 /// leaves `frames` not empty.
 inline bool takeRecord(std::string_view& frames, RecordView& record) {
   if (frames.size() < recordHeaderSize) return false;
+  prefetchAhead(frames.data(), usualRecordSize);
   std::uint32_t word = 0;
   std::memcpy(&word, frames.data(), sizeof word);
   std::memcpy(&record.type, frames.data() + sizeof word, sizeof record.type);
@@ -67,6 +71,7 @@ inline std::size_t beginRecord(std::string& out, std::uint64_t type) {
   char header[recordHeaderSize] = {};  // NOLINT(modernize-avoid-c-arrays)
   std::memcpy(header + sizeof(std::uint32_t), &type, sizeof type);
   out.append(header, sizeof header);
+  prefetchAhead(out.data() + out.size(), usualRecordSize);
   return out.size() - sizeof header;
 }
 

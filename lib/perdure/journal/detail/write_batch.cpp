@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "perdure/core/detail/prefetch.hpp"
+
 namespace perdure::detail {
 
 AtomicWrite& WriteBatch::begin(ActorKey key, std::uint64_t epoch,
@@ -14,6 +16,7 @@ AtomicWrite& WriteBatch::begin(ActorKey key, std::uint64_t epoch,
     }
   }
   AtomicWrite& write = writes.emplace_back();
+  prefetchAhead(&write, sizeof write);
   write.key = {keys.size(), key.bytes().size()};
   keys.append(key.bytes());
   write.epoch = epoch;
@@ -22,13 +25,7 @@ AtomicWrite& WriteBatch::begin(ActorKey key, std::uint64_t epoch,
   return write;
 }
 
-void WriteBatch::extend(Stream stream, std::uint32_t count) {
-  AtomicWrite& write = writes.back();
-  write.count[stream] += count;
-  write.frames[stream].size = frames[stream].size() - write.frames[stream].offset;
-}
-
-void WriteBatch::addType(const Schema& type) {
+void WriteBatch::addOtherType(const Schema& type) {
   if (std::ranges::find(types, &type) == types.end()) types.push_back(&type);
 }
 

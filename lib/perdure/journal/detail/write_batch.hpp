@@ -86,9 +86,18 @@ struct WriteBatch {
   /// Adds a write with no records yet. The reference holds until the next call.
   AtomicWrite& begin(ActorKey key, std::uint64_t epoch, PerStream<std::uint64_t> expected);
   /// Gives the last write the `count` records that were appended to `frames[stream]` since.
-  void extend(Stream stream, std::uint32_t count);
-  void addType(const Schema& type);
+  void extend(Stream stream, std::uint32_t count) {
+    AtomicWrite& write = writes.back();
+    write.count[stream] += count;
+    write.frames[stream].size = frames[stream].size() - write.frames[stream].offset;
+  }
+  void addType(const Schema& type) {
+    if (types.empty() || types.back() != &type) addOtherType(type);
+  }
   void clear();
+
+ private:
+  void addOtherType(const Schema& type);
 };
 
 }  // namespace perdure::detail

@@ -35,7 +35,13 @@ void Checkpoint::stage(Editor& editor, std::size_t count, LogState& state) {
   }
   for (const Waiting& staged : staged_) {
     const RecentHead& item = *staged.item;
-    if (item.changed) putHead(editor, item.key, item.head, item.indexedWake);
+    if (!item.changed) continue;
+    if (!item.deferred) {
+      putHead(editor, item.key, item.head, item.indexedWake);
+    } else if (const auto stored =
+                   readUnlessDamaged([&] { return storedHead(editor.view(), item.key); })) {
+      putHead(editor, item.key, completed(*stored, item.head), stored->wake);
+    }
   }
   finishing_ = waiting_.empty();
   if (finishing_) state.rescanFrom = from_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "perdure/core/detail/prefetch.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/detail/blocks/queries.hpp"
 
@@ -108,6 +109,7 @@ void Committer::reload() {
   {
     const std::scoped_lock lock(log_.mutex);
     log_.heads.clear();
+    log_.cache.clear();
     state.deadBytes += log_.heads.catchUp(*view);
     log_.version = view->version();
   }
@@ -139,16 +141,29 @@ Result<ActorHead*> Committer::headFor(std::string_view key, std::uint64_t epoch)
   if (item == nullptr || item->partial) {
     PERDURE_DO(refusingDamage([&] {
       checkKey(key);
-      const ActorHead stored = storedHead(editor_.view(), key);
+      std::unique_lock lock(log_.mutex);
+      std::optional<ActorHead> stored = log_.cache.find(key);
+      if (!stored) {
+        lock.unlock();
+        stored = storedHead(editor_.view(), key);
+        lock.lock();
+      }
       if (item != nullptr) corrupt(fmt::format("the head of actor {} is damaged", nameOf(key)));
-      const std::scoped_lock lock(log_.mutex);
-      item = &log_.heads.add(key, stored);
+      log_.cache.erase(key);
+      item = &log_.heads.add(key, *stored);
     }));
     ++newHeads_;
+  } else if (item->deferred) {
+    PERDURE_DO(refusingDamage([&] {
+      const ActorHead stored = storedHead(editor_.view(), key);
+      const std::scoped_lock lock(log_.mutex);
+      RecentHeads::complete(*item, stored);
+    }));
   }
   RecentHead& entry = *item;
   if (entry.staged == RecentHead::notStaged) {
     staged_.push_back({item, entry.head});
+    prefetchAhead(&staged_.back(), sizeof(StagedHead));
     entry.staged = static_cast<std::uint32_t>(staged_.size() - 1);
   }
   return &staged_[entry.staged].head;
@@ -172,6 +187,7 @@ void Committer::stage(WriteBatch& batch) {
   for (const Schema* type : batch.types) stageType(*type);
   for (std::size_t index = 0; index < batch.writes.size(); ++index) {
     if (index % writesPrefetched == 0) prefetchHeads(log_.heads, batch, index);
+    prefetch(&batch.writes[index], sizeof(AtomicWrite), 2 * writesPrefetched * sizeof(AtomicWrite));
     Result<void> staged = stageWrite(batch, batch.writes[index]);
     if (!staged) batch.failures.push_back({index, std::move(staged).error()});
   }
@@ -318,7 +334,11 @@ bool Committer::commit(bool upkeep, Watchers& watchers) {
 void Committer::publish(std::uint64_t version) {
   const std::scoped_lock lock(log_.mutex);
   upkeep_.committed();
-  for (StagedHead& staged : staged_) {
+  for (std::size_t index = 0; index < staged_.size(); ++index) {
+    const StagedHead& staged = staged_[index];
+    prefetch(&staged, sizeof staged, 2 * writesPrefetched * sizeof staged);
+    prefetch(staged_[std::min(index + writesPrefetched / 2, staged_.size() - 1)].item,
+             sizeof(RecentHead));
     RecentHead& entry = *staged.item;
     entry.head = staged.head;
     entry.staged = RecentHead::notStaged;

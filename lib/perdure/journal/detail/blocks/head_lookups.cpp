@@ -58,6 +58,7 @@ std::vector<Result<Head>> HeadLookups::lookUp(const std::vector<Lookup>& lookups
       for (std::size_t i = 0; i < slice.size(); ++i) {
         results.emplace_back(heads.head(i).published(epoch_));
       }
+      heads.cacheFound();
     } catch (const StoreFailure& failure) {
       results.emplace_back(fail(errorIn(log_.store->name(), failure)));
     }

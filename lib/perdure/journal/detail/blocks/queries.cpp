@@ -97,19 +97,38 @@ std::vector<TaggedEvent> fetchTagged(SharedLog& log, TagSlice& slice, std::uint6
 }  // namespace
 
 HeadsView::HeadsView(SharedLog& log, std::span<const std::string_view> keys)
-    : keys_(keys), recent_(keys.size()) {
+    : log_(log), keys_(keys), known_(keys.size()) {
   view_ = log.beginRead([this](ReadTransaction&, const RecentHeads& heads) {
+    version_ = log_.version;
     for (std::size_t i = 0; i < keys_.size(); ++i) {
       const RecentHead* recent = heads.find(keys_[i]);
-      if (recent != nullptr && !recent->partial) recent_[i] = recent->head;
+      if (recent == nullptr) {
+        known_[i].head = log_.cache.find(keys_[i]);
+      } else if (!recent->partial) {
+        known_[i] = {recent->head, recent->deferred};
+      }
     }
   });
 }
 
 ActorHead HeadsView::head(std::size_t index) {
   checkKey(keys_[index]);
-  const std::optional<ActorHead>& recent = recent_[index];
-  return recent ? *recent : storedHead(*view_, keys_[index]);
+  auto& [known, deferred] = known_[index];
+  if (known) return deferred ? completed(storedHead(*view_, keys_[index]), *known) : *known;
+  known = storedHead(*view_, keys_[index]);
+  found_.push_back(index);
+  return *known;
+}
+
+void HeadsView::cacheFound() {
+  if (found_.empty() || log_.follows) return;
+  const std::scoped_lock lock(log_.mutex);
+  // After further commits, an actor may have written and left the recent heads again.
+  if (log_.version != version_) return;
+  for (const std::size_t index : found_) {
+    if (log_.heads.find(keys_[index]) == nullptr)
+      log_.cache.put(keys_[index], known_[index].head.value());
+  }
 }
 
 void checkKey(std::string_view key) {

@@ -21,10 +21,20 @@ class HeadsView {
   ReadTransaction& view() { return *view_; }
   /// Of `keys[index]`.
   ActorHead head(std::size_t index);
+  /// Puts the heads that `head` had to search for in the log's cache.
+  void cacheFound();
 
  private:
+  struct Known {
+    std::optional<ActorHead> head;
+    bool deferred = false;
+  };
+
+  SharedLog& log_;
+  std::uint64_t version_ = 0;
   std::span<const std::string_view> keys_;
-  std::vector<std::optional<ActorHead>> recent_;
+  std::vector<Known> known_;
+  std::vector<std::size_t> found_;
   std::unique_ptr<ReadTransaction> view_;
 };
 

@@ -2,7 +2,35 @@
 
 #include <fmt/format.h>
 
+#include "perdure/core/detail/prefetch.hpp"
+
 namespace perdure::detail::blocks {
+namespace {
+
+bool onlyAppends(const Run& run) {
+  return run.count != 0 && run.change.trim == PerStream<std::uint64_t>() && !run.change.wake &&
+         !run.change.snapshots;
+}
+
+}  // namespace
+
+ActorHead completed(ActorHead stored, const ActorHead& deferred) {
+  for (const Stream stream : {Stream::Events, Stream::Ledger}) {
+    StreamHead& whole = stored.streams[stream];
+    const StreamHead& run = deferred.streams[stream];
+    if (run.last <= whole.last) continue;
+    whole = {run.last, whole.trimmed, run.tail,
+             run.unmarked == 0 ? 0 : whole.unmarked + run.unmarked,
+             whole.liveBytes + run.liveBytes};
+  }
+  return stored;
+}
+
+void RecentHeads::complete(RecentHead& item, const ActorHead& stored) {
+  item.head = completed(stored, item.head);
+  item.indexedWake = stored.wake;
+  item.deferred = false;
+}
 
 std::size_t RecentHeads::slotFor(std::string_view key, std::uint64_t keyHash) const {
   for (std::size_t index = wrap(keyHash);; index = wrap(index + 1)) {
@@ -27,7 +55,7 @@ RecentHead& RecentHeads::add(std::string_view key, const ActorHead& stored) {
   free_.pop_back();
   item.head = stored;
   item.indexedWake = stored.wake;
-  item.changed = item.partial = false;
+  item.changed = item.partial = item.deferred = false;
   const std::uint64_t keyHash = hash(key);
   slots_[slotFor(key, keyHash)] = {keyHash, &item};
   return item;
@@ -55,22 +83,19 @@ void RecentHeads::clear() {
 }
 
 void RecentHeads::prefetch(std::span<const std::string_view> keys) const {
-  constexpr std::size_t cacheLine = 64;
   for (const std::string_view key : keys) __builtin_prefetch(&slots_[wrap(hash(key))]);
   for (const std::string_view key : keys) {
     const std::uint64_t keyHash = hash(key);
     std::size_t index = wrap(keyHash);
     while (slots_[index].item != nullptr && slots_[index].hash != keyHash) index = wrap(index + 1);
-    const auto* item = reinterpret_cast<const char*>(slots_[index].item);
-    for (std::size_t at = 0; item != nullptr && at < sizeof(RecentHead); at += cacheLine) {
-      __builtin_prefetch(item + at);
-    }
+    detail::prefetch(slots_[index].item, sizeof(RecentHead));
   }
 }
 
 ActorHead RecentHeads::current(ReadTransaction& view, std::string_view key) const {
   const RecentHead* recent = find(key);
-  return recent != nullptr && !recent->partial ? recent->head : storedHead(view, key);
+  if (recent == nullptr || recent->partial) return storedHead(view, key);
+  return recent->deferred ? completed(storedHead(view, key), recent->head) : recent->head;
 }
 
 std::uint64_t RecentHeads::catchUp(ReadTransaction& view) {
@@ -87,10 +112,15 @@ std::uint64_t RecentHeads::catchUp(ReadTransaction& view) {
     directory.read(nextBlock_, block.value);
     for (const Run& run : directory.runs()) {
       RecentHead* item = find(run.key);
-      if (item == nullptr) {
-        const ActorHead unknown{.streams = {}, .wake = RecentHead::unknownWake, .snapshots = {}};
+      const bool first = item == nullptr;
+      if (first) {
+        item = &add(run.key, {.streams = {}, .wake = RecentHead::unknownWake, .snapshots = {}});
+        item->deferred = true;
+      }
+      if (item->deferred && !(first && onlyAppends(run))) {
         const auto stored = readUnlessDamaged([&] { return storedHead(view, run.key); });
-        item = &add(run.key, stored.value_or(unknown));
+        if (stored) complete(*item, *stored);
+        item->deferred = false;
         item->partial = !stored;
       }
       dead += item->head.apply(run);

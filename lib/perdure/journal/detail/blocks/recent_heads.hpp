@@ -26,12 +26,18 @@ struct RecentHead {
   /// The stored head cannot be read, so `head` has only what the rescanned runs say, and serves
   /// only to list the actor. Its wake time is `unknownWake` if none of them sets one.
   bool partial = false;
+  /// The rescan met one run of it, which only appends, and put off reading the stored head. `head`
+  /// has that run alone, and `unknownWake`; `completed` gives the whole.
+  bool deferred = false;
   /// The rest is the writer's alone.
   Timestamp indexedWake = never;
   std::uint32_t staged = notStaged;
   /// Whether `head` may differ from the stored one.
   bool changed = false;
 };
+
+/// The stored head with the run of a deferred one, unless it has that already.
+ActorHead completed(ActorHead stored, const ActorHead& deferred);
 
 /// A hash table of its own making, because with many actors the writer's time goes on cache misses
 /// here, and no standard container lets them overlap.
@@ -43,6 +49,8 @@ class RecentHeads {
   /// What these two give stays in place until it is removed.
   RecentHead* find(std::string_view key) const;
   RecentHead& add(std::string_view key, const ActorHead& stored);
+  /// Makes a deferred item an ordinary one.
+  static void complete(RecentHead& item, const ActorHead& stored);
   void remove(RecentHead& item);
   void clear();
   /// Makes `find` quick for a few keys.
@@ -60,7 +68,7 @@ class RecentHeads {
   ActorHead current(ReadTransaction& view, std::string_view key) const;
 
   /// Applies the blocks of `view` that it has not seen, and gives about how many bytes they made
-  /// dead.
+  /// dead. It searches for few stored heads, so its time does not depend on the size of the store.
   std::uint64_t catchUp(ReadTransaction& view);
   /// The block after the last that `catchUp` saw, and the size of those that it saw.
   std::uint64_t nextBlock() const { return nextBlock_; }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "perdure/journal/detail/blocks/head_cache.hpp"
 #include "perdure/journal/detail/blocks/recent_heads.hpp"
 
 namespace perdure::detail::blocks {
@@ -22,11 +23,14 @@ struct SharedLog {
   /// There is no writer here, so readers bring the heads up to date themselves.
   bool follows = false;
 
-  /// Guards the two below. Only the writer changes them, if there is one, so it reads them freely.
+  /// Guards all below. Only the writer changes the next two, if there is one, so it reads them
+  /// freely.
   std::mutex mutex;
   RecentHeads heads;
   /// The last commit that changed `heads`.
   std::uint64_t version = 0;
+  /// Never has a key that is in `heads`, so what it has is current. Unused if the log `follows`.
+  HeadCache cache;
 };
 
 }  // namespace perdure::detail::blocks

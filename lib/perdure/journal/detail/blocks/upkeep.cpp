@@ -57,9 +57,11 @@ bool Upkeep::stageCheckpoint(const Load& load) {
   std::uint64_t window = options_.checkpointBytes;
   if (staged_.reclaiming) window = std::min(window, staged_.reclaiming->deadBytes);
   const std::uint64_t forBytes = checkpoint_.size() * load.addedBytes / (window / 2 + 1);
-  checkpoint_.stage(editor_,
-                    1 + options_.sliceBytes / costOfHead + load.newHeads * 5 / 4 + forBytes,
-                    staged_.state);
+  // A quicker pass leaves less to rescan, but gives the disk idle spells between busier ones.
+  const std::uint64_t forHeads = load.newHeads * 7 / 5;
+  checkpoint_.stage(
+      editor_, 1 + std::max<std::uint64_t>({options_.sliceBytes / costOfHead, forHeads, forBytes}),
+      staged_.state);
   return true;
 }
 
