@@ -309,6 +309,53 @@ Task<Result<void>> holdUntilDone(std::shared_ptr<int> held) {
   co_return co_await succeed();
 }
 
+Task<Result<void>> noteStart(std::vector<int>& starts, int number) {
+  starts.push_back(number);
+  co_return {};
+}
+
+/// Gives how many of the first burst had started when the spawner next ran.
+Task<std::size_t> spawnBursts(std::vector<int>& starts, int burst) {
+  TaskGroup group;
+  for (int number = 0; number < burst; ++number) group.spawn(noteStart(starts, number));
+  co_await yield();
+  const std::size_t early = starts.size();
+  for (int number = burst; number < 2 * burst; ++number) group.spawn(noteStart(starts, number));
+  co_await group.join();
+  co_return early;
+}
+
+TEST_CASE("a burst of tasks starts in order, and lets other tasks run meanwhile") {
+  Rig rig;
+  const int burst = GENERATE(1, 20, 5000);
+  std::vector<int> starts;
+  const std::size_t early = rig.run(spawnBursts(starts, burst));
+  CHECK((burst <= 20 ? std::cmp_equal(early, burst) : early < 1000));
+  CHECK(std::ssize(starts) == 2 * burst);
+  CHECK(std::ranges::is_sorted(starts));
+}
+
+/// Gives the most tasks that were ever spawned and not started.
+Task<int> spawnSteadily(std::vector<int>& starts, int perTurn) {
+  TaskGroup group;
+  int most = 0;
+  for (int number = 1; number <= 100 * perTurn; ++number) {
+    group.spawn(noteStart(starts, number));
+    most = std::max(most, number - static_cast<int>(starts.size()));
+    if (number % perTurn == 0) co_await yield();
+  }
+  co_await group.join();
+  co_return most;
+}
+
+TEST_CASE("tasks that are spawned steadily do not pile up") {
+  Rig rig;
+  const int perTurn = GENERATE(10, 256, 1000);
+  std::vector<int> starts;
+  CHECK(rig.run(spawnSteadily(starts, perTurn)) <= 4 * perTurn);
+  CHECK(std::ranges::is_sorted(starts));
+}
+
 TEST_CASE("a group frees each task as it ends") {
   Rig rig;
   const auto held = std::make_shared<int>(0);

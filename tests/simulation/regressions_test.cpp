@@ -1,4 +1,7 @@
 // What the workloads have found, each cut down to the few steps that show it.
+#include <set>
+
+#include "perdure/actor/detail/shard.hpp"
 #include "perdure/delivery/detail/outbox.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/perdure.hpp"
@@ -136,6 +139,43 @@ TEST_CASE_METHOD(Walkers, "a delivery that is abandoned while it is handled leav
   simulation.advance(1h);
   CHECK(simulation.blockOn(walker("z").ask<Count>()) == 1);
   CHECK(ledgerRecords("z") == 0);
+}
+
+/// Gives how many times an eviction asked about an actor that was no longer loaded.
+Task<Result<int>> evictNobodyUntilEmpty(System& system) {
+  int strays = 0;
+  while (system.metrics().loadedActors != 0) {
+    detail::Shard& shard = *detail::Shard::here();
+    std::set<const detail::Target*> loaded;
+    shard.select([&](const detail::Target& target) { return !loaded.insert(&target).second; });
+    const auto nobody = [&](const detail::Target& target) {
+      strays += loaded.contains(&target) ? 0 : 1;
+      return false;
+    };
+    shard.evict(nobody, {ErrorCode::Unavailable, "evicted"});
+    co_await yield();
+  }
+  co_return strays;
+}
+
+TEST_CASE("a batch that has partly landed holds on to no actor that has gone") {
+  Walkers walkers(GENERATE(range(0U, 10U)));
+  constexpr int count = 200;
+  for (int number = 0; number < count; ++number) {
+    REQUIRE(walkers.simulation.blockOn(walkers.walker(std::to_string(number)).ask<Count>()));
+  }
+  walkers.node.holdCommits();
+  for (int number = 0; number < count; ++number) {
+    REQUIRE(walkers.walker(std::to_string(number)).tell<Step>());
+    walkers.walker(std::to_string(number)).stop();
+  }
+  walkers.simulation.advance(1s);
+  std::optional<Result<int>> strays;
+  System& system = walkers.node.system();
+  system.launch(evictNobodyUntilEmpty(system), [&](Result<int> result) { strays = result; });
+  walkers.node.releaseCommits();
+  REQUIRE(walkers.simulation.runUntil([&] { return strays.has_value(); }));
+  CHECK(strays == 0);
 }
 
 TEST_CASE("a delivery of an earlier incarnation holds back no later one's release") {

@@ -18,10 +18,14 @@ class Loop {
  public:
   explicit Loop(IoBackend backend = IoBackend::Automatic)
       : platform_(detail::makeNativePlatform(backend, nullptr)),
-        scheduler_(*platform_, must(platform_->makeDriver())) {}
+        scheduler_(*platform_, must(platform_->makeDriver())) {
+    scheduler_.keepCensus();
+  }
   explicit Loop(std::unique_ptr<detail::Driver> driver)
       : platform_(detail::makeNativePlatform(IoBackend::Automatic, nullptr)),
-        scheduler_(*platform_, std::move(driver)) {}
+        scheduler_(*platform_, std::move(driver)) {
+    scheduler_.keepCensus();
+  }
 
   detail::Platform& platform() { return *platform_; }
   detail::Scheduler& scheduler() { return scheduler_; }

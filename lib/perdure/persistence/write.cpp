@@ -23,7 +23,7 @@ Result<void> Write::started() const {
   return {};
 }
 
-bool Write::Awaiter::await_ready() {
+[[gnu::flatten]] bool Write::Awaiter::await_ready() {
   ticket = write_.ticket_;
   holdsMessages = write_.turn_ == Turn::Held;
   return write_.refusal_ != nullptr || !write_.cell_->mustWait(*this, write_.turn_ != Turn::Kept);

@@ -19,8 +19,8 @@ class TaskGroup {
   /// So declare a group after whatever its tasks refer to.
   ~TaskGroup();
 
-  /// Starts `task` once the caller waits. It is cancelled if the calling task is. Inside an actor,
-  /// its output passes that actor's gate.
+  /// Starts `task` once the caller waits, after those spawned before it. It is cancelled if the
+  /// calling task is. Inside an actor, its output passes that actor's gate.
   void spawn(Task<Result<void>> task);
   /// Cancels every task, and those spawned before `join` next returns. Ending with `Cancelled`
   /// after this call is not an error.

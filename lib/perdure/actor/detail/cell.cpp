@@ -22,7 +22,7 @@ bool anyoneWaits(const List<Envelope>& joiners) {
 }
 
 /// Looks at two others for each that it adds, so that those who gave up cannot pile up.
-void addJoiner(List<Envelope>& joiners, Envelope& joiner) {
+[[gnu::noinline]] void addJoiner(List<Envelope>& joiners, Envelope& joiner) {
   for (int count = 0; count < 2 && !joiners.empty(); ++count) {
     Envelope& other = *joiners.popFront();
     if (other.abandoned.load(std::memory_order_relaxed)) {
@@ -34,7 +34,7 @@ void addJoiner(List<Envelope>& joiners, Envelope& joiner) {
   joiners.pushBack(joiner);
 }
 
-Error failureOf(const std::exception_ptr& exception) {
+[[gnu::noinline]] Error failureOf(const std::exception_ptr& exception) {
   try {
     std::rethrow_exception(exception);
   } catch (const KnownFailure& known) {
@@ -44,6 +44,13 @@ Error failureOf(const std::exception_ptr& exception) {
   }
 }
 
+[[gnu::cold, gnu::noinline]] void logEnd(const Handling& handling, const Answer& result,
+                                         bool threw) {
+  const char* success = threw ? "threw" : "done";
+  handling.cell->shard().logger().debug(
+      fmt::format("{}: {}", handling.describe(), result.error ? toString(*result.error) : success));
+}
+
 }  // namespace
 
 Cell::Cell(Shard& shard, std::shared_ptr<const Kind> kind, TargetPtr target)
@@ -51,12 +58,12 @@ Cell::Cell(Shard& shard, std::shared_ptr<const Kind> kind, TargetPtr target)
 
 Cell::~Cell() = default;
 
-Cell::Extras& Cell::extras() {
+[[gnu::noinline]] Cell::Extras& Cell::extras() {
   if (extras_ == nullptr) extras_ = std::make_unique<Extras>(*this);
   return *extras_;
 }
 
-Cell::Desk& Cell::openDesk() {
+[[gnu::noinline]] Cell::Desk& Cell::openDesk() {
   desk_ = std::make_unique<Desk>(tickets_);
   return *desk_;
 }
@@ -96,7 +103,7 @@ void Cell::advance() {
   }
 }
 
-void Cell::run() {
+[[gnu::flatten]] void Cell::run() {
   if (turn_ != nullptr) return;
   Desk& busy = desk();
   if (WriteWait* writer = busy.readyWriter()) {
@@ -112,7 +119,7 @@ void Cell::run() {
   }
 }
 
-void Cell::yieldTurn(WriteWait& wait) {
+[[gnu::flatten]] void Cell::yieldTurn(WriteWait& wait) {
   Desk& busy = desk();
   wait.joinQueue(busy.writers);
   ++busy.yielded;
@@ -121,12 +128,27 @@ void Cell::yieldTurn(WriteWait& wait) {
   advance();
 }
 
-void Cell::wakeWaiters() {
+[[gnu::flatten]] void Cell::wakeWaiters() {
   Desk& busy = desk();
   while (!busy.waiters.empty() && busy.gate.isDecided(busy.waiters.front()->ticket)) {
     busy.waiters.popFront()->wake();
   }
   advance();
+}
+
+void Cell::prefetchStep(unsigned step) const {
+  const Handling* handling = handlings_.front();
+  if (step == 0) {
+    prefetch(desk_.get(), sizeof(Desk));
+    prefetch(target_.get(), usualTargetSize);
+    prefetch(actor_.get(), 1);
+    prefetch(handling, sizeof(Handling));
+  } else if (step == 1 && handling != nullptr) {
+    handling->prefetchParts();
+    shard_.prefetchBucket(hash());
+  } else if (handling != nullptr && handling->request != nullptr) {
+    handling->request->prefetchSender(step - 2);
+  }
 }
 
 void Cell::takeMessage(Desk& busy) {
@@ -146,7 +168,7 @@ void Cell::takeMessage(Desk& busy) {
   advance();
 }
 
-void Cell::take(Envelope& envelope) {
+[[gnu::noinline]] void Cell::take(Envelope& envelope) {
   switch (envelope.type) {
     case Envelope::Type::Delivery:
       return takeDelivery(static_cast<Parcel&>(envelope));
@@ -173,7 +195,7 @@ Inbox& Cell::inbox() {
 
 void Cell::release(const RawId& upTo) { inbox().release(upTo); }
 
-void Cell::takeDelivery(Parcel& parcel) {
+[[gnu::flatten]] void Cell::takeDelivery(Parcel& parcel) {
   const Inbox::Judgement judgement = inbox().judge(parcel.transmission);
   if (!judgement.verdict) return handle(parcel, parcel.transmission.id);
   parcel.verdict = *judgement.verdict;
@@ -183,7 +205,7 @@ void Cell::takeDelivery(Parcel& parcel) {
                               : Answer());
 }
 
-void Cell::answerUnhandled(Envelope& envelope, Answer&& answer) {
+[[gnu::noinline]] void Cell::answerUnhandled(Envelope& envelope, Answer&& answer) {
   envelope.answer = std::move(answer);
   envelope.answered = true;
   gate().pass(envelope);
@@ -210,25 +232,31 @@ Handling& Cell::beginMessage(Envelope& request) {
 void Cell::handle(Envelope& envelope, const RawId& delivery) {
   Handling& handling = beginMessage(envelope);
   handling.delivery = delivery;
+  const Handler* handler = kind_->handlerFor(*envelope.body);
+  if (handler == nullptr || envelope.body->type() == nullptr) [[unlikely]] {
+    if (!decode(handling, handler)) return;
+  }
+  handling.message = std::move(envelope.body);
+  handling.startNow([&] { return handler->invoke(*actor_, *handling.message, handling); });
+}
+
+[[gnu::noinline]] bool Cell::decode(Handling& handling, const Handler* handler) {
+  BodyPtr& body = handling.request->body;
   const auto cannot = [&](Error error) {
     error.message = fmt::format("{} cannot handle the message: {}", name(), error.message);
     finished(handling, Answer(std::move(error)), nullptr);
+    return false;
   };
-
-  const Handler* handler = kind_->handlerFor(*envelope.body);
   if (handler == nullptr) {
-    const Schema* schema = envelope.body->schema();
+    const Schema* schema = body->schema();
     return cannot(
         {ErrorCode::Invalid, fmt::format("{} is not in its protocol",
                                          schema != nullptr ? schema->name() : "its type")});
   }
-  if (envelope.body->type() == nullptr) {
-    auto decoded = convert(std::move(envelope.body), *handler->message);
-    if (!decoded) return cannot(std::move(decoded).error());
-    envelope.body = std::move(*decoded);
-  }
-  handling.message = std::move(envelope.body);
-  handling.startNow([&] { return handler->invoke(*actor_, *handling.message, handling); });
+  auto decoded = convert(std::move(body), *handler->message);
+  if (!decoded) return cannot(std::move(decoded).error());
+  body = std::move(*decoded);
+  return true;
 }
 
 void Cell::finished(Handling& handling, Answer&& result, const std::exception_ptr& exception) {
@@ -238,11 +266,7 @@ void Cell::finished(Handling& handling, Answer&& result, const std::exception_pt
     return endTask(handling);
   }
   shard_.counters().handled.add();
-  if (shard_.logger().enabled(LogLevel::Debug)) [[unlikely]] {
-    const char* success = exception ? "threw" : "done";
-    shard_.logger().debug(fmt::format("{}: {}", handling.describe(),
-                                      result.error ? toString(*result.error) : success));
-  }
+  if (shard_.logger().enabled(LogLevel::Debug)) logEnd(handling, result, exception != nullptr);
   if (exception) {
     failTask(handling, exception);
   } else if (extras_ != nullptr && phase_ == Phase::Running) {
@@ -252,7 +276,7 @@ void Cell::finished(Handling& handling, Answer&& result, const std::exception_pt
   endTask(handling);
 }
 
-void Cell::failTask(Handling& handling, const std::exception_ptr& exception) {
+[[gnu::noinline]] void Cell::failTask(Handling& handling, const std::exception_ptr& exception) {
   try {
     std::rethrow_exception(exception);
   } catch (const KnownFailure&) {
@@ -270,11 +294,19 @@ void Cell::endTask(Handling& handling) {
   if (handling.takesTurn()) shard_.counters().handling.add(-1);
   handling.retain();
   handling.destroyTask();
-  if (const auto early = std::move(handling.earlyAnswer)) answer(handling, std::move(*early));
+  if (handling.earlyAnswer != nullptr) giveEarlyAnswer(handling);
   if (turn_ == &handling) turn_ = nullptr;
-  const bool kept = handling.isShared();
-  handling.release();
-  if (kept) advance();  // or else its end has
+  if (handling.isShared()) {
+    handling.release();
+  } else {
+    delete &handling;
+  }
+  advance();
+}
+
+[[gnu::noinline]] void Cell::giveEarlyAnswer(Handling& handling) {
+  const auto early = std::move(handling.earlyAnswer);
+  answer(handling, std::move(*early));
 }
 
 void Cell::respond(Handling& handling, Answer&& result) {
@@ -301,7 +333,7 @@ void Cell::answer(Handling& handling, Answer&& result) {
   gate().pass(request);
 }
 
-void Cell::conclude(Handling& handling, Envelope& request) {
+[[gnu::noinline]] void Cell::conclude(Handling& handling, Envelope& request) {
   const Error* error = request.answer.error.get();
   if (request.type != Envelope::Type::Delivery) {
     if (error == nullptr) return;

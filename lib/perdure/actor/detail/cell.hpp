@@ -16,6 +16,7 @@ namespace perdure::detail {
 class ActorBase;
 class Inbox;
 class Shard;
+struct Handler;
 struct Kind;
 
 /// What the library keeps for one loaded actor: its mailbox, its turn and its life cycle. It lasts
@@ -23,6 +24,8 @@ struct Kind;
 ///
 /// cell.cpp handles messages; cell_life.cpp starts, restarts and stops. A cell is destroyed only
 /// from the top of a job, never under one of its own functions.
+///
+/// The entry points of a message's path are `flatten`ed, and what is rare on it is `noinline`.
 class Cell : public Job, public Pooled {
  public:
   Cell(Shard& shard, std::shared_ptr<const Kind> kind, TargetPtr target);
@@ -48,6 +51,11 @@ class Cell : public Job, public Pooled {
   void remind(Envelope& note);
   /// Something has changed that may let the cell go on.
   void advance();
+
+  /// Starts loading what its oldest handler needs to end and to answer. Each step follows pointers
+  /// in what the one before has loaded, so take many cells through each, and their misses overlap.
+  void prefetchStep(unsigned step) const;
+  static constexpr unsigned prefetchSteps = 4;
 
   void runBeside(Handling::Role role, Task<Result<void>> task);
   void startTimer(std::string_view key, Duration delay, BodyPtr message);
@@ -100,6 +108,7 @@ class Cell : public Job, public Pooled {
   /// Answers without handling.
   void answerUnhandled(Envelope& envelope, Answer&& answer);
   void answer(Handling& handling, Answer&& answer);
+  void giveEarlyAnswer(Handling& handling);
   /// Ends the incarnation, to restart.
   void fault(Error error, Blame blame);
   /// Ends the incarnation, for good if the actor was spawned.
@@ -170,6 +179,8 @@ class Cell : public Job, public Pooled {
   void takeMessage(Desk& busy);
   void takeDelivery(Parcel& parcel);
   Handling& begin(Handling::Role role);
+  /// Makes the request's body fit `handler`, which may be null, or else ends the handling.
+  bool decode(Handling& handling, const Handler* handler);
   void endTask(Handling& handling);
   std::uint64_t firstWriteOf(const Handling& handling);
   void failTask(Handling& handling, const std::exception_ptr& exception);

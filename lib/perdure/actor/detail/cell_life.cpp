@@ -35,7 +35,7 @@ Task<Result<void>> Cell::startUp() {
   co_return co_await actor_->onStart();
 }
 
-void Cell::live() {
+[[gnu::noinline]] void Cell::live() {
   switch (phase_) {
     case Phase::New:
       phase_ = Phase::Starting;
@@ -63,7 +63,7 @@ void Cell::live() {
   }
 }
 
-void Cell::lifeTaskEnded(Handling& handling, const Answer& answer) {
+[[gnu::noinline]] void Cell::lifeTaskEnded(Handling& handling, const Answer& answer) {
   const Error* error = handling.failure ? handling.failure.get() : answer.error.get();
   const auto blame = [&](std::string_view where) {
     fault({error->code, fmt::format("{} failed {}: {}", name(), where, error->message)},
@@ -87,12 +87,12 @@ void Cell::lifeTaskEnded(Handling& handling, const Answer& answer) {
   }
 }
 
-void Cell::beginStop() {
+[[gnu::noinline]] void Cell::beginStop() {
   stopping_ = true;
   windDown(Phase::Finishing);
 }
 
-void Cell::fault(Error error, Blame blame) {
+[[gnu::noinline]] void Cell::fault(Error error, Blame blame) {
   if (phase_ >= Phase::Resting || extras().fault) return;
   extras_->fault = std::move(error);
   extras_->blame = blame;

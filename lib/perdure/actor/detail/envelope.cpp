@@ -18,13 +18,13 @@ struct Telling {
 
 }  // namespace
 
-void Envelope::refuse(Error error) {
+[[gnu::noinline]] void Envelope::refuse(Error error) {
   answer = Answer(std::move(error));
   verdict = Verdict::Failed;
   complete();
 }
 
-void Envelope::run() {
+[[gnu::flatten]] void Envelope::run() {
   if (Shard* shard = Shard::here()) return shard->arrive(*this);
   drop();
 }
@@ -35,7 +35,7 @@ Letter::Letter(TargetPtr to, BodyPtr message)
     : Envelope(Type::Tell, std::move(to), std::move(message)),
       name_(body->type() != nullptr ? body->type()->name : body->schema()->name()) {}
 
-Result<void> Letter::tell(const TargetPtr& to, BodyPtr message) {
+[[gnu::flatten]] Result<void> Letter::tell(const TargetPtr& to, BodyPtr message) {
   if (const Error* defect = defectOf(to)) return fail(*defect);
   auto* letter = new Letter(to, std::move(message));
   Telling call{letter, nullptr};
@@ -46,9 +46,12 @@ Result<void> Letter::tell(const TargetPtr& to, BodyPtr message) {
   return {};
 }
 
-void Letter::complete() {
-  const std::unique_ptr<Letter> self(this);
-  if (!answer.error) return;
+[[gnu::flatten]] void Letter::complete() {
+  if (answer.error != nullptr) reportFailure();
+  delete this;
+}
+
+[[gnu::noinline]] void Letter::reportFailure() {
   if (telling != nullptr && telling->letter == this) {
     telling->refusal = std::move(answer.error);
   } else if (Router* router = target->router().get()) {

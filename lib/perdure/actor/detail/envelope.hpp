@@ -58,6 +58,8 @@ class Envelope : public Job, public Pooled {
   /// an actor, so it does no more than free the envelope or send it home.
   virtual void complete() { delete this; }
   void refuse(Error error);
+  /// The last two steps of `Cell::prefetchStep`: what the answer will wake.
+  virtual void prefetchSender(unsigned /*step*/) const {}
 
   bool takesRoom() const { return type <= Type::Delivery; }
   bool isNote() const { return type >= Type::Timer; }
@@ -109,6 +111,8 @@ class Letter final : public Envelope {
   void complete() override;
 
  private:
+  void reportFailure();
+
   std::string_view name_;
 };
 

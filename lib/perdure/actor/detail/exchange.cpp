@@ -19,7 +19,7 @@ class Exchange::Request final : public Envelope {
         exchange_(&exchange),
         home_(Scheduler::here().port()) {}
 
-  void leave() {
+  [[gnu::noinline]] void leave() {
     exchange_ = nullptr;
     abandoned.store(true, std::memory_order_relaxed);
     if (target->isRemote()) route(*new Envelope(Type::Withdrawal, target));
@@ -31,7 +31,7 @@ class Exchange::Request final : public Envelope {
     Scheduler::send(home, *this);
   }
 
-  void run() override {
+  [[gnu::flatten]] void run() override {
     if (home_ != nullptr) return Envelope::run();
     if (exchange_ == nullptr) return disown();
     const std::unique_ptr<Request> self(this);
@@ -39,6 +39,19 @@ class Exchange::Request final : public Envelope {
     exchange_->answer_ = std::move(answer);
     exchange_->cancelTimer();
     exchange_->wakeNow();
+  }
+
+  void prefetchSender(unsigned step) const override {
+    // The exchange belongs to its own thread.
+    if (home_ != Scheduler::here().port() || exchange_ == nullptr) return;
+    if (step == 0) {
+      prefetch(exchange_, sizeof(Exchange));
+      prefetch(target.get(), usualTargetSize);
+    } else {
+      exchange_->prefetchTask();
+      exchange_->Link<Timer>::prefetchNeighbours();
+      prefetch(exchange_->caller_, usualFrameSize);
+    }
   }
 
   void drop() override {
@@ -79,7 +92,7 @@ bool Exchange::await_ready() {
   return answer_.error != nullptr;
 }
 
-void Exchange::await_suspend(std::coroutine_handle<> coroutine) {
+[[gnu::flatten]] void Exchange::start(std::coroutine_handle<> coroutine) {
   park(coroutine);
   if (!timeout_ && target_->router()) timeout_ = target_->router()->limits().timeout;
   if (timeout_ && *timeout_ != Duration::max()) Scheduler::here().startTimer(*this, *timeout_);

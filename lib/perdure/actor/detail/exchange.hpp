@@ -21,7 +21,11 @@ class Exchange final : public Wait, Timer {
   ~Exchange();
 
   bool await_ready();
-  void await_suspend(std::coroutine_handle<> coroutine);
+  template <class Promise>
+  void await_suspend(std::coroutine_handle<Promise> task) {
+    caller_ = task.promise().continuation.address();
+    start(task);
+  }
   void await_resume() const {}
   std::string describe() const override;
 
@@ -43,6 +47,7 @@ class Exchange final : public Wait, Timer {
  private:
   class Request;
 
+  void start(std::coroutine_handle<> coroutine);
   void expired() override;
   void interrupt() override;
   void finish(Answer answer);
@@ -54,6 +59,8 @@ class Exchange final : public Wait, Timer {
   BodyPtr message_;
   Request* request_ = nullptr;
   Answer answer_;
+  /// The frame that will get the answer; only to be prefetched.
+  const void* caller_ = nullptr;
 };
 
 template <class T>

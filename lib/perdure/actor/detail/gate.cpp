@@ -4,7 +4,7 @@
 
 namespace perdure::detail {
 
-void Gate::hold(Envelope& envelope) {
+[[gnu::noinline]] void Gate::hold(Envelope& envelope) {
   if (failure_) return refuse(envelope);
   if (size_ >= maxHeld && !envelope.answered && envelope.takesRoom()) {
     return envelope.refuse(
@@ -47,7 +47,7 @@ Error Gate::failureFor(std::uint64_t firstWrite) const {
   return {cause.code, "nothing was stored: " + cause.message};
 }
 
-void Gate::refuse(Envelope& envelope) const {
+[[gnu::noinline]] void Gate::refuse(Envelope& envelope) const {
   // A handler that was cut short may have done more than write.
   const Error* own = envelope.answered ? envelope.answer.error.get() : nullptr;
   if (own != nullptr && own->code == ErrorCode::OutcomeUnknown && envelope.firstWrite == 0) {

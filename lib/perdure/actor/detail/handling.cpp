@@ -12,7 +12,7 @@ Task<void> rethrowLater(std::exception_ptr exception) {
 
 }  // namespace
 
-Invocation Handling::throwing(std::exception_ptr exception) {
+[[gnu::noinline]] Invocation Handling::throwing(std::exception_ptr exception) {
   return invocationOf<void>(rethrowLater(std::move(exception)));
 }
 
@@ -27,13 +27,7 @@ void Handling::start(Invocation invocation) {
   fiber_->start(invocation.coroutine);
 }
 
-void Handling::destroyTask() {
-  retain();
-  fiber_.reset();
-  release();
-}
-
-void Handling::Root::finished() {
+[[gnu::flatten]] void Handling::Root::finished() {
   auto& handling = static_cast<Handling&>(*scope());
   std::exception_ptr exception;
   Answer answer = [&] {
@@ -69,11 +63,11 @@ void Handling::respond(Answer answer) {
   envelope.complete();
 }
 
-void Handling::fail(Error error) {
+[[gnu::noinline]] void Handling::fail(Error error) {
   if (failure == nullptr) failure = std::make_unique<Error>(std::move(error));
 }
 
-std::string Handling::describe() const {
+[[gnu::noinline]] std::string Handling::describe() const {
   if (cell == nullptr) return "a task of an actor that has ended";
   std::string text = cell->name();
   if (message != nullptr && !message->type()->name.empty()) {
@@ -82,7 +76,7 @@ std::string Handling::describe() const {
   return role == Role::Background ? text + " in the background" : text;
 }
 
-void Handling::unused() {
+[[gnu::noinline]] void Handling::unused() {
   Cell* owner = cell;
   delete this;
   if (owner != nullptr) owner->advance();

@@ -54,8 +54,13 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
   void start(Invocation invocation);
   void cancel() { fiber_->cancel(); }
   bool cancelled() const { return fiber_->cancelled(); }
-  /// Destroys the task, wherever it stands. That may destroy this object.
-  void destroyTask();
+  /// Destroys the task, wherever it stands. The caller holds a reference to this object.
+  void destroyTask() { fiber_.reset(); }
+  void prefetchParts() const {
+    if (fiber_) fiber_->prefetchRoot();
+    prefetch(message.get(), 1);
+    prefetch(request, sizeof(Parcel));
+  }
 
   /// Sends the task's output on its way.
   void emit(Envelope& envelope);

@@ -24,7 +24,7 @@ void Mailbox::accept(Envelope& envelope, const Rules& rules) {
   envelope.complete();
 }
 
-void Mailbox::overflow(Envelope& envelope, const Rules& rules) {
+[[gnu::noinline]] void Mailbox::overflow(Envelope& envelope, const Rules& rules) {
   // Of one sender's deliveries only the oldest waits, and its settling brings the others back.
   if (envelope.type == Envelope::Type::Delivery &&
       !static_cast<Parcel&>(envelope).transmission.isFirst()) {
@@ -53,7 +53,7 @@ void Mailbox::sweep() {
   overflow_->sweepAt = 2 * overflow_->size + Overflow().sweepAt;
 }
 
-void Mailbox::admitWaiting(const Rules& rules) {
+[[gnu::noinline]] void Mailbox::admitWaiting(const Rules& rules) {
   List<Envelope>& waiting = overflow_->waiting;
   while (!waiting.empty() && fits(*waiting.front(), rules)) {
     Envelope& envelope = *waiting.popFront();

@@ -8,7 +8,7 @@
 
 namespace perdure::detail {
 
-Error systemStopped() { return {ErrorCode::Stopped, "the system has shut down"}; }
+[[gnu::noinline]] Error systemStopped() { return {ErrorCode::Stopped, "the system has shut down"}; }
 
 Router::Router(System& system, std::string name, Limits limits, unsigned shards, Logger& logger,
                DeadLetterHook onDeadLetter)
@@ -89,11 +89,11 @@ std::shared_ptr<const Kind> Router::kindNamed(std::string_view name) const {
   return find(hosted_, name);
 }
 
-std::shared_ptr<const Kind> Router::kindOf(ActorKey key) const {
+[[gnu::noinline]] std::shared_ptr<const Kind> Router::kindOf(ActorKey key) const {
   return key.kind().empty() ? find(spawned_, key.name()) : kindNamed(key.kind());
 }
 
-void Router::deadLetter(const DeadLetter& letter) {
+[[gnu::noinline]] void Router::deadLetter(const DeadLetter& letter) {
   deadLetters_.fetch_add(1, std::memory_order_relaxed);
   const std::lock_guard lock(deadLetterMutex_);
   if (onDeadLetter_) {

@@ -58,7 +58,7 @@ void Shard::accept(Envelope& envelope) {
   if (cell != nullptr) cell->arrive(envelope);
 }
 
-Cell* Shard::load(Envelope& envelope) {
+[[gnu::noinline]] Cell* Shard::load(Envelope& envelope) {
   const ActorKey key = envelope.target->key();
   std::shared_ptr<const Kind> kind = closing_ ? nullptr : router_->kindOf(key);
   const bool aboutItsEnd =
@@ -84,7 +84,7 @@ Cell* Shard::load(Envelope& envelope) {
   return nullptr;
 }
 
-void Shard::remove(Cell& cell) {
+[[gnu::noinline]] void Shard::remove(Cell& cell) {
   cells_.erase(cell);
   counters_.loaded.add(-1);
   if (placement_ != nullptr) placement_->unloaded(*cell.target());

@@ -73,6 +73,8 @@ class Shard {
   void arrive(Envelope& envelope);
   /// Hands it to its actor on this shard.
   void accept(Envelope& envelope);
+  /// For a loaded actor that may soon get a message.
+  void prefetchBucket(std::uint64_t hash) const { cells_.prefetchBucket(hash); }
   /// Destroys the cell.
   void remove(Cell& cell);
   /// The names of the loaded actors of a kind, in no order.

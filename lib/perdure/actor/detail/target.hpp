@@ -46,6 +46,9 @@ class Target {
   std::uint32_t size_ = 0;
 };
 
+/// With a short name.
+inline constexpr std::size_t usualTargetSize = 128;
+
 /// Usable from any thread.
 class TargetPtr {
  public:

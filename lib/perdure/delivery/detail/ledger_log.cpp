@@ -28,8 +28,10 @@ LedgerWriter& LedgerWriter::fixed(std::uint64_t value) {
 }
 
 LedgerWriter& LedgerWriter::id(const RawId& value) {
-  frames_.append(reinterpret_cast<const char*>(value.token.data()), sizeof value.token);
-  return varint(value.sequence);
+  std::array<char, sizeof value.token + protozero::max_varint_length> bytes;
+  std::memcpy(bytes.data(), value.token.data(), sizeof value.token);
+  const int size = protozero::add_varint_to_buffer(&bytes[sizeof value.token], value.sequence);
+  return rest({bytes.data(), sizeof value.token + size});
 }
 
 LedgerWriter& LedgerWriter::rest(std::string_view value) {

@@ -43,7 +43,7 @@ RawId Bookkeeper::nextId() {
   return lastId_;
 }
 
-Result<void> Bookkeeper::checkLimits(const Draft& draft) {
+[[gnu::noinline]] Result<void> Bookkeeper::checkLimits(const Draft& draft) {
   const std::size_t limit = courier.options().maxUnconfirmed;
   if (std::max(ledger.outbox.size(), ledger.agenda.all().size()) + draft.records().size() <=
       limit) {
@@ -72,7 +72,7 @@ Result<void> Bookkeeper::checkLimits(const Draft& draft) {
   return {};
 }
 
-void Bookkeeper::writePutOff() {
+[[gnu::noinline]] void Bookkeeper::writePutOff() {
   courier.writeSettled(ledger, frames());
   if (releases_.empty()) return;
   for (const RawId& upTo : releases_) ledger.writeReleased(upTo, frames());
@@ -80,7 +80,7 @@ void Bookkeeper::writePutOff() {
   releaseTimer_.cancelTimer();
 }
 
-void Bookkeeper::consume(const Envelope& request) {
+[[gnu::noinline]] void Bookkeeper::consume(const Envelope& request) {
   if (request.type == Envelope::Type::Delivery) {
     const RawId& id = static_cast<const Parcel&>(request).transmission.id;
     ledger.log.write(ledger.inbox.consume(id), frames());
@@ -103,7 +103,7 @@ void Bookkeeper::unschedule(std::string_view key) {
   alarm.set();
 }
 
-void Bookkeeper::carryOut(const Draft& draft, std::uint64_t ticket) {
+[[gnu::noinline]] void Bookkeeper::carryOut(const Draft& draft, std::uint64_t ticket) {
   if (draft.records().empty()) return;
   DurableShard& shard = cell_.home();
   for (const Draft::PendingRecord& record : draft.records()) {

@@ -10,6 +10,13 @@ namespace {
 constexpr std::size_t maxMergedBytes = std::size_t{1} << 20;
 /// A batch that has grown past this gives its memory back.
 constexpr std::size_t bytesKeptPerBatch = std::size_t{2} << 20;
+/// About how many a write sets off, with the request that follows it.
+constexpr unsigned jobsPerWrite = 5;
+/// So that slow neighbours, which make the rounds long, do not hold writes back.
+constexpr Duration landOneEvery = std::chrono::microseconds(8);
+/// From here on, landing outruns those who write without waiting.
+constexpr std::size_t hurryBytes = Committer::congestedBytes / 8;
+constexpr std::size_t worthPrefetching = 4;
 
 }  // namespace
 
@@ -33,6 +40,7 @@ Committer::Flight* Committer::takeFlight() {
 }
 
 AtomicWrite& Committer::add(DurableCell& cell, std::uint64_t ticket) {
+  if (landJob_.linked()) ++owed_;
   if (open_->writes.empty()) {
     scheduler_.atEndOfTick(submitJob_);
     batches_.add();
@@ -54,9 +62,8 @@ void Committer::forget(const Shard::Selection& selected) {
   }
 }
 
-void Committer::submit() {
+[[gnu::noinline]] void Committer::submit() {
   submitJob_.unlink();
-  if (landJob_.linked()) ++submitted_;
   Flight* flight = std::exchange(open_, takeFlight());
   flight->time = scheduler_.platform().wallClock();
   flight->counted = flight->bytes();
@@ -72,35 +79,70 @@ void Committer::Flight::run() {
   const auto self = std::move(whilePosted);
   if (committer == nullptr) return;
   committer->returned_.pushBack(*this);
-  if (!committer->landJob_.linked()) committer->landSome();
+  if (committer->landJob_.linked()) return;
+  committer->lastRound_ = committer->scheduler_.now();
+  committer->landSome();
 }
 
-// A commit brings many batches back at once. Landing one for each round of the ready queue keeps
-// its actors in the cache until they have written again. It never lands fewer than were submitted.
+// A commit brings many batches back at once. Landing a few writes in each round of the ready queue
+// keeps their actors in the cache until they have written again.
+std::size_t Committer::takeQuota() {
+  const std::size_t made = std::exchange(owed_, 0);
+  const Duration round = scheduler_.now() - std::exchange(lastRound_, scheduler_.now());
+  // With as many as were made, the rounds of actors that write again at once would never shrink.
+  const std::size_t forWrites = flyingBytes_ < hurryBytes ? made * 15 / 16 : 2 * made;
+  const auto forTime = static_cast<std::size_t>(round / landOneEvery);
+  return std::max<std::size_t>({1 + scheduler_.jobsPerTick() / jobsPerWrite, forWrites, forTime});
+}
+
 void Committer::landSome() {
+  std::size_t due = takeQuota();
   if (returned_.empty()) return;
-  std::size_t count = std::max<std::size_t>(1, std::exchange(submitted_, 0));
-  for (; count > 0 && !returned_.empty(); --count) landed(*returned_.popFront());
+  while (due != 0 && !returned_.empty()) {
+    Flight& flight = *returned_.front();
+    std::size_t end = flight.landed;
+    for (; due != 0 && end < flight.writers.size(); ++end) {
+      const Writer& writer = flight.writers[end];
+      due -= std::min<std::size_t>(due, writer.lastTicket - writer.firstTicket + 1);
+    }
+    landUpTo(flight, end);
+    if (end == flight.writers.size()) recycle(*returned_.popFront());
+  }
   scheduler_.schedule(landJob_);
 }
 
-void Committer::landed(Flight& flight) {
-  auto failure = flight.failures.begin();
-  for (std::size_t index = 0; index < flight.writers.size(); ++index) {
-    const Writer& writer = flight.writers[index];
-    const Writer& later = flight.writers[std::min(index + 4, flight.writers.size() - 1)];
-    if (later.cell != nullptr) prefetch(*later.cell);
-    if (failure != flight.failures.end() && failure->index == index) {
+void Committer::prefetchCells(std::span<const Writer> writers) {
+  if (writers.size() < worthPrefetching) return;
+  for (const Writer& writer : writers) prefetch(writer.cell, sizeof(DurableCell));
+  for (unsigned step = 0; step < Cell::prefetchSteps; ++step) {
+    for (const Writer& writer : writers) {
+      if (writer.cell != nullptr) writer.cell->prefetchStep(step);
+    }
+  }
+}
+
+void Committer::landUpTo(Flight& flight, std::size_t end) {
+  prefetchCells(std::span(flight.writers).subspan(flight.landed, end - flight.landed));
+  auto failure =
+      std::ranges::lower_bound(flight.failures, flight.landed, {}, &WriteBatch::Failure::index);
+  for (; flight.landed < end; ++flight.landed) {
+    // The cell may be gone before the rest of the batch has landed.
+    const Writer writer = std::exchange(flight.writers[flight.landed], {});
+    if (failure != flight.failures.end() && failure->index == flight.landed) {
       Error& error = (failure++)->error;
       if (writer.cell != nullptr) writer.cell->writeFailed(writer.firstTicket, std::move(error));
     } else if (writer.cell != nullptr) {
       writer.cell->writeLanded(writer.lastTicket);
     }
   }
+}
+
+void Committer::recycle(Flight& flight) {
   flyingBytes_ -= flight.counted;
   batches_.add(-1);
   flight.clear();
   flight.writers.clear();
+  flight.landed = 0;
   for (std::string* frames : {&flight.frames.events, &flight.frames.ledger}) {
     if (frames->capacity() > bytesKeptPerBatch) frames->shrink_to_fit();
   }

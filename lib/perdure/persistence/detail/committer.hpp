@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "perdure/actor/detail/counters.hpp"
@@ -50,7 +51,7 @@ class Committer {
   static constexpr std::size_t largeBatchBytes = std::size_t{256} << 10;
 
   struct Writer {
-    /// Null once forgotten.
+    /// Null once landed or forgotten.
     DurableCell* cell;
     std::uint64_t firstTicket;
     std::uint64_t lastTicket;
@@ -67,11 +68,16 @@ class Committer {
     /// One for each of `writes`.
     std::vector<Writer> writers;
     std::size_t counted = 0;
+    /// How many of the writers have been told.
+    std::size_t landed = 0;
   };
 
   void submit();
+  std::size_t takeQuota();
   void landSome();
-  void landed(Flight& flight);
+  static void prefetchCells(std::span<const Writer> writers);
+  static void landUpTo(Flight& flight, std::size_t end);
+  void recycle(Flight& flight);
   Flight* takeFlight();
 
   Scheduler& scheduler_;
@@ -82,8 +88,9 @@ class Committer {
   std::vector<Flight*> spare_;
   List<Flight> returned_;
   MemberJob<Committer, &Committer::landSome> landJob_{*this};
-  /// While `landJob_` has been waiting.
-  std::size_t submitted_ = 0;
+  /// The writes made while `landJob_` has been waiting.
+  std::size_t owed_ = 0;
+  Duration lastRound_{};
   Flight* open_;
   std::size_t flyingBytes_ = 0;
   List<Job> stalled_;

@@ -70,17 +70,23 @@ Result<void> Draft::addEvent(const EventType& type, const void* value) {
   if (type.tags == nullptr) {
     endRecord(frames, start);
   } else {
-    std::vector<std::string> tags = type.tags(value);
-    PERDURE_DO(tidyTags(tags, schema));
-    endRecord(frames, start, tags);
-    tagged_ = tagged_ || !tags.empty();
+    PERDURE_DO(endTagged(type, value, start));
   }
   batch_->addType(schema);
   events_.push_back({&type, value});
   return {};
 }
 
-Result<void> Draft::addRecord(const Record& record, const StateType& state) {
+[[gnu::noinline]] Result<void> Draft::endTagged(const EventType& type, const void* value,
+                                                std::size_t start) {
+  std::vector<std::string> tags = type.tags(value);
+  PERDURE_DO(tidyTags(tags, type.value->schema()));
+  endRecord(batch_->frames.events, start, tags);
+  tagged_ = tagged_ || !tags.empty();
+  return {};
+}
+
+[[gnu::noinline]] Result<void> Draft::addRecord(const Record& record, const StateType& state) {
   using Action = Instruction::Action;
   const Instruction* instruction = RecordAccess::instruction(record);
   if (instruction == nullptr) return fail(ErrorCode::Invalid, "this Record has been moved from");

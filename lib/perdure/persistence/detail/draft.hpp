@@ -45,6 +45,7 @@ class Draft {
 
  private:
   Result<void> addEvent(const EventType& type, const void* value);
+  Result<void> endTagged(const EventType& type, const void* value, std::size_t start);
   Result<void> addRecord(const Record& record, const StateType& state);
   Result<void> checkSize(const Schema& schema, std::size_t size) const;
 

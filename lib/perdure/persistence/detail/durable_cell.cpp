@@ -35,8 +35,12 @@ const StateType& DurableCell::stateType() const { return *kind().state; }
 PersistenceOptions DurableCell::options() const { return stateType().options(actor()); }
 
 Bookkeeper& DurableCell::books() {
-  if (books_ == nullptr) books_ = std::make_unique<Bookkeeper>(*this, last_.ledger);
+  if (books_ == nullptr) openBooks(last_.ledger);
   return *books_;
+}
+
+[[gnu::noinline]] void DurableCell::openBooks(std::uint64_t lastRecord) {
+  books_ = std::make_unique<Bookkeeper>(*this, lastRecord);
 }
 
 Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) {
@@ -53,7 +57,7 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
   return home().journal().checkRoom();
 }
 
-Write DurableCell::write(std::span<const WritePart> parts) {
+[[gnu::flatten]] Write DurableCell::write(std::span<const WritePart> parts) {
   Handling* handling = ownHandling();
   if (gate().failure() != nullptr || (handling != nullptr && handling->failure != nullptr)) {
     return flush();
@@ -95,8 +99,7 @@ Write DurableCell::write(std::span<const WritePart> parts) {
   if (first && ticket != before) handling->firstWrite = ticket;
   home().committer().submitIfLarge();
   if (handling != nullptr && handling->earlyAnswer != nullptr && handling->firstWrite != 0) {
-    const auto early = std::move(handling->earlyAnswer);
-    answer(*handling, std::move(*early));
+    giveEarlyAnswer(*handling);
   }
   if (last_.events >= nextSnapshotAt_) [[unlikely]] {
     snapshotIfDue();
@@ -131,7 +134,7 @@ void DurableCell::writeBooks() {
   seal(0, false, true);
 }
 
-Write DurableCell::flush() {
+[[gnu::noinline]] Write DurableCell::flush() {
   Write write(*this, gate().issued());
   if (const Handling* handling = ownHandling(); handling != nullptr && handling->failure) {
     write.refusal_.reset(new Refusal{*handling->failure, nullptr});
@@ -139,7 +142,7 @@ Write DurableCell::flush() {
   return write;
 }
 
-Write DurableCell::refuse(Handling* handling, Error error) {
+[[gnu::noinline]] Write DurableCell::refuse(Handling* handling, Error error) {
   error.message = fmt::format("a write of {} was refused: {}", name(), error.message);
   // A background task is told and may carry on; a handler fails, whatever it does.
   const bool failsMessage = handling != nullptr && handling->takesTurn();
@@ -189,7 +192,7 @@ void DurableCell::writeFailed(std::uint64_t ticket, Error error) {
   failFrom(ticket, std::move(error), lasting ? Blame::Actor : Blame::Journal);
 }
 
-void DurableCell::failFrom(std::uint64_t ticket, Error error, Blame blame) {
+[[gnu::noinline]] void DurableCell::failFrom(std::uint64_t ticket, Error error, Blame blame) {
   error.message = fmt::format("a write of {} failed: {}", name(), error.message);
   gate().fail(ticket, error);
   fault(std::move(error), blame);

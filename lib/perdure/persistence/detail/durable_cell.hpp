@@ -62,6 +62,7 @@ class DurableCell final : public Cell, public Link<Unloader> {
   void* state() const { return stateType().stateOf(actor()); }
   std::string key() const { return std::string(target()->key().bytes()); }
 
+  void openBooks(std::uint64_t lastRecord);
   Result<void> admit(Draft& draft, std::span<const WritePart> parts);
   Write refuse(Handling* handling, Error error);
   void failFrom(std::uint64_t ticket, Error error, Blame blame);

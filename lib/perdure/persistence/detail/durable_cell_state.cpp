@@ -53,7 +53,7 @@ Task<Result<void>> DurableCell::recover() {
   Recovery recovery(home(), target()->key(), head);
   if (head.last.events != 0) PERDURE_CHECK(co_await recovery.restoreState(stateType(), state()));
   if (head.last.ledger != head.trimmed.ledger) {
-    books_ = std::make_unique<Bookkeeper>(*this, head.trimmed.ledger);
+    openBooks(head.trimmed.ledger);
     PERDURE_CHECK(co_await recovery.restoreLedger(books_->ledger));
     books_->recovered();
   }
@@ -91,7 +91,7 @@ Result<Snapshot> DurableCell::takeSnapshot() {
                                                snapshot.payload.size(), maxSnapshotSize >> 30));
 }
 
-void DurableCell::snapshotIfDue() {
+[[gnu::noinline]] void DurableCell::snapshotIfDue() {
   if (snapshotting_ || last_.events < nextSnapshotAt_ || gate().failure() != nullptr) return;
   snapshotting_ = true;
   runBeside(Handling::Role::Chore,

@@ -1,10 +1,17 @@
 #include "perdure/runtime/detail/child_tasks.hpp"
 
+#include <algorithm>
 #include <memory>
 
 #include "perdure/core/detail/invariant.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
+namespace {
+constexpr unsigned startsPerRound = 32;
+/// How many more a round starts for those who spawn round after round.
+constexpr unsigned mostForSteadySpawning = 1024;
+}  // namespace
 
 class ChildTasks::Child final : public ChildFiber, public Link<ChildTasks>, public Pooled {
  public:
@@ -46,6 +53,24 @@ void ChildTasks::spawn(Task<void> task) {
   auto* child = new Child(*this, std::move(task));
   running_.pushBack(*child);
   if (cancelled_) child->cancel();
+  ++spawned_;
+  if (round_.linked()) {
+    unstarted_.pushBack(*child);
+  } else if (spawned_ == startsPerRound) {
+    Scheduler::here().schedule(round_);
+  }
+}
+
+void ChildTasks::nextRound() {
+  Scheduler& scheduler = Scheduler::here();
+  const unsigned steady = std::min({spawned_, spawnedBefore_, mostForSteadySpawning});
+  spawnedBefore_ = unstarted_.empty() ? 0 : spawned_;
+  spawned_ = 0;
+  if (unstarted_.empty()) return;
+  for (unsigned left = startsPerRound + steady; left != 0 && !unstarted_.empty(); --left) {
+    scheduler.schedule(*unstarted_.popFront());
+  }
+  scheduler.schedule(round_);
 }
 
 void ChildTasks::cancel() {

@@ -20,7 +20,9 @@ class ChildTasks {
   /// Destroys those that have not ended, newest first.
   ~ChildTasks();
 
-  /// Queues `task` as a child of the running task.
+  /// Queues `task` as a child of the running task. Children start in order, and only so many in
+  /// each round of the ready queue: a burst would otherwise go through each step all together,
+  /// out of the cache, and hold up everything else meanwhile.
   void spawn(Task<void> task);
   /// Also cancels what is spawned before `join` next returns.
   void cancel();
@@ -31,6 +33,14 @@ class ChildTasks {
  private:
   class Child;
 
+  void nextRound();
+
+  List<Job> unstarted_;
+  /// Queued behind the children that have been started in this round.
+  MemberJob<ChildTasks, &ChildTasks::nextRound> round_{*this};
+  /// In this round, and in the one before.
+  unsigned spawned_ = 0;
+  unsigned spawnedBefore_ = 0;
   List<Child, ChildTasks> running_;
   WaitList joiners_;
   std::exception_ptr exception_;

@@ -13,21 +13,12 @@ namespace {
 constexpr int transfersPerRun = 512;
 }  // namespace
 
-Fiber::Fiber(Scope* scope) : scheduler_(Scheduler::here()), scope_(scope) {
-  if (scope_ != nullptr) scope_->retain();
-  scheduler_.fibers_.pushBack(*this);
-}
-
-Fiber::~Fiber() {
-  if (scope_ != nullptr) scope_->release();
-}
-
 void Fiber::start(std::coroutine_handle<> root) {
   root_ = next_ = root;
-  scheduler_.schedule(*this);
+  scheduler_->schedule(*this);
 }
 
-void Fiber::startNow(std::coroutine_handle<> root) {
+[[gnu::flatten]] void Fiber::startNow(std::coroutine_handle<> root) {
   root_ = next_ = root;
   run();
 }
@@ -38,16 +29,16 @@ void Fiber::cancel() {
   if (wait_ != nullptr) wait_->interrupt();
 }
 
-void Fiber::run() {
+[[gnu::flatten]] void Fiber::run() {
   Fiber* outer = std::exchange(current.fiber, this);
   for (int budget = transfersPerRun; next_ && budget > 0; --budget) {
     std::exchange(next_, nullptr).resume();
     if (Job::linked()) break;  // woken as it parked, so it waits its turn
   }
   current.fiber = outer;
-  scheduler_.ran(scope_);
+  scheduler_->ran(scope_);
   if (next_) {
-    scheduler_.schedule(*this);
+    scheduler_->schedule(*this);
   } else if (root_.done()) {
     finished();
   }
@@ -70,9 +61,9 @@ Fiber& Wait::unpark() {
 void Wait::wake() {
   if (!parked()) return;
   Fiber& fiber = unpark();
-  fiber.scheduler_.schedule(fiber);
+  fiber.scheduler_->schedule(fiber);
 }
 
-void Wait::wakeNow() { unpark().run(); }
+[[gnu::flatten]] void Wait::wakeNow() { unpark().run(); }
 
 }  // namespace perdure::detail

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <string>
 
+#include "perdure/core/detail/invariant.hpp"
+#include "perdure/core/detail/prefetch.hpp"
 #include "perdure/core/time.hpp"
 #include "perdure/runtime/detail/job.hpp"
 
@@ -18,9 +20,16 @@ class Fiber;
 class Scheduler;
 class Wait;
 
+struct AllFibers;
+
+/// How much of a coroutine's frame is worth prefetching.
+inline constexpr std::size_t usualFrameSize = 256;
+
 struct Current {
   Scheduler* scheduler;
   Fiber* fiber;
+  /// The scheduler's list of its fibers, if it keeps one.
+  List<Fiber, AllFibers>* census;
 };
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local Current current;
 
@@ -43,14 +52,18 @@ class Scope {
   std::uint32_t references_ = 0;
 };
 
-struct AllFibers;
-
 /// A derived class owns the root Task, as a member so that it is destroyed first.
 class Fiber : public Job, public Link<AllFibers> {
  public:
   /// Belongs to the current scheduler. `scope` may be null.
-  explicit Fiber(Scope* scope);
-  ~Fiber() override;
+  explicit Fiber(Scope* scope) : scheduler_(current.scheduler), scope_(scope) {
+    invariant(scheduler_ != nullptr, "this call needs a scheduler's thread");
+    if (scope_ != nullptr) scope_->retain();
+    if (current.census != nullptr) current.census->pushBack(*this);
+  }
+  ~Fiber() override {
+    if (scope_ != nullptr) scope_->release();
+  }
 
   /// Queues the root coroutine.
   void start(std::coroutine_handle<> root);
@@ -65,6 +78,9 @@ class Fiber : public Job, public Link<AllFibers> {
   /// Null unless it is parked.
   const Wait* waitingFor() const { return wait_; }
 
+  /// Starts loading the frame of the root coroutine.
+  void prefetchRoot() const { prefetch(root_.address(), usualFrameSize); }
+
   /// Resumes `next` once the running coroutine has suspended. A loop does that, not symmetric
   /// transfer, which is not a tail call in debug and sanitizer builds.
   void transferTo(std::coroutine_handle<> next) { next_ = next; }
@@ -78,7 +94,7 @@ class Fiber : public Job, public Link<AllFibers> {
   friend class Wait;
   void run() final;
 
-  Scheduler& scheduler_;
+  Scheduler* scheduler_;
   Scope* scope_;
   std::coroutine_handle<> root_;
   std::coroutine_handle<> next_;
@@ -107,6 +123,11 @@ class Wait {
   virtual std::string describe() const = 0;
 
   bool parked() const { return fiber_ != nullptr; }
+  /// Starts loading the parked fiber and its innermost frame.
+  void prefetchTask() const {
+    prefetch(fiber_, sizeof(Fiber));
+    prefetch(coroutine_.address(), usualFrameSize);
+  }
   /// Queues the fiber, if it is parked.
   void wake();
   /// Runs the parked fiber before returning. The awaiter may be gone by then.

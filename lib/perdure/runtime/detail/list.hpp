@@ -13,6 +13,10 @@ class Link {
   ~Link() { unlink(); }
 
   bool linked() const { return previous_ != nullptr; }
+  void prefetchNeighbours() const {
+    __builtin_prefetch(previous_);
+    __builtin_prefetch(next_);
+  }
   void unlink() {
     if (!linked()) return;
     previous_->next_ = next_;

@@ -55,8 +55,10 @@ void releaseSlowly(void* block, std::size_t size) noexcept;
 /// A base that puts a class in the pool.
 struct Pooled {
   // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form below is its partner
-  static void* operator new(std::size_t size) { return allocate(size); }
-  static void operator delete(void* block, std::size_t size) noexcept { release(block, size); }
+  [[gnu::always_inline]] static void* operator new(std::size_t size) { return allocate(size); }
+  [[gnu::always_inline]] static void operator delete(void* block, std::size_t size) noexcept {
+    release(block, size);
+  }
 };
 
 template <class T>

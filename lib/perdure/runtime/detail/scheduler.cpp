@@ -5,6 +5,10 @@
 #include "perdure/runtime/detail/driver.hpp"
 
 namespace perdure::detail {
+namespace {
+/// Enough for a cell or an envelope.
+constexpr std::size_t usualJobSize = 192;
+}  // namespace
 
 class Scheduler::Spawned final : public Fiber, public Link<Scheduler>, public Pooled {
  public:
@@ -61,14 +65,11 @@ void Scheduler::cancelSpawned() {
   }
 }
 
-void Scheduler::send(const std::shared_ptr<Port>& port, Job& job) {
-  Scheduler* self = current.scheduler;
-  if (self == nullptr || !self->ticking_ || self->closed_) return port->post(job);
-  if (self->port_ == port) return self->ready_.pushBack(job);
+void Scheduler::cross(const std::shared_ptr<Port>& port, Job& job) {
   auto crossing = std::ranges::find_if(
-      self->crossings_, [&](const auto& each) { return each->port == port || !each->port; });
-  if (crossing == self->crossings_.end()) {
-    crossing = self->crossings_.insert(crossing, std::make_unique<Crossing>());
+      crossings_, [&](const auto& each) { return each->port == port || !each->port; });
+  if (crossing == crossings_.end()) {
+    crossing = crossings_.insert(crossing, std::make_unique<Crossing>());
   }
   if (!(*crossing)->port) (*crossing)->port = port;
   (*crossing)->jobs.pushBack(job);
@@ -81,10 +82,7 @@ void Scheduler::flushCrossings() {
   }
 }
 
-void Scheduler::ran(const Scope* scope) {
-  const Duration now = platform_.coarseMonotonic();
-  const Duration took = now - std::exchange(coarseNow_, now);
-  if (took == Duration::zero()) return;
+void Scheduler::tookTime(const Scope* scope, Duration took) {
   jobsLeft_ = 0;  // slow jobs make short ticks
   if (took > stallLimit_) reportStall_(scope, took);
 }
@@ -100,7 +98,7 @@ void Scheduler::tick() {
     Job* job = ready_.popFront();
     // With many actors, each job is out of the cache by the time that its turn comes.
     if (const Job* next = ready_.front()) {
-      if (const Job* later = ready_.after(*next)) prefetch(*later);
+      if (const Job* later = ready_.after(*next)) prefetch(later, usualJobSize);
     }
     job->run();
   }
@@ -134,7 +132,7 @@ void Scheduler::watchForStalls(Duration limit, std::function<void(const Scope*, 
 
 std::vector<std::string> Scheduler::describeWaits() const {
   std::vector<std::string> lines;
-  for (const Fiber* fiber = fibers_.front(); fiber != nullptr; fiber = fibers_.after(*fiber)) {
+  for (const Fiber* fiber = census_->front(); fiber != nullptr; fiber = census_->after(*fiber)) {
     if (const Wait* wait = fiber->waitingFor()) {
       const std::string who = fiber->scope() != nullptr ? fiber->scope()->describe() : "a task";
       lines.push_back(who + " waits for " + wait->describe());

@@ -26,7 +26,7 @@ class Scheduler {
   class Entered {
    public:
     explicit Entered(Scheduler& scheduler)
-        : outer_(std::exchange(current, {&scheduler, nullptr})) {}
+        : outer_(std::exchange(current, {&scheduler, nullptr, scheduler.census_.get()})) {}
     Entered(const Entered&) = delete;
     Entered& operator=(const Entered&) = delete;
     ~Entered() { current = outer_; }
@@ -66,7 +66,11 @@ class Scheduler {
   }
   /// Posts to any scheduler's port, from any thread. On a scheduler, the jobs of one tick cross
   /// together.
-  static void send(const std::shared_ptr<Port>& port, Job& job);
+  static void send(const std::shared_ptr<Port>& port, Job& job) {
+    Scheduler* self = current.scheduler;
+    if (self == nullptr || !self->ticking_ || self->closed_) return port->post(job);
+    self->port_ == port ? self->ready_.pushBack(job) : self->cross(port, job);
+  }
   /// Starts `timer` anew. It never fires early.
   void startTimer(Timer& timer, Duration delay) { timers_.start(timer, delay); }
 
@@ -89,9 +93,12 @@ class Scheduler {
 
   /// A simulation varies this to vary the interleaving.
   void setJobsPerTick(unsigned jobs) { jobsPerTick_ = jobs; }
+  unsigned jobsPerTick() const { return jobsPerTick_; }
   /// `report` hears of each fiber that kept the thread for longer than `limit`.
   void watchForStalls(Duration limit, std::function<void(const Scope*, Duration)> report);
-  /// A line for each parked fiber: who it is and what it waits for.
+  /// Call it before the scheduler is entered. It costs every fiber a little.
+  void keepCensus() { census_ = std::make_unique<List<Fiber, AllFibers>>(); }
+  /// After `keepCensus`, a line for each parked fiber: who it is and what it waits for.
   std::vector<std::string> describeWaits() const;
 
  private:
@@ -102,7 +109,12 @@ class Scheduler {
     List<Job> jobs;
   };
 
-  void ran(const Scope* scope);
+  void ran(const Scope* scope) {
+    const Duration now = platform_.coarseMonotonic();
+    if (now != coarseNow_) tookTime(scope, now - std::exchange(coarseNow_, now));
+  }
+  [[gnu::noinline]] void tookTime(const Scope* scope, Duration took);
+  void cross(const std::shared_ptr<Port>& port, Job& job);
   void flushCrossings();
 
   Platform& platform_;
@@ -112,7 +124,7 @@ class Scheduler {
   void* tenant_ = nullptr;
   List<Job> ready_;
   List<Job> endOfTick_;
-  List<Fiber, AllFibers> fibers_;
+  std::unique_ptr<List<Fiber, AllFibers>> census_;
   List<Spawned, Scheduler> spawned_;
   std::vector<std::unique_ptr<Crossing>> crossings_;  // those in use come first
   TimerWheel timers_;

@@ -26,6 +26,7 @@ class SimHost::Thread final : public Activity {
         longestTick_(clock_.upTo(400us)) {
     static constexpr std::array<unsigned, 4> sizes{2, 8, 64, 256};
     mostJobsPerTick_ = sizes[clock_.random().below(sizes.size())];
+    scheduler.keepCensus();
     clock_.addScheduler(*this);
   }
 
