@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 constexpr std::uint64_t trafficPerMessage = 64;
 /// Copies and originals exist side by side for a while, on a full store too.
 constexpr std::uint64_t rewriteAtOnce = 256 << 10;
+/// An event larger than a block needs a long row of free pages, which a busy store seldom has.
+constexpr std::size_t bytesPerRewrite = 8 << 10;
+constexpr std::size_t contentsPerRewrite = 512;
 constexpr std::uint64_t eventsPerRead = 1024;
 constexpr std::uint64_t looksPerThreshold = 8;
 constexpr std::uint64_t thresholdWhenFull = 16 << 10;
@@ -118,7 +121,16 @@ Task<Result<void>> Compactor::rewrite(std::uint64_t first, std::uint64_t last) {
             [](const Content& a, const Content& b) { return a.id < b.id; });
   for (const auto& content : copies.contents)
     contents_.forget(host_.backlog().job(content.id)->event);
-  if (!copies.contents.empty()) host_.record(std::move(copies));
+  Rewritten part;
+  std::size_t bytes = 0;
+  for (auto& content : copies.contents) {
+    bytes += host_.backlog().job(content.id)->size;
+    part.contents.push_back(std::move(content));
+    if (bytes < bytesPerRewrite && part.contents.size() < contentsPerRewrite) continue;
+    host_.record(std::exchange(part, {}));
+    bytes = 0;
+  }
+  if (!part.contents.empty()) host_.record(std::move(part));
   co_return {};
 }
 

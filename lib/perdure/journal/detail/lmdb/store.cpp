@@ -44,7 +44,7 @@ std::uint64_t mapSizeFor(std::uint64_t capacity, std::uint64_t fileSize) {
   constexpr std::uint64_t grain = std::uint64_t{64} << 20;
   constexpr std::uint64_t largestCapacity = std::uint64_t{16} << 40;
   capacity = std::min(capacity, largestCapacity);
-  return (std::max(capacity + capacity / 2, fileSize) / grain + 2) * grain;
+  return (std::max(3 * capacity, fileSize) / grain + 2) * grain;
 }
 
 std::filesystem::path directoryNamed(const std::string& name) {
