@@ -81,7 +81,8 @@ void churn(Bench& bench) {
                                 }}}});
 }
 
-const Benchmark churnBenchmark("churn", "steady writes and deletes: file size and latency", churn);
+const Benchmark churnBenchmark("churn", "steady writes and deletes: file size and latency", churn,
+                               Benchmark::When::OnlyIfNamed);
 
 }  // namespace
 }  // namespace perdure::bench

@@ -78,7 +78,8 @@ void latency(Bench& bench) {
   }
 }
 
-const Benchmark latencyBenchmark("latency", "persist-many at 10, 50 and 80% of its peak", latency);
+const Benchmark latencyBenchmark("latency", "persist-many at 10, 50 and 80% of its peak", latency,
+                                 Benchmark::When::OnlyIfNamed);
 
 }  // namespace
 }  // namespace perdure::bench

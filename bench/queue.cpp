@@ -189,7 +189,7 @@ Baseline redisStreams(Traffic traffic) {
 }
 
 void queueThroughput(Bench& bench) {
-  const Traffic wide{1000, bench.scaled(1000)};
+  const Traffic wide{1000, bench.scaled(400)};
   const Traffic single{1, bench.scaled(2000)};
   // It syncs once for each command, however many are in flight.
   const auto slowPeer = beanstalkd({wide.window, bench.scaled(5)});
