@@ -31,9 +31,11 @@ TEST_CASE_METHOD(InPostgres, "a commit that is still on its way cannot overtake 
   journal.get(journal->deleteEvents(ada, epoch, 0));  // connects the session that deletes
   relay.arm(commitMessage, Relay::Fault::CutAndDelay);
   const bool deleting = GENERATE(false, true);
-  CHECK(failsWith(deleting ? journal.run(journal->deleteEvents(ada, epoch, 1))
-                           : journal.tryWrite({ada, {{"late"}}}),
-                  ErrorCode::OutcomeUnknown));
+  if (deleting) {
+    CHECK(failsWith(journal.run(journal->deleteEvents(ada, epoch, 1)), ErrorCode::OutcomeUnknown));
+  } else {
+    CHECK(failsWith(journal.tryWrite({ada, {{"late"}}}), ErrorCode::OutcomeUnknown));
+  }
   CHECK(journal.payloads(ada) == numbered(1, 1));
 
   relay.release();

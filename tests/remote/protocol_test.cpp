@@ -9,7 +9,10 @@ namespace {
 using namespace std::chrono_literals;
 using detail::Item;
 
-Options servingOnLoopback() { return {.listen = "127.0.0.1:0", .name = "server"}; }
+/// A peer that is worked by hand sends no heartbeats.
+Options servingOnLoopback() {
+  return {.listen = "127.0.0.1:0", .name = "server", .network = {.peerTimeout = 10min}};
+}
 
 RawPeer dialInto(Loop& loop, const Site& server) {
   return {loop, must(loop.run(connect(server.system->address())))};
