@@ -177,6 +177,32 @@ TEST_CASE("what outlives a system gets Stopped") {
   CHECK(codeOf(peer.tell(Numbered{})) == ErrorCode::Stopped);
 }
 
+TEST_CASE("a system that has gone keeps nothing of the user's") {
+  const auto held = std::make_shared<int>();
+  {
+    Options options{.threads = 2};
+    options.onDeadLetter = [held](const DeadLetter&) {};
+    const auto system = must(System::start(std::move(options)));
+    const auto peers = system->host<Peer>("peer");
+    for (const char* id : {"a", "b", "c", "d"}) {
+      must(system->blockOn(peers[id].ask<Emit>(peers["sink"], 0, 100)));
+    }
+  }
+  CHECK(held.use_count() == 1);
+}
+
+TEST_CASE("an actor answers another system's actors, and outlives them") {
+  const auto lasting = must(System::start({}));
+  const auto sink = lasting->spawn<Peer>("sink");
+  for (int sender = 0; sender < 3; ++sender) {
+    const auto brief = must(System::start({.threads = 2}));
+    must(brief->blockOn(brief->spawn<Peer>("peer").ask<Emit>(sink, sender, 100)));
+    const auto late = brief->blockOn(sink.withTimeout(1ms).ask(Block{}));
+    CHECK((late || codeOf(late) == ErrorCode::TimedOut));
+  }
+  CHECK(must(lasting->blockOn(sink.ask(Report{}))).first == 300);
+}
+
 TEST_CASE("a bad option is refused by name") {
   CHECK(failsWith(System::start({.threads = 0}), ErrorCode::Invalid, "threads"));
   CHECK(failsWith(System::start({.name = "a/b"}), ErrorCode::Invalid, "name"));

@@ -2,6 +2,7 @@
 
 #include <coroutine>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -40,7 +41,10 @@ struct PromiseBase : Pooled {
 template <class T>
 struct Promise : PromiseBase {
   // Not a template, or `co_return {}` would not compile.
-  void return_value(T result) { value.emplace(std::move(result)); }
+  void return_value(T result) {
+    // `value` is empty, and g++ does not inline `emplace`, which cannot know that.
+    std::construct_at(&value, std::in_place, std::move(result));
+  }
   std::optional<T> value;
 };
 

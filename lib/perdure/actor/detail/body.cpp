@@ -52,6 +52,10 @@ Result<void> Body::encode(std::string& out) const {
   }
 }
 
+[[gnu::noinline]] Answer::Answer(Error&& failure)
+    : error(std::make_unique<Error>(std::move(failure))) {}
+[[gnu::noinline]] Answer::Answer(const Error& failure) : error(std::make_unique<Error>(failure)) {}
+
 Result<BodyPtr> convert(BodyPtr body, const ValueType& wanted) {
   if (body != nullptr && body->type() == &wanted) return body;
   if (body == nullptr || body->type() != nullptr) {

@@ -38,6 +38,7 @@ class Body : public Pooled {
   const Schema* schema() const;
   /// Appends its bytes. After a failure `out` is as it was.
   Result<void> encode(std::string& out) const;
+  void prefetchBytes() const;
 
  protected:
   Body(const ValueType* type, void* value) : type_(type), value_(value) {}
@@ -57,6 +58,10 @@ class EncodedBody final : public Body {
   PooledBytes bytes;
   PooledBytes origin;
 };
+
+inline void Body::prefetchBytes() const {
+  if (type_ == nullptr) static_cast<const EncodedBody*>(this)->bytes.prefetchStart();
+}
 
 /// Gives a body that holds a `wanted`, decoding it if need be.
 Result<BodyPtr> convert(BodyPtr body, const ValueType& wanted);
@@ -132,7 +137,8 @@ T& valueOf(const Body& body) {
 /// How a message ended: with an error, a value or neither.
 struct Answer {
   Answer() = default;
-  explicit Answer(Error failure) : error(std::make_unique<Error>(std::move(failure))) {}
+  [[gnu::cold]] explicit Answer(Error&& failure);
+  [[gnu::cold]] explicit Answer(const Error& failure);
 
   template <class T>
   static Answer of(Result<T>&& result) {

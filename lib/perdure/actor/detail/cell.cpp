@@ -34,6 +34,12 @@ bool anyoneWaits(const List<Envelope>& joiners) {
   joiners.pushBack(joiner);
 }
 
+void prefetchWriters(const List<WriteWait>& writers) {
+  writers.prefetchFront([](const WriteWait& each) { prefetch(&each, sizeof each); },
+                        [](const WriteWait& each) { prefetch(each.handling, sizeof(Handling)); },
+                        [](const WriteWait& each) { each.handling->prefetchParts(); });
+}
+
 [[gnu::noinline]] Error failureOf(const std::exception_ptr& exception) {
   try {
     std::rethrow_exception(exception);
@@ -108,6 +114,7 @@ void Cell::advance() {
   Desk& busy = desk();
   if (WriteWait* writer = busy.readyWriter()) {
     writer->unlink();
+    prefetchWriters(busy.writers);
     --busy.yielded;
     busy.holds -= writer->holdsMessages ? 1 : 0;
     turn_ = writer->handling;
@@ -141,7 +148,7 @@ void Cell::prefetchStep(unsigned step) const {
   if (step == 0) {
     prefetch(desk_.get(), sizeof(Desk));
     prefetch(target_.get(), usualTargetSize);
-    prefetch(actor_.get(), 1);
+    prefetch(actor_.get(), sizeof(ActorBase) + 32);
     prefetch(handling, sizeof(Handling));
   } else if (step == 1 && handling != nullptr) {
     handling->prefetchParts();
@@ -212,15 +219,16 @@ void Cell::release(const RawId& upTo) { inbox().release(upTo); }
 }
 
 Handling& Cell::begin(Handling::Role role) {
-  auto* handling = new Handling(*this, role);
-  handling->ticketBefore = gate().issued();
-  handlings_.pushBack(*handling);
+  Handling& handling = role == Handling::Role::Message ? shard_.spareHandlings().take(*this)
+                                                       : *new Handling(*this, role);
+  handling.ticketBefore = gate().issued();
+  handlings_.pushBack(handling);
   ++running_;
-  if (handling->takesTurn()) {
-    turn_ = handling;
+  if (Handling::takesTurn(role)) {
+    turn_ = &handling;
     shard_.counters().handling.add();
   }
-  return *handling;
+  return handling;
 }
 
 Handling& Cell::beginMessage(Envelope& request) {
@@ -292,6 +300,19 @@ void Cell::finished(Handling& handling, Answer&& result, const std::exception_pt
 void Cell::endTask(Handling& handling) {
   --running_;
   if (handling.takesTurn()) shard_.counters().handling.add(-1);
+  if (SpareHandlings& spares = shard_.spareHandlings(); handling.isReusable() && spares.hasRoom())
+      [[likely]] {
+    handling.clear();
+    if (turn_ == &handling) turn_ = nullptr;
+    handling.unlink();
+    spares.keep(handling);
+  } else {
+    dispose(handling);
+  }
+  advance();
+}
+
+[[gnu::noinline]] void Cell::dispose(Handling& handling) {
   handling.retain();
   handling.destroyTask();
   if (handling.earlyAnswer != nullptr) giveEarlyAnswer(handling);
@@ -301,7 +322,6 @@ void Cell::endTask(Handling& handling) {
   } else {
     delete &handling;
   }
-  advance();
 }
 
 [[gnu::noinline]] void Cell::giveEarlyAnswer(Handling& handling) {

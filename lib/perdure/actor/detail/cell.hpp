@@ -182,6 +182,7 @@ class Cell : public Job, public Pooled {
   /// Makes the request's body fit `handler`, which may be null, or else ends the handling.
   bool decode(Handling& handling, const Handler* handler);
   void endTask(Handling& handling);
+  void dispose(Handling& handling);
   std::uint64_t firstWriteOf(const Handling& handling);
   void failTask(Handling& handling, const std::exception_ptr& exception);
   Extras& extras();

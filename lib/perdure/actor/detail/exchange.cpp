@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "perdure/actor/detail/cell.hpp"
-#include "perdure/actor/detail/router.hpp"
+#include "perdure/actor/detail/shard.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
@@ -17,7 +17,7 @@ class Exchange::Request final : public Envelope {
   explicit Request(Exchange& exchange)
       : Envelope(exchange.type_, std::move(exchange.target_), std::move(exchange.message_)),
         exchange_(&exchange),
-        home_(Scheduler::here().port()) {}
+        home_(inTargetsSystem() ? borrow(Scheduler::here().port()) : Scheduler::here().port()) {}
 
   [[gnu::noinline]] void leave() {
     exchange_ = nullptr;
@@ -26,19 +26,22 @@ class Exchange::Request final : public Envelope {
     disown();
   }
 
-  void complete() override {
-    const std::shared_ptr<Port> home = std::move(home_);
+  [[gnu::flatten]] void complete() override {
+    std::shared_ptr<Port> home = std::move(home_);
+    // Once posted, this may take the last reference to the router, and so to the port, with it.
+    if (home.use_count() == 0 && !inTargetsSystem()) home = {target->router(), home.get()};
     Scheduler::send(home, *this);
   }
 
   [[gnu::flatten]] void run() override {
     if (home_ != nullptr) return Envelope::run();
     if (exchange_ == nullptr) return disown();
-    const std::unique_ptr<Request> self(this);
-    exchange_->request_ = nullptr;
-    exchange_->answer_ = std::move(answer);
-    exchange_->cancelTimer();
-    exchange_->wakeNow();
+    Exchange& exchange = *exchange_;
+    exchange.request_ = nullptr;
+    exchange.answer_ = std::move(answer);
+    exchange.cancelTimer();
+    delete this;  // first, so that the asker's next request finds the memory in the cache
+    exchange.wakeNow();
   }
 
   void prefetchSender(unsigned step) const override {
@@ -60,6 +63,15 @@ class Exchange::Request final : public Envelope {
   }
 
  private:
+  /// A pointer that is not counted, for a port that the target's router keeps alive.
+  static std::shared_ptr<Port> borrow(const std::shared_ptr<Port>& port) {
+    return {std::shared_ptr<Port>(), port.get()};
+  }
+  bool inTargetsSystem() const {
+    const Shard* here = Shard::here();
+    return here != nullptr && here->router() == target->router();
+  }
+
   void disown() {
     if (halfOwned_.exchange(true, std::memory_order_acq_rel)) delete this;
   }

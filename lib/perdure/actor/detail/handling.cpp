@@ -1,5 +1,7 @@
 #include "perdure/actor/detail/handling.hpp"
 
+#include <span>
+
 #include "perdure/actor/detail/cell.hpp"
 
 namespace perdure::detail {
@@ -80,6 +82,19 @@ void Handling::respond(Answer answer) {
   Cell* owner = cell;
   delete this;
   if (owner != nullptr) owner->advance();
+}
+
+SpareHandlings::~SpareHandlings() {
+  for (Handling* spare : std::span(spares_).first(count_)) {
+    spare->cell = nullptr;
+    spare->retain();
+    spare->destroyTask();
+    spare->release();
+  }
+}
+
+[[gnu::noinline]] Handling& SpareHandlings::make(Cell& owner) {
+  return *new Handling(owner, Handling::Role::Message);
 }
 
 }  // namespace perdure::detail

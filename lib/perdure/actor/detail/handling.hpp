@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -7,7 +9,7 @@
 
 #include "perdure/actor/detail/envelope.hpp"
 #include "perdure/actor/detail/invocation.hpp"
-#include "perdure/runtime/detail/fiber.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
 
@@ -32,7 +34,8 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
 
   static Handling* current() { return static_cast<Handling*>(currentScope()); }
 
-  bool takesTurn() const { return role <= Role::Stop; }
+  static bool takesTurn(Role what) { return what <= Role::Stop; }
+  bool takesTurn() const { return takesTurn(role); }
   bool running() const { return fiber_.has_value(); }
   /// Whether the running fiber is this task itself, and not a child of it.
   bool isCurrentFiber() const { return fiber_ && detail::current.fiber == &*fiber_; }
@@ -56,9 +59,21 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
   bool cancelled() const { return fiber_->cancelled(); }
   /// Destroys the task, wherever it stands. The caller holds a reference to this object.
   void destroyTask() { fiber_.reset(); }
+  /// Whether its task has ended as most handlers do, leaving nothing behind that refers to it.
+  bool isReusable() const {
+    return role == Role::Message && !isShared() && !hasResponder && failure == nullptr &&
+           !cancelled();
+  }
+  /// Destroys the task and the message of one that `isReusable`, which is then as good as new.
+  void clear() {
+    if (const auto task = std::exchange(fiber_->invocation.coroutine, nullptr)) task.destroy();
+    message.reset();
+    delivery = {};
+    firstWrite = 0;
+  }
   void prefetchParts() const {
     if (fiber_) fiber_->prefetchRoot();
-    prefetch(message.get(), 1);
+    prefetch(message.get());
     prefetch(request, sizeof(Parcel));
   }
 
@@ -100,6 +115,33 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
   void unused() override;
 
   std::optional<Root> fiber_;
+};
+
+/// A shard's cleared handlings. Making one anew would be a tenth of the cost of a message.
+class SpareHandlings {
+ public:
+  SpareHandlings() = default;
+  SpareHandlings(const SpareHandlings&) = delete;
+  SpareHandlings& operator=(const SpareHandlings&) = delete;
+  ~SpareHandlings();
+
+  /// One with the role of Message.
+  Handling& take(Cell& owner) {
+    if (count_ == 0) [[unlikely]] {
+      return make(owner);
+    }
+    Handling& spare = *spares_[--count_];
+    spare.cell = &owner;
+    return spare;
+  }
+  bool hasRoom() const { return count_ < spares_.size(); }
+  void keep(Handling& cleared) { spares_[count_++] = &cleared; }
+
+ private:
+  static Handling& make(Cell& owner);
+
+  std::size_t count_ = 0;
+  std::array<Handling*, 256> spares_{};
 };
 
 }  // namespace perdure::detail

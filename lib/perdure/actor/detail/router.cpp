@@ -33,16 +33,17 @@ std::int64_t Router::total(Counter Counters::* counter) const {
 }
 
 void Router::route(Envelope& envelope) const {
-  const unsigned index = shardOf(*envelope.target);
   const Shard* here = Shard::here();
-  if (here != nullptr && here->router().get() == this && here->index() == index) {
-    return envelope.run();
-  }
-  if (here != nullptr && here->router().get() == this) {
-    return Scheduler::send(ports_[index], envelope);
-  }
+  if (here == nullptr || here->router().get() != this) [[unlikely]]
+    return routeFromOutside(envelope);
+  if (here->isOnly()) return envelope.run();
+  const unsigned index = shardOf(*envelope.target);
+  here->index() == index ? envelope.run() : Scheduler::send(ports_[index], envelope);
+}
+
+[[gnu::noinline]] void Router::routeFromOutside(Envelope& envelope) const {
   // Once posted, the envelope may take the last reference to this router with it.
-  const std::shared_ptr<Port> port = ports_[index];
+  const std::shared_ptr<Port> port = ports_[shardOf(*envelope.target)];
   Scheduler::send(port, envelope);
 }
 

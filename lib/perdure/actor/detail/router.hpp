@@ -63,6 +63,7 @@ class Router {
 
  private:
   using Kinds = std::map<std::string, std::shared_ptr<const Kind>, std::less<>>;
+  void routeFromOutside(Envelope& envelope) const;
   Result<void> add(Kinds& kinds, std::string_view name, Kind kind);
   std::shared_ptr<const Kind> find(const Kinds& kinds, std::string_view name) const;
 

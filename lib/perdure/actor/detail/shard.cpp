@@ -13,6 +13,7 @@ namespace perdure::detail {
 Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& scheduler, Logger& logger)
     : router_(std::move(router)),
       index_(index),
+      only_(router_->shardCount() == 1),
       scheduler_(scheduler),
       logger_(logger),
       counters_(router_->counters(index)),
@@ -30,6 +31,7 @@ Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& schedule
 
 Shard::~Shard() {
   scheduler_.setTenant(nullptr);
+  TargetPtr::dropSpares();
   scheduler_.watchForStalls(Duration::max(), nullptr);
 }
 
@@ -48,7 +50,7 @@ void Shard::accept(Envelope& envelope) {
   const Target& target = *envelope.target;
   if (closing_ && envelope.type != Envelope::Type::Join) return envelope.refuse(systemStopped());
   Cell* cell = cells_.find(target.hash(), [&](const Cell& each) {
-    return each.target().get() == &target || each.target()->key() == target.key();
+    return each.target().get() == &target || each.target()->hasAddressOf(target);
   });
   // A spawned actor that failed is kept, to say why, until its name is spawned again.
   if (cell != nullptr && cell->hasFailed() && !cell->isEntity() && router_->kindOf(target.key())) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "perdure/actor/detail/handling.hpp"
 #include "perdure/actor/detail/mailbox.hpp"
 #include "perdure/actor/detail/router.hpp"
 #include "perdure/core/detail/hash_chain.hpp"
@@ -57,10 +58,12 @@ class Shard {
   const std::shared_ptr<Router>& router() const { return router_; }
   const Limits& limits() const { return router_->limits(); }
   unsigned index() const { return index_; }
+  bool isOnly() const { return only_; }
   Scheduler& scheduler() const { return scheduler_; }
   Logger& logger() const { return logger_; }
   Counters& counters() const { return counters_; }
   const Mailbox::Rules& mailboxRules() const { return mailboxRules_; }
+  SpareHandlings& spareHandlings() { return spareHandlings_; }
   /// With this many actors, memory counts for more than the time to get one going.
   bool isCrowded() const { return cells_.size() > crowd_; }
   /// Shard 0 has one if the system has peers.
@@ -99,6 +102,7 @@ class Shard {
 
   std::shared_ptr<Router> router_;
   unsigned index_;
+  bool only_;
   Scheduler& scheduler_;
   Logger& logger_;
   Counters& counters_;
@@ -108,6 +112,7 @@ class Shard {
   Placement* placement_ = nullptr;
   HashChain<Cell> cells_;
   bool closing_ = false;
+  SpareHandlings spareHandlings_;
 };
 
 }  // namespace perdure::detail

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "perdure/actor/detail/router.hpp"
+#include "perdure/actor/detail/shard.hpp"
 #include "perdure/core/detail/text.hpp"
 #include "perdure/runtime/detail/pool.hpp"
 
@@ -36,8 +36,10 @@ TargetPtr Target::make(std::shared_ptr<Router> router, std::string_view peer, st
   if (router != nullptr && peer == router->name()) peer = {};
 
   const std::size_t size = 2 + peer.size() + kind.size() + name.size();
-  auto* target = new (allocate(sizeof(Target) + size)) Target;
-  char* key = putSized(reinterpret_cast<char*>(target + 1), peer);
+  auto* target = new (allocate(sizeof(Target) + padded(size))) Target;
+  char* address = reinterpret_cast<char*>(target + 1);
+  std::memset(address + padded(size) - word, 0, word);
+  char* key = putSized(address, peer);
   std::ranges::copy(name, putSized(key, kind));
   target->router_ = std::move(router);
   target->hash_ = XXH3_64bits(key, size - 1 - peer.size());
@@ -55,8 +57,27 @@ TargetPtr Target::defective(Error defect) {
   return target;
 }
 
-void Target::destroy() {
-  const std::size_t size = sizeof(Target) + size_;
+constinit thread_local SpareReferences spareReferences{};
+
+void TargetPtr::letGo(Target* target) {
+  SpareReferences& spare = spareReferences;
+  if (spare.count != 0 && spare.target == target) {
+    ++spare.count;
+  } else if (Shard::here() == nullptr) {
+    target->drop(1);
+  } else if (const SpareReferences old = std::exchange(spare, {target, 1}); old.count != 0) {
+    old.target->drop(old.count);
+  }
+}
+
+void TargetPtr::dropSpares() {
+  const SpareReferences old = std::exchange(spareReferences, {});
+  if (old.count != 0) old.target->drop(old.count);
+}
+
+[[gnu::noinline]] void Target::drop(std::uint32_t references) {
+  if (references_.fetch_sub(references, std::memory_order_acq_rel) != references) return;
+  const std::size_t size = sizeof(Target) + padded(size_);
   this->~Target();
   release(this, size);
 }

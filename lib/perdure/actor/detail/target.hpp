@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -31,13 +32,24 @@ class Target {
   bool isRemote() const { return bytes()[0] != 0; }
   /// XXH3 of the key.
   std::uint64_t hash() const { return hash_; }
+  bool hasAddressOf(const Target& other) const {
+    if (size_ != other.size_) return false;
+    for (std::size_t done = 0; done < size_; done += word) {
+      if (std::memcmp(bytes() + done, other.bytes() + done, word) != 0) return false;
+    }
+    return true;
+  }
   const Error* defect() const { return defect_.get(); }
 
  private:
   friend class TargetPtr;
+  /// The address is padded with zeros to whole words, which compare without a call.
+  static constexpr std::size_t word = 8;
+  static std::size_t padded(std::size_t size) { return (size + word - 1) / word * word; }
+
   Target() = default;
   const char* bytes() const { return reinterpret_cast<const char*>(this + 1); }
-  void destroy();
+  void drop(std::uint32_t references);
 
   std::shared_ptr<Router> router_;
   std::unique_ptr<Error> defect_;
@@ -49,12 +61,24 @@ class Target {
 /// With a short name.
 inline constexpr std::size_t usualTargetSize = 128;
 
+/// References to one target that a shard's thread has let go of and will probably want again. Each
+/// message takes one and gives it back, and this way neither needs a locked instruction.
+struct SpareReferences {
+  Target* target;
+  std::uint32_t count;
+};
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local SpareReferences spareReferences;
+
 /// Usable from any thread.
 class TargetPtr {
  public:
   TargetPtr() = default;
   TargetPtr(const TargetPtr& other) : target_(other.target_) {
-    if (target_ != nullptr) target_->references_.fetch_add(1, std::memory_order_relaxed);
+    if (target_ == spareReferences.target && spareReferences.count != 0) {
+      --spareReferences.count;
+    } else if (target_ != nullptr) {
+      target_->references_.fetch_add(1, std::memory_order_relaxed);
+    }
   }
   TargetPtr(TargetPtr&& other) noexcept : target_(std::exchange(other.target_, nullptr)) {}
   TargetPtr& operator=(TargetPtr other) noexcept {
@@ -62,10 +86,10 @@ class TargetPtr {
     return *this;
   }
   ~TargetPtr() {
-    if (target_ != nullptr && target_->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-      target_->destroy();
-    }
+    if (target_ != nullptr) letGo(target_);
   }
+  /// For a thread that is no longer a shard's.
+  static void dropSpares();
 
   explicit operator bool() const { return target_ != nullptr; }
   const Target& operator*() const { return *target_; }
@@ -75,6 +99,7 @@ class TargetPtr {
  private:
   friend class Target;
   explicit TargetPtr(Target* target) : target_(target) {}
+  static void letGo(Target* target);
 
   Target* target_ = nullptr;
 };

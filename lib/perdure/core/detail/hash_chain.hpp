@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "perdure/core/detail/prefetch.hpp"
+
 namespace perdure::detail {
 
 /// An intrusive hash table that owns nothing and allocates only its buckets. `T` has `hash()` and
@@ -23,7 +25,7 @@ class HashChain {
   }
 
   void prefetchBucket(std::uint64_t hash) const {
-    __builtin_prefetch(buckets_.data() + (hash & (buckets_.size() - 1)));
+    prefetch(buckets_.data() + (hash & (buckets_.size() - 1)));
   }
 
   void insert(T& item) {

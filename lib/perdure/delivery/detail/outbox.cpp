@@ -68,6 +68,7 @@ void Lane::append(Outgoing& delivery) {
 
 void Lane::takeOut(Outgoing& delivery) {
   Outgoing* following = queue_.after(delivery);
+  prefetchAfter(delivery);
   if (cursor_ == &delivery) cursor_ = following;
   if (delivery.sent) {
     --sent_;

@@ -79,6 +79,13 @@ class Lane : public Link<Lane>, public Pooled {
   Outgoing* next(std::size_t window) const;
   /// Records that `next` is being transmitted.
   Transmission transmit();
+  /// Starts loading the deliveries that follow this one.
+  void prefetchAfter(const Outgoing& delivery) const {
+    const Outgoing* next = queue_.after(delivery);
+    if (next == nullptr) return;
+    prefetch(queue_.after(*next), sizeof(Outgoing));
+    next->payload.prefetchStart();
+  }
   /// Starts again from the oldest.
   void rewind();
 

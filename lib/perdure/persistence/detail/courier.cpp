@@ -1,6 +1,7 @@
 #include "perdure/persistence/detail/courier.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "perdure/delivery/detail/ledger.hpp"
 #include "perdure/persistence/detail/bookkeeper.hpp"
@@ -10,12 +11,46 @@
 
 namespace perdure::detail {
 
+/// Where answers come back to, from any thread and at any time. It lasts until its courier and all
+/// dispatches are gone. Those that come back while the courier lives need no locked instruction.
+class Courier::Anchor : public Pooled {
+ public:
+  Anchor(Courier& owner, std::shared_ptr<Port> home) : courier(&owner), port(std::move(home)) {}
+
+  /// These three are for the courier's thread.
+  void dispatched() { ++away_; }
+  void returned() { orphaned_ ? dropped() : void(--away_); }
+  void orphan() {
+    orphaned_ = true;
+    count(away_);
+  }
+  void dropped() { count(-1); }
+
+  /// Null once it has halted.
+  Courier* courier;
+  const std::shared_ptr<Port> port;
+
+ private:
+  // Until `orphan`, the balance only falls from zero.
+  void count(std::int64_t change) {
+    if (balance_.fetch_add(change, std::memory_order_acq_rel) + change == 0) delete this;
+  }
+
+  std::int64_t away_ = 0;
+  std::atomic<std::int64_t> balance_ = 0;
+  bool orphaned_ = false;
+};
+
 /// One transmission, which comes back with its verdict without passing the sender's mailbox.
 class Courier::Dispatch final : public Parcel {
  public:
-  Dispatch(const Route& route, BodyPtr message, const Transmission& header,
-           std::shared_ptr<Anchor> home)
-      : Parcel(Type::Delivery, route.target, std::move(message), header), home_(std::move(home)) {}
+  Dispatch(const Route& route, BodyPtr message, const Transmission& header, Anchor& home)
+      : Parcel(Type::Delivery, route.target, std::move(message), header), home_(&home) {
+    home.dispatched();
+  }
+  ~Dispatch() override {
+    if (home_ != nullptr) home_->dropped();
+  }
 
   void complete() override {
     returning_ = true;
@@ -25,6 +60,7 @@ class Courier::Dispatch final : public Parcel {
     if (!returning_) return Parcel::run();
     const std::unique_ptr<Dispatch> self(this);
     if (home_->courier != nullptr) home_->courier->answered(*this);
+    std::exchange(home_, nullptr)->returned();
   }
   void drop() override { delete this; }
 
@@ -32,7 +68,7 @@ class Courier::Dispatch final : public Parcel {
   std::uint32_t nudgesBefore = 0;
 
  private:
-  std::shared_ptr<Anchor> home_;
+  Anchor* home_;
   bool returning_ = false;
 };
 
@@ -41,6 +77,7 @@ Courier::Courier(DurableCell& cell, Outbox& outbox) : cell_(cell), outbox_(outbo
 Courier::~Courier() {
   if (active_ == nullptr) return;
   halt();
+  active_->anchor->orphan();
   cell_.shard().counters().unsettled.add(-static_cast<std::int64_t>(active_->counted));
 }
 
@@ -53,12 +90,14 @@ Courier::Active& Courier::active() {
   chosen.redeliverAfter = std::clamp(chosen.redeliverAfter, shortest, longest);
   chosen.maxRedeliverAfter = std::clamp(chosen.maxRedeliverAfter, chosen.redeliverAfter, longest);
   chosen.window = std::max<std::size_t>(chosen.window, 1);
-  active_ = std::make_unique<Active>(*this);
-  active_->options = chosen;
-  active_->anchor = std::allocate_shared<Anchor>(PoolAllocator<Anchor>(),
-                                                 Anchor{this, cell_.shard().scheduler().port()});
+  auto made = std::make_unique<Active>(*this);
+  made->options = chosen;
+  made->anchor = new Anchor(*this, cell_.shard().scheduler().port());
+  active_ = std::move(made);
   return *active_;
 }
+
+bool Courier::halted() const { return active_->anchor->courier == nullptr; }
 
 const PersistenceOptions& Courier::options() { return active().options; }
 WaitList& Courier::settlements() { return active().settlements; }
@@ -187,11 +226,12 @@ void Courier::transmit(Route& route) {
       awaitWrite(route, delivery->ticket);
       break;
     }
+    route.lane.prefetchAfter(*delivery);
     if (delivery->serial != 0) shard.counters().resends.add();
     auto* dispatch = new Dispatch(
         route,
         std::make_unique<EncodedBody>(shard.schemaOf(delivery->type), delivery->payload.view()),
-        route.lane.transmit(), active_->anchor);
+        route.lane.transmit(), *active_->anchor);
     dispatch->serial = delivery->serial;
     dispatch->nudgesBefore = shard.nudges();
     if (const Placement* placement = shard.placement()) {

@@ -103,11 +103,7 @@ class Courier {
 
  private:
   class Dispatch;
-  /// Where answers come back to, from any thread and at any time.
-  struct Anchor {
-    Courier* courier;
-    std::shared_ptr<Port> port;
-  };
+  class Anchor;
   struct Abandonment {
     std::uint64_t ticket;
     RawId id;
@@ -117,7 +113,7 @@ class Courier {
   struct Active : Pooled {
     explicit Active(Courier& courier) : job(courier) {}
     PersistenceOptions options;
-    std::shared_ptr<Anchor> anchor;
+    Anchor* anchor = nullptr;
     MemberJob<Courier, &Courier::work> job;
     List<Route, AwaitsWrite> awaitingWrites;
     List<Route, NeedsWork> needingWork;
@@ -128,7 +124,7 @@ class Courier {
   };
 
   Active& active();
-  bool halted() const { return active_->anchor->courier == nullptr; }
+  bool halted() const;
   Route& routeOf(Lane& lane, const TargetPtr& destination = {});
   void touch(Route& route);
   void awaitWrite(Route& route, std::uint64_t ticket);

@@ -68,7 +68,9 @@ void ChildTasks::nextRound() {
   spawned_ = 0;
   if (unstarted_.empty()) return;
   for (unsigned left = startsPerRound + steady; left != 0 && !unstarted_.empty(); --left) {
-    scheduler.schedule(*unstarted_.popFront());
+    Fiber& child = *unstarted_.popFront();
+    child.prefetchRoot();
+    scheduler.schedule(child);
   }
   scheduler.schedule(round_);
 }

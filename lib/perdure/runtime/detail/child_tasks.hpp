@@ -35,7 +35,7 @@ class ChildTasks {
 
   void nextRound();
 
-  List<Job> unstarted_;
+  List<Fiber> unstarted_;
   /// Queued behind the children that have been started in this round.
   MemberJob<ChildTasks, &ChildTasks::nextRound> round_{*this};
   /// In this round, and in the one before.

@@ -68,7 +68,8 @@ class Fiber : public Job, public Link<AllFibers> {
   /// Queues the root coroutine.
   void start(std::coroutine_handle<> root);
   /// Runs the root coroutine at once, up to its first wait. `finished` may be called meanwhile.
-  void startNow(std::coroutine_handle<> root);
+  /// Defined in scheduler.hpp.
+  inline void startNow(std::coroutine_handle<> root);
 
   /// Interrupts the present wait and every later one that can be, here and in its children. The
   /// task still has to return.
@@ -92,7 +93,11 @@ class Fiber : public Job, public Link<AllFibers> {
  private:
   friend class ChildFiber;
   friend class Wait;
+  /// A chain of awaits that never waits goes to the back of the queue after this many.
+  static constexpr int transfersPerRun = 512;
+
   void run() final;
+  inline void proceed();
 
   Scheduler* scheduler_;
   Scope* scope_;

@@ -1,6 +1,8 @@
 // An intrusive list whose members leave it when they are destroyed.
 #pragma once
 
+#include "perdure/core/detail/prefetch.hpp"
+
 namespace perdure::detail {
 
 /// A place in one List at a time. `Tag` tells apart several links of one object.
@@ -14,8 +16,8 @@ class Link {
 
   bool linked() const { return previous_ != nullptr; }
   void prefetchNeighbours() const {
-    __builtin_prefetch(previous_);
-    __builtin_prefetch(next_);
+    prefetch(previous_);
+    prefetch(next_);
   }
   void unlink() {
     if (!linked()) return;
@@ -50,6 +52,18 @@ class List {
   T* back() const { return member(ends_.previous_); }
   T* after(const T& item) const { return member(static_cast<const Link<Tag>&>(item).next_); }
   T* before(const T& item) const { return member(static_cast<const Link<Tag>&>(item).previous_); }
+
+  /// Starts loading the first three items, each one step further than the next. Call it after each
+  /// `popFront`. The first step may only take an item's address, and the others may read it.
+  template <class Step1, class Step2, class Step3>
+  [[gnu::always_inline]] void prefetchFront(Step1 step1, Step2 step2, Step3 step3) const {
+    const T* first = front();
+    const T* second = first != nullptr ? after(*first) : nullptr;
+    if (second == nullptr) return;
+    if (const T* third = after(*second)) step1(*third);
+    step2(*second);
+    step3(*first);
+  }
 
   /// These three take `item` out of the list that it was in.
   void pushBack(T& item) { link(item, ends_); }

@@ -5,7 +5,11 @@
 
 namespace perdure::detail {
 
-constinit thread_local FreeLists* freeLists = nullptr;
+namespace {
+constinit FreeLists noFreeLists{};
+}  // namespace
+
+constinit thread_local FreeLists* freeLists = &noFreeLists;
 
 namespace {
 
@@ -32,7 +36,7 @@ class ThreadPool {
   }
 
   ~ThreadPool() {
-    freeLists = nullptr;
+    freeLists = &noFreeLists;
     for (FreeList& list : *lists_) {
       while (list.head != nullptr) ::operator delete(std::exchange(list.head, list.head->next));
     }

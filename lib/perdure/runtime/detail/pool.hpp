@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <new>
 
+#include "perdure/core/detail/prefetch.hpp"
+
 namespace perdure::detail {
 
 struct FreeList {
@@ -19,6 +21,7 @@ struct FreeList {
 inline constexpr std::size_t poolGrain = 16;
 inline constexpr std::size_t largestPooled = 2040;
 using FreeLists = std::array<FreeList, largestPooled / poolGrain + 1>;
+/// Never null: a thread without a pool has lists that are empty and have no room.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local FreeLists* freeLists;
 
 /// Classes end 8 bytes short of a multiple of 16, as malloc's own do, so rounding wastes nothing.
@@ -28,10 +31,11 @@ void* allocateSlowly(std::size_t size);
 void releaseSlowly(void* block, std::size_t size) noexcept;
 
 [[gnu::always_inline]] inline void* allocate(std::size_t size) {
-  if (size <= largestPooled && freeLists != nullptr) {
+  if (size <= largestPooled) {
     FreeList& list = (*freeLists)[sizeClass(size)];
-    if (FreeList::Block* block = list.head) {
+    if (FreeList::Block* block = list.head) [[likely]] {
       list.head = block->next;
+      prefetch(list.head);
       ++list.room;
       return block;
     }
@@ -41,9 +45,9 @@ void releaseSlowly(void* block, std::size_t size) noexcept;
 
 /// From any thread, with the size that was asked for.
 [[gnu::always_inline]] inline void release(void* block, std::size_t size) noexcept {
-  if (size <= largestPooled && freeLists != nullptr) {
+  if (size <= largestPooled) {
     FreeList& list = (*freeLists)[sizeClass(size)];
-    if (list.room != 0) {
+    if (list.room != 0) [[likely]] {
       list.head = new (block) FreeList::Block{list.head};
       --list.room;
       return;

@@ -22,6 +22,8 @@ class PooledBytes {
   }
 
   std::string_view view() const { return {data_, size_}; }
+  /// The processor finds the rest by itself.
+  void prefetchStart() const { prefetch(data_, 2 * cacheLine); }
 
  private:
   char* data_ = nullptr;

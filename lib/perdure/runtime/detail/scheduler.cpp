@@ -131,6 +131,7 @@ void Scheduler::watchForStalls(Duration limit, std::function<void(const Scope*, 
 }
 
 std::vector<std::string> Scheduler::describeWaits() const {
+  invariant(census_ != nullptr, "describeWaits needs keepCensus");
   std::vector<std::string> lines;
   for (const Fiber* fiber = census_->front(); fiber != nullptr; fiber = census_->after(*fiber)) {
     if (const Wait* wait = fiber->waitingFor()) {

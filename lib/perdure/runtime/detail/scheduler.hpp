@@ -138,4 +138,24 @@ class Scheduler {
   std::function<void(const Scope*, Duration)> reportStall_;
 };
 
+inline void Fiber::startNow(std::coroutine_handle<> root) {
+  root_ = next_ = root;
+  proceed();
+}
+
+inline void Fiber::proceed() {
+  Fiber* outer = std::exchange(current.fiber, this);
+  for (int budget = transfersPerRun; next_ && budget > 0; --budget) {
+    std::exchange(next_, nullptr).resume();
+    if (Job::linked()) break;  // woken as it parked, so it waits its turn
+  }
+  current.fiber = outer;
+  scheduler_->ran(scope_);
+  if (next_) {
+    scheduler_->schedule(*this);
+  } else if (root_.done()) {
+    finished();
+  }
+}
+
 }  // namespace perdure::detail

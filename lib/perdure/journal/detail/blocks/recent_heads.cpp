@@ -83,7 +83,7 @@ void RecentHeads::clear() {
 }
 
 void RecentHeads::prefetch(std::span<const std::string_view> keys) const {
-  for (const std::string_view key : keys) __builtin_prefetch(&slots_[wrap(hash(key))]);
+  for (const std::string_view key : keys) detail::prefetch(&slots_[wrap(hash(key))]);
   for (const std::string_view key : keys) {
     const std::uint64_t keyHash = hash(key);
     std::size_t index = wrap(keyHash);
