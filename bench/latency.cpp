@@ -6,6 +6,13 @@
 namespace perdure::bench {
 namespace {
 
+enum class Senders {
+  /// One for each actor, with a timetable of its own. One that is behind sends when it can.
+  Clients,
+  /// One for each request, so nothing bounds the requests in flight.
+  Spawned,
+};
+
 /// A request is timed from when it was due, so a stall counts against all that it delays.
 class OpenLoop {
  public:
@@ -14,9 +21,9 @@ class OpenLoop {
     latencies_.reserve(count);
   }
 
-  Sample run(System& system) {
+  Sample run(System& system, Senders senders) {
     start_ = Clock::now();
-    must(system.blockOn(offerAll()));
+    must(system.blockOn(senders == Senders::Clients ? runClients() : spawnEach()));
     const double rate = ratePerSecond(count_, start_);
     const Percentiles latency = latencies_.percentiles().value_or(Percentiles());
     return {
@@ -30,7 +37,25 @@ class OpenLoop {
     return start_ + std::chrono::duration_cast<Clock::duration>(interval_ * i);
   }
 
-  Task<Result<void>> offerAll() {
+  Task<Result<void>> runClients() {
+    TaskGroup clients;
+    for (std::size_t i = 0; i < actors_.size(); ++i) clients.spawn(client(i));
+    co_return co_await clients.join();
+  }
+
+  Task<Result<void>> client(std::size_t actor) {
+    auto now = Clock::now();
+    for (std::size_t i = actor; i < count_; i += actors_.size()) {
+      const auto due = dueTime(i);
+      if (now < due) co_await sleep(due - now);
+      PERDURE_CHECK(co_await actors_[actor].ask<Note>());
+      now = Clock::now();
+      latencies_.add(now - due);
+    }
+    co_return {};
+  }
+
+  Task<Result<void>> spawnEach() {
     TaskGroup requests;
     for (std::size_t next = 0; next < count_;) {
       co_await sleep(dueTime(next) - Clock::now());
@@ -56,26 +81,32 @@ class OpenLoop {
 
 void latency(Bench& bench) {
   const Job job{.events = bench.scaled(1'000'000, 100), .width = bench.scaled(10'000)};
-  const Sample peak = bench.runOnce([&](const std::string& directory) {
-    return persistMany({.journal = directory + "/journal"}, job);
-  });
+  const Outcome closed = bench.compare(
+      {.variant = "peak", .unit = "requests/s", .ours = [&](const std::string& directory) {
+         return persistMany({.journal = directory + "/journal"}, job);
+       }});
+  const double peak = closed.ours.median.value_or(Sample()).value;
 
-  for (const std::size_t percent : {10U, 50U, 80U}) {
-    // Every load runs for twice as long as the peak took.
-    const std::size_t count = 2 * job.events * percent / 100;
-    const double rate = peak.value * static_cast<double>(percent) / 100;
+  const auto offer = [&](std::size_t percent, Senders senders) {
+    // Every load runs for four times as long as the peak took.
+    const std::size_t count = 4 * job.events * percent / 100;
+    const double rate = peak * static_cast<double>(percent) / 100;
     const auto ours = [&](const std::string& directory) {
       const Recorders recorders({.journal = directory + "/journal"});
       expect(recorders.totalCount(job.width) == 0, "an empty journal");
-      Sample sample = OpenLoop(recorders.first(job.width), rate, count).run(recorders.system());
+      OpenLoop loop(recorders.first(job.width), rate, count);
+      Sample sample = loop.run(recorders.system(), senders);
       expect(recorders.totalCount(job.width) == count, "every event to be applied");
       return sample;
     };
-    bench.compare({.variant = fmt::format("{}%", percent),
-                   .unit = "us at p99",
-                   .lowerIsBetter = true,
-                   .ours = ours});
-  }
+    bench.compare(
+        {.variant = fmt::format("{}%{}", percent, senders == Senders::Spawned ? "/spawned" : ""),
+         .unit = "us at p99",
+         .lowerIsBetter = true,
+         .ours = ours});
+  };
+  for (const std::size_t percent : {10U, 50U, 80U}) offer(percent, Senders::Clients);
+  for (const std::size_t percent : {50U, 80U}) offer(percent, Senders::Spawned);
 }
 
 const Benchmark latencyBenchmark("latency", "persist-many at 10, 50 and 80% of its peak", latency,
