@@ -418,6 +418,27 @@ TEST_CASE("the timer wheel fires what a sorted list would, when it would") {
   }
 }
 
+TEST_CASE("timers that are put off keep their order, and fire once they are too late") {
+  std::vector<int> fired;
+  std::deque<NotingTimer> timers;
+  detail::TimerWheel wheel;
+  for (int id = 0; id < 100; ++id) wheel.start(timers.emplace_back(fired, id), (id + 1) * 100us);
+  wheel.advance(0s);
+  wheel.advance(10ms, 10);
+  CHECK(fired.size() == 10);
+  CHECK(wheel.needsAdvance());
+
+  wheel.start(timers.emplace_back(fired, 100), 1us);
+  wheel.advance(10ms, 10);
+  CHECK(fired.size() == 20);
+  wheel.advance(5ms + detail::TimerWheel::longestPostponement, 10);
+  CHECK(fired.size() == 50);
+  wheel.advance(1s, 10);
+  CHECK(fired.size() == 101);
+  CHECK(std::ranges::is_sorted(fired));
+  CHECK_FALSE(wheel.needsAdvance());
+}
+
 TEST_CASE("a million timers can be pending, cancelled and fired") {
   std::vector<int> fired;
   std::deque<NotingTimer> timers;

@@ -8,6 +8,8 @@ namespace perdure::detail {
 namespace {
 /// Enough for a cell or an envelope.
 constexpr std::size_t usualJobSize = 192;
+/// About how many a timer sets off if its task makes a request.
+constexpr unsigned jobsPerTimer = 5;
 }  // namespace
 
 class Scheduler::Spawned final : public Fiber, public Link<Scheduler>, public Pooled {
@@ -103,13 +105,14 @@ void Scheduler::tick() {
     job->run();
   }
   now_ = platform_.monotonic();
-  timers_.advance(now_);
+  // Waking tasks faster than they run would only make the ready queue too long for the cache.
+  timers_.advance(now_, 1 + jobsPerTick_ / jobsPerTimer);
   while (Job* job = endOfTick_.popFront()) job->run();
   flushCrossings();
 }
 
 bool Scheduler::hasWork() {
-  return !ready_.empty() || !endOfTick_.empty() || timers_.hasUnseen() || !port_->maySleep();
+  return !ready_.empty() || !endOfTick_.empty() || timers_.needsAdvance() || !port_->maySleep();
 }
 
 void Scheduler::runUntil(const std::function<bool()>& done) {

@@ -39,23 +39,28 @@ std::optional<TimerWheel::Slot> TimerWheel::earliest() {
   return std::nullopt;
 }
 
-void TimerWheel::advance(Duration now) {
+void TimerWheel::advance(Duration now, std::size_t enough) {
   const std::uint64_t origin = std::chrono::ceil<Ticks>(now).count();
   while (Timer* timer = unseen_.front()) {
     timer->ticks_ += origin;
     place(*timer);
   }
   const std::uint64_t reached = std::chrono::floor<Ticks>(now).count();
+  std::size_t fired = 0;
   for (auto slot = earliest(); slot && slot->begins <= reached; slot = earliest()) {
+    behind_ = fired >= enough && Ticks(reached - slot->begins) < longestPostponement;
+    if (behind_) return;
     position_ = slot->begins;
     while (Timer* timer = slot->timers->popFront()) {
       if (timer->ticks_ <= position_) {
+        ++fired;
         timer->expired();
       } else {
         place(*timer);
       }
     }
   }
+  behind_ = false;
   position_ = reached;
 }
 

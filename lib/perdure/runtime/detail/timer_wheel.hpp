@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "perdure/core/time.hpp"
@@ -41,10 +43,13 @@ class MemberTimer final : public Timer {
 /// a timer reads no clock, and one that is cancelled soon never enters the wheel.
 class TimerWheel {
  public:
+  static constexpr Duration longestPostponement = std::chrono::milliseconds(50);
+
   void start(Timer& timer, Duration delay);
-  bool hasUnseen() const { return !unseen_.empty(); }
-  /// Places the new timers and fires those that are due at `now`, in order of deadline.
-  void advance(Duration now);
+  bool needsAdvance() const { return behind_ || !unseen_.empty(); }
+  /// Places the new timers and fires those that are due at `now`, in order of deadline. Once it has
+  /// fired `enough`, it leaves later deadlines to the next call, if they may still be postponed.
+  void advance(Duration now, std::size_t enough = std::numeric_limits<std::size_t>::max());
   /// When `advance` is next needed; possibly before any timer is due.
   std::optional<Duration> nextDeadline();
 
@@ -64,6 +69,7 @@ class TimerWheel {
   std::array<std::array<List<Timer, Timer>, slots>, levels> wheel_;
   std::array<std::uint64_t, levels> occupied_{};  // may include slots emptied by cancelling
   std::uint64_t position_ = 0;
+  bool behind_ = false;
 };
 
 }  // namespace perdure::detail
