@@ -1,4 +1,4 @@
-// The work of persist-many, offered at a fixed rate whether or not the answers keep up.
+// The work of persist-many, due at a fixed rate whether or not the answers keep up.
 #include <fmt/format.h>
 
 #include "recorder.hpp"
@@ -99,14 +99,15 @@ void latency(Bench& bench) {
       expect(recorders.totalCount(job.width) == count, "every event to be applied");
       return sample;
     };
-    bench.compare(
-        {.variant = fmt::format("{}%{}", percent, senders == Senders::Spawned ? "/spawned" : ""),
-         .unit = "us at p99",
-         .lowerIsBetter = true,
-         .ours = ours});
+    bench.compare({.variant = fmt::format("{}%/{}", percent,
+                                          senders == Senders::Spawned ? "spawned" : "clients"),
+                   .unit = "us at p99",
+                   .lowerIsBetter = true,
+                   .ours = ours});
   };
-  for (const std::size_t percent : {10U, 50U, 80U}) offer(percent, Senders::Clients);
-  for (const std::size_t percent : {50U, 80U}) offer(percent, Senders::Spawned);
+  for (const Senders senders : {Senders::Clients, Senders::Spawned}) {
+    for (const std::size_t percent : {10U, 50U, 80U}) offer(percent, senders);
+  }
 }
 
 const Benchmark latencyBenchmark("latency", "persist-many at 10, 50 and 80% of its peak", latency,

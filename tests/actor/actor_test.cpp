@@ -310,6 +310,46 @@ TEST_CASE("a reference that leads nowhere says why") {
                   ErrorCode::Invalid, "not in its protocol"));
 }
 
+struct Farewell {
+  std::shared_ptr<void> guard;
+};
+
+Task<Result<void>> askAndBeCancelledByTheMessage(ActorRef<Messages<Farewell>> actor) {
+  TaskGroup group;
+  std::shared_ptr<void> guard(&group, [](TaskGroup* asker) { asker->cancel(); });
+  group.spawn(actor.ask<Farewell>(std::move(guard)));
+  co_return co_await group.join();
+}
+
+TEST_CASE("a refused message may cancel its asker as it is destroyed") {
+  Stage stage;
+  const auto nobody = stage.node.system().remote<Messages<Farewell>>("/nobody");
+  CHECK(stage.await(askAndBeCancelledByTheMessage(nobody)));
+}
+
+class Hoarder : public Actor<Messages<Count>> {
+ public:
+  explicit Hoarder(std::vector<ActorRef<Probe>>* references) : references_(*references) {}
+  Task<int> handle(Count) {
+    references_.clear();
+    co_return static_cast<int>(detail::spareReferences.count);
+  }
+
+ private:
+  std::vector<ActorRef<Probe>>& references_;
+};
+
+TEST_CASE("references made elsewhere do not pile up on the thread that lets go of them") {
+  constexpr int most = detail::SpareReferences::most;
+  std::vector<ActorRef<Probe>> references;
+  Stage stage;
+  references.assign(3 * most + 2, stage.probe);
+  const auto hoarder = stage.node.system().spawn<Hoarder>("hoarder", &references);
+  const int spare = must(stage.await(hoarder.ask(Count{})));
+  CHECK(spare > 0);
+  CHECK(spare <= most);
+}
+
 TEST_CASE("entities load on their first message, and again after a stop") {
   Stage stage;
   const auto early = stage.node.system().entities<Messages<Say, Count>>("kind");

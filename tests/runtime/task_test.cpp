@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include "runtime/rig.hpp"
@@ -437,6 +438,20 @@ TEST_CASE("timers that are put off keep their order, and fire once they are too 
   CHECK(fired.size() == 101);
   CHECK(std::ranges::is_sorted(fired));
   CHECK_FALSE(wheel.needsAdvance());
+}
+
+TEST_CASE("a slow tick does not put off the timers that came due during it") {
+  Rig rig;
+  constexpr int count = 1000;
+  std::vector<int> fired;
+  std::deque<NotingTimer> timers;
+  for (int id = 0; id < count; ++id) {
+    rig.scheduler().startTimer(timers.emplace_back(fired, id), (id + 1) * 2us);
+  }
+  rig.scheduler().tick();
+  std::this_thread::sleep_for(12ms);
+  rig.scheduler().tick();
+  CHECK(fired.size() == count);
 }
 
 TEST_CASE("a million timers can be pending, cancelled and fired") {

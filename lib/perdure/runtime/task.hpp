@@ -43,7 +43,11 @@ struct Promise : PromiseBase {
   // Not a template, or `co_return {}` would not compile.
   void return_value(T result) {
     // `value` is empty, and g++ does not inline `emplace`, which cannot know that.
-    std::construct_at(&value, std::in_place, std::move(result));
+    if constexpr (std::is_nothrow_move_constructible_v<T>) {
+      std::construct_at(&value, std::in_place, std::move(result));
+    } else {
+      value.emplace(std::move(result));
+    }
   }
   std::optional<T> value;
 };

@@ -35,6 +35,7 @@ class Exchange::Request final : public Envelope {
 
   [[gnu::flatten]] void run() override {
     if (home_ != nullptr) return Envelope::run();
+    body = nullptr;  // a refused message's destructor is the user's, and may cancel the exchange
     if (exchange_ == nullptr) return disown();
     Exchange& exchange = *exchange_;
     exchange.request_ = nullptr;

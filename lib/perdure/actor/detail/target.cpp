@@ -61,7 +61,7 @@ constinit thread_local SpareReferences spareReferences{};
 
 void TargetPtr::letGo(Target* target) {
   SpareReferences& spare = spareReferences;
-  if (spare.count != 0 && spare.target == target) {
+  if (spare.count != 0 && spare.count < SpareReferences::most && spare.target == target) {
     ++spare.count;
   } else if (Shard::here() == nullptr) {
     target->drop(1);

@@ -64,6 +64,10 @@ inline constexpr std::size_t usualTargetSize = 128;
 /// References to one target that a shard's thread has let go of and will probably want again. Each
 /// message takes one and gives it back, and this way neither needs a locked instruction.
 struct SpareReferences {
+  /// A thread that only receives gains one with each message, and would overflow the target's
+  /// count.
+  static constexpr std::uint32_t most = 1024;
+
   Target* target;
   std::uint32_t count;
 };

@@ -10,6 +10,8 @@ namespace {
 constexpr std::size_t usualJobSize = 192;
 /// About how many a timer sets off if its task makes a request.
 constexpr unsigned jobsPerTimer = 5;
+/// A slow tick earns more timers, or a slow task would leave them all late.
+constexpr Duration tickTimePerTimer = std::chrono::microseconds(10);
 }  // namespace
 
 class Scheduler::Spawned final : public Fiber, public Link<Scheduler>, public Pooled {
@@ -104,9 +106,10 @@ void Scheduler::tick() {
     }
     job->run();
   }
-  now_ = platform_.monotonic();
+  const Duration before = std::exchange(now_, platform_.monotonic());
+  const auto earned = static_cast<std::size_t>((now_ - before) / tickTimePerTimer);
   // Waking tasks faster than they run would only make the ready queue too long for the cache.
-  timers_.advance(now_, 1 + jobsPerTick_ / jobsPerTimer);
+  timers_.advance(now_, 1 + jobsPerTick_ / jobsPerTimer + earned);
   while (Job* job = endOfTick_.popFront()) job->run();
   flushCrossings();
 }
