@@ -13,6 +13,7 @@
 #include "perdure/runtime/detail/native_driver.hpp"
 #include "runtime/rig.hpp"
 #include "support/process.hpp"
+#include "support/sanitizer.hpp"
 #include "support/seccomp.hpp"
 
 namespace {
@@ -277,8 +278,8 @@ TEST_CASE("in the steady state sockets, channels and timers allocate nothing") {
     return allocationCount - before;
   };
   REQUIRE(allocationsIn(10) > 0);
-  if (detail::freeLists == nullptr) return;  // AddressSanitizer builds recycle nothing
-  CHECK(allocationsIn(1000) < 20);           // a channel's deque takes a block now and then
+  if (underAddressSanitizer) return;
+  CHECK(allocationsIn(1000) < 20);  // a channel's deque takes a block now and then
 }
 
 }  // namespace

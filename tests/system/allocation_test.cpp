@@ -2,6 +2,7 @@
 #include <cstddef>
 
 #include "support/catch.hpp"
+#include "support/sanitizer.hpp"
 #include "support/temp_dir.hpp"
 #include "system/tally.hpp"
 
@@ -47,10 +48,10 @@ TEST_CASE("in the steady state messages, frames, writes and deliveries allocate 
   const TempDir directory;
   const auto system = must(System::start({.journal = directory / "journal"}));
   const std::size_t fewest = must(system->blockOn(fewestAllocations(system->host<Tally>("tally"))));
-  if (detail::freeLists != nullptr) {
+  if (!underAddressSanitizer) {
     CHECK(fewest == 0);
   } else {
-    CHECK(fewest > messagesPerRound);  // AddressSanitizer builds recycle nothing
+    CHECK(fewest > messagesPerRound);
   }
 }
 
