@@ -1,6 +1,8 @@
 #pragma once
 
 #include <coroutine>
+#include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <optional>
@@ -22,7 +24,32 @@ namespace detail {
 
 struct TaskAccess;
 
-struct PromiseBase : Pooled {
+/// The coroutine frame that this thread allocated last. A coroutine's arguments are moved into its
+/// frame next, so an argument can tell from its own address which task it is being given to.
+struct NewestFrame {
+  bool holds(const void* object) const {
+    return reinterpret_cast<std::uintptr_t>(object) - reinterpret_cast<std::uintptr_t>(begin) <
+           size;
+  }
+
+  const void* begin;
+  std::size_t size;
+  /// What such an argument has left here for whoever starts the task.
+  void* cargo;
+};
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local NewestFrame newestFrame;
+
+struct PromiseBase {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form below is its partner
+  [[gnu::always_inline]] static void* operator new(std::size_t size) {
+    void* frame = allocate(size);
+    newestFrame = {frame, size, nullptr};
+    return frame;
+  }
+  [[gnu::always_inline]] static void operator delete(void* frame, std::size_t size) noexcept {
+    release(frame, size);
+  }
+
   struct Final : std::suspend_always {
     template <class Promise>
     void await_suspend(std::coroutine_handle<Promise> self) const noexcept {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "perdure/core/result.hpp"
+#include "perdure/journal/detail/lineage.hpp"
 #include "perdure/journal/detail/records.hpp"
 #include "perdure/journal/detail/write_batch.hpp"
 #include "perdure/runtime/task.hpp"
@@ -89,6 +90,16 @@ class Journal {
 
   /// Random bytes drawn when the store was created. Copies, backups and exports keep them.
   virtual std::string_view storeId() const = 0;
+  /// It does not change while the journal is open.
+  virtual Generation generation() const { return {}; }
+
+  /// Which store a peer is known to have, as bytes that the journal does not look into. It stores
+  /// `store` durably if none is known yet or `replace` is set, and gives what is known afterwards.
+  /// All nodes of a journal share these, and backups and exports keep them.
+  virtual Task<Result<std::string>> pinPeerStore(std::string /*peer*/, std::string store,
+                                                 bool /*replace*/) {
+    co_return store;
+  }
 
   /// Stores each write of `batch` whole or not at all, in order, and after the batches passed
   /// before. Calls `done` on any thread, in that same order, once the writes that are not in

@@ -7,6 +7,7 @@
 namespace perdure::detail {
 
 constinit thread_local Current current{};
+constinit thread_local NewestFrame newestFrame{};
 
 void Fiber::start(std::coroutine_handle<> root) {
   root_ = next_ = root;

@@ -79,6 +79,11 @@ class Fiber : public Job, public Link<AllFibers> {
   /// Null unless it is parked.
   const Wait* waitingFor() const { return wait_; }
 
+  /// Keeps the thread until the fiber next waits, however many awaits that takes. `mark` is not 0.
+  void beginStretch(std::uint64_t mark) { stretch_ = mark; }
+  /// The mark of `beginStretch`, or 0 if the fiber has waited since.
+  std::uint64_t stretch() const { return stretch_; }
+
   /// Starts loading the frame of the root coroutine.
   void prefetchRoot() const { prefetch(root_.address(), usualFrameSize); }
 
@@ -93,7 +98,8 @@ class Fiber : public Job, public Link<AllFibers> {
  private:
   friend class ChildFiber;
   friend class Wait;
-  /// A chain of awaits that never waits goes to the back of the queue after this many.
+  /// A chain of awaits that never waits goes to the back of the queue after this many, unless
+  /// it is in a stretch.
   static constexpr int transfersPerRun = 512;
 
   void run() final;
@@ -105,6 +111,7 @@ class Fiber : public Job, public Link<AllFibers> {
   std::coroutine_handle<> next_;
   Wait* wait_ = nullptr;
   List<ChildFiber, ChildFiber> children_;
+  std::uint64_t stretch_ = 0;
   bool cancelled_ = false;
 };
 

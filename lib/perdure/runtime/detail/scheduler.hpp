@@ -145,10 +145,11 @@ inline void Fiber::startNow(std::coroutine_handle<> root) {
 
 inline void Fiber::proceed() {
   Fiber* outer = std::exchange(current.fiber, this);
-  for (int budget = transfersPerRun; next_ && budget > 0; --budget) {
+  for (std::int64_t budget = transfersPerRun; next_ && (budget > 0 || stretch_ != 0); --budget) {
     std::exchange(next_, nullptr).resume();
     if (Job::linked()) break;  // woken as it parked, so it waits its turn
   }
+  stretch_ = 0;
   current.fiber = outer;
   scheduler_->ran(scope_);
   if (next_) {
