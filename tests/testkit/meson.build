@@ -2,6 +2,7 @@ test(
   'testkit',
   executable(
     'testkit_test',
+    'backup_test.cpp',
     'network_test.cpp',
     'simulation_test.cpp',
     'world_test.cpp',

@@ -66,6 +66,7 @@ void detail::SimulationParts::finishStarting() {
 }
 
 const std::string& Simulation::Node::name() const { return node_.host().name(); }
+const std::string& Simulation::Node::address() const { return parts_.peers.at(name()); }
 bool Simulation::Node::running() const { return node_.running(); }
 
 System& Simulation::Node::system() {
@@ -93,6 +94,21 @@ void Simulation::Node::restart() {
   if (const auto& error = node_.startError()) {
     throw std::runtime_error(fmt::format("the node {:?} cannot start: {}", name(), error->message));
   }
+}
+
+Simulation::Backup Simulation::Node::backup() const {
+  node_.host().note("is backed up");
+  return Backup(node_.backup());
+}
+
+void Simulation::Node::restartFrom(const Backup& backup) {
+  node_.replaceDisk(backup.image_.get());
+  restart();
+}
+
+void Simulation::Node::restartEmpty() {
+  node_.replaceDisk(nullptr);
+  restart();
 }
 
 void Simulation::Node::pause() { node_.pause(); }

@@ -17,6 +17,7 @@
 namespace perdure {
 
 namespace detail {
+struct DiskImage;
 class SimNode;
 struct SimulationParts;
 }  // namespace detail
@@ -51,6 +52,14 @@ enum class CommitFailure {
 /// If it is destroyed by an exception, such as a failed assertion, it prints `report` to stderr.
 class Simulation {
  public:
+  /// A copy of a node's disk. It can be restored any number of times.
+  class Backup {
+   private:
+    friend class Simulation;
+    explicit Backup(std::shared_ptr<const detail::DiskImage> image) : image_(std::move(image)) {}
+    std::shared_ptr<const detail::DiskImage> image_;
+  };
+
   /// A process and its disk. It lasts as long as the simulation.
   class Node {
    public:
@@ -59,6 +68,8 @@ class Simulation {
     Node& operator=(const Node&) = delete;
 
     const std::string& name() const;
+    /// "host:port". Given to `System::setPeer` as a name too, it is a second route to the node.
+    const std::string& address() const;
     bool running() const;
     /// Of the present life; throws std::logic_error unless the node is running. References to its
     /// actors give errors once that life has ended, so get them anew after a restart.
@@ -73,6 +84,12 @@ class Simulation {
     Result<void> shutdown(Duration grace = std::chrono::seconds(10));
     /// Runs the App again, up to its first wait. Crashes the node first if it is running.
     void restart();
+    /// All that is durable at this moment, whether the node runs or not. A task may call it.
+    Backup backup() const;
+    /// As `restart`, but on a new disk that holds a copy of `backup`.
+    void restartFrom(const Backup& backup);
+    /// As `restart`, but on a new disk that is empty.
+    void restartEmpty();
     /// As by SIGSTOP and SIGCONT.
     void pause();
     void resume();

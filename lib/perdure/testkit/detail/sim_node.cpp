@@ -188,6 +188,12 @@ void SimNode::jumpClock(Duration by) {
   host_.jumpWallClock(by);
 }
 
+void SimNode::replaceDisk(const DiskImage* image) {
+  crash();
+  host_.note(image != nullptr ? "is restored from a backup" : "gets an empty disk");
+  disk_.replace(image);
+}
+
 void SimNode::meet(const std::string& peer) {
   if (!running() || options_.peers.contains(peer)) return;
   const Result<void> met = node_->network().setPeer(peer, peers_.at(peer));

@@ -51,6 +51,10 @@ class SimNode {
   void resume();
   void jumpClock(Duration by);
 
+  std::shared_ptr<const DiskImage> backup() const { return disk_.backup(); }
+  /// Crashes it, and gives it a disk with a copy of `image`, or an empty one if that is null.
+  void replaceDisk(const DiskImage* image);
+
   /// That entry of `peers` is new.
   void meet(const std::string& peer);
 

@@ -13,6 +13,12 @@ namespace {
 using Contents = std::map<std::string, std::string, std::less<>>;
 using Effect = StoreFailure::Effect;
 
+/// What a key held before the open transaction changed it.
+struct Change {
+  std::string key;
+  Contents::node_type old;
+};
+
 template <class Transaction>
 class View : public Transaction {
  public:
@@ -42,12 +48,21 @@ class View : public Transaction {
 
 }  // namespace
 
+struct DiskImage {
+  Contents contents;
+  std::uint64_t used = 0;
+};
+
 struct SimStore::Disk {
   std::string name;
   /// Held throughout a write transaction, which changes the contents in place.
   std::recursive_mutex mutex;
   /// Shared with the readers. A writer that finds any makes its own copy.
   std::shared_ptr<Contents> contents = std::make_shared<Contents>();
+  /// The changes to `contents` that are not committed. Null unless a write transaction is open.
+  const std::vector<Change>* uncommitted = nullptr;
+  /// Tells this disk from those that it replaced, as a file's inode does.
+  std::uint64_t identity = 1;
   std::uint64_t used = 0;
   std::uint64_t commits = 0;
   std::uint64_t crashes = 0;
@@ -77,6 +92,7 @@ class SimStore::Connection final : public KeyValueStore, private View<WriteTrans
     contents_ = disk_->contents;
     version_ = disk_->commits + 1;
     used_ = disk_->used;
+    disk_->uncommitted = &undo_;
     writing_ = std::move(lock);
     return *this;
   }
@@ -147,14 +163,10 @@ class SimStore::Connection final : public KeyValueStore, private View<WriteTrans
       contents_->erase(undo_.back().key);
       contents_->insert(std::move(undo_.back().old));
     }
+    if (writing_) disk_->uncommitted = nullptr;
     contents_.reset();
     writing_ = {};
   }
-
-  struct Change {
-    std::string key;
-    Contents::node_type old;
-  };
 
   std::shared_ptr<Disk> disk_;
   std::uint64_t crashes_;
@@ -175,6 +187,28 @@ std::shared_ptr<KeyValueStore> SimStore::connect() {
 void SimStore::crash() {
   const std::scoped_lock lock(disk_->mutex);
   ++disk_->crashes;
+}
+
+std::shared_ptr<const DiskImage> SimStore::backup() const {
+  const std::scoped_lock lock(disk_->mutex);
+  auto image = std::make_shared<DiskImage>();
+  image->contents = *disk_->contents;
+  image->used = disk_->used;
+  if (disk_->uncommitted == nullptr) return image;
+  for (auto change = disk_->uncommitted->rbegin(); change != disk_->uncommitted->rend(); ++change) {
+    image->contents.erase(change->key);
+    if (change->old) image->contents.emplace(change->key, change->old.mapped());
+  }
+  return image;
+}
+
+void SimStore::replace(const DiskImage* image) {
+  const std::scoped_lock lock(disk_->mutex);
+  ++disk_->crashes;
+  ++disk_->identity;
+  disk_->contents = std::make_shared<Contents>(image != nullptr ? image->contents : Contents());
+  disk_->uncommitted = nullptr;
+  disk_->used = image != nullptr ? image->used : 0;
 }
 
 void SimStore::onCommit(std::function<CommitFate()> decide) {

@@ -27,6 +27,9 @@ enum class CommitFate : std::uint8_t {
   FatalAfterLanding,
 };
 
+/// What a SimStore held at one moment.
+struct DiskImage;
+
 /// Holds exactly what was committed, across any number of journals. Usable from any thread.
 class SimStore {
  public:
@@ -36,6 +39,11 @@ class SimStore {
   std::shared_ptr<KeyValueStore> connect();
   /// Cuts off every connection made so far: none of them stores or reads anything more.
   void crash();
+
+  /// What has been committed, even if a transaction is open.
+  std::shared_ptr<const DiskImage> backup() const;
+  /// Crashes, and becomes another disk, which holds a copy of `image`, or nothing if that is null.
+  void replace(const DiskImage* image);
 
   /// `decide` is asked at each commit, the one made by opening a journal included. It may `crash`.
   void onCommit(std::function<CommitFate()> decide);
