@@ -11,6 +11,7 @@ actor_lib = static_library(
     'detail/exchange.cpp',
     'detail/gate.cpp',
     'detail/handling.cpp',
+    'detail/kind.cpp',
     'detail/mailbox.cpp',
     'detail/router.cpp',
     'detail/shard.cpp',

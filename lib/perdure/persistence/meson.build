@@ -11,6 +11,7 @@ persistence_lib = static_library(
     'detail/durable_cell_state.cpp',
     'detail/durable_shard.cpp',
     'detail/event_cursor.cpp',
+    'detail/event_decoder.cpp',
     'detail/recovery.cpp',
     'detail/unloader.cpp',
     'detail/waker.cpp',

@@ -70,4 +70,8 @@ Result<BodyPtr> convert(BodyPtr body, const ValueType& wanted) {
   return wanted.decode(encoded.bytes.view());
 }
 
+Result<BodyPtr> convertReply(BodyPtr body, const ValueType& wanted) {
+  return convert(std::move(body), wanted);
+}
+
 }  // namespace perdure::detail

@@ -65,6 +65,8 @@ inline void Body::prefetchBytes() const {
 
 /// Gives a body that holds a `wanted`, decoding it if need be.
 Result<BodyPtr> convert(BodyPtr body, const ValueType& wanted);
+/// The same for a reply, which may come from a newer program than the asker's.
+Result<BodyPtr> convertReply(BodyPtr body, const ValueType& wanted);
 
 /// `ourName` is what `peer` calls this system, which need not be this system's own name.
 std::string makeOrigin(std::string_view peer, std::string_view ourName);

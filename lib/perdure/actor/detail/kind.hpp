@@ -28,19 +28,23 @@ struct Kind {
   std::function<std::unique_ptr<ActorBase>()> construct;
   /// Null unless it is persistent.
   const StateType* state = nullptr;
+  /// The library's own messages, which the actor takes beside those of its protocol.
+  std::span<const Handler> builtIn;
 
   /// By the body's type, or by its stored name if it is encoded. Null if there is none.
   const Handler* handlerFor(const Body& body) const {
     for (const Handler& handler : handlers) {
       if (handler.message == body.type()) return &handler;
     }
-    if (body.type() != nullptr) return nullptr;
-    const std::string_view name = static_cast<const EncodedBody&>(body).written.name();
-    for (const Handler& handler : handlers) {
-      if (handler.message->name == name) return &handler;
-    }
-    return nullptr;
+    return otherHandlerFor(body);
   }
+
+  /// Turns an EncodedBody into a value for which there is a handler. Invalid or Corrupt, naming the
+  /// message, if it cannot. A body that holds a value already is given back.
+  Result<BodyPtr> decode(BodyPtr encoded) const;
+
+ private:
+  const Handler* otherHandlerFor(const Body& body) const;
 };
 
 template <class T, class Reply>

@@ -16,26 +16,6 @@ constexpr std::size_t bytesPerEventGuess = 1024;
 constexpr std::size_t maxPageBytes = std::size_t{4} << 20;
 constexpr std::size_t maxPageEvents = 65'536;
 
-Result<std::size_t> indexFor(const Schema& stored, std::span<const ValueType* const> types) {
-  Error why(ErrorCode::Invalid,
-            fmt::format("the query lists neither {} nor OtherEvent", stored.name()));
-  const auto exact = std::ranges::find_if(types, [&](const ValueType* type) {
-    return type->schema != nullptr && &type->schema() == &stored;
-  });
-  if (exact != types.end()) return exact - types.begin();
-  bool named = false;
-  for (std::size_t index = 0; index < types.size(); ++index) {
-    if (types[index]->name != stored.name()) continue;
-    auto readable = checkReadable(stored, types[index]->schema());
-    if (readable) return index;
-    named = true;
-    why = std::move(readable).error();
-  }
-  const auto other = std::ranges::find(types, &valueType<OtherEvent>);
-  if (other != types.end() && !named) return other - types.begin();
-  return fail(std::move(why));
-}
-
 std::vector<TaggedEvent> eventsOf(const Chunk& chunk, const std::string& key) {
   std::vector<TaggedEvent> events;
   std::string_view frames = chunk.frames;
@@ -136,34 +116,20 @@ Task<std::uint64_t> EventCursor::probeAhead(Journal& journal) const {
   }
 }
 
-Task<Result<ReadEvent>> EventCursor::decode(Journal& journal,
-                                            std::span<const ValueType* const> types,
-                                            const TaggedEvent& stored) {
-  const ActorKey key(stored.key);
-  const auto unreadable = [&](const Error& error) {
-    return fail(error.code, fmt::format("cannot read event {} of {}: {}", stored.number,
-                                        toString(key), error.message));
-  };
-  if (!decoders_.contains(stored.type)) {
-    const auto schema = co_await journal.schema(stored.type);
-    if (!schema) co_return unreadable(schema.error());
-    const auto index = indexFor(**schema, types);
-    if (!index) co_return unreadable(index.error());
-    decoders_[stored.type] = {*schema, *index};
+Task<Result<std::vector<TaggedEvent>>> EventCursor::nextPage(Journal& journal, std::size_t limit,
+                                                             bool wait) {
+  PERDURE_TRY(auto page, co_await fetch(journal, limit));
+  while (page.empty() && wait) {
+    // Deleted events would end every wait at once, so the position has to pass them.
+    std::uint64_t reached = position_;
+    if (skipsDeleted_ && !tag_.empty()) reached = co_await probeAhead(journal);
+    auto arrival =
+        tag_.empty() ? journal.waitForEvents(key_, position_) : journal.waitForTag(tag_, position_);
+    PERDURE_CHECK(co_await arrival);
+    PERDURE_TRY(page, co_await fetch(journal, limit));
+    if (page.empty()) position_ = std::max(position_, reached);
   }
-  const Decoder decoder = decoders_[stored.type];
-  const ValueType& type = *types[decoder.index];
-  Result<BodyPtr> value = type.decode != nullptr
-                              ? type.decode(stored.payload)
-                              : makeBody<OtherEvent>(std::string(decoder.schema->name()));
-  if (!value) co_return unreadable(value.error());
-  co_return ReadEvent{offsetAt(journal, stored.position),
-                      std::string(key.kind()),
-                      std::string(key.name()),
-                      stored.number,
-                      stored.time,
-                      decoder.index,
-                      std::move(*value)};
+  co_return page;
 }
 
 Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType* const> types,
@@ -181,28 +147,25 @@ Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType
   const Reading busy(reading_);
 
   limit = std::min(limit, maxPageEvents);
-  PERDURE_TRY(auto page, co_await fetch(*journal, limit));
-  while (page.empty() && wait) {
-    // Deleted events would end every wait at once, so the position has to pass them.
+  // An upgrade may drop a whole page, or make several events of one.
+  for (std::vector<ReadEvent> events;;) {
+    PERDURE_TRY(const auto page, co_await nextPage(*journal, limit, wait));
     std::uint64_t reached = position_;
-    if (skipsDeleted_ && !tag_.empty()) reached = co_await probeAhead(*journal);
-    auto arrival = tag_.empty() ? journal->waitForEvents(key_, position_)
-                                : journal->waitForTag(tag_, position_);
-    PERDURE_CHECK(co_await arrival);
-    PERDURE_TRY(page, co_await fetch(*journal, limit));
-    if (page.empty()) position_ = std::max(position_, reached);
+    for (const TaggedEvent& stored : page) {
+      auto parts = co_await decoder_.decode(*journal, types, stored);
+      if (!parts && events.empty()) co_return fail(std::move(parts).error());
+      if (!parts) break;
+      for (ReadEvent& part : *parts) {
+        part.offset = offsetAt(*journal, stored.position);
+        events.push_back(std::move(part));
+      }
+      reached = stored.position;
+    }
+    // Whoever cancelled the task may not look at its result.
+    if (current.fiber->cancelled()) co_return fail(ErrorCode::Cancelled, "the query was cancelled");
+    position_ = reached;
+    if (!events.empty() || page.empty()) co_return events;
   }
-  std::vector<ReadEvent> events;
-  for (const TaggedEvent& stored : page) {
-    auto event = co_await decode(*journal, types, stored);
-    if (!event && events.empty()) co_return fail(std::move(event).error());
-    if (!event) break;
-    events.push_back(std::move(*event));
-  }
-  // Whoever cancelled the task may not look at its result.
-  if (current.fiber->cancelled()) co_return fail(ErrorCode::Cancelled, "the query was cancelled");
-  if (!events.empty()) position_ = page[events.size() - 1].position;
-  co_return events;
 }
 
 }  // namespace perdure::detail

@@ -6,10 +6,10 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "perdure/actor/detail/target.hpp"
+#include "perdure/persistence/detail/event_decoder.hpp"
 #include "perdure/persistence/event_stream.hpp"
 
 namespace perdure::detail {
@@ -29,20 +29,15 @@ class EventCursor {
   Task<Result<std::vector<ReadEvent>>> read(std::span<const ValueType* const> types,
                                             std::size_t limit, bool wait);
   void skipDeleted() { skipsDeleted_ = true; }
+  EventDecoder& decoder() { return decoder_; }
 
  private:
-  struct Decoder {
-    const Schema* schema;
-    std::size_t index;
-  };
-
   static std::shared_ptr<EventCursor> open(const Result<std::shared_ptr<Journal>>& journal);
   Result<void> seek(const Journal& journal, const Offset& after);
   Offset offsetAt(const Journal& journal, std::uint64_t position) const;
   Task<Result<std::vector<TaggedEvent>>> fetch(Journal& journal, std::size_t limit);
+  Task<Result<std::vector<TaggedEvent>>> nextPage(Journal& journal, std::size_t limit, bool wait);
   Task<std::uint64_t> probeAhead(Journal& journal) const;
-  Task<Result<ReadEvent>> decode(Journal& journal, std::span<const ValueType* const> types,
-                                 const TaggedEvent& stored);
 
   /// Weak, so that a stream that is left lying about does not keep the store open.
   std::weak_ptr<Journal> journal_;
@@ -51,7 +46,7 @@ class EventCursor {
   std::string tag_;
   std::string key_;
   std::uint64_t position_ = 0;
-  std::unordered_map<std::uint64_t, Decoder> decoders_;
+  EventDecoder decoder_;
   bool skipsDeleted_ = false;
   bool reading_ = false;
 };
