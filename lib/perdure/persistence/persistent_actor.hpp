@@ -161,10 +161,10 @@ class PersistentActor : public Actor<P> {
 
   /// Delivers a message to this actor once the wall clock reaches `due`, loading it if need be. It
   /// replaces the timer with the same key, which has up to 255 bytes.
-  template <class M = detail::Deduce, class... A>
-  Record schedule(std::string_view key, Timestamp due, A&&... message) {
+  template <class M = detail::Deduce, class D = Timestamp::duration, class... A>
+  Record schedule(std::string_view key, std::chrono::sys_time<D> due, A&&... message) {
     detail::checkRecord<detail::Picked<M, A...>>();
-    return detail::Persistence::schedule(key, due,
+    return detail::Persistence::schedule(key, std::chrono::ceil<Timestamp::duration>(due),
                                          detail::makeMessageFor<P, M>(std::forward<A>(message)...));
   }
   /// Also withdraws the timer's message if that is in the mailbox.
