@@ -41,7 +41,7 @@ Item taggedItem(std::uint64_t position, std::uint64_t number) {
 }
 
 std::vector<Item> soundItems() {
-  return {[](ArchiveSink& sink) { return sink.begin("id"); },
+  return {[](ArchiveSink& sink) { return sink.begin({"id"}); },
           [](ArchiveSink& sink) { return sink.type(probeType()); },
           actorItem(ada, {.last = {3, 0}, .trimmed = {1, 0}, .snapshots = {3, 0}}),
           eventsItem(2, {"two", "three"}, {"t"}),

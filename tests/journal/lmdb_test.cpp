@@ -254,7 +254,7 @@ TEST_CASE("a backup and a restored archive answer as the original does, and take
 
 TEST_CASE("a restore that does not finish leaves nothing, and none replaces what was written") {
   const TempDir directory;
-  must(must(openLmdbRestorer(directory / "new"))->begin("id"));
+  must(must(openLmdbRestorer(directory / "new"))->begin({"id"}));
   CHECK(fs::is_empty(directory.path()));
 
   Rig rig(1);

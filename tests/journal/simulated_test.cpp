@@ -406,7 +406,7 @@ TEST_CASE("a store of a newer format, or with an unknown feature, is refused by 
   must(rig.open(store.connect()));
   rig.close();
   const auto [version, words] =
-      GENERATE(std::pair(2, "format version 2"), std::pair(1, "unknown feature \"compression\""));
+      GENERATE(std::pair(3, "format version 3"), std::pair(1, "unknown feature \"compression\""));
   std::string format(blocks::formatMagic);
   blocks::addNumber(format, version);
   blocks::addNumber(format, 1);

@@ -56,7 +56,7 @@ TEST_CASE_METHOD(InPostgres, "missing rights are named, and owning the schema is
 
 TEST_CASE_METHOD(InPostgres, "tables of a newer version are refused") {
   must(open(address));
-  const std::string change = GENERATE("version = 2", "features = 4");
+  const std::string change = GENERATE("version = 3", "features = 4");
   server.sql(fmt::format("update {}.store set {}", schema, change));
   CHECK(failsWith(open(address), ErrorCode::Invalid, "use a newer Perdure"));
 }

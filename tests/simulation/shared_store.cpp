@@ -28,6 +28,7 @@ class SharedStore::Session final : public Journal, Leases {
   }
 
   std::string_view storeId() const override { return "shared"; }
+  Generation generation() const override { return {}; }
   Result<void> checkRoom() const override { return {}; }
   JournalStats stats() const override { return {}; }
   Leases* leases() override { return this; }
@@ -42,6 +43,16 @@ class SharedStore::Session final : public Journal, Leases {
         }
       }
       done();
+    });
+  }
+
+  Task<Result<Provenance>> provenance(Sequence, std::string) override { co_return Provenance(); }
+
+  Task<Result<std::string>> pinPeerStore(std::string peer, std::string store,
+                                         bool replace) override {
+    return call(*writer_, [=, this]() -> Result<std::string> {
+      if (replace) store_.peerStores_.erase(peer);
+      return store_.peerStores_.try_emplace(peer, store).first->second;
     });
   }
 

@@ -1,5 +1,5 @@
 // A simulated database that several nodes share, with the leases and fences of the PostgreSQL
-// journal. It has no tags and no live queries.
+// journal. It has no tags and no live queries, and is never restored.
 #pragma once
 
 #include <cstdint>
@@ -70,6 +70,7 @@ class SharedStore {
   std::map<std::string, Duration> cutOffUntil_;
   std::map<std::string, Actor, std::less<>> actors_;
   std::map<std::uint64_t, const detail::Schema*> types_;
+  std::map<std::string, std::string> peerStores_;
 };
 
 }  // namespace perdure::simulated

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "perdure/core/result.hpp"
+#include "perdure/journal/journal_access.hpp"
 
 namespace perdure::cli {
 
@@ -19,6 +20,8 @@ struct JournalArguments {
   /// A file or a directory, to write or to read.
   std::string path;
   std::optional<std::uint64_t> maxBytes;
+  /// For what the subcommand creates.
+  JournalAccess access = JournalAccess::Private;
 };
 
 Result<void> listActors(const JournalArguments& arguments);
@@ -30,5 +33,6 @@ Result<void> verifyJournal(const JournalArguments& arguments);
 Result<void> backUpJournal(const JournalArguments& arguments);
 Result<void> exportJournal(const JournalArguments& arguments);
 Result<void> importJournal(const JournalArguments& arguments);
+Result<void> beginGeneration(const JournalArguments& arguments);
 
 }  // namespace perdure::cli

@@ -8,7 +8,7 @@ namespace perdure::cli {
 
 void addJournalCommands(CLI::App& app, Action& chosen) {
   CLI::App& journal = *app.add_subcommand("journal", "Look into, check, copy and move a journal");
-  journal.footer("All but import only read, and are safe beside a running process.");
+  journal.footer("All but import and branch only read, and are safe beside a running process.");
   journal.require_subcommand(1);
 
   const auto arguments = std::make_shared<JournalArguments>();
@@ -31,6 +31,9 @@ void addJournalCommands(CLI::App& app, Action& chosen) {
   };
   const auto addPath = [&](CLI::App& command, const char* name, const char* purpose) -> CLI::App& {
     command.add_option(name, arguments->path, purpose)->required();
+    command.add_flag_callback(
+        "--shared", [arguments] { arguments->access = JournalAccess::Shared; },
+        "Let the umask decide who may open the files that it creates, not the owner alone");
     return command;
   };
   const auto addMaxSize = [&](CLI::App& command, const char* purpose) {
@@ -55,6 +58,8 @@ void addJournalCommands(CLI::App& app, Action& chosen) {
   CLI::App& import = add("import", "Fill a new journal from an export", importJournal);
   addMaxSize(addPath(import, "file", "The export, or - for standard input"),
              "The most that a journal in a directory may take (16GiB)");
+  add("branch", "Begin a new generation, after a rollback that the journal cannot notice",
+      beginGeneration);
 }
 
 }  // namespace perdure::cli

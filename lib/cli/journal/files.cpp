@@ -57,7 +57,7 @@ OutputFile::~OutputFile() {
   if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
-Result<void> OutputFile::open(const std::string& path) {
+Result<void> OutputFile::open(const std::string& path, JournalAccess access) {
   path_ = path;
   if (path == "-") {
     if (::isatty(STDOUT_FILENO) != 0) {
@@ -75,6 +75,10 @@ Result<void> OutputFile::open(const std::string& path) {
   temporary_ = std::move(pattern);
   file_ = ::fdopen(fd, "wb");
   if (file_ == nullptr) return systemFailure("could not create " + path);
+  if (access == JournalAccess::Private) return {};
+  const mode_t mask = ::umask(0);
+  ::umask(mask);
+  if (::fchmod(fd, 0666 & ~mask) != 0) return systemFailure("could not share " + path);
   return {};
 }
 

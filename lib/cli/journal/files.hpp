@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "perdure/core/result.hpp"
+#include "perdure/journal/journal_access.hpp"
 
 namespace perdure::cli {
 
@@ -40,7 +41,7 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
-  Result<void> open(const std::string& path);
+  Result<void> open(const std::string& path, JournalAccess access);
   Result<void> write(std::string_view bytes);
   Result<void> finish();
 

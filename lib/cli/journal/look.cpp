@@ -60,7 +60,7 @@ class EventDumper final : public Viewer {
     return {{std::min(after, head.last.events), head.last.ledger}, false};
   }
 
-  Result<void> begin(std::string_view) override {
+  Result<void> begin(const Lineage&) override {
     ++scans_;
     return {};
   }
@@ -150,7 +150,7 @@ class Census final : public Viewer {
  public:
   using Viewer::Viewer;
 
-  Json summary(std::uint64_t usedBytes) {
+  Json summary(std::uint64_t usedBytes, bool isCopy) {
     progress_.wipe();
     Json kinds = Json::array();
     Tally actors;
@@ -167,7 +167,16 @@ class Census final : public Viewer {
     for (const auto& [name, tally] : named) {
       types.push_back({{"type", name}, {"events", tally.count}, {"bytes", tally.sum}});
     }
-    return {{"store", bytesToJson(storeId_)["hex"]},
+    Json branches = Json::array();
+    for (const auto& [generation, time] : lineage_.branches) {
+      branches.push_back({{"generation", generation.number},
+                          {"nonce", fmt::format("{:016x}", generation.nonce)},
+                          {"since", timeToJson(time)}});
+    }
+    return {{"store", bytesToJson(lineage_.storeId)["hex"]},
+            {"generation", lineage_.current().number},
+            {"branches", branches},
+            {"copy", isCopy},
             {"usedBytes", usedBytes},
             {"actors", actors.count},
             {"actorsPending", pending_},
@@ -195,8 +204,8 @@ class Census final : public Viewer {
   Selection::Parts wanted(ActorKey, const Head& head) override {
     return {{0, head.last.ledger}, true};
   }
-  Result<void> begin(std::string_view storeId) override {
-    storeId_ = storeId;
+  Result<void> begin(const Lineage& lineage) override {
+    lineage_ = lineage;
     return {};
   }
   Result<void> beginActor(const Head& head) override {
@@ -224,7 +233,7 @@ class Census final : public Viewer {
   }
 
   Progress progress_{"counting", "events"};
-  std::string storeId_;
+  Lineage lineage_;
   std::map<std::string, Tally> kinds_;
   std::unordered_map<std::uint64_t, Tally> eventTypes_;
   Tally snapshots_;
@@ -262,7 +271,8 @@ Result<void> printStats(const JournalArguments& arguments) {
   Census census(arguments);
   PERDURE_DO(census.scan(*source));
   PERDURE_GET(const std::uint64_t usedBytes, source->usedBytes());
-  return printLine(census.summary(usedBytes));
+  PERDURE_GET(const bool isCopy, source->isCopy());
+  return printLine(census.summary(usedBytes, isCopy));
 }
 
 }  // namespace perdure::cli

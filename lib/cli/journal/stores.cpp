@@ -39,11 +39,13 @@ Result<std::unique_ptr<detail::ArchiveSource>> openSource(const std::string& add
 }
 
 Result<std::unique_ptr<detail::ArchiveSink>> openRestorer(const std::string& address,
-                                                          std::optional<std::uint64_t> maxBytes) {
+                                                          std::optional<std::uint64_t> maxBytes,
+                                                          JournalAccess access) {
   if (detail::isPostgresAddress(address)) return detail::openPostgresRestorer(address);
   PERDURE_DO(detail::checkDirectoryAddress(address));
   detail::BlockLogOptions options;
   options.maxBytes = maxBytes.value_or(options.maxBytes);
+  options.access = access;
   return detail::openLmdbRestorer(address, options);
 }
 

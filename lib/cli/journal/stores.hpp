@@ -7,6 +7,7 @@
 #include <string>
 
 #include "perdure/journal/detail/archive.hpp"
+#include "perdure/journal/journal_access.hpp"
 
 namespace perdure::cli {
 
@@ -16,6 +17,7 @@ void reportCrashesAsDamage(const std::string& directory);
 
 Result<std::unique_ptr<detail::ArchiveSource>> openSource(const std::string& address);
 Result<std::unique_ptr<detail::ArchiveSink>> openRestorer(const std::string& address,
-                                                          std::optional<std::uint64_t> maxBytes);
+                                                          std::optional<std::uint64_t> maxBytes,
+                                                          JournalAccess access);
 
 }  // namespace perdure::cli

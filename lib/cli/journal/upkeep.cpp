@@ -20,15 +20,17 @@ namespace {
 
 using namespace detail;
 
-/// Calls `use` with the journal in `directory`, opened for reading only.
+/// Calls `use` with the journal, which is in a directory, opened for reading only.
 template <class Use>
-std::invoke_result_t<Use, BlockJournal&> withLmdb(const std::string& directory, Use use) {
+std::invoke_result_t<Use, BlockJournal&> withLmdb(const JournalArguments& arguments, Use use) {
+  const std::string& directory = arguments.address;
   PERDURE_DO(checkDirectoryAddress(directory));
   reportCrashesAsDamage(directory);
   const std::unique_ptr<Platform> platform = makeNativePlatform(IoBackend::Automatic, nullptr);
   Logger logger(nullptr, LogLevel::Warning, [&] { return platform->monotonic(); });
   PERDURE_GET(const auto journal,
-              openLmdbJournal(directory, {.readOnly = true}, *platform, logger));
+              openLmdbJournal(directory, {.readOnly = true, .access = arguments.access}, *platform,
+                              logger));
   return use(*journal);
 }
 
@@ -36,22 +38,25 @@ BlockJournal::Progress showingOn(Progress& progress) {
   return [&progress](std::uint64_t done, std::uint64_t total) { progress.show(done, total); };
 }
 
-Result<VerifyReport> verifyEither(const std::string& address) {
+Result<VerifyReport> verifyEither(const JournalArguments& arguments) {
+  const std::string& address = arguments.address;
   Progress progress("verifying", "items");
   if (isPostgresAddress(address)) return verifyPostgres(address, showingOn(progress));
-  return withLmdb(address, [&](BlockJournal& lmdb) { return lmdb.verify(showingOn(progress)); });
+  return withLmdb(arguments, [&](BlockJournal& lmdb) { return lmdb.verify(showingOn(progress)); });
 }
 
 /// A password may be in an address that was given in the wrong place.
 Result<void> checkIsPath(const std::string& path) {
-  if (checkDirectoryAddress(path)) return {};
-  return fail(ErrorCode::Invalid, "the journal comes first, and a file or directory second");
+  if (!resemblesConnectionString(path)) return {};
+  return fail(ErrorCode::Invalid,
+              "the journal comes first, and a file or directory second; start a name that looks "
+              "like a connection string with ./");
 }
 
 }  // namespace
 
 Result<void> verifyJournal(const JournalArguments& arguments) {
-  Result<VerifyReport> report = verifyEither(arguments.address);
+  Result<VerifyReport> report = verifyEither(arguments);
   if (!report && report.error().code == ErrorCode::Corrupt) {
     report = VerifyReport{.problems = {{"", report.error().message}}};
   }
@@ -79,12 +84,13 @@ Result<void> backUpJournal(const JournalArguments& arguments) {
   PERDURE_DO(checkIsPath(arguments.path));
   Progress progress("copying", "actors");
   if (!isPostgresAddress(arguments.address)) {
-    return withLmdb(arguments.address, [&](BlockJournal& lmdb) {
+    return withLmdb(arguments, [&](BlockJournal& lmdb) {
       return lmdb.backup(arguments.path, showingOn(progress));
     });
   }
   PERDURE_GET(const auto source, openSource(arguments.address));
-  PERDURE_GET(const auto restorer, openRestorer(arguments.path, arguments.maxBytes));
+  PERDURE_GET(const auto restorer,
+              openRestorer(arguments.path, arguments.maxBytes, arguments.access));
   ArchiveChecker checker(*restorer);
   std::uint64_t actors = 0;
   Selection everything;
@@ -99,7 +105,7 @@ Result<void> exportJournal(const JournalArguments& arguments) {
   PERDURE_DO(checkIsPath(arguments.path));
   PERDURE_GET(const auto source, openSource(arguments.address));
   OutputFile file;
-  PERDURE_DO(file.open(arguments.path));
+  PERDURE_DO(file.open(arguments.path, arguments.access));
   Progress progress("exporting", "bytes");
   std::uint64_t written = 0;
   const auto writer = makeArchiveWriter([&](std::string_view bytes) {
@@ -116,7 +122,8 @@ Result<void> importJournal(const JournalArguments& arguments) {
   PERDURE_DO(checkIsPath(arguments.path));
   InputFile file;
   PERDURE_DO(file.open(arguments.path));
-  PERDURE_GET(const auto restorer, openRestorer(arguments.address, arguments.maxBytes));
+  PERDURE_GET(const auto restorer,
+              openRestorer(arguments.address, arguments.maxBytes, arguments.access));
   Progress progress("importing", "bytes");
   const std::uint64_t size = file.size();
   std::uint64_t done = 0;
@@ -125,6 +132,12 @@ Result<void> importJournal(const JournalArguments& arguments) {
     return file.read(buffer);
   };
   return readArchive(read, *restorer);
+}
+
+Result<void> beginGeneration(const JournalArguments& arguments) {
+  const std::unique_ptr<Platform> platform = makeNativePlatform(IoBackend::Automatic, nullptr);
+  PERDURE_GET(const Generation generation, branchJournal(arguments.address, *platform));
+  return printLine({{"generation", generation.number}});
 }
 
 }  // namespace perdure::cli

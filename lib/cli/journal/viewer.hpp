@@ -18,7 +18,9 @@ class Viewer : public detail::ArchiveSink {
   /// Scans the journal once. Fails if it lacks the actor named, or a value could not be decoded.
   Result<void> run();
 
-  Result<void> begin(std::string_view) override { return {}; }
+  Result<void> begin(const detail::Lineage&) override { return {}; }
+  Result<void> branchPoint(const detail::BranchPoint&) final { return {}; }
+  Result<void> peerStore(std::string_view, std::string_view) final { return {}; }
   Result<void> type(const detail::Schema& type) final;
   Result<void> actor(detail::ActorKey key, const detail::Head& head) final;
   Result<void> records(detail::Stream, const detail::Chunk&) override { return {}; }

@@ -21,6 +21,7 @@ conformance_lib = static_library(
   files(
     'detail/journal_conformance.cpp',
     'detail/journal_conformance_indexes.cpp',
+    'detail/journal_conformance_lineage.cpp',
     'detail/journal_conformance_records.cpp',
     'detail/journal_conformance_snapshots.cpp',
     'detail/journal_probe.cpp',

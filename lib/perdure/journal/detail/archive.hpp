@@ -28,8 +28,10 @@ struct SnapshotPart {
 
 /// Receives the items of a store, in this order:
 ///
-///     begin  type*  (actor  records*  snapshot*)*  (tag  tagged*)*  finish
+///     begin  branchPoint*  peerStore*  type*  (actor  records*  snapshot*)*  (tag  tagged*)*
+///     finish
 ///
+/// Branch points are sorted by sequence, size of the name, name and generation, and peers by name.
 /// Actors are sorted by the bytes of their keys, and tags by their bytes. An actor's records are
 /// all that are not deleted, in order, the events first; its snapshots come oldest first, each in
 /// consecutive parts. Views hold for the call only. An error ends the sequence.
@@ -37,7 +39,10 @@ class ArchiveSink {
  public:
   virtual ~ArchiveSink() = default;
 
-  virtual Result<void> begin(std::string_view storeId) = 0;
+  virtual Result<void> begin(const Lineage& lineage) = 0;
+  virtual Result<void> branchPoint(const BranchPoint& point) = 0;
+  /// As pinned by `Journal::pinPeerStore`.
+  virtual Result<void> peerStore(std::string_view peer, std::string_view store) = 0;
   virtual Result<void> type(const Schema& type) = 0;
   /// Every actor that ever wrote. The epoch means nothing here.
   virtual Result<void> actor(ActorKey key, const Head& head) = 0;
@@ -64,6 +69,8 @@ struct Selection {
   /// If set, it is asked before each `actor` item.
   std::function<Parts(ActorKey, const Head&)> parts;
   bool tags = true;
+  /// The branch points, and the stores of peers.
+  bool lineage = true;
 };
 
 /// A store that is opened for reading only, which is safe beside a process that writes to it.
@@ -75,11 +82,14 @@ class ArchiveSource {
   virtual Result<void> scan(const Selection& selection, ArchiveSink& sink) = 0;
   /// The space that the store takes up.
   virtual Result<std::uint64_t> usedBytes() = 0;
+  /// Whether it is away from its home, so that its next writer will begin a new generation.
+  virtual Result<bool> isCopy() = 0;
 };
 
 // Each journal also offers a sink that restores a whole sequence into a store that is absent or has
 // never been written to. Only a successful `finish` makes it exist, durably; destroyed before that,
-// the sink leaves nothing. It may rely on the sequence being in order and consistent with itself:
-// whoever reads items from outside checks that first.
+// the sink leaves nothing. The store has no home (see lineage.hpp). The sink may rely on the
+// sequence being in order and consistent with itself: whoever reads items from outside checks that
+// first.
 
 }  // namespace perdure::detail

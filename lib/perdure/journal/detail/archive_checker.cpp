@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
 #include "perdure/core/detail/propagate.hpp"
@@ -51,11 +52,44 @@ Result<void> ArchiveChecker::enter(Section section) {
   return about(arrived_ == head_.last && head_.snapshots[0] == 0, "records or snapshots missing");
 }
 
-Result<void> ArchiveChecker::begin(std::string_view storeId) {
+Result<void> ArchiveChecker::begin(const Lineage& lineage) {
   PERDURE_DO(demand(section_ == Section::Start, "an item is out of order"));
-  PERDURE_DO(demand(!storeId.empty() && storeId.size() <= maxStoreIdSize, "the store has no id"));
-  section_ = Section::Types;
-  return next_.begin(storeId);
+  PERDURE_DO(demand(!lineage.storeId.empty() && lineage.storeId.size() <= maxStoreIdSize,
+                    "the store has no id"));
+  for (const Branch& branch : lineage.branches) {
+    PERDURE_DO(demand(branch.generation.number == ++generation_ && branch.generation.nonce != 0,
+                      "a generation is malformed or out of order"));
+  }
+  section_ = Section::BranchPoints;
+  return next_.begin(lineage);
+}
+
+Result<void> ArchiveChecker::branchPoint(const BranchPoint& point) {
+  PERDURE_DO(enter(Section::BranchPoints));
+  const auto sequenceOf = [](const BranchPoint& each) {
+    return std::tuple(each.sequence, each.name.size(), each.name);
+  };
+  const bool follows = sequenceOf(point) == sequenceOf(point_)
+                           ? point.generation > point_.generation && point.last > point_.last
+                           : sequenceOf(point) > sequenceOf(point_);
+  const bool named = point.sequence == Sequence::Actor
+                         ? ActorKey(point.name).valid()
+                         : point.sequence == Sequence::Tag && !point.name.empty() &&
+                               point.name.size() <= maxTagSize;
+  PERDURE_DO(demand(follows && named && point.generation < generation_ && point.last > 0 &&
+                        point.last <= maxArchiveNumber,
+                    "a branch point is malformed or out of order"));
+  point_ = point;
+  point_.name = pointName_.assign(point.name);
+  return next_.branchPoint(point);
+}
+
+Result<void> ArchiveChecker::peerStore(std::string_view peer, std::string_view store) {
+  PERDURE_DO(enter(Section::Peers));
+  PERDURE_DO(demand((!peer_ || peer > *peer_) && checkPeerStore(peer, store).has_value(),
+                    "the store of a peer is malformed or out of order"));
+  peer_ = peer;
+  return next_.peerStore(peer, store);
 }
 
 Result<void> ArchiveChecker::type(const Schema& type) {

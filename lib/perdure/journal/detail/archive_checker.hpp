@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <unordered_set>
 
@@ -14,7 +15,9 @@ class ArchiveChecker final : public ArchiveSink {
  public:
   explicit ArchiveChecker(ArchiveSink& next) : next_(next) {}
 
-  Result<void> begin(std::string_view storeId) override;
+  Result<void> begin(const Lineage& lineage) override;
+  Result<void> branchPoint(const BranchPoint& point) override;
+  Result<void> peerStore(std::string_view peer, std::string_view store) override;
   Result<void> type(const Schema& type) override;
   Result<void> actor(ActorKey key, const Head& head) override;
   Result<void> records(Stream stream, const Chunk& chunk) override;
@@ -24,7 +27,7 @@ class ArchiveChecker final : public ArchiveSink {
   Result<void> finish() override;
 
  private:
-  enum class Section : std::uint8_t { Start, Types, Actors, Tags, End };
+  enum class Section : std::uint8_t { Start, BranchPoints, Peers, Types, Actors, Tags, End };
 
   Result<void> enter(Section section);
   Result<void> checkEvent(const RecordView& event, std::uint64_t number);
@@ -33,6 +36,12 @@ class ArchiveChecker final : public ArchiveSink {
   ArchiveSink& next_;
   Section section_ = Section::Start;
   std::unordered_set<std::uint64_t> types_;
+
+  std::uint64_t generation_ = 0;
+  /// The last branch point, whose name is `pointName_`.
+  BranchPoint point_;
+  std::string pointName_;
+  std::optional<std::string> peer_;
 
   std::string key_;
   /// The actor's head, without the snapshots that have arrived whole.

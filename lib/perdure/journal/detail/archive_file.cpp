@@ -16,7 +16,9 @@ namespace archive {
 namespace {
 
 constexpr std::array<char, 8> magic{'P', 'E', 'R', 'D', 'U', 'R', 'E', 'X'};
-constexpr std::uint32_t formatVersion = 1;
+constexpr std::uint32_t formatVersion = 2;
+/// Version 1 has no lineage: its Begin holds the store's id alone.
+constexpr std::uint32_t oldestVersion = 1;
 constexpr std::size_t maxItemSize = maxRecordSize + 4 * archiveItemSize;
 
 struct FileHeader {
@@ -25,7 +27,18 @@ struct FileHeader {
   std::uint32_t features = 0;
 };
 
-enum class Kind : std::uint32_t { Begin = 1, Type, Actor, Records, Snapshot, Tag, Tagged, Finish };
+enum class Kind : std::uint32_t {
+  Begin = 1,
+  Type,
+  Actor,
+  Records,
+  Snapshot,
+  Tag,
+  Tagged,
+  Finish,
+  BranchPoint,
+  PeerStore
+};
 
 struct ItemHeader {
   Kind kind{};
@@ -33,7 +46,33 @@ struct ItemHeader {
   std::uint64_t checksum = 0;
 };
 
-// The bodies of Begin and Type are the store's id and the description. That of Finish is empty.
+// The body of Type is the description. That of Finish is empty.
+
+struct BranchItem {
+  std::uint64_t nonce = 0;
+  Timestamp time;
+  PERDURE_RECORD("perdure.archive.branch", nonce, time);
+};
+
+struct BeginItem {
+  std::string storeId;
+  std::vector<BranchItem> branches;
+  PERDURE_RECORD("perdure.archive.begin", storeId, branches);
+};
+
+struct BranchPointItem {
+  bool ofTag = false;
+  std::string name;
+  std::uint64_t generation = 0;
+  std::uint64_t last = 0;
+  PERDURE_RECORD("perdure.archive.branch_point", ofTag, name, generation, last);
+};
+
+struct PeerStoreItem {
+  std::string peer;
+  std::string store;
+  PERDURE_RECORD("perdure.archive.peer_store", peer, store);
+};
 
 struct ActorItem {
   std::string key;
@@ -93,9 +132,20 @@ class Writer final : public ArchiveSink {
  public:
   explicit Writer(std::function<Result<void>(std::string_view)> write) : write_(std::move(write)) {}
 
-  Result<void> begin(std::string_view storeId) override {
+  Result<void> begin(const Lineage& lineage) override {
     PERDURE_DO(putHeader(FileHeader{magic, formatVersion, 0}));
-    return put(Kind::Begin, storeId);
+    BeginItem item{lineage.storeId, {}};
+    for (const auto& [generation, time] : lineage.branches)
+      item.branches.push_back({generation.nonce, time});
+    return put(Kind::Begin, encode(item));
+  }
+  Result<void> branchPoint(const BranchPoint& point) override {
+    return put(Kind::BranchPoint,
+               encode(BranchPointItem{point.sequence == Sequence::Tag, std::string(point.name),
+                                      point.generation, point.last}));
+  }
+  Result<void> peerStore(std::string_view peer, std::string_view store) override {
+    return put(Kind::PeerStore, encode(PeerStoreItem{std::string(peer), std::string(store)}));
   }
   Result<void> type(const Schema& type) override { return put(Kind::Type, type.description()); }
   Result<void> actor(ActorKey key, const Head& head) override {
@@ -184,11 +234,13 @@ class Reader {
     if (header.magic != magic) {
       return fail(ErrorCode::Corrupt, "it does not begin as a file of `perdure journal export`");
     }
-    if (header.version == formatVersion && header.features == 0) return {};
-    return fail(ErrorCode::Invalid,
-                fmt::format("the export has format version {} and features {:#x} at byte {}, but "
-                            "this program knows version {} without features: use a newer Perdure",
-                            header.version, header.features, magic.size(), formatVersion));
+    version_ = header.version;
+    if (version_ >= oldestVersion && version_ <= formatVersion && header.features == 0) return {};
+    return fail(
+        ErrorCode::Invalid,
+        fmt::format("the export has format version {} and features {:#x} at byte {}, but "
+                    "this program knows up to version {} without features: use a newer Perdure",
+                    header.version, header.features, magic.size(), formatVersion));
   }
 
   Result<void> readItem() {
@@ -207,7 +259,16 @@ class Reader {
   Result<void> pass(Kind kind) {
     switch (kind) {
       case Kind::Begin:
-        return checker_.begin(body_);
+        return passBegin();
+      case Kind::BranchPoint: {
+        PERDURE_GET(const auto item, decode<BranchPointItem>(body_));
+        return checker_.branchPoint(
+            {item.ofTag ? Sequence::Tag : Sequence::Actor, item.name, item.generation, item.last});
+      }
+      case Kind::PeerStore: {
+        PERDURE_GET(const auto item, decode<PeerStoreItem>(body_));
+        return checker_.peerStore(item.peer, item.store);
+      }
       case Kind::Type: {
         PERDURE_GET(const Schema* type, Schema::intern(body_));
         return checker_.type(*type);
@@ -240,6 +301,16 @@ class Reader {
     return fail(ErrorCode::Corrupt, "an item is of an unknown kind");
   }
 
+  Result<void> passBegin() {
+    if (version_ == oldestVersion) return checker_.begin({body_});
+    PERDURE_GET(const auto item, decode<BeginItem>(body_));
+    Lineage lineage{item.storeId};
+    for (const auto& [nonce, time] : item.branches) {
+      lineage.branches.push_back({{lineage.branches.size() + 1, nonce}, time});
+    }
+    return checker_.begin(lineage);
+  }
+
   Result<void> passRecords() {
     PERDURE_GET(auto item, decode<RecordsItem>(body_));
     if (item.counts.size() != item.times.size()) {
@@ -263,6 +334,7 @@ class Reader {
 
   const std::function<Result<std::size_t>(std::span<char>)>& read_;
   ArchiveChecker checker_;
+  std::uint32_t version_ = 0;
   std::string body_;
   std::uint64_t checksum_ = 0;
   std::uint64_t position_ = 0;

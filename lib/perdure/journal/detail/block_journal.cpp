@@ -7,9 +7,13 @@
 #include <limits>
 #include <type_traits>
 
+#include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/detail/blocks/backup.hpp"
+#include "perdure/journal/detail/blocks/branches.hpp"
 #include "perdure/journal/detail/blocks/head_lookups.hpp"
+#include "perdure/journal/detail/blocks/opening.hpp"
+#include "perdure/journal/detail/blocks/peer_stores.hpp"
 #include "perdure/journal/detail/blocks/queries.hpp"
 #include "perdure/journal/detail/blocks/verify.hpp"
 #include "perdure/journal/detail/blocks/writer.hpp"
@@ -23,37 +27,6 @@ namespace {
 /// Each holds one of LMDB's 126 reader slots while it reads.
 constexpr unsigned mostReaderThreads = 32;
 
-struct Identity {
-  std::string storeId;
-  std::uint64_t epoch = 0;
-};
-
-/// Creates the store if it is blank, and begins a new epoch. That commit also makes durable
-/// whatever a process that died in mid-commit left in the page cache, before anyone reads it.
-Identity claim(KeyValueStore& store, Platform& platform) {
-  Editor editor(store);
-  editor.begin();
-  LogState state;
-  std::string storeId;
-  if (isBlank(editor.view())) {
-    addFixed(storeId, platform.entropy());
-    addFixed(storeId, platform.entropy());
-    putFormat(editor, storeId);
-  } else {
-    storeId = readFormat(editor.view());
-    state = readState(editor.view());
-  }
-  ++state.epoch;
-  putState(editor, state);
-  editor.commit();
-  return {storeId, state.epoch};
-}
-
-Identity inspect(KeyValueStore& store) {
-  const auto view = store.beginRead();
-  return {readFormat(*view), readState(*view).epoch};
-}
-
 Task<Result<void>> finished(Result<void> result) { co_return result; }
 
 class BlockLog final : public BlockJournal {
@@ -61,14 +34,18 @@ class BlockLog final : public BlockJournal {
   BlockLog(std::shared_ptr<KeyValueStore> store, const BlockLogOptions& options, Platform& platform,
            Logger& logger)
       : options_(options),
-        identity_(options.readOnly ? inspect(*store) : claim(*store, platform)),
-        lookups_(log_, identity_.epoch) {
+        opening_(options.readOnly ? inspect(*store) : claim(*store, platform)),
+        lookups_(log_, opening_.epoch) {
     log_.store = std::move(store);
     log_.follows = options.readOnly;
+    if (opening_.branched) {
+      logger.warning(
+          fmt::format("journal {}: {}", log_.store->name(), describeBranching(opening_.lineage)));
+    }
     if (options.readOnly) {
       follow();
     } else {
-      writer_.emplace(log_, options_, identity_.epoch, watchers_, platform, logger);
+      writer_.emplace(log_, options_, opening_.epoch, watchers_, platform, logger);
     }
     readers_ = platform.makeWorkers("journal-reader",
                                     std::clamp(options.readerThreads, 1U, mostReaderThreads));
@@ -76,7 +53,30 @@ class BlockLog final : public BlockJournal {
 
   ~BlockLog() override { watchers_.notifyAll(); }
 
-  std::string_view storeId() const override { return identity_.storeId; }
+  std::string_view storeId() const override { return opening_.lineage.storeId; }
+  Generation generation() const override { return opening_.lineage.current(); }
+
+  Task<Result<Provenance>> provenance(Sequence sequence, std::string name) override {
+    return query([this, sequence, name = std::move(name)] {
+      (sequence == Sequence::Actor ? checkKey : checkTag)(name);
+      return readProvenance(*log_.store->beginRead(), opening_.lineage, sequence, name);
+    });
+  }
+
+  Task<Result<std::string>> pinPeerStore(std::string peer, std::string store,
+                                         bool replace) override {
+    PERDURE_CHECK(checkPeerStore(peer, store));
+    if (!replace) {
+      PERDURE_TRY(std::optional<std::string> known, co_await peerStore(peer));
+      if (known) co_return std::move(*known);
+    }
+    auto pinning = runErrand(PeerPin{peer, store, replace});
+    PERDURE_CHECK(co_await pinning);
+    if (replace) co_return store;
+    // Another task may have pinned one first.
+    PERDURE_TRY(const std::optional<std::string> known, co_await peerStore(peer));
+    co_return known.value_or(store);
+  }
 
   void append(std::shared_ptr<WriteBatch> batch, std::function<void()> done) override {
     if (writer_) return writer_->submit({std::move(batch), std::move(done)});
@@ -180,7 +180,7 @@ class BlockLog final : public BlockJournal {
   }
 
   Result<void> backup(const std::string& directory, const Progress& progress) override {
-    return guarded([&] { backUpStore(*log_.store, directory, progress); });
+    return guarded([&] { backUpStore(*log_.store, directory, options_.access, progress); });
   }
 
  private:
@@ -209,7 +209,11 @@ class BlockLog final : public BlockJournal {
     });
   }
 
-  Task<Result<void>> runErrand(std::variant<Deletion, Upload> what) {
+  Task<Result<std::optional<std::string>>> peerStore(const std::string& peer) {
+    return query([this, peer] { return findPeerStore(*log_.store->beginRead(), peer); });
+  }
+
+  Task<Result<void>> runErrand(Writer::Errand::What what) {
     if (!writer_) return finished(fail(readOnlyError()));
     auto errand = std::make_unique<Writer::Errand>();
     errand->what = std::move(what);
@@ -234,7 +238,7 @@ class BlockLog final : public BlockJournal {
   }
 
   const BlockLogOptions options_;
-  const Identity identity_;
+  const Opening opening_;
   SharedLog log_;
   Watchers watchers_;
   HeadLookups lookups_;
@@ -244,6 +248,19 @@ class BlockLog final : public BlockJournal {
   std::optional<Writer> writer_;
   std::unique_ptr<Workers> readers_;
 };
+
+/// A process that may write to files that it does not own cannot do this, and goes on without.
+void keepPrivate(const std::string& directory, Logger& logger) {
+  const Result<bool> changed =
+      attempt(directory, [&] { return lmdb::makeFilesPrivate(directory); });
+  if (!changed) {
+    logger.warning(changed.error().message);
+  } else if (*changed) {
+    logger.warning(fmt::format(
+        "journal {}: other users had access to its files, which are now private to their owner",
+        directory));
+  }
+}
 
 }  // namespace
 }  // namespace blocks
@@ -269,8 +286,24 @@ Result<std::unique_ptr<BlockJournal>> openLmdbJournal(const std::string& directo
                                                       BlockLogOptions options, Platform& platform,
                                                       Logger& logger) {
   PERDURE_GET(auto store, options.readOnly ? lmdb::openForReading(directory)
-                                           : lmdb::openForWriting(directory, options.capacity()));
-  return openBlockJournal(std::move(store), options, platform, logger);
+                                           : lmdb::openForWriting(directory, options.capacity(),
+                                                                  options.access));
+  PERDURE_GET(auto journal, openBlockJournal(std::move(store), options, platform, logger));
+  // Only now are the files known to be a journal's.
+  if (!options.readOnly && options.access == JournalAccess::Private)
+    blocks::keepPrivate(directory, logger);
+  return journal;
+}
+
+Result<Generation> branchLmdbJournal(const std::string& directory, Platform& platform) {
+  PERDURE_GET(auto store, lmdb::openForReading(directory));
+  PERDURE_GET(const std::uint64_t used, attempt(directory, [&] { return store->usedBytes(); }));
+  store.reset();
+  PERDURE_GET(store, lmdb::openForWriting(directory, std::max(used, BlockLogOptions().capacity())));
+  return attempt(directory, [&] {
+    blocks::disown(*store);
+    return blocks::claim(*store, platform).lineage.current();
+  });
 }
 
 }  // namespace perdure::detail

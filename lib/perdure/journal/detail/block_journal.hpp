@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "perdure/journal/detail/journal.hpp"
+#include "perdure/journal/journal_access.hpp"
 
 namespace perdure::detail {
 
@@ -41,6 +42,8 @@ struct BlockLogOptions {
   /// Changes nothing and takes no lock, so it works beside a writer in another process.
   bool readOnly = false;
   unsigned readerThreads = 2;
+  /// For the journal's own files, and for those of its backups.
+  JournalAccess access = JournalAccess::Private;
 
   std::uint64_t reserve() const;
   /// The limit and the reserve together.
@@ -90,6 +93,9 @@ Result<std::unique_ptr<BlockJournal>> openBlockJournal(std::shared_ptr<KeyValueS
 Result<std::unique_ptr<BlockJournal>> openLmdbJournal(const std::string& directory,
                                                       BlockLogOptions options, Platform& platform,
                                                       Logger& logger);
+
+/// As `branchJournal`.
+Result<Generation> branchLmdbJournal(const std::string& directory, Platform& platform);
 
 /// The LMDB journal as an archive, and a sink that restores one (see archive.hpp).
 Result<std::unique_ptr<ArchiveSource>> openLmdbSource(const std::string& directory);

@@ -91,15 +91,15 @@ class Journal {
   /// Random bytes drawn when the store was created. Copies, backups and exports keep them.
   virtual std::string_view storeId() const = 0;
   /// It does not change while the journal is open.
-  virtual Generation generation() const { return {}; }
+  virtual Generation generation() const = 0;
+  /// Which generation wrote each event of an actor or a tag, deleted events included.
+  virtual Task<Result<Provenance>> provenance(Sequence sequence, std::string name) = 0;
 
   /// Which store a peer is known to have, as bytes that the journal does not look into. It stores
   /// `store` durably if none is known yet or `replace` is set, and gives what is known afterwards.
   /// All nodes of a journal share these, and backups and exports keep them.
-  virtual Task<Result<std::string>> pinPeerStore(std::string /*peer*/, std::string store,
-                                                 bool /*replace*/) {
-    co_return store;
-  }
+  virtual Task<Result<std::string>> pinPeerStore(std::string peer, std::string store,
+                                                 bool replace) = 0;
 
   /// Stores each write of `batch` whole or not at all, in order, and after the batches passed
   /// before. Calls `done` on any thread, in that same order, once the writes that are not in

@@ -91,12 +91,30 @@ class WriteTransaction : public ReadTransaction {
   virtual void abort() noexcept = 0;
 };
 
+/// Tells the file that holds a store from every copy of it. A rename or a reboot leaves it as it
+/// is.
+struct FileIdentity {
+  std::uint64_t inode = 0;
+  /// In nanoseconds since 1970, since inodes are used again. 0 where the system does not tell.
+  std::uint64_t birth = 0;
+
+  bool matches(const FileIdentity& other) const {
+    return inode == other.inode && (birth == other.birth || birth == 0 || other.birth == 0);
+  }
+};
+
 class KeyValueStore {
  public:
   virtual ~KeyValueStore() = default;
 
   /// Its path, for messages.
   virtual const std::string& name() const = 0;
+  virtual FileIdentity identity() const = 0;
+  /// The epoch last noted, or 0. It is kept beside the contents, so it shows when older contents
+  /// have been written over them. A store that nobody can overwrite need not keep it.
+  virtual std::uint64_t notedEpoch() const { return 0; }
+  virtual void noteEpoch(std::uint64_t /*epoch*/) {}
+
   /// From any thread.
   virtual std::unique_ptr<ReadTransaction> beginRead() = 0;
   /// One at a time.

@@ -7,16 +7,6 @@
 
 namespace perdure::detail {
 
-bool isPostgresAddress(std::string_view address) {
-  return address.starts_with("postgresql://") || address.starts_with("postgres://");
-}
-
-Result<void> checkDirectoryAddress(std::string_view address) {
-  if (address.find("://") == std::string_view::npos) return {};
-  return fail(ErrorCode::Invalid,
-              "the address of a journal is a directory or starts with postgresql://");
-}
-
 Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockLogOptions options,
                                              Platform& platform, Logger& logger) {
   if (isPostgresAddress(address)) return openPostgresJournal(address, platform, logger);
@@ -24,6 +14,12 @@ Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockLogOption
   PERDURE_GET(std::unique_ptr<Journal> journal,
               openLmdbJournal(std::move(address), options, platform, logger));
   return journal;
+}
+
+Result<Generation> branchJournal(const std::string& address, Platform& platform) {
+  if (isPostgresAddress(address)) return branchPostgresJournal(address, platform);
+  PERDURE_DO(checkDirectoryAddress(address));
+  return branchLmdbJournal(address, platform);
 }
 
 }  // namespace perdure::detail

@@ -3,22 +3,20 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "perdure/journal/detail/block_journal.hpp"
+#include "perdure/journal/detail/connection_string.hpp"
 
 namespace perdure::detail {
-
-/// Whether it starts with postgresql:// or postgres://. Any other address is a directory.
-bool isPostgresAddress(std::string_view address);
-
-/// Refuses a mistyped URI, which as the name of a directory would put its password on show.
-Result<void> checkDirectoryAddress(std::string_view address);
 
 /// Opens the journal at `address`, creating it if there is none. It blocks, so call it off any
 /// scheduler. `options` apply to a directory only. `platform` and `logger` outlive the journal.
 /// An address may hold a password: errors never show it, and callers must not log it.
 Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockLogOptions options,
                                              Platform& platform, Logger& logger);
+
+/// Begins a new generation in the journal at `address`, for a rollback that opening cannot see. It
+/// blocks, and fails if there is no journal or a writer has it open.
+Result<Generation> branchJournal(const std::string& address, Platform& platform);
 
 }  // namespace perdure::detail

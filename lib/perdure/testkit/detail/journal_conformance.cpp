@@ -19,8 +19,8 @@ Result<void> ConformanceCase::check(Scheduler& scheduler, JournalProbe::Open ope
 
 std::vector<ConformanceCase> journalConformanceCases() {
   std::vector<ConformanceCase> cases;
-  for (const auto& group :
-       {conformance::recordCases(), conformance::snapshotCases(), conformance::indexCases()}) {
+  for (const auto& group : {conformance::recordCases(), conformance::snapshotCases(),
+                            conformance::indexCases(), conformance::lineageCases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
   return cases;

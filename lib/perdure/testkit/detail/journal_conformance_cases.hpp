@@ -11,6 +11,7 @@ namespace perdure::detail::conformance {
 std::vector<ConformanceCase> recordCases();
 std::vector<ConformanceCase> snapshotCases();
 std::vector<ConformanceCase> indexCases();
+std::vector<ConformanceCase> lineageCases();
 
 using Strings = std::vector<std::string>;
 using Numbers = PerStream<std::uint64_t>;

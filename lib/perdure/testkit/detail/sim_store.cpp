@@ -77,6 +77,11 @@ class SimStore::Connection final : public KeyValueStore, private View<WriteTrans
 
   const std::string& name() const override { return disk_->name; }
 
+  FileIdentity identity() const override {
+    const std::scoped_lock lock(disk_->mutex);
+    return {disk_->identity, std::hash<std::string>()(disk_->name)};
+  }
+
   std::unique_ptr<ReadTransaction> beginRead() override {
     const std::scoped_lock lock(disk_->mutex);
     checkConnected();

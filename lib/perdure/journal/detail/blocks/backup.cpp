@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "perdure/journal/detail/blocks/tables.hpp"
+#include "perdure/journal/detail/blocks/manifest.hpp"
 #include "perdure/journal/detail/lmdb/store.hpp"
 
 namespace perdure::detail::blocks {
@@ -17,7 +17,8 @@ void copyEntries(KeyValueStore& from, KeyValueStore& to, const BlockJournal::Pro
   Editor editor(to);
   editor.begin();
   std::uint64_t done = 0;
-  scan(*view, {}, Key(std::string_view("\0", 1)), [&](const KeyValue& entry) {
+  putFormat(editor, readFormat(*view).lineage, std::nullopt);
+  scan(*view, {}, Key(Table::Format).successor(), [&](const KeyValue& entry) {
     editor.putWhole(entry.key, entry.value, true);
     if (editor.written() < bulkCommitBytes) return true;
     done += editor.written();
@@ -32,7 +33,7 @@ void copyEntries(KeyValueStore& from, KeyValueStore& to, const BlockJournal::Pro
 
 }  // namespace
 
-void backUpStore(KeyValueStore& store, const std::string& directory,
+void backUpStore(KeyValueStore& store, const std::string& directory, JournalAccess access,
                  const BlockJournal::Progress& progress) {
   try {
     std::error_code error;
@@ -40,7 +41,7 @@ void backUpStore(KeyValueStore& store, const std::string& directory,
       throw StoreFailure(ErrorCode::Invalid, "that is not an empty directory");
     }
     // Twice the size, in case it is not LMDB that counted it.
-    lmdb::UnfinishedStore copy(directory, 2 * store.usedBytes());
+    lmdb::UnfinishedStore copy(directory, 2 * store.usedBytes(), access);
     copyEntries(store, copy.store(), progress);
     copy.finish();
   } catch (const StoreFailure& failure) {

@@ -7,6 +7,7 @@
 
 #include "perdure/core/detail/prefetch.hpp"
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/detail/blocks/peer_stores.hpp"
 #include "perdure/journal/detail/blocks/queries.hpp"
 
 namespace perdure::detail::blocks {
@@ -237,6 +238,16 @@ Result<void> Committer::stage(const Deletion& deletion) {
   }
   if (kept != head->snapshots) change.snapshots = kept;
   chains_.note(*head, deletion.key, change);
+  return {};
+}
+
+Result<void> Committer::stage(const PeerPin& pin) {
+  bool known = false;
+  if (!pin.replace) {
+    PERDURE_DO(
+        refusingDamage([&] { known = findPeerStore(editor_.view(), pin.peer).has_value(); }));
+  }
+  if (!known) putPeerStore(editor_, pin.peer, pin.store);
   return {};
 }
 

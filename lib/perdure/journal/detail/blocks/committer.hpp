@@ -20,6 +20,12 @@ struct Deletion {
   std::uint64_t upTo = 0;
 };
 
+struct PeerPin {
+  std::string peer;
+  std::string store;
+  bool replace = false;
+};
+
 /// A snapshot on its way into the store.
 struct Upload {
   std::string key;
@@ -46,6 +52,7 @@ class Committer {
   /// Refusals go to `batch.failures`.
   void stage(WriteBatch& batch);
   Result<void> stage(const Deletion& deletion);
+  Result<void> stage(const PeerPin& pin);
   /// Stages about `budget` more bytes of it. True if that completes it.
   Result<bool> stage(Upload& upload, std::uint64_t budget);
   /// Gives up on an upload that did not complete.

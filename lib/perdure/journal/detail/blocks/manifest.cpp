@@ -8,15 +8,24 @@ namespace perdure::detail::blocks {
 
 bool isBlank(ReadTransaction& view) { return !view.atOrAfter({"\0", 1}); }
 
-void putFormat(Editor& editor, std::string_view storeId) {
+void putFormat(Editor& editor, const Lineage& lineage, const std::optional<FileIdentity>& home) {
   std::string body(formatMagic);
   addNumber(body, formatVersion);
   addNumber(body, 0);  // the count of features
-  addText(body, storeId);
+  addText(body, lineage.storeId);
+  addNumber(body, lineage.branches.size());
+  for (const auto& [generation, time] : lineage.branches) {
+    addFixed(body, generation.nonce);
+    addNumber(body, toNumber(time));
+  }
+  if (home) {
+    addFixed(body, home->inode);
+    addFixed(body, home->birth);
+  }
   editor.put(Key(Table::Format), body);
 }
 
-std::string readFormat(ReadTransaction& view) {
+Format readFormat(ReadTransaction& view) {
   const Key key(Table::Format);
   const auto value = view.get(key);
   if (!value || value->find(formatMagic) == std::string_view::npos) {
@@ -25,18 +34,29 @@ std::string readFormat(ReadTransaction& view) {
   }
   FieldReader fields(bodyOf({key, *value}));
   fields.take(formatMagic.size());
-  if (const std::uint64_t version = fields.number(); version != formatVersion) {
-    throw StoreFailure(ErrorCode::Invalid,
-                       fmt::format("it has format version {}, and this program reads version {}: "
-                                   "use a newer Perdure",
-                                   version, formatVersion));
+  Format format;
+  format.version = fields.number();
+  if (format.version < oldestFormatVersion || format.version > formatVersion) {
+    throw StoreFailure(
+        ErrorCode::Invalid,
+        fmt::format("it has format version {}, and this program reads up to version {}: "
+                    "use a newer Perdure",
+                    format.version, formatVersion));
   }
   if (fields.number() != 0) {
     throw StoreFailure(ErrorCode::Invalid,
                        fmt::format("it uses the unknown feature \"{}\": use a newer Perdure",
                                    printable(fields.text(), 100)));
   }
-  return std::string(fields.text());
+  format.lineage.storeId = fields.text();
+  if (format.version == oldestFormatVersion) return format;
+  for (std::uint64_t number = 1, count = fields.number(); number <= count; ++number) {
+    format.lineage.branches.push_back(
+        {{number, fields.fixed<std::uint64_t>()}, toTime(fields.number())});
+  }
+  if (!fields.atEnd())
+    format.home = FileIdentity{fields.fixed<std::uint64_t>(), fields.fixed<std::uint64_t>()};
+  return format;
 }
 
 void putState(Editor& editor, const LogState& state) {

@@ -2,21 +2,32 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "perdure/core/detail/schema.hpp"
 #include "perdure/journal/detail/blocks/tables.hpp"
+#include "perdure/journal/detail/lineage.hpp"
 
 namespace perdure::detail::blocks {
 
-inline constexpr std::uint64_t formatVersion = 1;
+inline constexpr std::uint64_t formatVersion = 2;
+/// Version 1 differs only in having no lineage, so a writer migrates it by storing a new Format.
+inline constexpr std::uint64_t oldestFormatVersion = 1;
 inline constexpr std::string_view formatMagic = "perdure journal\n";
 
+struct Format {
+  std::uint64_t version = formatVersion;
+  Lineage lineage;
+  /// The file in which a writer last opened it. A backup, an import and version 1 have none.
+  std::optional<FileIdentity> home;
+};
+
 bool isBlank(ReadTransaction& view);
-void putFormat(Editor& editor, std::string_view storeId);
-/// Gives the store's id. Throws Invalid for a store that this version must not touch.
-std::string readFormat(ReadTransaction& view);
+void putFormat(Editor& editor, const Lineage& lineage, const std::optional<FileIdentity>& home);
+/// Throws Invalid for a store that this version must not touch.
+Format readFormat(ReadTransaction& view);
 
 struct LogState {
   /// Raised each time a writer opens the store.

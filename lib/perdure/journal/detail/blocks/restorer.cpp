@@ -6,7 +6,8 @@
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/detail/archive.hpp"
 #include "perdure/journal/detail/block_journal.hpp"
-#include "perdure/journal/detail/blocks/backup.hpp"
+#include "perdure/journal/detail/blocks/branches.hpp"
+#include "perdure/journal/detail/blocks/peer_stores.hpp"
 #include "perdure/journal/detail/blocks/snapshots.hpp"
 #include "perdure/journal/detail/blocks/tags.hpp"
 #include "perdure/journal/detail/lmdb/store.hpp"
@@ -38,7 +39,7 @@ class Restorer final : public ArchiveSink {
   Restorer(const std::string& directory, const BlockLogOptions& options)
       : directory_(directory),
         blockSize_(usableBlockSize(options.blockSize)),
-        store_(directory, options.capacity()),
+        store_(directory, options.capacity(), options.access),
         editor_(store_.store()),
         chains_(editor_, blockSize_) {
     editor_.begin();
@@ -48,8 +49,16 @@ class Restorer final : public ArchiveSink {
   /// `epoch` is the last one used in the directory.
   void followEpoch(std::uint64_t epoch) { epoch_ = epoch + 1; }
 
-  Result<void> begin(std::string_view storeId) override {
-    return step([&] { putFormat(editor_, storeId); });
+  Result<void> begin(const Lineage& lineage) override {
+    return step([&] { putFormat(editor_, lineage, std::nullopt); });
+  }
+
+  Result<void> branchPoint(const BranchPoint& point) override {
+    return step([&] { putBranchPoint(editor_, point); });
+  }
+
+  Result<void> peerStore(std::string_view peer, std::string_view store) override {
+    return step([&] { putPeerStore(editor_, peer, store); });
   }
 
   Result<void> type(const Schema& type) override {

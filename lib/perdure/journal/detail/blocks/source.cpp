@@ -4,6 +4,9 @@
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/detail/archive.hpp"
 #include "perdure/journal/detail/block_journal.hpp"
+#include "perdure/journal/detail/blocks/branches.hpp"
+#include "perdure/journal/detail/blocks/opening.hpp"
+#include "perdure/journal/detail/blocks/peer_stores.hpp"
 #include "perdure/journal/detail/blocks/tags.hpp"
 #include "perdure/journal/detail/blocks/whole_view.hpp"
 #include "perdure/journal/detail/lmdb/store.hpp"
@@ -24,7 +27,7 @@ class Scan {
 
   Result<void> run() {
     try {
-      pass(sink_.begin(readFormat(whole_.view())));
+      passLineage();
       scanAll(whole_.view(), Key(Table::Types),
               [this](const KeyValue& entry) { pass(sink_.type(typeIn(entry))); });
       whole_.forEachActor(selection_.keyPrefix, [this](std::string_view key) { passActor(key); });
@@ -41,6 +44,17 @@ class Scan {
  private:
   static void pass(const Result<void>& accepted) {
     if (!accepted) throw SinkRefusal(accepted.error());
+  }
+
+  void passLineage() {
+    const Lineage lineage = readFormat(whole_.view()).lineage;
+    pass(sink_.begin(lineage));
+    if (!selection_.lineage) return;
+    forEachBranchPoint(whole_.view(), lineage,
+                       [this](const BranchPoint& point) { pass(sink_.branchPoint(point)); });
+    forEachPeerStore(whole_.view(), [this](std::string_view peer, std::string_view store) {
+      pass(sink_.peerStore(peer, store));
+    });
   }
 
   void passActor(std::string_view key) {
@@ -87,6 +101,10 @@ class Source final : public ArchiveSource {
 
   Result<std::uint64_t> usedBytes() override {
     return attempt(store_->name(), [this] { return store_->usedBytes(); });
+  }
+
+  Result<bool> isCopy() override {
+    return attempt(store_->name(), [this] { return blocks::isCopy(*store_); });
   }
 
  private:

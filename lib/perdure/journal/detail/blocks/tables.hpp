@@ -15,10 +15,12 @@ namespace perdure::detail::blocks {
 /// The first byte of a key. Blocks come last, so that a new one is above every other key.
 enum class Table : char {
   Format = 'a',
+  BranchPoints = 'b',
   State = 'c',
   Types = 'd',
   TagEnds = 'g',
   Heads = 'h',
+  PeerStores = 'k',
   Marks = 'm',
   Pieces = 'p',
   Snapshots = 's',
@@ -90,6 +92,9 @@ void scanAll(ReadTransaction& view, const Key& prefix, F visit) {
     return true;
   });
 }
+
+/// How much goes into one commit of a job that takes many.
+inline constexpr std::uint64_t bulkCommitBytes = std::uint64_t{8} << 20;
 
 /// Makes the changes of one write transaction after another.
 class Editor {

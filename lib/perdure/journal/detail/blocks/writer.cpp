@@ -175,6 +175,8 @@ void Writer::stageRequests() {
     Errand& errand = *std::get<std::unique_ptr<Errand>>(taken_[i]);
     if (const auto* deletion = std::get_if<Deletion>(&errand.what)) {
       errand.outcome = committer_.stage(*deletion);
+    } else if (const auto* pin = std::get_if<PeerPin>(&errand.what)) {
+      errand.outcome = committer_.stage(*pin);
     } else {
       stageUpload(errand, 0);
     }

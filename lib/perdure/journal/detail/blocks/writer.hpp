@@ -26,9 +26,10 @@ class Writer {
     std::shared_ptr<WriteBatch> batch;
     std::function<void()> done;
   };
-  /// A deletion or a snapshot, and who waits for it.
+  /// A deletion, a snapshot or a pin, and who waits for it.
   struct Errand {
-    std::variant<Deletion, Upload> what;
+    using What = std::variant<Deletion, Upload, PeerPin>;
+    What what;
     std::shared_ptr<Completion<void>> completion;
     /// Set once it is refused or wholly staged.
     std::optional<Result<void>> outcome;

@@ -177,13 +177,14 @@ struct OpenEnvironments {
 
 void Environment::Close::operator()(MDB_env* handle) const { mdb_env_close(handle); }
 
-Environment::Environment(const std::filesystem::path& path, unsigned flags, std::uint64_t mapSize)
+Environment::Environment(const std::filesystem::path& path, unsigned flags, mode_t mode,
+                         std::uint64_t mapSize)
     : readOnly_((flags & MDB_RDONLY) != 0) {
   MDB_env* handle = nullptr;
   require(mdb_env_create(&handle), "open it");
   handle_.reset(handle);
   if (mapSize != 0) require(mdb_env_set_mapsize(handle, mapSize), "map it");
-  require(mdb_env_open(handle, path.c_str(), flags | MDB_NOTLS, 0666), "open and map it");
+  require(mdb_env_open(handle, path.c_str(), flags | MDB_NOTLS, mode), "open and map it");
   int descriptor = -1;
   require(mdb_env_get_fd(handle, &descriptor), "open it");
   ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
@@ -194,12 +195,14 @@ std::shared_ptr<Environment> Environment::share(const std::filesystem::path& dir
                                                 std::uint64_t mapSize) {
   static const auto open = std::make_shared<OpenEnvironments>();
   const File data(directory / dataFileName, O_RDONLY);
-  const auto identity = data.identity();
+  const auto identity = data.deviceAndInode();
   std::unique_lock lock(open->mutex);
   auto use = open->uses.find(identity);
   if (use == open->uses.end()) {
     checkHeader(data);
-    auto opened = std::make_unique<Environment>(directory, mapSize == 0 ? MDB_RDONLY : 0, mapSize);
+    // A missing file of readers is created for those who may use the data.
+    auto opened = std::make_unique<Environment>(directory, mapSize == 0 ? MDB_RDONLY : 0,
+                                                data.mode() | 0600, mapSize);
     opened->checkPages(pagesCheckedAtOpening);
     use = open->uses.emplace(identity, OpenEnvironments::Use{std::move(opened), 0}).first;
   }

@@ -15,14 +15,17 @@ namespace perdure::detail::lmdb {
 /// Its map never changes size, since LMDB cannot do that safely while anything reads.
 class Environment {
  public:
-  /// `flags` are those of mdb_env_open. A `mapSize` of 0 takes the one that the file names.
-  Environment(const std::filesystem::path& path, unsigned flags, std::uint64_t mapSize);
+  /// `flags` and `mode` are those of mdb_env_open. A `mapSize` of 0 takes the one that the file
+  /// names.
+  Environment(const std::filesystem::path& path, unsigned flags, mode_t mode,
+              std::uint64_t mapSize);
 
   /// The environment of a journal's directory, after checking its file. LMDB's locks break if one
   /// process opens a file twice, so all who ask for it share one. A `mapSize` of 0 is for reading.
   static std::shared_ptr<Environment> share(const std::filesystem::path& directory,
                                             std::uint64_t mapSize);
 
+  const File& dataFile() const { return data_; }
   std::unique_ptr<ReadTransaction> beginRead();
   std::uint64_t usedBytes();
   /// As `lmdb::checkPages`.

@@ -15,13 +15,18 @@ namespace {
 
 class Store final : public KeyValueStore {
  public:
-  Store(std::string name, File lock, std::shared_ptr<Environment> environment)
+  Store(std::string name, File lock, std::shared_ptr<Environment> environment,
+        JournalAccess access = JournalAccess::Private)
       : name_(std::move(name)),
+        access_(access),
         lock_(std::move(lock)),
         environment_(std::move(environment)),
         writes_(environment_->makeWrites()) {}
 
   const std::string& name() const override { return name_; }
+  FileIdentity identity() const override { return environment_->dataFile().identity(); }
+  std::uint64_t notedEpoch() const override { return readEpochFile(name_); }
+  void noteEpoch(std::uint64_t epoch) override { writeEpochFile(name_, epoch, access_); }
   std::unique_ptr<ReadTransaction> beginRead() override { return environment_->beginRead(); }
   WriteTransaction& beginWrite() override {
     writes_->abort();
@@ -33,6 +38,7 @@ class Store final : public KeyValueStore {
 
  private:
   std::string name_;
+  JournalAccess access_;
   File lock_;
   std::shared_ptr<Environment> environment_;
   std::unique_ptr<Environment::Writes> writes_;
@@ -55,12 +61,12 @@ std::filesystem::path directoryNamed(const std::string& name) {
 }
 
 std::shared_ptr<Environment> startUnfinished(const std::filesystem::path& directory,
-                                             std::uint64_t capacity) {
+                                             std::uint64_t capacity, JournalAccess access) {
   const std::filesystem::path path = directory / unfinishedFileName;
   std::error_code absent;
   std::filesystem::remove(path, absent);
   return std::make_shared<Environment>(path, MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOSYNC,
-                                       mapSizeFor(capacity, 0));
+                                       fileMode(access), mapSizeFor(capacity, 0));
 }
 
 /// Since a data file only ever appears whole, an empty one is known to have been truncated.
@@ -69,6 +75,7 @@ void finishUnfinished(const std::filesystem::path& directory) {
   File(path, O_RDONLY).sync();
   std::error_code absent;
   std::filesystem::remove(directory / readersFileName, absent);
+  removeEpochFiles(directory);
   if (std::rename(path.c_str(), (directory / dataFileName).c_str()) != 0) {
     throwFailure("put its file in place", errno);
   }
@@ -77,20 +84,21 @@ void finishUnfinished(const std::filesystem::path& directory) {
 }  // namespace
 
 Result<std::shared_ptr<KeyValueStore>> openForWriting(const std::string& directory,
-                                                      std::uint64_t capacity) {
+                                                      std::uint64_t capacity,
+                                                      JournalAccess access) {
   return attempt(directory, [&]() -> std::shared_ptr<KeyValueStore> {
     const std::filesystem::path path = directoryNamed(directory);
-    makeDirectory(path);
-    File lock = lockForWriting(path);
+    makeDirectory(path, access);
+    File lock = lockForWriting(path, access);
     if (!fileExists(path / dataFileName)) {
-      startUnfinished(path, 0);
+      startUnfinished(path, 0, access);
       finishUnfinished(path);
     }
     // Each time, since whoever created the file may have died before this.
     syncDirectory(path);
     const std::uint64_t size = File(path / dataFileName, O_RDONLY).size();
     return std::make_shared<Store>(directory, std::move(lock),
-                                   Environment::share(path, mapSizeFor(capacity, size)));
+                                   Environment::share(path, mapSizeFor(capacity, size)), access);
   });
 }
 
@@ -104,11 +112,13 @@ Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directo
   });
 }
 
-UnfinishedStore::UnfinishedStore(const std::string& directory, std::uint64_t capacity) {
+UnfinishedStore::UnfinishedStore(const std::string& directory, std::uint64_t capacity,
+                                 JournalAccess access) {
   site_.directory = directoryNamed(directory);
-  site_.created = makeDirectory(site_.directory);
-  site_.lock = lockForWriting(site_.directory);
-  store_ = std::make_shared<Store>(directory, File(), startUnfinished(site_.directory, capacity));
+  site_.created = makeDirectory(site_.directory, access);
+  site_.lock = lockForWriting(site_.directory, access);
+  store_ = std::make_shared<Store>(directory, File(),
+                                   startUnfinished(site_.directory, capacity, access));
 }
 
 void UnfinishedStore::finish() {

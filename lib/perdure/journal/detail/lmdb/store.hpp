@@ -12,15 +12,16 @@
 namespace perdure::detail::lmdb {
 
 /// Creates an empty store if there is none. It can grow to hold `capacity` bytes.
-Result<std::shared_ptr<KeyValueStore>> openForWriting(const std::string& directory,
-                                                      std::uint64_t capacity);
+Result<std::shared_ptr<KeyValueStore>> openForWriting(
+    const std::string& directory, std::uint64_t capacity,
+    JournalAccess access = JournalAccess::Private);
 /// Safe beside a writer.
 Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directory);
 
 /// A store that comes to exist all at once, durably, or leaves no trace. Throws StoreFailure.
 class UnfinishedStore {
  public:
-  UnfinishedStore(const std::string& directory, std::uint64_t capacity);
+  UnfinishedStore(const std::string& directory, std::uint64_t capacity, JournalAccess access);
 
   KeyValueStore& store() { return *store_; }
   /// Puts it in the place of whatever store the directory has. End all transactions first.

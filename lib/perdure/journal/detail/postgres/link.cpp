@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <utility>
 
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/journal/detail/postgres/generations.hpp"
 #include "perdure/runtime/detail/platform.hpp"
 
 namespace perdure::detail::pg {
@@ -32,11 +32,6 @@ std::unique_ptr<Connection> connectAsNode(const Address& address) {
   return connection;
 }
 
-std::string drawStoreId(Platform& platform) {
-  const std::array words{platform.entropy(), platform.entropy()};
-  return {reinterpret_cast<const char*>(words.data()), sizeof words};
-}
-
 }  // namespace
 
 Link::Link(Address address, Platform& platform, Logger& logger)
@@ -45,11 +40,15 @@ Link::Link(Address address, Platform& platform, Logger& logger)
       logger_(logger),
       holder_(bits(platform.entropy() >> 2 << 1)) {
   std::unique_ptr<Connection> connection = connectAsNode(address_);
-  markOpen(*connection);
   {
     Transaction transaction(*connection);
-    store_ = findOrCreateStore(*connection, drawStoreId(platform));
+    store_ = findOrCreateStore(*connection, Lineage::draw(platform).storeId);
+    const bool copy = isCopy(*connection, store_);
+    lineage_ =
+        copy ? beginGeneration(*connection, store_, platform) : readLineage(*connection, store_);
+    markOpen(*connection);
     transaction.commit();
+    if (copy) logger.warning(fmt::format("{}: {}", address_.name, describeBranching(lineage_)));
   }
   takeOver(*connection, holder_);
   appender_.slot = {std::move(connection), ++generation_};
@@ -119,7 +118,8 @@ void Link::connectAppender() {
   std::unique_ptr<Connection> connection = connect();
   markOpen(*connection);
   const std::optional<Store> found = findStore(*connection);
-  if (!found || found->id != store_.id || found->partitions != store_.partitions) {
+  if (!found || found->version != store_.version || found->partitions != store_.partitions ||
+      readLineage(*connection, *found) != lineage_ || isCopy(*connection, *found)) {
     stop("the address no longer leads to the store that was opened: check it, and start again");
   }
   takeOver(*connection, holder_);

@@ -35,10 +35,11 @@ class Link {
     std::uint64_t generation = 0;
   };
 
-  /// Connects, and creates the store if there is none.
+  /// Connects. Creates the store if there is none, and begins a new generation if it is a copy.
   Link(Address address, Platform& platform, Logger& logger);
 
   const Store& store() const { return store_; }
+  const Lineage& lineage() const { return lineage_; }
   /// Names this journal in `partitions` and `nodes`. It is even, and the key of the appending
   /// session's lock; the next number is the key of the other writer's.
   std::int64_t holder() const { return holder_; }
@@ -76,6 +77,7 @@ class Link {
   Platform& platform_;
   Logger& logger_;
   Store store_;
+  Lineage lineage_;
   std::int64_t holder_;
   std::atomic<std::uint64_t> generation_ = 0;
   Writer appender_;

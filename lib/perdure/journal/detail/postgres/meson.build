@@ -6,6 +6,7 @@ if libpq_dep.found()
     'address.cpp',
     'appender.cpp',
     'connection.cpp',
+    'generations.cpp',
     'link.cpp',
     'maintenance.cpp',
     'notifier.cpp',

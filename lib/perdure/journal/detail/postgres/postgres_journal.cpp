@@ -6,6 +6,7 @@
 
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/detail/postgres/appender.hpp"
+#include "perdure/journal/detail/postgres/generations.hpp"
 #include "perdure/journal/detail/postgres/maintenance.hpp"
 #include "perdure/journal/detail/postgres/notifier.hpp"
 #include "perdure/journal/detail/postgres/partitions.hpp"
@@ -29,6 +30,7 @@ class PostgresJournal final : public Journal {
         readers_(platform.makeWorkers("perdure-read", readerSessions)) {}
 
   std::string_view storeId() const override { return link_.store().id; }
+  Generation generation() const override { return link_.lineage().current(); }
   JournalStats stats() const override { return appender_.stats(); }
   Leases* leases() override { return &leases_; }
   /// The size of a database is its operator's to limit.
@@ -53,6 +55,28 @@ class PostgresJournal final : public Journal {
     return runOn(*maintainer_, [this, key = std::move(key), epoch, upTo] {
       return attempt([&] { pg::deleteEvents(link_, key, epoch, upTo); });
     });
+  }
+
+  Task<Result<std::string>> pinPeerStore(std::string peer, std::string store,
+                                         bool replace) override {
+    return runOn(
+        *maintainer_,
+        [this, peer = std::move(peer), store = std::move(store), replace]() -> Result<std::string> {
+          PERDURE_DO(checkPeerStore(peer, store));
+          return attempt([&] {
+            std::string known;
+            link_.maintain([&](Connection& connection) {
+              Transaction transaction(connection);
+              known = pg::pinPeerStore(connection, peer, store, replace);
+              transaction.commit();
+            });
+            return known;
+          });
+        });
+  }
+
+  Task<Result<Provenance>> provenance(Sequence sequence, std::string name) override {
+    return query(readProvenance, link_.lineage(), sequence, std::move(name));
   }
 
   Task<Result<Head>> head(std::string key) override {
@@ -144,6 +168,20 @@ Result<std::unique_ptr<Journal>> openPostgresJournal(std::string_view address, P
   PERDURE_GET(const pg::Address parsed, pg::Address::parse(address));
   return pg::attempt([&]() -> std::unique_ptr<Journal> {
     return std::make_unique<pg::PostgresJournal>(parsed, platform, logger);
+  });
+}
+
+Result<Generation> branchPostgresJournal(std::string_view address, Platform& platform) {
+  PERDURE_GET(const pg::Address parsed, pg::Address::parse(address));
+  return pg::attempt([&] {
+    pg::Connection connection(parsed, pg::Connection::Access::ReadWrite);
+    pg::requireDurability(connection);
+    pg::Transaction transaction(connection);
+    pg::requireStore(connection);
+    const pg::Store store = pg::findOrCreateStore(connection, {});
+    const Lineage lineage = pg::beginGeneration(connection, store, platform);
+    transaction.commit();
+    return lineage.current();
   });
 }
 

@@ -15,6 +15,9 @@ namespace perdure::detail {
 Result<std::unique_ptr<Journal>> openPostgresJournal(std::string_view address, Platform& platform,
                                                      Logger& logger);
 
+/// As `branchJournal`.
+Result<Generation> branchPostgresJournal(std::string_view address, Platform& platform);
+
 /// These two only read, and work on a standby as well.
 Result<std::unique_ptr<ArchiveSource>> openPostgresSource(std::string_view address);
 Result<VerifyReport> verifyPostgres(std::string_view address,

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/detail/postgres/generations.hpp"
 #include "perdure/journal/detail/postgres/postgres_journal.hpp"
 #include "perdure/journal/detail/postgres/tables.hpp"
 
@@ -18,18 +19,26 @@ class Restorer final : public ArchiveSink {
     connection_.setPatience(std::nullopt);
   }
 
-  Result<void> begin(std::string_view storeId) override {
+  Result<void> begin(const Lineage& lineage) override {
     return attempt([&] {
       transaction_.emplace(connection_);
-      if (!lockOutNodes(connection_)) {
-        connection_.refuse(ErrorCode::Invalid, "a process has it open: import into a new schema");
-      }
-      findOrCreateStore(connection_, storeId);
+      findOrCreateStore(connection_, lineage.storeId);
+      evictNodes(connection_, "a process has it open: import into a new schema");
       if (!connection_.query("select from actors limit 1").empty()) {
         connection_.refuse(ErrorCode::Invalid, "it is not empty: import into a new schema");
       }
-      connection_.query("update store set id = $1", {storeId});
+      restoreLineage(connection_, lineage);
     });
+  }
+
+  Result<void> branchPoint(const BranchPoint& point) override {
+    branchPoints_.add(
+        {static_cast<std::int64_t>(point.sequence), point.name, point.generation, point.last});
+    return flush(archiveItemSize);
+  }
+
+  Result<void> peerStore(std::string_view peer, std::string_view store) override {
+    return attempt([&] { pinPeerStore(connection_, peer, store, true); });
   }
 
   Result<void> type(const Schema& type) override {
@@ -85,6 +94,7 @@ class Restorer final : public ArchiveSink {
       rows.clear();
     };
     return attempt([&] {
+      send("copy branch_points from stdin (format binary)", branchPoints_);
       send("copy actors from stdin (format binary)", actors_);
       send(copyRuns, runs_);
       send("copy tags from stdin (format binary)", tags_);
@@ -97,6 +107,7 @@ class Restorer final : public ArchiveSink {
   std::optional<Transaction> transaction_;
   std::string key_;
   std::string tag_;
+  CopyRows branchPoints_;
   CopyRows actors_;
   CopyRows runs_;
   CopyRows tags_;

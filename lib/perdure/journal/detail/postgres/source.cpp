@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/detail/postgres/generations.hpp"
 #include "perdure/journal/detail/postgres/postgres_journal.hpp"
 #include "perdure/journal/detail/postgres/reads.hpp"
 
@@ -25,13 +26,19 @@ class Source final : public ArchiveSource {
 
   explicit Source(Address address)
       : address_(std::move(address)), connection_(address_, Connection::Access::ReadOnly) {
-    requireStore();
+    requireStore(connection_);
   }
 
   Result<void> scan(const Selection& selection, ArchiveSink& sink) override {
     return attempt([&] {
       const Transaction transaction(connection_, beginReading);
-      passOn(sink.begin(requireStore().id));
+      const Store store = requireStore(connection_);
+      passOn(sink.begin(readLineage(connection_, store)));
+      if (selection.lineage && store.hasLineage()) {
+        scanBranchPoints(sink);
+        const Rows peers = connection_.query("select peer, store from peer_stores order by peer");
+        for (const Row row : peers) passOn(sink.peerStore(row.bytes(0), row.bytes(1)));
+      }
       const Rows types = connection_.query("select * from types order by fingerprint");
       for (const Row row : types) guarded({}, [&] { passOn(sink.type(*typeOf(row))); });
       scanActors(selection, sink);
@@ -44,6 +51,10 @@ class Source final : public ArchiveSource {
     return attempt([&] { return pg::usedBytes(connection_); });
   }
 
+  Result<bool> isCopy() override {
+    return attempt([&] { return pg::isCopy(connection_, requireStore(connection_)); });
+  }
+
   std::uint64_t countActors() {
     connection_.setPatience(std::nullopt);
     return connection_.query("select count(*) from actors").front().number(0);
@@ -53,12 +64,6 @@ class Source final : public ArchiveSource {
   void tolerateDamage(OnDamage report) { onDamage_ = std::move(report); }
 
  private:
-  Store requireStore() {
-    std::optional<Store> store = findStore(connection_);
-    if (!store) connection_.refuse(ErrorCode::NotFound, "there is no journal in that schema");
-    return std::move(*store);
-  }
-
   void guarded(std::string_view key, const std::function<void()>& step) {
     try {
       step();
@@ -66,6 +71,24 @@ class Source final : public ArchiveSource {
       if (!onDamage_ || failure.error().code != ErrorCode::Corrupt) throw;
       onDamage_(key, failure.error());
     }
+  }
+
+  void scanBranchPoints(ArchiveSink& sink) {
+    // The server sorts them all before it gives the first.
+    connection_.setPatience(std::nullopt);
+    connection_.execute(R"(
+        declare points no scroll cursor for
+        select sequence, name, generation, last_number from branch_points
+        order by sequence, length(name), name, generation)");
+    for (bool more = true; more;) {
+      const Rows rows = connection_.query("fetch 1000 from points");
+      for (const Row row : rows) {
+        passOn(sink.branchPoint(
+            {static_cast<Sequence>(row.number(0)), row.bytes(1), row.number(2), row.number(3)}));
+      }
+      more = !rows.empty();
+    }
+    if (!onDamage_) connection_.setPatience(address_.answerTimeout);
   }
 
   void scanActors(const Selection& selection, ArchiveSink& sink) {
@@ -180,7 +203,9 @@ class Auditor final : public ArchiveSink {
     }
   }
 
-  Result<void> begin(std::string_view) override { return {}; }
+  Result<void> begin(const Lineage&) override { return {}; }
+  Result<void> branchPoint(const BranchPoint&) override { return {}; }
+  Result<void> peerStore(std::string_view, std::string_view) override { return {}; }
   Result<void> type(const Schema& type) override {
     types_.insert(type.fingerprint());
     return {};

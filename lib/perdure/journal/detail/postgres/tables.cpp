@@ -10,12 +10,15 @@
 namespace perdure::detail::pg {
 namespace {
 
-constexpr std::uint64_t tablesVersion = 1;
+constexpr std::uint64_t tablesVersion = 2;
+constexpr std::uint64_t oldestTablesVersion = 1;
 
 // The first halves of advisory locks whose second half is the hash of the schema's name.
 constexpr std::int64_t creationLock = 0x70657264;
 constexpr std::int64_t openLock = creationLock + 1;
 
+// These are the tables of version 1. A new store is migrated from them as an old one is.
+//
 // An append only inserts into `runs`: an actor's last numbers are those of its last rows, so its
 // row in `actors` changes only with its trim points and its wake time.
 constexpr Sql createTables = R"(
@@ -68,6 +71,20 @@ create view live_nodes as select * from nodes
   where expires > statement_timestamp()
     and (server_started <> pg_postmaster_start_time() or holder in (select id from sessions)))";
 
+constexpr Sql migrateToVersion2 = R"(
+alter table store add column home text;
+create view here as select
+  concat_ws('/', system_identifier,
+            (select oid from pg_database where datname = current_database()),
+            'store'::regclass::oid) as place
+  from pg_control_system();
+create table generations (number bigint primary key, nonce bigint not null, time bigint not null);
+create table branch_points (
+  sequence bigint not null, name bytea not null, generation bigint not null,
+  last_number bigint not null, primary key (sequence, name, generation));
+create table peer_stores (peer bytea primary key, store bytea not null);
+update store set version = 2, home = (select place from here))";
+
 /// Covers where the bytes belong as well, so that a row under another key or number is damage.
 std::uint64_t checksumOfRow(std::string_view key, const std::array<std::uint64_t, 4>& fields,
                             std::string_view bytes) {
@@ -102,10 +119,10 @@ std::optional<Store> findStore(Connection& connection) {
   const Rows format = connection.query("select version, features from store");
   const std::uint64_t version = format.front().number(0);
   const std::uint64_t features = format.front().number(1);
-  if (version != tablesVersion || features != 0) {
+  if (version < oldestTablesVersion || version > tablesVersion || features != 0) {
     connection.refuse(ErrorCode::Invalid,
                       fmt::format("its tables have version {} and features {:#x}, but this program "
-                                  "knows version {} without features: use a newer Perdure",
+                                  "knows up to version {} without features: use a newer Perdure",
                                   version, features, tablesVersion));
   }
   const Rows rows = connection.query("select id, partitions from store");
@@ -113,7 +130,13 @@ std::optional<Store> findStore(Connection& connection) {
   if (partitions == 0 || partitions > maxPartitionCount) {
     connection.refuse(ErrorCode::Corrupt, "its count of partitions is damaged");
   }
-  return Store{std::string(rows.front().bytes(0)), static_cast<std::uint32_t>(partitions)};
+  return Store{std::string(rows.front().bytes(0)), static_cast<std::uint32_t>(partitions), version};
+}
+
+Store requireStore(Connection& connection) {
+  std::optional<Store> store = findStore(connection);
+  if (!store) connection.refuse(ErrorCode::NotFound, "there is no journal in that schema");
+  return std::move(*store);
 }
 
 Store findOrCreateStore(Connection& connection, std::string_view newId) {
@@ -127,17 +150,23 @@ Store findOrCreateStore(Connection& connection, std::string_view newId) {
                                     "change: take `partitions` out of the address",
                                     store->partitions));
     }
-    return *store;
+    if (store->version == tablesVersion) return *store;
+    evictNodes(connection,
+               "its tables have to be migrated, but a node of an older Perdure has them open: stop "
+               "every such node first");
+    connection.execute(migrateToVersion2);
+    return requireStore(connection);
   }
   if (!schemaExists(connection)) connection.executeFormatted("create schema %I", address.schema);
   connection.execute(createTables);
   const std::uint32_t partitions = address.partitions.value_or(defaultPartitionCount);
   connection.query("insert into store values ($1, 0, $2, $3)",
-                   {tablesVersion, newId, std::uint64_t{partitions}});
+                   {oldestTablesVersion, newId, std::uint64_t{partitions}});
   connection.execute(
       "insert into partitions select generate_series(0, partitions - 1), null, 0 "
       "from store");
-  return {std::string(newId), partitions};
+  connection.execute(migrateToVersion2);
+  return {std::string(newId), partitions, tablesVersion};
 }
 
 std::uint64_t usedBytes(Connection& connection) {
@@ -166,10 +195,17 @@ void markOpen(Connection& connection) {
                    {openLock, Text{connection.address().schema}});
 }
 
-bool lockOutNodes(Connection& connection) {
-  const Rows rows = connection.query("select pg_try_advisory_xact_lock($1::int, hashtext($2))",
-                                     {openLock, Text{connection.address().schema}});
-  return rows.front().number(0) != 0;
+void evictNodes(Connection& connection, std::string_view problem) {
+  const auto tryLock = [&] {
+    const Rows rows = connection.query("select pg_try_advisory_xact_lock($1::int, hashtext($2))",
+                                       {openLock, Text{connection.address().schema}});
+    return rows.front().number(0) != 0;
+  };
+  // The server takes a moment to end the sessions of a process that has just stopped.
+  for (int tries = 20; !tryLock(); connection.execute("select pg_sleep(0.05)")) {
+    if (--tries == 0) connection.refuse(ErrorCode::Invalid, problem);
+  }
+  connection.execute("delete from nodes; update partitions set holder = null");
 }
 
 void storeType(Connection& connection, const Schema& type) {

@@ -14,11 +14,18 @@ namespace perdure::detail::pg {
 struct Store {
   std::string id;
   std::uint32_t partitions = 0;
+  /// Of its tables. Readers take an old version as it is, and writers migrate it.
+  std::uint64_t version = 0;
+
+  bool hasLineage() const { return version >= 2; }
 };
 
 /// Nothing if the schema holds no journal. Throws if it holds one of another format.
 std::optional<Store> findStore(Connection& connection);
-/// In a transaction, and one caller at a time until it ends: the store, created if need be.
+/// Throws NotFound if there is none.
+Store requireStore(Connection& connection);
+/// In a transaction, and one caller at a time until it ends: the store, created or migrated if need
+/// be. Call it before `markOpen`.
 Store findOrCreateStore(Connection& connection, std::string_view newId);
 std::uint64_t usedBytes(Connection& connection);
 
@@ -27,8 +34,10 @@ void requireDurability(Connection& connection);
 
 /// A node marks the store as open for as long as its session lasts.
 void markOpen(Connection& connection);
-/// Keeps nodes out until the transaction ends. False if one has the store open.
-bool lockOutNodes(Connection& connection);
+/// Keeps nodes out until the transaction ends, and fences those that have lost their sessions.
+/// Throws `problem` if one has the store open. Call it after `findOrCreateStore`, for the order of
+/// the locks.
+void evictNodes(Connection& connection, std::string_view problem);
 
 void storeType(Connection& connection, const Schema& type);
 /// From the columns (fingerprint, description).
