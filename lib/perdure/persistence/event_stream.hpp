@@ -18,11 +18,15 @@
 
 namespace perdure {
 
-/// A place in one tag of one store. It is opaque, and may be a field of a record. The default is
-/// the beginning.
+/// A place in the events of one tag or one actor, in one history of one store. It is opaque, and
+/// may be a field of a record. The default is the beginning.
 class Offset {
  public:
   Offset() = default;
+  /// For `eventsById`: the place after that event. The caller vouches that the number was read from
+  /// the history that the store has now.
+  static Offset vouchedNumber(std::uint64_t number);
+
   static constexpr std::string_view perdureName() { return "perdure.offset"; }
   bool operator==(const Offset&) const = default;
 
@@ -49,7 +53,7 @@ struct OtherEvent {
 
 template <class... E>
 struct Stored {
-  /// Where to resume a query by tag. One by id resumes from `number`.
+  /// Where to resume a query of the same tag or actor.
   Offset offset;
   /// The kind is empty for a spawned actor.
   std::string kind, id;
@@ -90,7 +94,7 @@ class EventStream {
   explicit EventStream(std::shared_ptr<detail::EventCursor> cursor) : cursor_(std::move(cursor)) {}
 
   /// Waits for the first. NotFound if the next event was deleted; Invalid if its type is not
-  /// listed.
+  /// listed, or if a restore has taken away the place from which the query was to resume.
   Task<Result<std::vector<Stored<E...>>>> next(std::size_t limit = 256) {
     return read(cursor_, limit, true);
   }

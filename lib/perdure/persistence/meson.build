@@ -12,6 +12,7 @@ persistence_lib = static_library(
     'detail/durable_shard.cpp',
     'detail/event_cursor.cpp',
     'detail/event_decoder.cpp',
+    'detail/offsets.cpp',
     'detail/recovery.cpp',
     'detail/unloader.cpp',
     'detail/waker.cpp',

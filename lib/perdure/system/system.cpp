@@ -124,6 +124,12 @@ std::shared_ptr<detail::EventCursor> System::cursorByTag(std::string_view tag,
 }
 
 std::shared_ptr<detail::EventCursor> System::cursorById(std::string_view kind, std::string_view id,
+                                                        const Offset& after) {
+  return detail::EventCursor::byId(node_.requireJournal(), Target::make(nullptr, {}, kind, id),
+                                   after);
+}
+
+std::shared_ptr<detail::EventCursor> System::cursorById(std::string_view kind, std::string_view id,
                                                         std::uint64_t after) {
   return detail::EventCursor::byId(node_.requireJournal(), Target::make(nullptr, {}, kind, id),
                                    after);

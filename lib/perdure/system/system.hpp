@@ -113,7 +113,13 @@ class System {
   EventStream<E...> eventsByTag(std::string_view tag, Offset after) {
     return EventStream<E...>(cursorByTag(tag, after));
   }
-  /// The kind of a spawned actor is empty.
+  /// The events of one actor. The kind of a spawned actor is empty.
+  template <class... E>
+  EventStream<E...> eventsById(std::string_view kind, std::string_view id, Offset after) {
+    return EventStream<E...>(cursorById(kind, id, after));
+  }
+  /// The same, after an event's number. A number cannot tell the histories of a restored store
+  /// apart, so one from after the first restore is refused, as is one past the end.
   template <class... E>
   EventStream<E...> eventsById(std::string_view kind, std::string_view id,
                                std::uint64_t after = 0) {
@@ -147,6 +153,8 @@ class System {
   std::shared_ptr<detail::EventCursor> cursorByTag(std::string_view tag, const Offset& after);
   std::shared_ptr<detail::EventCursor> cursorById(std::string_view kind, std::string_view id,
                                                   std::uint64_t after);
+  std::shared_ptr<detail::EventCursor> cursorById(std::string_view kind, std::string_view id,
+                                                  const Offset& after);
 
   detail::Node& node_;
   /// Null in the System that actors and simulations see, which the node owns.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 
 #include "perdure/actor/detail/router.hpp"
@@ -55,52 +54,99 @@ std::shared_ptr<EventCursor> EventCursor::open(const Result<std::shared_ptr<Jour
 std::shared_ptr<EventCursor> EventCursor::byTag(const Result<std::shared_ptr<Journal>>& journal,
                                                 std::string_view tag, const Offset& after) {
   auto cursor = open(journal);
-  cursor->tag_ = tag;
+  cursor->topic_ = {Sequence::Tag, std::string(tag)};
   if (!journal) return cursor;
-  if (auto found = cursor->seek(**journal, after); !found) cursor->defect_ = found.error();
+  if (tag.empty() || tag.size() > maxTagSize) {
+    cursor->defect_ = Error(ErrorCode::Invalid, fmt::format("a tag has 1 to {} bytes", maxTagSize));
+  } else {
+    cursor->seek(**journal, after);
+  }
+  return cursor;
+}
+
+std::shared_ptr<EventCursor> EventCursor::byId(const Result<std::shared_ptr<Journal>>& journal,
+                                               const TargetPtr& actor, const Offset& after) {
+  auto cursor = ofOwnEvents(journal, actor, 0);
+  if (!cursor->defect_) cursor->seek(**journal, after);
   return cursor;
 }
 
 std::shared_ptr<EventCursor> EventCursor::byId(const Result<std::shared_ptr<Journal>>& journal,
                                                const TargetPtr& actor, std::uint64_t after) {
+  auto cursor = ofOwnEvents(journal, actor, after);
+  cursor->resumed_ = ResumePoint::ofNumber(after);
+  return cursor;
+}
+
+std::shared_ptr<EventCursor> EventCursor::ofOwnEvents(
+    const Result<std::shared_ptr<Journal>>& journal, const TargetPtr& actor, std::uint64_t after) {
   auto cursor = open(journal);
   if (const Error* defect = defectOf(actor)) cursor->defect_ = *defect;
-  cursor->key_ = actor->key().bytes();
+  cursor->topic_ = {Sequence::Actor, std::string(actor->key().bytes())};
   cursor->position_ = after;
   return cursor;
 }
 
-// An offset is a u64 position, the store's id after its size in one byte, and the tag.
-Offset EventCursor::offsetAt(const Journal& journal, std::uint64_t position) const {
-  std::string bytes(reinterpret_cast<const char*>(&position), sizeof position);
-  bytes.append(1, static_cast<char>(journal.storeId().size()))
-      .append(journal.storeId())
-      .append(tag_);
-  return *Codec<Offset>::fromStored(std::move(bytes));
+void EventCursor::seek(const Journal& journal, const Offset& after) {
+  const Result<ResumePoint> point = resumePointOf(after, journal.storeId(), topic_);
+  if (!point) {
+    defect_ = point.error();
+    return;
+  }
+  resumed_ = *point;
+  position_ = point->position;
 }
 
-Result<void> EventCursor::seek(const Journal& journal, const Offset& after) {
-  if (tag_.empty() || tag_.size() > maxTagSize) {
-    return fail(ErrorCode::Invalid, fmt::format("a tag has 1 to {} bytes", maxTagSize));
+// Empty if the topic has not come that far.
+Task<Result<std::vector<TaggedEvent>>> EventCursor::fetchResumed(Journal& journal) const {
+  const std::uint64_t position = resumed_.position;
+  if (followsTag()) {
+    auto events = co_await journal.readTag(topic_.name, position - 1, 1, false);
+    if (events || events.error().code != ErrorCode::Invalid) co_return events;
+    // Invalid says either that the position is past the end, or that no read of the tag works.
+    const auto first = co_await journal.readTag(topic_.name, 0, 1, false);
+    if (!first && first.error().code == ErrorCode::Invalid) co_return events;
+    co_return std::vector<TaggedEvent>();
   }
-  if (after == Offset()) return {};
-  const std::string& bytes = Codec<Offset>::toStored(after);
-  std::memcpy(&position_, bytes.data(), std::min(bytes.size(), sizeof position_));
-  if (offsetAt(journal, position_) == after) return {};
-  return fail(ErrorCode::Invalid,
-              fmt::format("this offset is not of the tag \"{}\" in this store", tag_));
+  PERDURE_TRY(const Chunk chunk,
+              co_await journal.read(topic_.name, Stream::Events, position, position, 1));
+  co_return eventsOf(chunk, topic_.name);
+}
+
+Task<Result<void>> EventCursor::start(Journal& journal) {
+  if (journal.generation() != Generation()) {
+    PERDURE_TRY(provenance_, co_await journal.provenance(topic_.sequence, topic_.name));
+  }
+  if (resumed_.position != 0) {
+    const auto events = co_await fetchResumed(journal);
+    EventAtPoint found;
+    if (events) {
+      found = {events->empty(), events->empty() ? nullptr : &events->front()};
+    } else if (events.error().code != ErrorCode::NotFound &&
+               events.error().code != ErrorCode::Corrupt) {
+      co_return fail(events.error());
+    }
+    // A refusal is final: a later read might find that other events have filled the gap.
+    if (const auto resumable = checkResumable(resumed_, topic_, provenance_, found); !resumable) {
+      defect_ = resumable.error();
+      co_return resumable;
+    }
+  }
+  started_ = true;
+  co_return {};
 }
 
 Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std::size_t limit) {
-  if (!tag_.empty()) co_return co_await journal.readTag(tag_, position_, limit, skipsDeleted_);
+  if (followsTag())
+    co_return co_await journal.readTag(topic_.name, position_, limit, skipsDeleted_);
   const std::size_t bytes =
       std::min(maxPageBytes, (limit + 1) * bytesPerEventGuess + maxPageBytes / 16);
   while (position_ <= std::numeric_limits<std::uint64_t>::max() - limit) {
     auto chunk =
-        co_await journal.read(key_, Stream::Events, position_ + 1, position_ + limit, bytes);
-    if (chunk) co_return eventsOf(*chunk, key_);
+        co_await journal.read(topic_.name, Stream::Events, position_ + 1, position_ + limit, bytes);
+    if (chunk) co_return eventsOf(*chunk, topic_.name);
     if (!skipsDeleted_ || chunk.error().code != ErrorCode::NotFound) co_return fail(chunk.error());
-    PERDURE_TRY(const Head head, co_await journal.head(key_));
+    PERDURE_TRY(const Head head, co_await journal.head(topic_.name));
     if (head.trimmed.events <= position_) co_return fail(chunk.error());
     position_ = head.trimmed.events;
   }
@@ -110,7 +156,7 @@ Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std:
 // A position that the tag has reached, at least halfway from here to its end.
 Task<std::uint64_t> EventCursor::probeAhead(Journal& journal) const {
   for (std::uint64_t step = 1;; step *= 2) {
-    const auto probe = co_await journal.readTag(tag_, position_ + step - 1, 1, false);
+    const auto probe = co_await journal.readTag(topic_.name, position_ + step - 1, 1, false);
     const bool reached = probe ? !probe->empty() : probe.error().code == ErrorCode::NotFound;
     if (!reached) co_return position_ + step / 2;
   }
@@ -122,9 +168,9 @@ Task<Result<std::vector<TaggedEvent>>> EventCursor::nextPage(Journal& journal, s
   while (page.empty() && wait) {
     // Deleted events would end every wait at once, so the position has to pass them.
     std::uint64_t reached = position_;
-    if (skipsDeleted_ && !tag_.empty()) reached = co_await probeAhead(journal);
-    auto arrival =
-        tag_.empty() ? journal.waitForEvents(key_, position_) : journal.waitForTag(tag_, position_);
+    if (skipsDeleted_ && followsTag()) reached = co_await probeAhead(journal);
+    auto arrival = followsTag() ? journal.waitForTag(topic_.name, position_)
+                                : journal.waitForEvents(topic_.name, position_);
     PERDURE_CHECK(co_await arrival);
     PERDURE_TRY(page, co_await fetch(journal, limit));
     if (page.empty()) position_ = std::max(position_, reached);
@@ -146,6 +192,7 @@ Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType
   };
   const Reading busy(reading_);
 
+  if (!started_) PERDURE_CHECK(co_await start(*journal));
   limit = std::min(limit, maxPageEvents);
   // An upgrade may drop a whole page, or make several events of one.
   for (std::vector<ReadEvent> events;;) {
@@ -156,7 +203,8 @@ Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType
       if (!parts && events.empty()) co_return fail(std::move(parts).error());
       if (!parts) break;
       for (ReadEvent& part : *parts) {
-        part.offset = offsetAt(*journal, stored.position);
+        part.offset =
+            offsetOf(stored, provenance_.writerOf(stored.position), journal->storeId(), topic_);
         events.push_back(std::move(part));
       }
       reached = stored.position;

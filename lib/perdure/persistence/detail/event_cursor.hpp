@@ -10,12 +10,10 @@
 
 #include "perdure/actor/detail/target.hpp"
 #include "perdure/persistence/detail/event_decoder.hpp"
+#include "perdure/persistence/detail/offsets.hpp"
 #include "perdure/persistence/event_stream.hpp"
 
 namespace perdure::detail {
-
-class Journal;
-struct TaggedEvent;
 
 /// The untyped part of an EventStream.
 class EventCursor {
@@ -24,7 +22,12 @@ class EventCursor {
   static std::shared_ptr<EventCursor> byTag(const Result<std::shared_ptr<Journal>>& journal,
                                             std::string_view tag, const Offset& after);
   static std::shared_ptr<EventCursor> byId(const Result<std::shared_ptr<Journal>>& journal,
+                                           const TargetPtr& actor, const Offset& after);
+  static std::shared_ptr<EventCursor> byId(const Result<std::shared_ptr<Journal>>& journal,
                                            const TargetPtr& actor, std::uint64_t after);
+  /// For the actor itself, whose numbers are restored with it and so need no check.
+  static std::shared_ptr<EventCursor> ofOwnEvents(const Result<std::shared_ptr<Journal>>& journal,
+                                                  const TargetPtr& actor, std::uint64_t after);
 
   Task<Result<std::vector<ReadEvent>>> read(std::span<const ValueType* const> types,
                                             std::size_t limit, bool wait);
@@ -33,8 +36,10 @@ class EventCursor {
 
  private:
   static std::shared_ptr<EventCursor> open(const Result<std::shared_ptr<Journal>>& journal);
-  Result<void> seek(const Journal& journal, const Offset& after);
-  Offset offsetAt(const Journal& journal, std::uint64_t position) const;
+  bool followsTag() const { return topic_.sequence == Sequence::Tag; }
+  void seek(const Journal& journal, const Offset& after);
+  Task<Result<void>> start(Journal& journal);
+  Task<Result<std::vector<TaggedEvent>>> fetchResumed(Journal& journal) const;
   Task<Result<std::vector<TaggedEvent>>> fetch(Journal& journal, std::size_t limit);
   Task<Result<std::vector<TaggedEvent>>> nextPage(Journal& journal, std::size_t limit, bool wait);
   Task<std::uint64_t> probeAhead(Journal& journal) const;
@@ -42,9 +47,12 @@ class EventCursor {
   /// Weak, so that a stream that is left lying about does not keep the store open.
   std::weak_ptr<Journal> journal_;
   std::optional<Error> defect_;
-  /// One of the two is empty.
-  std::string tag_;
-  std::string key_;
+  Topic topic_;
+  /// For the first read to check.
+  ResumePoint resumed_;
+  /// Known from the first read on.
+  Provenance provenance_;
+  bool started_ = false;
   std::uint64_t position_ = 0;
   EventDecoder decoder_;
   bool skipsDeleted_ = false;
