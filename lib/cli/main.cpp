@@ -1,9 +1,13 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <exception>
+#include <string>
+#include <vector>
 
 #include "cli/commands.hpp"
+#include "cli/secrets.hpp"
 #include "perdure/core/detail/text.hpp"
 
 namespace {
@@ -18,12 +22,21 @@ int report(std::string_view problem) {
   return exitFailed;
 }
 
-/// CLI11 quotes the arguments that it has no place for, and an address may hold a password.
-std::string describeUsageError(const CLI::App*, const CLI::Error& error) {
-  std::string_view problem = error.what();
-  if (problem.find("://") != std::string_view::npos) problem = "an address is in the wrong place";
-  return fmt::format("perdure: {}\nRun with --help for more information.\n",
-                     perdure::detail::printable(problem));
+void parse(CLI::App& app, const std::vector<std::string>& arguments) {
+  app.parse(std::vector(arguments.rbegin(), arguments.rend()));
+}
+
+/// CLI11 quotes arguments, whole or in part, so it is asked again about a line without passwords.
+int reportUsageError(CLI::App& app, const std::vector<std::string>& arguments) {
+  std::string problem = "a connection string is in the wrong place";
+  try {
+    parse(app, perdure::cli::withoutSecrets(arguments));
+  } catch (const CLI::ParseError& error) {
+    problem = error.what();
+  }
+  report(problem);
+  std::fputs("Run with --help for more information.\n", stderr);
+  return exitUsage;
 }
 
 int runCommandLine(int argc, char** argv) {
@@ -31,19 +44,19 @@ int runCommandLine(int argc, char** argv) {
   app.set_version_flag("--version", "perdure " PERDURE_VERSION);
   app.footer("Exit codes: 0 on success, 1 if the command failed, 2 if the command line is wrong.");
   app.require_subcommand(1);
-  app.failure_message(describeUsageError);
 
   perdure::cli::Action chosen;
   perdure::cli::addJournalCommands(app, chosen);
   perdure::cli::addQueueCommands(app, chosen);
 
+  const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
   try {
-    app.parse(argc, argv);
+    parse(app, arguments);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : exitUsage;
+    return error.get_exit_code() == 0 ? app.exit(error) : reportUsageError(app, arguments);
   }
   const perdure::Result<void> outcome = chosen();
-  if (!outcome) return report(outcome.error().message);
+  if (!outcome) return report(perdure::cli::withoutSecrets(outcome.error().message, arguments));
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     return report("could not write the output");
   }

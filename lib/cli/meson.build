@@ -21,6 +21,7 @@ perdure_command = executable(
     'queue_clients.cpp',
     'queue_metrics.cpp',
     'queue_serve.cpp',
+    'secrets.cpp',
   ),
   cpp_args: quiet_fmt + ['-DPERDURE_VERSION="@0@"'.format(meson.project_version())],
   dependencies: [

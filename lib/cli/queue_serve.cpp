@@ -123,6 +123,9 @@ void addQueueServe(CLI::App& queue, Action& chosen) {
                   "Sending stops when messages take 40% of it")
       ->transform(CLI::AsSizeValue(false))
       ->type_name("SIZE");
+  command.add_flag_callback(
+      "--shared", [&system] { system.journalAccess = JournalAccess::Shared; },
+      "Let the umask decide who may open the journal's files, not the owner alone");
   command.add_option("--listen", system.listen, "For Perdure's own clients")->type_name("ADDR");
   command.add_option("--name", system.name, "This node's name among those that share a journal");
   command.add_option("--advertise", system.cluster.advertise, "Where those nodes reach this one")

@@ -8,6 +8,7 @@
 #include "perdure/actor/dead_letter.hpp"
 #include "perdure/actor/limits.hpp"
 #include "perdure/core/log.hpp"
+#include "perdure/journal/journal_access.hpp"
 #include "perdure/remote/network_options.hpp"
 #include "perdure/runtime/io_backend.hpp"
 #include "perdure/system/cluster_options.hpp"
@@ -41,6 +42,9 @@ struct Options {
   LogLevel logLevel = LogLevel::Info;
   /// Empty: a warning in the log.
   DeadLetterHook onDeadLetter{};
+
+  /// Who may open the files of a journal in a directory.
+  JournalAccess journalAccess = JournalAccess::Private;
 };
 
 }  // namespace perdure

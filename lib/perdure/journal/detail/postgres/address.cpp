@@ -9,6 +9,7 @@
 
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/text.hpp"
+#include "perdure/journal/detail/connection_string.hpp"
 
 namespace perdure::detail::pg {
 namespace {
@@ -56,6 +57,19 @@ Result<std::uint32_t> parseCount(std::string_view name, std::string_view text, s
   return value;
 }
 
+/// Messages show most settings, so a slip must not have put the password into another one.
+Result<void> checkForStrayPassword(const Address& address) {
+  bool stray = holdsPasswordSetting(address.schema);
+  for (const auto& [keyword, value] : address.settings) {
+    if (keyword == "port" && value.find_first_not_of("0123456789,") != std::string::npos) {
+      return badAddress("a port is a number; write USER:PASSWORD@HOST:PORT");
+    }
+    stray = stray || (!keyword.ends_with("password") && holdsPasswordSetting(value));
+  }
+  if (stray) return badAddress("its parameters follow a ? and are separated by &, not by spaces");
+  return {};
+}
+
 std::string nameOf(const Address& address) {
   std::string name = fmt::format("the PostgreSQL journal (schema {}", address.schema);
   for (const auto& [keyword, value] : address.settings) {
@@ -96,6 +110,7 @@ Result<Address> Address::parse(std::string_view text) {
     }
   }
   PERDURE_GET(address.settings, parseWithLibpq(uri));
+  PERDURE_DO(checkForStrayPassword(address));
   address.name = nameOf(address);
   return address;
 }
