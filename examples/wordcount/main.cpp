@@ -70,15 +70,13 @@ Task<Result<void>> printAll(perdure::Entities<Counter> counters) {
   }
 }
 
-Task<Result<void>> countWords(perdure::System& system, const TextFile* file, bool showProgress,
-                              bool& finished) {
+Task<Result<void>> countWords(perdure::System& system, const TextFile* file, bool showProgress) {
   const auto counters = system.host<Counter>("counter");
   const auto reader = system.spawn<Reader>("reader", file, counters);
   // A backlog may take long to settle on a slow disk, and there is nothing to do but wait.
   const auto patience = perdure::Duration::max();
   PERDURE_CHECK(co_await readAll(reader.withTimeout(patience), file->size(), showProgress));
   PERDURE_CHECK(co_await printAll(counters));
-  finished = true;
   co_return {};
 }
 
@@ -105,14 +103,11 @@ int main(int argc, char** argv) try {
     std::cerr << "wordcount: " << file.error().message << '\n';
     return 1;
   }
-  bool finished = false;
   const auto app = [&](perdure::System& system) {
-    return wordcount::countWords(system, file->get(), showProgress, finished);
+    return wordcount::countWords(system, file->get(), showProgress);
   };
   // Loaded counters are all the memory that grows with the number of different words.
-  if (!perdure::run({.journal = journal, .limits = {.loadedEntities = 100'000}}, app)) return 1;
-  if (!finished) std::cerr << "wordcount: stopped; run it again to carry on\n";
-  return finished ? 0 : 1;
+  return perdure::run({.journal = journal, .limits = {.loadedEntities = 100'000}}, app) ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << "wordcount: " << error.what() << '\n';
   return 1;

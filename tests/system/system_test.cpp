@@ -258,8 +258,9 @@ TEST_CASE("SIGINT and SIGTERM drain the mailboxes, after an app that waits for t
   const bool awaitsStop = GENERATE(true, false);
   const TempDir directory;
   const Options options{.journal = directory / "journal", .shutdownGrace = 60s};
-  REQUIRE(
-      run(options, [=](System& system) { return queueThenSignal(system, signal, awaitsStop); }));
+  const Result<void> ran =
+      run(options, [=](System& system) { return queueThenSignal(system, signal, awaitsStop); });
+  CHECK(codeOf(ran) == (awaitsStop ? std::nullopt : std::optional(ErrorCode::Stopped)));
 
   const auto system = must(System::start(options));
   CHECK(system->blockOn(system->spawn<Tally>("tally").ask(Total{})) == (awaitsStop ? 150 : 50));

@@ -1,5 +1,9 @@
 // A system that has the whole process: its main thread and its signals.
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <mutex>
@@ -21,9 +25,11 @@ class StopSignals {
     const std::lock_guard lock(mutex_);
     if (users_++ != 0) return;
     caught().clear();
+    number_ = 0;
     struct sigaction action{};
-    action.sa_handler = [](int) {
+    action.sa_handler = [](int signal) {
       const int interrupted = errno;
+      number_ = signal;
       caught().set();
       errno = interrupted;
     };
@@ -42,15 +48,32 @@ class StopSignals {
     static const Flag flag;
     return flag;
   }
+  /// Of the signal that was caught last, or 0.
+  static int number() { return number_; }
 
  private:
   static constexpr std::array signals{SIGINT, SIGTERM};
+  static inline std::atomic<int> number_ = 0;
   static inline std::mutex mutex_;
   static inline unsigned users_ = 0;
   static inline std::array<struct sigaction, signals.size()> before_;
 };
 
 Task<Result<void>> callApp(const App& app, System& system) { co_return co_await app(system); }
+
+/// Why `run` fails although the app may not say so: the shutdown fails the app's calls, and an app
+/// that takes a failed call for the end of its work returns success.
+Error interruptedBy(int signal) {
+  return {ErrorCode::Stopped, fmt::format("{} stopped the program before it had finished",
+                                          signal == SIGINT ? "SIGINT" : "SIGTERM")};
+}
+
+Error tooSlowToStop(Duration grace) {
+  return {ErrorCode::TimedOut,
+          fmt::format("the program had not finished {:g} s after it was asked to stop "
+                      "(Options::shutdownGrace)",
+                      std::chrono::duration<double>(grace).count())};
+}
 
 Result<void> runApp(Options options, const App& app) {
   PERDURE_GET(const auto host, detail::Host::start(std::move(options)));
@@ -65,15 +88,25 @@ Result<void> runApp(Options options, const App& app) {
     returned.set();
   });
   Flag::waitForAny({&returned, &host->stopWanted, &StopSignals::caught()});
-  const bool cutShort = !Flag::waitForAny({&returned}, Duration(1));
+  const int signal = StopSignals::number();
+  const bool returnedFirst = Flag::waitForAny({&returned}, Duration(1));
   node.requestStop();
-  if (node.stopIsAwaited()) Flag::waitForAny({&returned}, grace);
+  const bool givenGrace = !returnedFirst && node.stopIsAwaited();
+  const bool overran = givenGrace && !Flag::waitForAny({&returned}, std::max(grace, Duration(1)));
 
   // This ends the app one way or another, and makes its result ours to read.
   const Result<void> stopped = host->shutdown(grace);
-  const bool stoppedAsAsked = cutShort && !result && result.error().code == ErrorCode::Stopped;
   const bool journalFailed = !stopped && stopped.error().code != ErrorCode::TimedOut;
-  return result || stoppedAsAsked || journalFailed ? stopped : result;
+  if (journalFailed) return stopped;
+  if (overran) return fail(tooSlowToStop(grace));
+  if (returnedFirst || givenGrace) return result ? stopped : result;
+
+  // The system shut down under the app.
+  if (!result && result.error().code != ErrorCode::Stopped) return result;
+  // A server that was still starting has come to its `stopRequested` meanwhile, and returned.
+  const bool waitedForIt = result && node.stopIsAwaited();
+  if (signal != 0 && !waitedForIt) return fail(interruptedBy(signal));
+  return stopped;
 }
 
 }  // namespace
