@@ -8,6 +8,8 @@ project(
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-fno-semantic-interposition', language: 'cpp')
+# The project's own code avoids what g++ 12 miscompiles. A parent project still gets the note.
+add_project_arguments('-DPERDURE_ACCEPT_GCC12', language: 'cpp')
 if cpp.get_id() == 'gcc' and get_option('unity') != 'off'
   # g++ takes a source that a unity file includes for a header.
   add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
@@ -18,7 +20,7 @@ if get_option('fuzz')
 endif
 
 threads_dep = dependency('threads')
-uring_dep = dependency('liburing')
+uring_dep = dependency('liburing', version: '>=2.3')
 lmdb_dep = dependency('lmdb')
 fmt_dep = dependency('fmt')
 xxhash_dep = dependency('libxxhash')

@@ -208,6 +208,43 @@ struct Mistaken : User {
 };
 #endif
 
+#ifdef TEMPORARY_ITEM  // g++ 12 destroys this temporary twice
+Task<Result<void>> mistake(Channel<Rename> channel) {
+  co_return co_await channel.send(Rename{"A"});
+}
+#endif
+
+#ifdef TEMPORARY_ITEM_IN_BRACES  // g++ 12 destroys this temporary twice
+Task<Result<void>> mistake(Channel<Rename> channel) { co_return co_await channel.send({"A"}); }
+#endif
+
+#ifdef TEMPORARY_ITEM_THAT_IS_CONVERTED  // g++ 12 destroys this temporary twice
+Task<Result<void>> mistake(Channel<std::optional<Rename>> channel) {
+  co_return co_await channel.send(Rename{"Ada"});
+}
+#endif
+
+#ifdef TEMPORARY_CLOSURE_AS_AN_ITEM  // g++ 12 destroys this closure twice
+Task<Result<void>> mistake(Channel<std::function<void()>> channel, std::string name) {
+  co_return co_await channel.send([name] {});
+}
+#endif
+
+#ifdef TEMPORARY_CLOSURE_AS_A_FIELD  // g++ 12 destroys this closure twice
+struct Call {
+  std::function<void()> work;
+};
+Task<Result<void>> mistake(ActorRef<Messages<Call>> caller, std::string name) {
+  co_return co_await caller.ask<Call>([name] {});
+}
+#endif
+
+#ifdef TEMPORARY_CLOSURE_WITH_A_TIMEOUT  // g++ 12 destroys this closure twice
+Task<Result<void>> mistake(std::string name) {
+  co_return co_await timeout(Duration(), [name] { return yield(); });
+}
+#endif
+
 #ifdef TEMPORARY_CLOSURE  // g++ 12 destroys this closure twice
 Task<void> mistake(std::string name) {
   co_await offload([name] { return name.size(); });

@@ -8,6 +8,20 @@ runtime_tests = executable(
   link_args: ['-Wl,--wrap=io_uring_queue_init_params', '-Wl,--wrap=_Znwm'],
   dependencies: [test_dep, runtime_dep],
 )
+
+# What these test depends on the code that the compiler makes of a coroutine, so they run twice.
+foreach level : ['0', '2']
+  test(
+    'coroutines-O' + level,
+    executable(
+      'coroutine-tests-O' + level,
+      'coroutine_test.cpp',
+      cpp_args: ['-O' + level],
+      dependencies: [test_dep, runtime_dep],
+    ),
+  )
+endforeach
+
 foreach name, run : {
   'runtime': {'args': ['~[threaded]~[.]'], 'suite': []},
   'runtime-threads': {'args': ['[threaded]'], 'suite': ['threaded']},

@@ -33,6 +33,7 @@ std::optional<DeliveryId> ActorBase::deliveryId() const {
 }
 
 void ActorBase::background(Task<Result<void>> task) {
+  requireOwnCaptures(task, "background");
   cell_.runBeside(Handling::Role::Background, std::move(task));
 }
 

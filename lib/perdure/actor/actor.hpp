@@ -8,6 +8,7 @@
 #include "perdure/actor/actor_ref.hpp"
 #include "perdure/actor/responder.hpp"
 #include "perdure/delivery/delivery_id.hpp"
+#include "perdure/runtime/task_of.hpp"
 
 namespace perdure {
 
@@ -44,6 +45,11 @@ class ActorBase {
   /// Runs `task` on the actor's thread beside its handlers. It is cancelled when the actor stops or
   /// restarts, and keeps an entity loaded. An error counts as a handler's exception does.
   void background(Task<Result<void>> task);
+  /// The same for the task that `callable` returns. The callable is kept until that has ended.
+  template <MakesTaskOf<Result<void>> F>
+  void background(F&& callable) {
+    background(keepAndRun(std::forward<F>(callable)));
+  }
   /// Also withdraws the timer's message if that is in the mailbox.
   void cancelTimer(std::string_view key);
 

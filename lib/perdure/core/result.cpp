@@ -30,6 +30,9 @@ std::string toString(const Error& error) {
   return std::string(toString(error.code)) + ": " + error.message;
 }
 
+BadResult::BadResult(Error failure)
+    : bad_expected_access(std::move(failure)), text_(toString(error())) {}
+
 void detail::brokenInvariant(const char* what) {
   std::fprintf(stderr, "perdure: broken invariant: %s\n", what);
   std::abort();

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
+#include <type_traits>
 #include <utility>
 
 namespace perdure {
@@ -41,6 +42,23 @@ tl::unexpected<Error> fail(Error error);
 std::string_view toString(ErrorCode code);
 /// "code: message".
 std::string toString(const Error& error);
+
+/// What `valueOrThrow` throws. It has the `error()`, and `what()` is its `toString`.
+class BadResult : public tl::bad_expected_access<Error> {
+ public:
+  explicit BadResult(Error failure);
+  const char* what() const noexcept override { return text_.c_str(); }
+
+ private:
+  std::string text_;
+};
+
+/// The value of any Result, `Result<void>` included. Throws BadResult if it holds an error.
+template <class T>
+T valueOrThrow(Result<T> result) {
+  if (!result) throw BadResult(std::move(result).error());
+  if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
 
 }  // namespace perdure
 

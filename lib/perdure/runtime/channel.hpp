@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <deque>
 #include <memory>
@@ -8,6 +9,7 @@
 
 #include "perdure/core/result.hpp"
 #include "perdure/runtime/detail/channel_core.hpp"
+#include "perdure/runtime/moved.hpp"
 #include "perdure/runtime/task.hpp"
 
 namespace perdure {
@@ -21,8 +23,13 @@ class Channel {
   explicit Channel(std::size_t capacity) : queue_(std::make_shared<Queue>(capacity)) {}
 
   /// Waits for room. Fails with `Stopped` or `Cancelled`, and has then sent nothing.
-  /// On g++ 12, name an aggregate before you pass it: a temporary one is destroyed twice.
-  Task<Result<void>> send(T item) const { return sendTo(queue_, std::move(item)); }
+  /// On g++ 12, an aggregate or a lambda that owns something must be named, or `moved(named)`.
+  template <class Item = T>
+    requires std::convertible_to<detail::Unwrapped<Item>, T>
+  Task<Result<void>> send(Item&& item) const {
+    detail::guardKept<Item>();
+    return sendTo(queue_, detail::unwrap(std::forward<Item>(item)));
+  }
   /// Never waits, and needs no scheduler, which is how a callback becomes awaitable.
   /// Fails with `Full` or `Stopped`.
   Result<void> trySend(T item) const { return queue_->trySend(std::addressof(item)); }

@@ -21,6 +21,7 @@ runtime_lib = static_library(
     'offload.cpp',
     'sleep.cpp',
     'socket.cpp',
+    'task.cpp',
     'task_group.cpp',
     'timeout.cpp',
   ),

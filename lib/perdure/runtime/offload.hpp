@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "perdure/runtime/moved.hpp"
 #include "perdure/runtime/task.hpp"
 
 namespace perdure {
@@ -34,14 +35,12 @@ Task<T> offloadOwned(F work) {
 /// Throws `Cancelled` if the task is cancelled before `work` begins; after that it waits. Even
 /// destroying the task waits, blocking its thread, so `work` may refer to the task's variables.
 template <class F>
-Task<std::invoke_result_t<F&>> offload(F&& work) {
-#if !defined(__clang__) && __GNUC__ < 13
-  static_assert(std::is_trivially_destructible_v<F>,
-                "perdure: g++ 12 destroys this closure twice; name it, or capture by reference");
-#endif
-  using T = std::invoke_result_t<F&>;
-  if constexpr (std::is_constructible_v<std::decay_t<F>, F>) {
-    return detail::offloadOwned<T>(std::forward<F>(work));
+Task<std::invoke_result_t<detail::Unwrapped<F>&>> offload(F&& work) {
+  detail::guardKept<F>();
+  using Work = detail::Unwrapped<F>;
+  using T = std::invoke_result_t<Work&>;
+  if constexpr (std::is_constructible_v<std::decay_t<Work>, Work>) {
+    return detail::offloadOwned<T>(detail::unwrap(std::forward<F>(work)));
   } else {
     return detail::offloadOwned<T>(std::ref(work));
   }

@@ -9,8 +9,15 @@
 #include <type_traits>
 #include <utility>
 
+#include "perdure/core/detail/gcc12.hpp"
 #include "perdure/runtime/detail/fiber.hpp"
+#include "perdure/runtime/detail/lambda_promise.hpp"
 #include "perdure/runtime/detail/pool.hpp"
+
+// A forgotten co_return is an error from here on, in the including file too. g++ does not see one.
+#if defined(__clang__)
+#pragma clang diagnostic error "-Wreturn-type"
+#endif
 
 namespace perdure {
 
@@ -23,6 +30,11 @@ class Cancelled : public std::exception {
 namespace detail {
 
 struct TaskAccess;
+
+template <class T>
+inline constexpr bool isTask = false;
+template <class T>
+inline constexpr bool isTask<Task<T>> = true;
 
 /// The coroutine frame that this thread allocated last. A coroutine's arguments are moved into its
 /// frame next, so an argument can tell from its own address which task it is being given to.
@@ -58,11 +70,13 @@ struct PromiseBase {
   };
 
   std::suspend_always initial_suspend() const noexcept { return {}; }
-  Final final_suspend() const noexcept { return {}; }
   void unhandled_exception() noexcept { exception = std::current_exception(); }
+  [[gnu::cold]] void endedWithoutValue(const char* function, const char* file, int line) noexcept;
 
   std::coroutine_handle<> continuation;
   std::exception_ptr exception;
+  /// It reads the captures of a lambda that may be gone by then, or was given a task that does.
+  bool borrowsCaptures = false;
 };
 
 template <class T>
@@ -76,23 +90,41 @@ struct Promise : PromiseBase {
       value.emplace(std::move(result));
     }
   }
+  /// Leaves a value or an exception, so whoever takes the outcome need not check for neither.
+  Final final_suspend(const char* function = __builtin_FUNCTION(),
+                      const char* file = __builtin_FILE(), int line = __builtin_LINE()) noexcept {
+    if (!value && !exception) [[unlikely]] {
+      endedWithoutValue(function, file, line);
+    }
+    return {};
+  }
+
   std::optional<T> value;
 };
 
 template <>
 struct Promise<void> : PromiseBase {
   void return_void() const noexcept {}
+  Final final_suspend() const noexcept { return {}; }
 };
 
 }  // namespace detail
 
 /// A coroutine that starts when it is awaited, once, on the awaiting task's thread. It shares that
 /// task's cancellation, and its exception is rethrown there. Any await may let other tasks run.
+/// If it has a value to give and ends without `co_return`, it throws std::logic_error.
 template <class T = void>
 class [[nodiscard]] Task {
  public:
   using Value = T;
   struct promise_type : detail::Promise<T> {
+    promise_type() noexcept {}  // NOLINT(modernize-use-equals-default): that would zero `value`
+    template <class... P>
+      requires(detail::isTask<P> || ...)
+    explicit promise_type(P&... parameters) noexcept {
+      this->borrowsCaptures = (borrows(parameters) || ...);
+    }
+
     Task get_return_object() {
       return Task(std::coroutine_handle<promise_type>::from_promise(*this));
     }
@@ -121,12 +153,30 @@ class [[nodiscard]] Task {
 
  private:
   friend struct detail::TaskAccess;
+  template <class>
+  friend class Task;
+  template <class, class, class...>
+  friend class detail::LambdaPromise;
   explicit Task(std::coroutine_handle<promise_type> coroutine) : coroutine_(coroutine) {}
+  template <class P>
+  static bool borrows([[maybe_unused]] P& parameter) {
+    if constexpr (detail::isTask<P>) {
+      return parameter.coroutine_ && parameter.coroutine_.promise().borrowsCaptures;
+    } else {
+      return false;
+    }
+  }
+  std::coroutine_handle<promise_type> release() { return std::exchange(coroutine_, nullptr); }
 
   std::coroutine_handle<promise_type> coroutine_;
 };
 
 namespace detail {
+
+/// For a `call` that lets `task` outlive the statement that made it. Throws std::logic_error if the
+/// task would then read the captures of a lambda that may be gone.
+template <class T>
+void requireOwnCaptures(const Task<T>& task, const char* call);
 
 /// For the fiber that runs a task as its root. It takes the outcome with `await_resume`.
 struct TaskAccess {
@@ -134,12 +184,22 @@ struct TaskAccess {
   static auto handle(const Task<T>& task) {
     return task.coroutine_;
   }
-  /// The caller destroys the coroutine.
+  /// The caller destroys the coroutine. It throws as `requireOwnCaptures` does.
   template <class T>
   static auto release(Task<T> task) {
-    return std::exchange(task.coroutine_, nullptr);
+    requireOwnCaptures(task, "an actor");
+    return task.release();
   }
 };
+
+[[noreturn]] void refuseBorrowedCaptures(const char* call);
+
+template <class T>
+void requireOwnCaptures(const Task<T>& task, const char* call) {
+  if (TaskAccess::handle(task).promise().borrowsCaptures) [[unlikely]] {
+    refuseBorrowedCaptures(call);
+  }
+}
 
 }  // namespace detail
 }  // namespace perdure

@@ -20,7 +20,10 @@ Result<void> outcomeOf(Task<Result<void>>& ended) {
 TaskGroup::TaskGroup() = default;
 TaskGroup::~TaskGroup() = default;
 
-void TaskGroup::spawn(Task<Result<void>> task) { children_.spawn(watch(std::move(task))); }
+void TaskGroup::spawn(Task<Result<void>> task) {
+  detail::requireOwnCaptures(task, "TaskGroup::spawn");
+  children_.spawn(watch(std::move(task)));
+}
 
 void TaskGroup::cancel() {
   dismissed_ = true;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "perdure/core/result.hpp"
 #include "perdure/runtime/detail/child_tasks.hpp"
 #include "perdure/runtime/task.hpp"
+#include "perdure/runtime/task_of.hpp"
 
 namespace perdure {
 
@@ -22,6 +24,11 @@ class TaskGroup {
   /// Starts `task` once the caller waits, after those spawned before it. It is cancelled if the
   /// calling task is. Inside an actor, its output passes that actor's gate.
   void spawn(Task<Result<void>> task);
+  /// The same for the task that `callable` returns. The callable is kept until that has ended.
+  template <detail::MakesTaskOf<Result<void>> F>
+  void spawn(F&& callable) {
+    spawn(detail::keepAndRun(std::forward<F>(callable)));
+  }
   /// Cancels every task, and those spawned before `join` next returns. Ending with `Cancelled`
   /// after this call is not an error.
   void cancel();

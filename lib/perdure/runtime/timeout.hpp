@@ -7,6 +7,7 @@
 #include "perdure/core/time.hpp"
 #include "perdure/runtime/detail/child_tasks.hpp"
 #include "perdure/runtime/task.hpp"
+#include "perdure/runtime/task_of.hpp"
 
 namespace perdure {
 namespace detail {
@@ -14,11 +15,6 @@ namespace detail {
 /// Runs `task` to its end, cancelling it after `limit`. Gives whether the limit cancelled it.
 Task<bool> runWithin(Duration limit, Task<void> task);
 tl::unexpected<Error> cutShort(Duration limit, bool expired);
-
-template <class T>
-inline constexpr bool givesResult = false;
-template <class T>
-inline constexpr bool givesResult<Task<Result<T>>> = true;
 
 }  // namespace detail
 
@@ -48,6 +44,12 @@ Task<Result<T>> timeout(Duration limit, Task<T> task) {
   } else {
     co_return std::move(*value);
   }
+}
+
+/// The same for the task that `callable` returns. The callable is kept until that has ended.
+template <detail::MakesTask F>
+auto timeout(Duration limit, F&& callable) {
+  return timeout(limit, taskOf(std::forward<F>(callable)));
 }
 
 }  // namespace perdure

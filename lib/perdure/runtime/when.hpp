@@ -42,6 +42,7 @@ Task<std::variant<Stored<T>...>> race(std::index_sequence<Index...> /*indices*/,
 /// An error in a Result is a value like any other. An exception cancels the rest and is rethrown.
 template <class T>
 Task<detail::AllValues<T>> whenAll(std::vector<Task<T>> tasks) {
+  for (const Task<T>& task : tasks) detail::requireOwnCaptures(task, "whenAll");
   std::vector<std::optional<detail::Stored<T>>> slots(tasks.size());
   detail::ChildTasks children;
   for (std::size_t index = 0; index < tasks.size(); ++index) {

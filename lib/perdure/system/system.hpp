@@ -11,6 +11,7 @@
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/core/log.hpp"
 #include "perdure/persistence/persistent_actor.hpp"
+#include "perdure/runtime/task_of.hpp"
 #include "perdure/system/detail/launch.hpp"
 #include "perdure/system/entities.hpp"
 #include "perdure/system/metrics.hpp"
@@ -41,12 +42,17 @@ class System {
     if (auto allowed = checkMayBlock(); !allowed) return fail(std::move(allowed).error());
     std::optional<Result<T>> outcome;
     const detail::Latch ended;
-    launch(std::move(task), [&](Result<T> result) {
+    launchBorrowing(std::move(task), [&](Result<T> result) {
       outcome.emplace(std::move(result));
       ended.set();
     });
     ended.wait();
     return std::move(*outcome);
+  }
+  /// The same for the task that `callable` returns, which is called on the scheduler.
+  template <detail::MakesResultTask F>
+  auto blockOn(F&& callable) {
+    return blockOn(detail::keepAndRun(std::forward<F>(callable)));
   }
 
   /// Runs `task` on a scheduler, and calls `done`, which must not throw, once with its result. An
@@ -55,9 +61,15 @@ class System {
   void launch(Task<Result<T>> task, F done) {
     static_assert(std::is_invocable_v<F, Result<T>>,
                   "perdure: the callback takes the task's Result");
+    detail::requireOwnCaptures(task, "launch");
     if constexpr (std::is_invocable_v<F, Result<T>>) {
-      post(detail::runAndComplete(detail::Completion<T, F>(std::move(done)), std::move(task)));
+      launchBorrowing(std::move(task), std::move(done));
     }
+  }
+  /// The same for the task that `callable` returns. The callable is kept until that has ended.
+  template <detail::MakesResultTask Callable, class F>
+  void launch(Callable&& callable, F done) {
+    launch(detail::keepAndRun(std::forward<Callable>(callable)), std::move(done));
   }
 
   /// Lets mailboxes drain for up to half of `grace`, stops every actor, and closes the journal.
@@ -142,6 +154,11 @@ class System {
     return kind;
   }
 
+  template <class T, class F>
+  void launchBorrowing(Task<Result<T>> task, F done) {
+    post(detail::runAndComplete(detail::Completion<T, F>(std::move(done)), std::move(task)));
+  }
+
   Result<void> checkMayBlock() const;
   void post(Task<void> task);
   detail::TargetPtr spawnKind(std::string_view name, detail::Kind kind);
@@ -167,6 +184,9 @@ using App = std::function<Task<Result<void>>(System&)>;
 ///
 /// SIGINT and SIGTERM complete `stopRequested`; an app that awaits it then has the grace to return,
 /// and under any other the system shuts down at once. A second signal ends the process.
+///
+/// An app that awaits `stopRequested` decides the result, which is TimedOut if it does not return
+/// within the grace. Any other app that a signal interrupts gives Stopped, whatever it returns.
 [[nodiscard]] Result<void> run(Options options, App app);
 
 }  // namespace perdure

@@ -7,10 +7,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "perdure/core/result.hpp"
 #include "perdure/core/time.hpp"
 #include "perdure/runtime/task.hpp"
+#include "perdure/runtime/task_of.hpp"
 #include "perdure/system/system.hpp"
 #include "perdure/testkit/detail/outcome.hpp"
 
@@ -131,7 +133,12 @@ class Simulation {
   /// for what: that is when nothing more can happen, or after a simulated week or 3 million steps.
   template <class T>
   Result<T> blockOn(Task<Result<T>> task) {
-    return wait(launch(std::move(task)));
+    return wait(launchBorrowing(std::move(task)));
+  }
+  /// The same for the task that `callable` returns. The callable is kept until that has ended.
+  template <detail::MakesResultTask F>
+  auto blockOn(F&& callable) {
+    return wait(launch(std::forward<F>(callable)));
   }
 
   /// A task that is running, or has ended.
@@ -147,9 +154,12 @@ class Simulation {
   /// `blockOn` in two halves, so that a test can act while the task is under way.
   template <class T>
   Pending<T> launch(Task<Result<T>> task) {
-    Pending<T> pending;
-    spawn(detail::Outcome<T>::record(std::move(task), pending.outcome_));
-    return pending;
+    detail::requireOwnCaptures(task, "launch");
+    return launchBorrowing(std::move(task));
+  }
+  template <detail::MakesResultTask F>
+  auto launch(F&& callable) {
+    return launch(detail::keepAndRun(std::forward<F>(callable)));
   }
   template <class T>
   Result<T> wait(Pending<T> pending) {
@@ -186,6 +196,12 @@ class Simulation {
  private:
   friend struct detail::SimulationParts;
 
+  template <class T>
+  Pending<T> launchBorrowing(Task<Result<T>> task) {
+    Pending<T> pending;
+    spawn(detail::Outcome<T>::record(std::move(task), pending.outcome_));
+    return pending;
+  }
   void spawn(Task<void> task);
 
   std::unique_ptr<detail::SimulationParts> parts_;

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "perdure/core/detail/gcc12.hpp"
 #include "perdure/core/detail/members.hpp"
 #include "perdure/core/fields.hpp"
 
@@ -66,17 +67,6 @@ constexpr void checkRecord() {
                   "perdure: a member is missing from PERDURE_RECORD; list it, or make it "
                   "Transient<T>");
   }
-}
-
-/// Refuses the arguments that g++ 12 destroys twice when the call is inside a co_await. `A` is as
-/// deduced by `A&&`, so lvalues pass.
-template <class... A>
-constexpr void guard() {
-#if !defined(__clang__) && __GNUC__ < 13
-  static_assert(!((std::is_aggregate_v<A> && !std::is_trivially_destructible_v<A>) || ...),
-                "perdure: g++ 12 destroys this temporary twice; write f<T>(fields...) or "
-                "event<T>(fields...)");
-#endif
 }
 
 template <class T, template <class...> class List, class... U>
