@@ -87,7 +87,8 @@ Strings sampleLedger(Timestamp time) {
   for (const std::uint64_t sequence : {1, 2, 3}) {
     const std::string to = (sequence == 3 ? std::string("\4east") : std::string(1, '\0')) + bob;
     const std::string message = encode(Deposited{static_cast<std::int64_t>(sequence)});
-    ledger.outbox.add(Address(to), {sequence, {7, 8}}, type, time, message).write(frames);
+    Lane& lane = ledger.outbox.laneTo(Address(to));
+    ledger.outbox.add(lane, {sequence, {7, 8}}, type, time, message).write(frames);
   }
   ledger.writeSettled(std::array<std::uint64_t, 1>{1}, frames);
   ledger.agenda

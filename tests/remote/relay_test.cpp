@@ -31,7 +31,8 @@ class Member final : detail::Membership, detail::Placement {
 
  private:
   Task<Result<void>> join(detail::MeshOptions options) {
-    Remoting::Hooks hooks{[](const std::string&) {}, [](std::size_t) {}, this};
+    Remoting::Hooks hooks{[](const std::string&) {}, [](std::size_t) {}, [](std::size_t) {},
+                          nullptr, this};
     detail::Shard& shard = *detail::Shard::here();
     shard.setPlacement(this);
     remoting_ = std::make_unique<Remoting>(shard, std::move(options), nothing_, std::move(hooks));

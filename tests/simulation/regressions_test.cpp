@@ -183,11 +183,12 @@ TEST_CASE("a delivery of an earlier incarnation holds back no later one's releas
   const detail::RawId earlier{1, {1, 1}};
   const detail::RawId later{2, {2, 2}};
   detail::Outbox outbox;
-  detail::Lane& lane = *outbox.add(target->address(), earlier, 0, {}, {}).lane;
-  outbox.remove(outbox.add(target->address(), later, 0, {}, {}));
-  std::vector<detail::RawId> released;
-  outbox.takeReleases(lane, [&](const detail::RawId& upTo) { released.push_back(upTo); });
-  CHECK(released == std::vector{later});
+  detail::Lane& lane = outbox.laneTo(target->address());
+  outbox.add(lane, earlier, 0, {}, {});
+  outbox.remove(outbox.add(lane, later, 0, {}, {}));
+  CHECK(!lane.findToken(earlier.token)->owed);
+  CHECK(lane.findToken(later.token)->owed);
+  CHECK(outbox.releaseFor(*lane.findToken(later.token)) == later);
 }
 
 TEST_CASE_METHOD(Walkers, "a timer that failed while the clock was fast is retried in good time") {

@@ -118,10 +118,11 @@ class PendingLister final : public Viewer {
     ledger->replayed();
     const auto& lanes = ledger->outbox.lanes();
     for (const Lane* lane = lanes.front(); lane != nullptr; lane = lanes.after(*lane)) {
-      const auto& queue = lane->queue();
-      for (const Outgoing* each = queue.front(); each != nullptr; each = queue.after(*each)) {
-        PERDURE_DO(printDelivery(lane->destination(), *each));
-      }
+      Result<void> printed;
+      lane->forEach([&](const Outgoing& each) {
+        if (printed) printed = printDelivery(lane->destination(), each);
+      });
+      PERDURE_DO(printed);
     }
     for (const auto& [name, timer] : ledger->agenda.all()) {
       Json line = actorToJson(key());
@@ -139,6 +140,12 @@ class PendingLister final : public Viewer {
     line["to"] = actorToJson(destination.key());
     if (!destination.peer().empty()) line["to"]["peer"] = textToJson(destination.peer());
     line["since"] = timeToJson(delivery.created);
+    if (!delivery.isQueued()) {
+      line["state"] = delivery.stage == Outgoing::Stage::Rejected     ? "rejected"
+                      : delivery.stage == Outgoing::Stage::PartlyDone ? "partly done"
+                                                                      : "partly compensated";
+      line["reason"] = textToJson(delivery.lastError->message);
+    }
     addValue(line, "message", delivery.type, delivery.payload.view());
     return printLine(line);
   }

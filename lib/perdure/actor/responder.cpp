@@ -14,18 +14,25 @@ class ReplyTicket final : public Envelope {
         request_(*handling.request) {
     handling_.hasResponder = true;
     handling_.retain();
+    handling_.cell->responderTaken();
   }
 
   const Envelope& request() const { return request_; }
+  Handling* handlingIn(const Target& actor) const {
+    return target.get() == &actor && handling_.cell != nullptr ? &handling_ : nullptr;
+  }
 
   void send(Answer result) {
     answer = std::move(result);
     // The actor's own gate comes later, so passing it now as well would cost a second commit.
-    const Handling* sender = Handling::current();
+    Handling* sender = Handling::current();
     const bool own = sender != nullptr && sender->cell != nullptr && sender->failure == nullptr &&
                      sender->cell->target().get() == target.get();
-    if (own) return arrived();
-    post(*this);
+    if (!own) return post(*this);
+    if (!unanswered_ && handling_.cell != nullptr) {
+      handling_.cell->attributeWrites(*sender, handling_, answer);
+    }
+    arrived();
   }
 
   void sendNothing() {
@@ -45,9 +52,12 @@ class ReplyTicket final : public Envelope {
  private:
   void arrived() {
     const std::unique_ptr<ReplyTicket> self(this);
-    // Unavailable invites the asker to try again, which would store the handler's write twice.
-    if (unanswered_ && handling_.firstWrite != 0) answer.error->code = ErrorCode::OutcomeUnknown;
-    handling_.respond(std::move(answer));
+    if (handling_.cell != nullptr) handling_.cell->responderUsed();
+    if (unanswered_ && answer.error->code == ErrorCode::Unavailable) {
+      handling_.dropResponder(std::move(answer.error->message));
+    } else {
+      handling_.respond(std::move(answer));
+    }
     handling_.release();
   }
 
@@ -57,6 +67,24 @@ class ReplyTicket final : public Envelope {
 };
 
 PendingReply::PendingReply(Handling& handling) : ticket_(new ReplyTicket(handling)) {}
+
+PendingReply::PendingReply(PendingReply&& other) noexcept : ticket_(std::move(other.ticket_)) {
+  if (newestFrame.cargo == &other) newestFrame.cargo = nullptr;
+  if (newestFrame.holds(this)) newestFrame.cargo = this;
+}
+
+PendingReply::~PendingReply() {
+  if (newestFrame.cargo == this) newestFrame.cargo = nullptr;
+}
+
+Handling* PendingReply::handlingIn(const Target& actor) const {
+  return ticket_ != nullptr ? ticket_->handlingIn(actor) : nullptr;
+}
+
+Handling* PendingReply::carriedBy(const void* frame, const Target& actor) {
+  if (newestFrame.cargo == nullptr || !newestFrame.holds(frame)) return nullptr;
+  return static_cast<const PendingReply*>(newestFrame.cargo)->handlingIn(actor);
+}
 
 void PendingReply::send(Answer answer) {
   if (ticket_ != nullptr) ticket_.release()->send(std::move(answer));

@@ -14,7 +14,8 @@ class DeliveryId;
 
 namespace detail {
 
-/// Drawn at random for each life of a sender, so that no wiped or restored store repeats an id.
+/// Drawn at random for each lane of each life of a sender. So no wiped or restored store repeats an
+/// id, and two addresses that lead to one actor never share a watermark there.
 using Token = std::array<std::uint64_t, 2>;
 /// `==` would call memcmp, whose wide loads stall behind stores to the fields nearby.
 inline bool sameToken(const Token& one, const Token& other) {
@@ -58,7 +59,8 @@ struct Codec<DeliveryId> {
   static Result<DeliveryId> fromStored(Stored raw) { return DeliveryId(raw); }
 };
 
-/// The same on every resend, so usable as an idempotency key.
+/// The same on every resend. It is no idempotency key: a restored sender that does its work again
+/// makes a new id.
 std::string toString(DeliveryId id);
 
 namespace detail {

@@ -64,6 +64,12 @@ Task<Result<void>> Persistence::logUnsettled(ActorBase& actor, Unconfirmed deliv
                                              bool rejected) {
   const DurableCell& cell = durableCellOf(actor);
   const std::optional<Error>& error = delivery.lastError();
+  if (delivery.hold()) {
+    cell.shard().logger().error(
+        fmt::format("the delivery {} from {} to {} waits for a decision: {}",
+                    toString(delivery.id()), cell.name(), delivery.destination(), error->message));
+    co_return {};
+  }
   cell.shard().logger().warning(fmt::format(
       "a delivery from {} to {} {}: {}", cell.name(), delivery.destination(),
       rejected ? "was rejected" : fmt::format("is unconfirmed after {} sends", delivery.attempts()),
@@ -76,8 +82,11 @@ Record Persistence::deliver(const TargetPtr& destination, BodyPtr message) {
       {.action = Action::Deliver, .body = std::move(message), .destination = destination});
 }
 
-Record Persistence::abandon(DeliveryId id) {
-  return RecordAccess::make({.action = Action::Abandon, .delivery = rawId(id)});
+Record Persistence::decide(DeliveryId id, Decision decision) {
+  const Action action = decision == Decision::Abandon  ? Action::Abandon
+                        : decision == Decision::Resend ? Action::Resend
+                                                       : Action::Compensate;
+  return RecordAccess::make({.action = action, .delivery = rawId(id)});
 }
 
 Record Persistence::schedule(std::string_view key, Timestamp due, BodyPtr message) {
@@ -93,6 +102,22 @@ Record Persistence::unschedule(std::string_view key) {
 
 Record Persistence::allowWhenFull() {
   return RecordAccess::make({.action = Action::AllowWhenFull});
+}
+
+Record Persistence::keepPending() { return RecordAccess::make({.action = Action::KeepPending}); }
+Record Persistence::mayBeLost() { return RecordAccess::make({.action = Action::MayBeLost}); }
+
+Record Persistence::reject(std::string reason) {
+  return RecordAccess::make({.action = Action::Reject, .key = std::move(reason)});
+}
+
+Record Persistence::forResponder(ActorBase& actor, const PendingReply& responder,
+                                 std::optional<std::string> rejection) {
+  return RecordAccess::make(
+      {.action = rejection ? Action::Reject : Action::Consume,
+       .key = std::move(rejection).value_or(""),
+       .forResponder = true,
+       .responder = HandlingRef(responder.handlingIn(*durableCellOf(actor).target()))});
 }
 
 }  // namespace perdure::detail

@@ -3,7 +3,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -20,11 +22,25 @@ class PersistentActor;
 
 namespace detail {
 
+/// Applies an event as it was stored. `decoded` holds a value that it may use again.
+using ApplyStored = void (*)(void* state, std::string_view bytes, BodyPtr& decoded);
+
+template <class State, class E>
+void applyStored(void* state, std::string_view bytes, BodyPtr& decoded) {
+  if (!overwritesItself<E>() || decoded == nullptr || decoded->type() != &valueType<E>) {
+    decoded.reset(new ValueBody<E>([] { return blank<E>(); }));
+  }
+  if (auto read = decodeInto(bytes, valueOf<E>(*decoded)); !read) throw KnownFailure(read.error());
+  eventType<State, E>.apply(state, decoded->value());
+}
+
 /// One argument of a write: an event, or some records.
 struct WritePart {
   const EventType* type = nullptr;
   const void* event = nullptr;
   std::span<const Record> records{};
+  /// Set if the event is the caller's, and so may lie in the state that applying it changes.
+  ApplyStored applyStored = nullptr;
 };
 
 template <class State, class T>
@@ -34,16 +50,24 @@ WritePart partOf(const T& argument) {
   } else if constexpr (std::is_same_v<T, Batch>) {
     return {.records = RecordAccess::records(argument)};
   } else if constexpr (in<T>(typename State::Events{})) {
-    return {&eventType<State, T>, &argument};
+    return {&eventType<State, T>, &argument, {}, applyStored<State, T>};
   } else {
     static_assert(sizeof(T) == 0, "perdure: this event is not in State::Events");
     return {};
   }
 }
 
+/// For an event that the library has built.
+template <class State, class E>
+WritePart ownPartOf(const E& event) {
+  WritePart part = partOf<State>(event);
+  part.applyStored = nullptr;
+  return part;
+}
+
 template <class State, class E>
 WritePart partOf(const Event<E>& argument) {
-  return partOf<State>(RecordAccess::value(argument));
+  return ownPartOf<State>(RecordAccess::value(argument));
 }
 
 /// The compiled part of PersistentActor.
@@ -59,10 +83,16 @@ struct Persistence {
   static Task<Result<void>> logUnsettled(ActorBase& actor, Unconfirmed delivery, bool rejected);
 
   static Record deliver(const TargetPtr& destination, BodyPtr message);
-  static Record abandon(DeliveryId id);
+  static Record decide(DeliveryId id, Decision decision);
   static Record schedule(std::string_view key, Timestamp due, BodyPtr message);
   static Record unschedule(std::string_view key);
   static Record allowWhenFull();
+  static Record keepPending();
+  static Record mayBeLost();
+  static Record reject(std::string reason);
+  /// Without a `rejection`, it consumes.
+  static Record forResponder(ActorBase& actor, const PendingReply& responder,
+                             std::optional<std::string> rejection);
 
   template <class State, class E, class... A>
   static Write writeAll(ActorBase& actor, A&&... arguments) {
@@ -72,7 +102,7 @@ struct Persistence {
       return write(actor, parts);
     } else if constexpr (BuildsFrom<E, A...>) {
       const E built = detail::build<E>(std::forward<A>(arguments)...);
-      const WritePart part = partOf<State>(built);
+      const WritePart part = ownPartOf<State>(built);
       return write(actor, {&part, 1});
     } else {
       static_assert(sizeof(E) == 0, "perdure: wrong fields for this event");
@@ -94,6 +124,7 @@ struct Persistence {
         [](const ActorBase& actor) { return static_cast<const Self&>(actor).options(); },
         [](ActorBase& actor, Unconfirmed delivery, bool rejected) {
           auto& self = static_cast<Self&>(actor);
+          if (delivery.hold()) return self.onHeld(std::move(delivery));
           return rejected ? self.onRejected(std::move(delivery))
                           : self.onUnconfirmed(std::move(delivery));
         }};
@@ -124,10 +155,15 @@ class PersistentActor : public Actor<P> {
   virtual Task<Result<void>> onUnconfirmed(Unconfirmed delivery) {
     return detail::Persistence::logUnsettled(*this, std::move(delivery), false);
   }
-  /// Runs like a handler for a delivery that its receiver rejected, and takes effect exactly once:
-  /// its first write retires the rejection, and it is retried until then. The default logs.
+  /// Runs for a delivery that its receiver rejected, and takes effect exactly once, as the handler
+  /// of a delivery does. The default logs.
   virtual Task<Result<void>> onRejected(Unconfirmed delivery) {
     return detail::Persistence::logUnsettled(*this, std::move(delivery), true);
+  }
+  /// Runs like a handler, once per delivery and incarnation, for a delivery or a durable timer that
+  /// waits for a decision. The default logs, and leaves the decision to `System::decide`.
+  virtual Task<Result<void>> onHeld(Unconfirmed delivery) {
+    return detail::Persistence::logUnsettled(*this, std::move(delivery), false);
   }
 
  protected:
@@ -157,7 +193,35 @@ class PersistentActor : public Actor<P> {
                                         detail::makeMessageFor<Q, M>(std::forward<A>(message)...));
   }
   /// Stops resending. The message may already have taken effect, or still do so.
-  Record abandonDelivery(DeliveryId delivery) { return detail::Persistence::abandon(delivery); }
+  Record abandonDelivery(DeliveryId delivery) {
+    return detail::Persistence::decide(delivery, Decision::Abandon);
+  }
+  /// These two are the other Decisions. They do nothing to a delivery that is not held.
+  Record resendDelivery(DeliveryId delivery) {
+    return detail::Persistence::decide(delivery, Decision::Resend);
+  }
+  Record compensateDelivery(DeliveryId delivery) {
+    return detail::Persistence::decide(delivery, Decision::Compensate);
+  }
+
+  /// The write does not consume the message being handled, which a crash or an error brings back.
+  /// For noting an attempt.
+  Record keepPending() { return detail::Persistence::keepPending(); }
+  /// The write rejects the message being handled, whatever the handler returns.
+  Record reject(std::string reason) { return detail::Persistence::reject(std::move(reason)); }
+  /// The write comes after the one that consumed the message, and a crash may lose it.
+  Record mayBeLost() { return detail::Persistence::mayBeLost(); }
+  /// The write is the effect, or the rejection, of the message that `responder` answers.
+  template <class T>
+  Record consume(const Responder<T>& responder) {
+    return detail::Persistence::forResponder(*this, detail::ResponderAccess::pending(responder),
+                                             {});
+  }
+  template <class T>
+  Record reject(const Responder<T>& responder, std::string reason) {
+    return detail::Persistence::forResponder(*this, detail::ResponderAccess::pending(responder),
+                                             std::move(reason));
+  }
 
   /// Delivers a message to this actor once the wall clock reaches `due`, loading it if need be. It
   /// replaces the timer with the same key, which has up to 255 bytes.
@@ -173,7 +237,7 @@ class PersistentActor : public Actor<P> {
   /// Lets the write use the reserve of a full store. For writes that lead to deletion.
   Record allowWhenFull() { return detail::Persistence::allowWhenFull(); }
 
-  /// Over all destinations.
+  /// Over all destinations, with those that are held.
   std::size_t unconfirmedCount() const { return detail::Persistence::unconfirmedCount(*this); }
   /// Keeps the turn. It throws Cancelled if the task is cancelled.
   Task<void> unconfirmedAtMost(std::size_t count) {

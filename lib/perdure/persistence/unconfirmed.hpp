@@ -1,18 +1,41 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "perdure/actor/detail/body.hpp"
+#include "perdure/actor/detail/target.hpp"
 #include "perdure/delivery/delivery_id.hpp"
 
 namespace perdure {
 
 namespace detail {
 class Courier;
-}
+struct Decisions;
+}  // namespace detail
+
+/// Why a delivery is neither resent nor settled until someone decides.
+enum class Hold : std::uint8_t {
+  /// Its handler stored something, and then failed or wrote again.
+  PartlyDone,
+  /// It was rejected, and `onRejected` did the same.
+  PartlyCompensated,
+  /// The sender's store was restored, and the lost part of its history may have settled it.
+  Restored,
+};
+
+/// What to do with a delivery that is held. The numbers are sent between nodes.
+enum class Decision : std::uint8_t {
+  /// Forget it: what had to be done is done.
+  Abandon = 0,
+  /// Send it again. One that was partly done gets a new id, and is handled again from the start.
+  Resend = 1,
+  /// Treat it as rejected, so that `onRejected` runs.
+  Compensate = 2,
+};
 
 /// A copy of a delivery that its destination has not confirmed.
 class Unconfirmed {
@@ -21,12 +44,15 @@ class Unconfirmed {
   Unconfirmed() = default;
 
   DeliveryId id() const { return id_; }
-  /// "peer/kind/name", without the parts that are empty.
+  /// These two are "peer/kind/name", without the parts that are empty.
+  std::string sender() const { return sender_ ? toString(sender_->address()) : std::string(); }
   std::string_view destination() const { return destination_; }
   /// Sends since the actor last started.
   int attempts() const { return attempts_; }
-  /// For a rejection, the receiver's reason.
+  /// For a rejection, the receiver's reason. For a delivery that is held, why it is.
   const std::optional<Error>& lastError() const { return lastError_; }
+  /// Empty unless it waits for a decision.
+  std::optional<Hold> hold() const { return hold_; }
 
   /// Empty if it is not an M.
   template <class M>
@@ -41,11 +67,14 @@ class Unconfirmed {
 
  private:
   friend class detail::Courier;
+  friend struct detail::Decisions;
 
   DeliveryId id_;
+  detail::TargetPtr sender_;
   std::string destination_;
   int attempts_ = 0;
   std::optional<Error> lastError_;
+  std::optional<Hold> hold_;
   const detail::Schema* schema_ = nullptr;
   std::string payload_;
 };

@@ -13,6 +13,7 @@ remote_lib = static_library(
     'detail/items.cpp',
     'detail/mesh.cpp',
     'detail/outbound.cpp',
+    'detail/peer_stores.cpp',
     'detail/plain_stream.cpp',
     'detail/remoting.cpp',
     openssl_dep.found() ? 'detail/tls_stream.cpp' : 'detail/no_tls.cpp',

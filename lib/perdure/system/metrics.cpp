@@ -32,12 +32,16 @@ std::string toPrometheus(const Metrics& metrics) {
   count("stalls_total", metrics.stalls, "Tasks that blocked their scheduler.");
   count("unsettled_deliveries", metrics.unsettledDeliveries, "Deliveries that await an answer.");
   time("oldest_unsettled_seconds", metrics.oldestUnsettled, "The age of the oldest of those.");
+  count("held_deliveries", metrics.heldDeliveries, "Deliveries that wait for a decision.");
+  count("unreadable_messages_total", metrics.unreadableMessages,
+        "Attempts at stored messages that could not be decoded.");
   count("resends_total", metrics.resends, "Deliveries sent again.");
   count("duplicates_total", metrics.duplicates, "Deliveries received again and not handled.");
   count("recoveries_total", metrics.recoveries, "Recoveries of persistent actors.");
   time("recovery_seconds_total", metrics.recoveryTime, "Time that those recoveries took.");
   count("snapshots_total", metrics.snapshots, "Snapshots saved.");
   count("connections", metrics.connections, "Open connections to peers.");
+  count("changed_peers", metrics.changedPeers, "Peers whose changed store is not accepted.");
   count("partitions", metrics.partitions, "Partitions of a shared journal that this node serves.");
   return text;
 }

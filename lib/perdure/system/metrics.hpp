@@ -42,6 +42,13 @@ struct Metrics {
   std::uint64_t connections = 0;
   /// Those that this node serves, if nodes can share its journal.
   std::uint64_t partitions = 0;
+
+  /// The unsettled deliveries that wait for a decision.
+  std::uint64_t heldDeliveries = 0;
+  /// Attempts at a delivery or a durable timer whose message could not be decoded.
+  std::uint64_t unreadableMessages = 0;
+  /// Connected peers that get no deliveries, since their stores have changed.
+  std::uint64_t changedPeers = 0;
 };
 
 /// Prometheus's text format.

@@ -2,10 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/persistence/detail/decisions.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/event_cursor.hpp"
+#include "perdure/runtime/detail/promised.hpp"
 #include "perdure/system/detail/host.hpp"
 #include "perdure/system/detail/node.hpp"
 
@@ -13,6 +17,24 @@ namespace perdure {
 
 using detail::Target;
 using detail::TargetPtr;
+
+namespace {
+
+Task<Result<std::vector<Unconfirmed>>> heldOnShard(detail::Node& node, unsigned index,
+                                                   std::size_t limit) {
+  const detail::Promised<std::vector<Unconfirmed>> held;
+  node.onShard(index, [held, limit](detail::DurableShard& shard) {
+    held.keep(shard.heldDeliveries(limit));
+  });
+  return held.value();
+}
+
+detail::Kind withBuiltIns(detail::Kind kind) {
+  if (kind.state != nullptr) kind.builtIn = detail::Decisions::handlers();
+  return kind;
+}
+
+}  // namespace
 
 System::System(detail::Node& node, std::unique_ptr<detail::Host> host)
     : node_(node), host_(std::move(host)) {}
@@ -50,15 +72,33 @@ Result<void> System::setPeer(std::string name, std::string address) {
   return node_.network().setPeer(std::move(name), std::move(address));
 }
 
+Task<Result<void>> System::acceptPeerStore(std::string name) {
+  return node_.network().acceptPeerStore(std::move(name));
+}
+
+Task<Result<std::vector<Unconfirmed>>> System::heldDeliveries(std::size_t limit) {
+  std::vector<Unconfirmed> all;
+  for (unsigned index = 0; index < node_.options().threads; ++index) {
+    PERDURE_TRY(auto held, co_await heldOnShard(node_, index, limit - all.size()));
+    std::ranges::move(held, std::back_inserter(all));
+  }
+  co_return all;
+}
+
+Task<Result<void>> System::decide(const Unconfirmed& held, Decision decision) {
+  return detail::Decisions::decide(held, decision);
+}
+
 Metrics System::metrics() const { return node_.metrics(); }
 
 void System::log(LogLevel level, std::string_view text) const { node_.logger().log(level, text); }
 
 TargetPtr System::spawnKind(std::string_view name, detail::Kind kind) {
   TargetPtr target = Target::make(node_.router(), {}, {}, name);
-  const Result<void> added = target->defect() != nullptr
-                                 ? fail(*target->defect())
-                                 : node_.router()->addSpawned(target->key(), std::move(kind));
+  const Result<void> added =
+      target->defect() != nullptr
+          ? fail(*target->defect())
+          : node_.router()->addSpawned(target->key(), withBuiltIns(std::move(kind)));
   if (!added) {
     node_.logger().error("cannot spawn an actor: " + added.error().message);
     return Target::defective(added.error());
@@ -71,7 +111,7 @@ detail::DirectoryPtr System::hostKind(std::string_view name, detail::Kind kind) 
   const bool persistent = kind.state != nullptr;
   auto directory = directoryOf(name);
   const Result<void> added = detail::checkKindName(name).and_then(
-      [&] { return node_.router()->addKind(name, std::move(kind)); });
+      [&] { return node_.router()->addKind(name, withBuiltIns(std::move(kind))); });
   if (added) {
     node_.hosted(directory->kind, persistent);
   } else {
@@ -104,18 +144,18 @@ TargetPtr System::remoteTarget(std::string_view peerAndName) {
                       peerAndName.substr(slash + 1));
 }
 
-void System::exposeTarget(const TargetPtr& target) {
+void System::exposeTarget(const TargetPtr& target, MessageNames messages) {
   if (detail::defectOf(target) != nullptr || target->isRemote()) {
     return node_.logger().error("cannot expose a reference that is empty, refused or a peer's");
   }
-  node_.network().exposeActor(target->key());
+  node_.network().exposeActor(target->key(), messages);
 }
 
-void System::exposeDirectory(const detail::DirectoryPtr& directory) {
+void System::exposeDirectory(const detail::DirectoryPtr& directory, MessageNames messages) {
   if (directory == nullptr || directory->defect || !directory->peer.empty()) {
     return node_.logger().error("cannot expose entities that are empty, refused or a peer's");
   }
-  node_.network().exposeKind(directory->kind);
+  node_.network().exposeKind(directory->kind, messages);
 }
 
 std::shared_ptr<detail::EventCursor> System::cursorByTag(std::string_view tag,

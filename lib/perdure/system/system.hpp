@@ -1,12 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/core/log.hpp"
@@ -110,14 +113,24 @@ class System {
   /// connection to that peer. Invalid if the name or the address is malformed.
   Result<void> setPeer(std::string name, std::string address);
 
-  /// Nothing else is reachable from the network.
+  /// Lets a peer that has come back with another store, or a restored one, get deliveries again.
+  /// It accepts the store that the peer shows now, and waits up to `peerTimeout` for it to connect.
+  Task<Result<void>> acceptPeerStore(std::string name);
+
+  /// The deliveries and timers of this node's actors that wait for a decision, in no order. After
+  /// a start, an entity's are listed once it has loaded, which it does by itself.
+  Task<Result<std::vector<Unconfirmed>>> heldDeliveries(std::size_t limit = 1000);
+  /// Completes once the decision is durable. NotFound if that delivery is no longer held.
+  Task<Result<void>> decide(const Unconfirmed& held, Decision decision);
+
+  /// Nothing else is reachable from the network. If `P` is a `Messages<...>`, only those are.
   template <class P>
   void expose(const ActorRef<P>& actor) {
-    exposeTarget(detail::RefAccess::target(actor));
+    exposeTarget(detail::RefAccess::target(actor), namesIn(static_cast<const P*>(nullptr)));
   }
   template <class P>
   void expose(const Entities<P>& kind) {
-    exposeDirectory(kind.directory_);
+    exposeDirectory(kind.directory_, namesIn(static_cast<const P*>(nullptr)));
   }
 
   /// The events with that tag, of all actors, in the order of their commits.
@@ -159,14 +172,23 @@ class System {
     post(detail::runAndComplete(detail::Completion<T, F>(std::move(done)), std::move(task)));
   }
 
+  /// Nothing for an actor's class, which stands for its whole protocol.
+  using MessageNames = std::optional<std::span<const std::string_view>>;
+  static MessageNames namesIn(const void*) { return std::nullopt; }
+  template <class... M>
+  static MessageNames namesIn(const Messages<M...>*) {
+    static constexpr std::array<std::string_view, sizeof...(M)> names{detail::storedName<M>()...};
+    return names;
+  }
+
   Result<void> checkMayBlock() const;
   void post(Task<void> task);
   detail::TargetPtr spawnKind(std::string_view name, detail::Kind kind);
   detail::DirectoryPtr hostKind(std::string_view name, detail::Kind kind);
   std::shared_ptr<detail::Directory> directoryOf(std::string_view kind);
   detail::TargetPtr remoteTarget(std::string_view peerAndName);
-  void exposeTarget(const detail::TargetPtr& target);
-  void exposeDirectory(const detail::DirectoryPtr& directory);
+  void exposeTarget(const detail::TargetPtr& target, MessageNames messages);
+  void exposeDirectory(const detail::DirectoryPtr& directory, MessageNames messages);
   std::shared_ptr<detail::EventCursor> cursorByTag(std::string_view tag, const Offset& after);
   std::shared_ptr<detail::EventCursor> cursorById(std::string_view kind, std::string_view id,
                                                   std::uint64_t after);

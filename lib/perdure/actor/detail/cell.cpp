@@ -50,6 +50,19 @@ void prefetchWriters(const List<WriteWait>& writers) {
   }
 }
 
+[[gnu::noinline]] Answer answerFor(Verdict verdict, std::string_view reason) {
+  switch (verdict) {
+    case Verdict::Rejected:
+      return Answer({ErrorCode::Rejected, std::string(reason)});
+    case Verdict::PartlyDone:
+      return Answer({ErrorCode::OutcomeUnknown, std::string(reason)});
+    case Verdict::Failed:
+      return Answer({ErrorCode::Fenced, "its sender has moved to another node"});
+    default:
+      return {};
+  }
+}
+
 [[gnu::cold, gnu::noinline]] void logEnd(const Handling& handling, const Answer& result,
                                          bool threw) {
   const char* success = threw ? "threw" : "done";
@@ -180,8 +193,7 @@ void Cell::takeMessage(Desk& busy) {
     case Envelope::Type::Delivery:
       return takeDelivery(static_cast<Parcel&>(envelope));
     case Envelope::Type::Release:
-      release(static_cast<Parcel&>(envelope).transmission.id);
-      return envelope.complete();
+      return release(static_cast<Parcel&>(envelope));
     case Envelope::Type::Stop:
       beginStop();
       [[fallthrough]];
@@ -200,16 +212,23 @@ Inbox& Cell::inbox() {
   return *extras_->inbox;
 }
 
-void Cell::release(const RawId& upTo) { inbox().release(upTo); }
+Error Cell::releaseTooEarly() {
+  return {ErrorCode::Unavailable, "a delivery that the release covers is still being handled"};
+}
+
+void Cell::release(Parcel& parcel) {
+  const Transmission& header = parcel.transmission;
+  if (header.origin.epoch != 0) inbox().fence(header.origin);
+  const bool taken = inbox().release(header.id) != Inbox::Released::NotYet;
+  taken ? parcel.complete() : parcel.refuse(releaseTooEarly());
+}
 
 [[gnu::flatten]] void Cell::takeDelivery(Parcel& parcel) {
   const Inbox::Judgement judgement = inbox().judge(parcel.transmission);
   if (!judgement.verdict) return handle(parcel, parcel.transmission.id);
   parcel.verdict = *judgement.verdict;
   if (parcel.verdict != Verdict::Deferred) shard_.counters().duplicates.add();
-  answerUnhandled(parcel, parcel.verdict == Verdict::Rejected
-                              ? Answer({ErrorCode::Rejected, std::string(judgement.reason)})
-                              : Answer());
+  answerUnhandled(parcel, answerFor(parcel.verdict, judgement.reason));
 }
 
 [[gnu::noinline]] void Cell::answerUnhandled(Envelope& envelope, Answer&& answer) {
@@ -242,29 +261,30 @@ void Cell::handle(Envelope& envelope, const RawId& delivery) {
   handling.delivery = delivery;
   const Handler* handler = kind_->handlerFor(*envelope.body);
   if (handler == nullptr || envelope.body->type() == nullptr) [[unlikely]] {
-    if (!decode(handling, handler)) return;
+    handler = decode(handling);
+    if (handler == nullptr) return;
   }
   handling.message = std::move(envelope.body);
   handling.startNow([&] { return handler->invoke(*actor_, *handling.message, handling); });
 }
 
-[[gnu::noinline]] bool Cell::decode(Handling& handling, const Handler* handler) {
+[[gnu::noinline]] const Handler* Cell::decode(Handling& handling) {
   BodyPtr& body = handling.request->body;
-  const auto cannot = [&](Error error) {
-    error.message = fmt::format("{} cannot handle the message: {}", name(), error.message);
-    finished(handling, Answer(std::move(error)), nullptr);
-    return false;
-  };
-  if (handler == nullptr) {
-    const Schema* schema = body->schema();
-    return cannot(
-        {ErrorCode::Invalid, fmt::format("{} is not in its protocol",
-                                         schema != nullptr ? schema->name() : "its type")});
+  auto decoded = kind_->decode(std::move(body));
+  const Handler* handler = decoded ? kind_->handlerFor(**decoded) : nullptr;
+  if (handler != nullptr) {
+    body = std::move(*decoded);
+    return handler;
   }
-  auto decoded = convert(std::move(body), *handler->message);
-  if (!decoded) return cannot(std::move(decoded).error());
-  body = std::move(*decoded);
-  return true;
+  Error error = decoded ? Error(ErrorCode::Invalid, "its type is not in its protocol")
+                        : std::move(decoded).error();
+  error.message = fmt::format("{} cannot handle the message: {}", name(), error.message);
+  if (handling.delivery.sequence != 0) {
+    shard_.counters().unreadable.add();
+    shard_.logger().error(error.message + "; it is kept, and tried again after a back-off");
+  }
+  finished(handling, Answer(std::move(error)), nullptr);
+  return nullptr;
 }
 
 void Cell::finished(Handling& handling, Answer&& result, const std::exception_ptr& exception) {
@@ -291,8 +311,9 @@ void Cell::finished(Handling& handling, Answer&& result, const std::exception_pt
     if (handling.failure != nullptr || gate().failure() != nullptr) return;
   } catch (...) {  // NOLINT(bugprone-empty-catch): described below
   }
-  Error error(handling.firstWrite != 0 ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable,
-              fmt::format("{} threw: {}", handling.describe(), describe(exception)));
+  Error error(
+      handling.progress.firstWrite != 0 ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable,
+      fmt::format("{} threw: {}", handling.describe(), describe(exception)));
   handling.fail(error);
   fault(std::move(error), Blame::Actor);
 }
@@ -315,7 +336,8 @@ void Cell::endTask(Handling& handling) {
 [[gnu::noinline]] void Cell::dispose(Handling& handling) {
   handling.retain();
   handling.destroyTask();
-  if (handling.earlyAnswer != nullptr) giveEarlyAnswer(handling);
+  handling.principal = {};
+  if (const auto early = std::move(handling.earlyAnswer)) answer(handling, std::move(*early));
   if (turn_ == &handling) turn_ = nullptr;
   if (handling.isShared()) {
     handling.release();
@@ -324,13 +346,8 @@ void Cell::endTask(Handling& handling) {
   }
 }
 
-[[gnu::noinline]] void Cell::giveEarlyAnswer(Handling& handling) {
-  const auto early = std::move(handling.earlyAnswer);
-  answer(handling, std::move(*early));
-}
-
 void Cell::respond(Handling& handling, Answer&& result) {
-  if (defersAnswer(handling)) {
+  if (handling.running() && defersAnswer(handling, result)) {
     handling.earlyAnswer = std::make_unique<Answer>(std::move(result));
   } else {
     answer(handling, std::move(result));
@@ -340,13 +357,17 @@ void Cell::respond(Handling& handling, Answer&& result) {
 std::uint64_t Cell::firstWriteOf(const Handling& handling) {
   // Any later handler may have done the work that a Responder stands for.
   const bool anyWrite = handling.hasResponder && gate().issued() > handling.ticketBefore;
-  return anyWrite ? handling.ticketBefore + 1 : handling.firstWrite;
+  return anyWrite ? handling.ticketBefore + 1 : handling.progress.firstWrite;
 }
 
 void Cell::answer(Handling& handling, Answer&& result) {
   Envelope& request = *handling.request;
   request.answer = handling.failure != nullptr ? Answer(*handling.failure) : std::move(result);
-  if (request.type >= Envelope::Type::Delivery) conclude(handling, request);
+  if (request.type >= Envelope::Type::Delivery) {
+    conclude(handling, request);
+  } else if (request.answer.error != nullptr || handling.progress.ruling != nullptr) {
+    fitToWrites(request.answer, handling.progress);
+  }
   handling.request = nullptr;
   request.firstWrite = firstWriteOf(handling);
   request.answered = true;
@@ -363,16 +384,19 @@ void Cell::answer(Handling& handling, Answer&& result) {
   request.answer.value = nullptr;
   if (error == nullptr || error->code == ErrorCode::Rejected) {
     inbox().consume(handling.delivery);
-    if (error != nullptr) inbox().reject(handling.delivery, error->message);
+    if (error != nullptr) inbox().remember(handling.delivery, Verdict::Rejected, error->message);
     request.verdict = error == nullptr ? Verdict::Confirmed : Verdict::Rejected;
   }
-  if (const auto early = inbox().close(handling.delivery)) release(*early);
+  inbox().close(handling.delivery);
 }
 
 void Cell::runBeside(Handling::Role role, Task<Result<void>> task) {
   if (phase_ >= Phase::Resting || (role == Handling::Role::Background && isEnding())) return;
   if (actor_ == nullptr) return extras().earlyTasks.push_back(std::move(task));
-  begin(role).start(invocationOf<void>(std::move(task)));
+  Handling* principal = PendingReply::carriedBy(TaskAccess::handle(task).address(), *target_);
+  Handling& handling = begin(role);
+  handling.principal = HandlingRef(principal);
+  handling.start(invocationOf<void>(std::move(task)));
 }
 
 void Cell::startTimer(std::string_view key, Duration delay, BodyPtr message) {

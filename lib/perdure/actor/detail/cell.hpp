@@ -40,6 +40,7 @@ class Cell : public Job, public Pooled {
   bool isEntity() const { return !target_->key().kind().empty(); }
   bool hasActor() const { return actor_ != nullptr; }
   bool hasFailed() const { return phase_ == Phase::Failed; }
+  bool isEnding() const { return phase_ > Phase::Running; }
   /// The running task's, if it is this actor's.
   Handling* ownHandling() const {
     Handling* handling = Handling::current();
@@ -64,6 +65,15 @@ class Cell : public Job, public Pooled {
   /// For Handling.
   void finished(Handling& handling, Answer&& answer, const std::exception_ptr& exception);
   void respond(Handling& handling, Answer&& answer);
+  /// The first write that may have been for this handling's message, or 0.
+  std::uint64_t firstWriteOf(const Handling& handling);
+
+  /// For Responder.
+  void responderTaken() { ++desk().responders; }
+  void responderUsed() { --desk().responders; }
+  /// `task` is about to give `answer` for `handling`, so what it has written may have been for
+  /// that.
+  virtual void attributeWrites(Handling& /*task*/, Handling& /*handling*/, const Answer&) {}
 
   /// Stops once the mailbox is empty. Nothing more may arrive.
   void close();
@@ -87,7 +97,7 @@ class Cell : public Job, public Pooled {
 
   const Kind& kind() const { return *kind_; }
   ActorBase& actor() const { return *actor_; }
-  bool isEnding() const { return phase_ > Phase::Running; }
+  bool hasOpenResponder() { return desk().responders != 0; }
   /// Running, with no message, task, timer or output.
   bool isIdle() const;
   bool hasTurn(const Handling& handling) const { return turn_ == &handling; }
@@ -108,7 +118,6 @@ class Cell : public Job, public Pooled {
   /// Answers without handling.
   void answerUnhandled(Envelope& envelope, Answer&& answer);
   void answer(Handling& handling, Answer&& answer);
-  void giveEarlyAnswer(Handling& handling);
   /// Ends the incarnation, to restart.
   void fault(Error error, Blame blame);
   /// Ends the incarnation, for good if the actor was spawned.
@@ -116,14 +125,17 @@ class Cell : public Job, public Pooled {
 
   /// Makes the user's object, ready for `onStart`.
   virtual Task<Result<void>> load();
+  /// After `load`, and before any of the user's tasks.
+  virtual void loaded() {}
   virtual Inbox& inbox();
   /// Deals with the envelope that has left the mailbox.
   virtual void take(Envelope& envelope);
   /// Sets the verdict of a request that has its answer, and records that it is consumed.
   virtual void conclude(Handling& handling, Envelope& request);
-  virtual void release(const RawId& upTo);
-  /// Whether a Responder's answer has to wait for the handler's first write or its end.
-  virtual bool defersAnswer(const Handling& /*handling*/) const { return false; }
+  /// Takes a Release that has left the mailbox.
+  virtual void release(Parcel& parcel);
+  /// Whether a Responder's answer has to wait for the end of its handler, which is running.
+  virtual bool defersAnswer(const Handling&, const Answer&) const { return false; }
   /// False if it has arranged to be run again once messages may be taken.
   virtual bool mayTakeMessage() { return true; }
   virtual void becameIdle() {}
@@ -132,6 +144,8 @@ class Cell : public Job, public Pooled {
   /// The incarnation has ended.
   virtual void discard() {}
 
+  /// The error for a Release that Inbox cannot take yet.
+  static Error releaseTooEarly();
   void construct();
 
  private:
@@ -169,6 +183,8 @@ class Cell : public Job, public Pooled {
     std::uint32_t holds = 0;
     /// The length of `writers`.
     std::uint32_t yielded = 0;
+    /// This incarnation's that are unanswered.
+    std::uint32_t responders = 0;
   };
 
   Desk& desk() { return desk_ != nullptr ? *desk_ : openDesk(); }
@@ -179,11 +195,10 @@ class Cell : public Job, public Pooled {
   void takeMessage(Desk& busy);
   void takeDelivery(Parcel& parcel);
   Handling& begin(Handling::Role role);
-  /// Makes the request's body fit `handler`, which may be null, or else ends the handling.
-  bool decode(Handling& handling, const Handler* handler);
+  /// Decodes the request's body and gives its handler, or else ends the handling and gives null.
+  const Handler* decode(Handling& handling);
   void endTask(Handling& handling);
   void dispose(Handling& handling);
-  std::uint64_t firstWriteOf(const Handling& handling);
   void failTask(Handling& handling, const std::exception_ptr& exception);
   Extras& extras();
 

@@ -17,6 +17,12 @@ constexpr Duration taskGrace = std::chrono::seconds(5);
 /// An entity that has failed refuses messages for this long, and then gets a fresh start.
 constexpr Duration failedEntityRest = std::chrono::minutes(1);
 
+/// For the message whose Responder a task held when it failed with `error`.
+Error failureAfter(const Handling& served, const Error& error) {
+  return {served.progress.firstWrite != 0 ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable,
+          fmt::format("{} failed in the background: {}", served.describe(), error.message)};
+}
+
 }  // namespace
 
 void Cell::construct() { actor_ = kind_->construct(); }
@@ -28,6 +34,7 @@ Task<Result<void>> Cell::load() {
 
 Task<Result<void>> Cell::startUp() {
   PERDURE_CHECK(co_await load());
+  loaded();
   if (extras_ != nullptr) {
     for (auto& task : extras_->earlyTasks) runBeside(Handling::Role::Background, std::move(task));
     extras_->earlyTasks.clear();
@@ -77,8 +84,9 @@ Task<Result<void>> Cell::startUp() {
     case Handling::Role::Stop:
       return error != nullptr ? blame("in onStop") : windDown(Phase::Ending);
     case Handling::Role::Background:
-      if (error != nullptr && !handling.cancelled()) blame("in the background");
-      return;
+      if (error == nullptr || handling.cancelled()) return;
+      if (Handling* served = handling.served()) served->fail(failureAfter(*served, *error));
+      return blame("in the background");
     case Handling::Role::Chore:
       if (error != nullptr) shard_.logger().warning(error->message);
       return;
@@ -133,6 +141,7 @@ void Cell::destroyTasks(bool backgroundOnly) {
     }
   }
   for (Handling* handling : doomed) {
+    if (handling->failure == nullptr) handling->progress.cutShort = true;
     handling->fail({ErrorCode::OutcomeUnknown, name() + " ended before the handler did"});
     if (handling->request != nullptr && !handling->hasResponder) answer(*handling, {});
     endTask(*handling);
@@ -144,6 +153,7 @@ void Cell::endIncarnation() {
   // What is left is kept by Responders and child tasks, which may outlive the user's object.
   while (Handling* handling = handlings_.popFront()) {
     if (gate().failure() != nullptr) handling->fail(gate().failureFor(firstWriteOf(*handling)));
+    handling->progress.firstWrite = firstWriteOf(*handling);
     handling->cell = nullptr;
   }
   if (extras_ != nullptr) extras_->earlyTasks.clear();
@@ -156,7 +166,7 @@ void Cell::endIncarnation() {
     extras_->lifeTimer.cancelTimer();
   }
   gate().reset();
-  desk().holds = desk().yielded = 0;
+  desk().holds = desk().yielded = desk().responders = 0;
 }
 
 void Cell::afterStop() {

@@ -29,6 +29,9 @@ struct alignas(64) Counters {
   Counter duplicates;
   Counter resends;
   Counter unsettled;
+  Counter held;
+  /// Attempts at a delivery or a timer whose message could not be decoded.
+  Counter unreadable;
   /// Microseconds on the wall clock; 0 if nothing is unsettled.
   Counter oldestUnsettled;
   Counter recoveries;

@@ -25,7 +25,7 @@ class Envelope : public Job, public Pooled {
     /// A Parcel.
     Delivery,
     // The rest take no room in a mailbox, but keep their place in it.
-    /// A Parcel, whose id is the last that the receiver may forget.
+    /// A Parcel, whose id is the last that the receiver may forget. Complete once that is durable.
     Release,
     Stop,
     /// Loads the actor; complete once it runs.
@@ -75,7 +75,7 @@ class Envelope : public Job, public Pooled {
   std::uint64_t ticket = 0;
   std::uint64_t firstWrite = 0;
   const Type type;
-  /// For a Delivery. An error goes with Failed and with Rejected.
+  /// For a Delivery. An error goes with Failed, Rejected and PartlyDone.
   Verdict verdict = Verdict::Failed;
   /// It waits in a gate to be completed, not to be routed.
   bool answered = false;

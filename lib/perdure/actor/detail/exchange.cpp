@@ -140,7 +140,8 @@ void Exchange::finish(Answer answer) {
 }
 
 tl::unexpected<Error> Exchange::unreadable(const Error& error) {
-  return fail(error.code, "the message was handled, but its reply is unreadable: " + error.message);
+  return fail(ErrorCode::OutcomeUnknown,
+              "the message was handled, but its reply is unreadable: " + error.message);
 }
 
 }  // namespace perdure::detail

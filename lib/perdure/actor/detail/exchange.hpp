@@ -36,7 +36,7 @@ class Exchange final : public Wait, Timer {
       return {};
     } else {
       if (answer_.value == nullptr || answer_.value->type() != &valueType<T>) {
-        auto converted = convert(std::move(answer_.value), valueType<T>);
+        auto converted = convertReply(std::move(answer_.value), valueType<T>);
         if (!converted) return unreadable(converted.error());
         answer_.value = std::move(*converted);
       }

@@ -14,6 +14,12 @@ Task<void> rethrowLater(std::exception_ptr exception) {
 
 }  // namespace
 
+HandlingRef::HandlingRef(Handling* handling) : handling_(handling) {
+  if (handling != nullptr) handling->retain();
+}
+
+void HandlingRef::LetGo::operator()(Handling* handling) const { handling->release(); }
+
 [[gnu::noinline]] Invocation Handling::throwing(std::exception_ptr exception) {
   return invocationOf<void>(rethrowLater(std::move(exception)));
 }
@@ -57,12 +63,34 @@ void Handling::emit(Envelope& envelope) {
 void Handling::respond(Answer answer) {
   if (cell != nullptr) return cell->respond(*this, std::move(answer));
   Envelope& envelope = *std::exchange(request, nullptr);
-  if (failure != nullptr) return envelope.refuse(*failure);
+  if (failure != nullptr) answer = Answer(*failure);
   if (envelope.type == Envelope::Type::Delivery) {
-    return envelope.refuse({ErrorCode::Unavailable, "its receiver stopped before it answered"});
+    return envelope.refuse({ErrorCode::OutcomeUnknown, "its receiver stopped before it answered"});
   }
   envelope.answer = std::move(answer);
+  if (envelope.answer.error != nullptr || progress.ruling != nullptr) {
+    fitToWrites(envelope.answer, progress);
+  }
   envelope.complete();
+}
+
+void Handling::dropResponder(std::string why) {
+  if (failure == nullptr && (cell == nullptr || cell->isEnding())) progress.cutShort = true;
+  // Any later task may have done the work that the Responder stood for.
+  const bool wrote = cell != nullptr ? cell->firstWriteOf(*this) != 0 : progress.firstWrite != 0;
+  respond(Answer({wrote ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable, std::move(why)}));
+}
+
+[[gnu::noinline]] void fitToWrites(Answer& answer, const Progress& progress) {
+  if (const Ruling* ruling = progress.ruling.get()) {
+    const bool rejected = ruling->verdict == Verdict::Rejected;
+    answer = Answer({rejected ? ErrorCode::Rejected : ErrorCode::OutcomeUnknown, ruling->reason});
+    return;
+  }
+  Error& error = *answer.error;
+  const bool noted = error.code == ErrorCode::Rejected && progress.effect == 0;
+  if (progress.firstWrite == 0 || noted || mayHaveTakenEffect(error.code)) return;
+  error = {ErrorCode::OutcomeUnknown, "the handler failed after a write: " + toString(error)};
 }
 
 [[gnu::noinline]] void Handling::fail(Error error) {

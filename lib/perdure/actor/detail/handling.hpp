@@ -9,11 +9,27 @@
 
 #include "perdure/actor/detail/envelope.hpp"
 #include "perdure/actor/detail/invocation.hpp"
+#include "perdure/actor/detail/progress.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
 
 class Cell;
+class Handling;
+
+/// Keeps a handling from being destroyed. For its actor's thread.
+class HandlingRef {
+ public:
+  HandlingRef() = default;
+  explicit HandlingRef(Handling* handling);
+  Handling* get() const { return handling_.get(); }
+
+ private:
+  struct LetGo {
+    void operator()(Handling* handling) const;
+  };
+  std::unique_ptr<Handling, LetGo> handling_;
+};
 
 /// One task that an actor runs, most often a handler, and the scope of its child tasks. It lasts
 /// until the task, its children and its Responder are all gone.
@@ -62,14 +78,14 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
   /// Whether its task has ended as most handlers do, leaving nothing behind that refers to it.
   bool isReusable() const {
     return role == Role::Message && !isShared() && !hasResponder && failure == nullptr &&
-           !cancelled();
+           progress.ruling == nullptr && !cancelled();
   }
   /// Destroys the task and the message of one that `isReusable`, which is then as good as new.
   void clear() {
     if (const auto task = std::exchange(fiber_->invocation.coroutine, nullptr)) task.destroy();
     message.reset();
     delivery = {};
-    firstWrite = 0;
+    progress.firstWrite = progress.effect = progress.stretch = unattributed.ticket = 0;
   }
   void prefetchParts() const {
     if (fiber_) fiber_->prefetchRoot();
@@ -81,6 +97,13 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
   void emit(Envelope& envelope);
   /// Takes its Responder's answer.
   void respond(Answer answer);
+  /// Its Responder was destroyed unanswered.
+  void dropResponder(std::string why);
+  /// The handling of the unanswered message that this task's writes are for, if there is one.
+  Handling* served() {
+    Handling* owner = role == Role::Message ? this : principal.get();
+    return owner != nullptr && owner->request != nullptr ? owner : nullptr;
+  }
   /// Fails its message, its later writes and its later output, unless something has already.
   void fail(Error error);
 
@@ -92,12 +115,15 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
   Envelope* request = nullptr;
   BodyPtr message;
   std::unique_ptr<Error> failure;
-  /// A Responder's answer to a delivery that came before the handler's first write.
+  /// A Responder's answer that waits for the handler's end, since the handler may yet write.
   std::unique_ptr<Answer> earlyAnswer;
+  /// For a background task: the handling whose Responder it was given.
+  HandlingRef principal;
   RawId delivery;
-  /// Tickets: the actor's last before this began, and this task's first, or 0.
+  /// The actor's last ticket before this began.
   std::uint64_t ticketBefore = 0;
-  std::uint64_t firstWrite = 0;
+  Progress progress;
+  UnattributedWrite unattributed;
   const Role role;
   bool hasResponder = false;
 
@@ -116,6 +142,10 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
 
   std::optional<Root> fiber_;
 };
+
+/// Makes an asker's answer agree with what was written for it, so that no code says that nothing
+/// was stored once something was. The answer has an error, or the progress a ruling.
+void fitToWrites(Answer& answer, const Progress& progress);
 
 /// A shard's cleared handlings. Making one anew would be a tenth of the cost of a message.
 class SpareHandlings {

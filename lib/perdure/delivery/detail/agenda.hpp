@@ -19,6 +19,8 @@ struct Appointment final : Fact {
   Timestamp due;
   std::uint64_t type = 0;
   std::string payload;
+  /// How often its handler has failed in this incarnation.
+  std::uint32_t failures = 0;
 };
 
 /// One actor's durable timers. Each is waiting, or taken: in the mailbox, being handled, or

@@ -9,8 +9,9 @@ void Inbox::Receipt::write(std::string& frames) const {
   LedgerWriter(frames, LedgerTag::Receipt).id(consumed);
 }
 
-void Inbox::Rejection::write(std::string& frames) const {
-  LedgerWriter(frames, LedgerTag::Rejection).id(id).rest(reason);
+void Inbox::Exception::write(std::string& frames) const {
+  const bool rejected = verdict == Verdict::Rejected;
+  LedgerWriter(frames, rejected ? LedgerTag::Rejection : LedgerTag::PartlyDone).id(id).rest(reason);
 }
 
 bool Inbox::Receipt::isOpen(std::uint64_t sequence) const {
@@ -37,14 +38,17 @@ void Inbox::erase(Receipt& receipt) {
 }
 
 Inbox::Judgement Inbox::judge(const Transmission& transmission) {
-  const auto& [id, predecessor] = transmission;
+  const auto& [id, predecessor, origin] = transmission;
+  if (origin.epoch != 0 && hasConsumed({origin.epoch + 1, fenceToken(origin)})) {
+    return {Verdict::Failed, {}};
+  }
   Receipt* receipt = find(id.token);
   if (receipt != nullptr) {
     if (receipt->isOpen(id.sequence)) return {Verdict::InProgress, {}};
     if (id.sequence <= receipt->consumed.sequence) {
-      const auto rejection = receipt->rejections.find(id.sequence);
-      if (rejection != receipt->rejections.end()) {
-        return {Verdict::Rejected, rejection->second.reason};
+      const auto exception = receipt->exceptions.find(id.sequence);
+      if (exception != receipt->exceptions.end()) {
+        return {exception->second.verdict, exception->second.reason};
       }
       if (id.sequence >= receipt->since) return {Verdict::Confirmed, {}};
     }
@@ -67,21 +71,27 @@ Inbox::Judgement Inbox::judge(const Transmission& transmission) {
   return {};
 }
 
+bool Inbox::hasConsumed(const RawId& id) const {
+  const Receipt* receipt = find(id.token);
+  return receipt != nullptr && id.sequence <= receipt->consumed.sequence;
+}
+
 Fact& Inbox::consume(const RawId& id) {
   Receipt& receipt = findOrAdd(id.token);
   receipt.consumed.sequence = std::max(receipt.consumed.sequence, id.sequence);
   return receipt;
 }
 
-Fact& Inbox::reject(const RawId& id, std::string_view reason) {
-  const auto [place, added] = findOrAdd(id.token).rejections.try_emplace(id.sequence);
-  rejections_ += added ? 1 : 0;
+Fact& Inbox::remember(const RawId& id, Verdict verdict, std::string_view reason) {
+  const auto [place, added] = findOrAdd(id.token).exceptions.try_emplace(id.sequence);
+  exceptions_ += added ? 1 : 0;
   place->second.id = id;
+  place->second.verdict = verdict;
   place->second.reason = reason;
   return place->second;
 }
 
-std::optional<RawId> Inbox::close(const RawId& id) {
+void Inbox::close(const RawId& id) {
   Receipt& receipt = *find(id.token);
   auto& open = receipt.open;
   const auto first = open.begin() + static_cast<std::ptrdiff_t>(receipt.firstOpen);
@@ -91,28 +101,24 @@ std::optional<RawId> Inbox::close(const RawId& id) {
     open.erase(open.begin(), first + 1);
     receipt.firstOpen = 0;
   }
-  if (receipt.anyOpen()) return std::nullopt;
-  if (receipt.consumed.sequence == 0) {
-    erase(receipt);
-  } else if (receipt.releasedEarly != 0) {
-    return RawId{std::exchange(receipt.releasedEarly, 0), id.token};
-  }
-  return std::nullopt;
+  if (!receipt.anyOpen() && receipt.consumed.sequence == 0) erase(receipt);
 }
 
-bool Inbox::release(const RawId& upTo) {
+Inbox::Released Inbox::release(const RawId& upTo) {
   Receipt* receipt = find(upTo.token);
-  if (receipt == nullptr) return false;
-  if (receipt->anyOpen()) receipt->releasedEarly = std::max(receipt->releasedEarly, upTo.sequence);
+  if (receipt == nullptr) return Released::Nothing;
+  if (receipt->anyOpen() && receipt->open[receipt->firstOpen] <= upTo.sequence) {
+    return Released::NotYet;
+  }
   const std::size_t before = size();
-  auto& rejections = receipt->rejections;
-  rejections_ -= rejections.size();
-  rejections.erase(rejections.begin(), rejections.upper_bound(upTo.sequence));
-  rejections_ += rejections.size();
-  if (receipt->consumed.sequence <= upTo.sequence && !receipt->anyOpen() && rejections.empty()) {
+  auto& exceptions = receipt->exceptions;
+  exceptions_ -= exceptions.size();
+  exceptions.erase(exceptions.begin(), exceptions.upper_bound(upTo.sequence));
+  exceptions_ += exceptions.size();
+  if (receipt->consumed.sequence <= upTo.sequence && !receipt->anyOpen() && exceptions.empty()) {
     erase(*receipt);
   }
-  return size() != before;
+  return size() != before ? Released::Something : Released::Nothing;
 }
 
 }  // namespace perdure::detail

@@ -21,7 +21,15 @@ class Inbox : public Pooled {
   struct Judgement {
     /// Empty if the delivery is to be handled. It is then open until `close`.
     std::optional<Verdict> verdict;
+    /// For Rejected and PartlyDone.
     std::string_view reason;
+  };
+
+  enum class Released : std::uint8_t {
+    Nothing,
+    Something,
+    /// A delivery that it covers is being handled, as an abandoned one can be. Release it later.
+    NotYet,
   };
 
   /// One that is not stored knows nothing of the deliveries before the first that it saw.
@@ -33,22 +41,26 @@ class Inbox : public Pooled {
   ~Inbox() { receipts_.deleteAll(); }
 
   Judgement judge(const Transmission& transmission);
-  /// These two return what a persistent actor has to store.
+  bool hasConsumed(const RawId& id) const;
+  /// These three return what a persistent actor has to store.
   Fact& consume(const RawId& id);
-  Fact& reject(const RawId& id, std::string_view reason);
-  /// The delivery has been answered, consumed or not. Returns a release that came while deliveries
-  /// were open, and is to be applied again now that none is.
-  [[nodiscard]] std::optional<RawId> close(const RawId& id);
-  /// The sender has stored the settlement of all deliveries of this token up to this one. Returns
-  /// whether that dropped anything.
-  bool release(const RawId& upTo);
+  /// `verdict` is Rejected or PartlyDone, and replaces an earlier one.
+  Fact& remember(const RawId& id, Verdict verdict, std::string_view reason);
+  /// From now on, transmissions from earlier epochs of that partition get the verdict Failed.
+  Fact& fence(const Origin& origin) { return consume({origin.epoch, fenceToken(origin)}); }
+  /// The delivery has been answered, consumed or not.
+  void close(const RawId& id);
+  /// The sender has stored the settlement of all deliveries of this token up to this one.
+  Released release(const RawId& upTo);
 
-  std::size_t size() const { return receipts_.size() + rejections_; }
+  std::size_t size() const { return receipts_.size() + exceptions_; }
 
  private:
-  struct Rejection final : Fact {
+  /// A delivery below the watermark that was not confirmed.
+  struct Exception final : Fact {
     void write(std::string& frames) const override;
     RawId id;
+    Verdict verdict = Verdict::Rejected;
     std::string reason;
   };
 
@@ -62,19 +74,19 @@ class Inbox : public Pooled {
     RawId consumed;
     /// The watermark does not speak for sequences below this.
     std::uint64_t since = 0;
-    /// The highest release that found a delivery open, as an abandoned one can be.
-    std::uint64_t releasedEarly = 0;
-    std::map<std::uint64_t, Rejection> rejections;
+    std::map<std::uint64_t, Exception> exceptions;
     std::vector<std::uint64_t, PoolAllocator<std::uint64_t>> open;  // sorted, from firstOpen on
     std::size_t firstOpen = 0;
   };
 
+  /// A fence is a watermark of epochs, so it is kept as a receipt, which nobody releases.
+  static Token fenceToken(const Origin& origin) { return {origin.partition, 0}; }
   Receipt* find(const Token& token) const;
   Receipt& findOrAdd(const Token& token);
   void erase(Receipt& receipt);
 
   HashChain<Receipt> receipts_;
-  std::size_t rejections_ = 0;
+  std::size_t exceptions_ = 0;
   Memory memory_;
 };
 

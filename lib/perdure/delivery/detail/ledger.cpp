@@ -23,13 +23,19 @@ Result<void> Ledger::replay(std::string_view record) {
   bool understood = false;
   switch (const auto tag = static_cast<LedgerTag>(std::min<std::uint64_t>(number, 255))) {
     case LedgerTag::Deliver:
-      understood = replayDeliver(reader);
+    case LedgerTag::DeliverWithStanding:
+      understood = replayDeliver(tag, reader);
+      break;
+    case LedgerTag::TokenDrawn:
+    case LedgerTag::TokenReleased:
+      understood = replayToken(tag, reader);
       break;
     case LedgerTag::Settle:
       understood = replaySettle(reader);
       break;
     case LedgerTag::Receipt:
     case LedgerTag::Rejection:
+    case LedgerTag::PartlyDone:
     case LedgerTag::Release:
       understood = replayInbox(tag, reader);
       break;
@@ -47,15 +53,41 @@ Result<void> Ledger::replay(std::string_view record) {
                           log.last(), number));
 }
 
-bool Ledger::replayDeliver(LedgerReader& reader) {
+bool Ledger::replayDeliver(LedgerTag tag, LedgerReader& reader) {
+  const bool ordinary = tag == LedgerTag::Deliver;
+  const std::uint64_t generation = ordinary ? 0 : reader.varint();
+  const std::uint64_t standing = ordinary ? 0 : reader.varint();
+  const std::string_view reason = ordinary ? std::string_view() : reader.bytes();
+  if (standing > static_cast<std::uint8_t>(Standing::PartlyCompensated)) return false;
   const RawId id = reader.id();
   const Timestamp created = reader.time();
   const Address destination(reader.bytes());
   const std::uint64_t type = reader.fixed();
   const std::string_view payload = reader.rest();
   if (!reader.ok() || !destination.valid() || id.sequence == 0) return false;
-  Outgoing* known = outbox.findSequence(id.sequence);
-  log.pin(known != nullptr ? *known : outbox.add(destination, id, type, created, payload));
+  Outgoing* delivery = outbox.findSequence(id.sequence);
+  if (delivery == nullptr) {
+    delivery = &outbox.add(outbox.laneTo(destination), id, type, created, payload);
+  }
+  delivery->generation = generation;
+  const Outgoing::Stage stage = stageOf(static_cast<Standing>(standing));
+  if (stage != Outgoing::Stage::Unsettled) outbox.setAside(*delivery, stage, reason);
+  log.pin(*delivery);
+  return true;
+}
+
+bool Ledger::replayToken(LedgerTag tag, LedgerReader& reader) {
+  const Token token = reader.id().token;
+  const Address destination(reader.rest());
+  if (!reader.ok() || !destination.valid()) return false;
+  LaneToken& entry = outbox.tokenOf(outbox.laneTo(destination), token);
+  if (tag == LedgerTag::TokenDrawn) {
+    log.pin(entry);
+  } else if (entry.deliveries == 0) {
+    outbox.erase(entry);
+  } else {
+    return false;
+  }
   return true;
 }
 
@@ -86,8 +118,11 @@ bool Ledger::replayInbox(LedgerTag tag, LedgerReader& reader) {
   if (!reader.ok()) return false;
   if (tag == LedgerTag::Release) {
     inbox.release(id);
+  } else if (tag == LedgerTag::Receipt) {
+    log.pin(inbox.consume(id));
   } else {
-    log.pin(tag == LedgerTag::Receipt ? inbox.consume(id) : inbox.reject(id, reader.rest()));
+    const Verdict verdict = tag == LedgerTag::Rejection ? Verdict::Rejected : Verdict::PartlyDone;
+    log.pin(inbox.remember(id, verdict, reader.rest()));
   }
   return true;
 }
@@ -114,27 +149,32 @@ void Ledger::writeReleased(const RawId& upTo, std::string& frames) {
   log.advance();
 }
 
+void Ledger::writeTokenReleased(const LaneToken& token, std::string& frames) {
+  LedgerWriter(frames, LedgerTag::TokenReleased)
+      .id({0, token.token})
+      .rest(token.lane.destination().bytes());
+  log.advance();
+}
+
 void Ledger::writeUnscheduled(std::string_view key, std::string& frames) {
   LedgerWriter(frames, LedgerTag::Unschedule).rest(key);
   log.advance();
 }
 
 std::uint64_t Ledger::compact(std::string& frames) {
-  return log.compact(outbox.size() + inbox.size() + agenda.all().size(), frames);
+  return log.compact(outbox.size() + outbox.tokens() + inbox.size() + agenda.all().size(), frames);
 }
 
 Timestamp Ledger::wake() const {
-  return outbox.stored() != 0 ? atOnce : std::max(atOnce, agenda.earliest());
+  if (outbox.stored() != 0) return atOnce;
+  return std::max(atOnce, std::min(outbox.tokens() != 0 ? releasesDue : never, agenda.earliest()));
 }
 
 std::vector<std::uint64_t> Ledger::types() const {
   std::set<std::uint64_t> found;
   for (const Lane* lane = outbox.lanes().front(); lane != nullptr;
        lane = outbox.lanes().after(*lane)) {
-    for (const Outgoing* each = lane->queue().front(); each != nullptr;
-         each = lane->queue().after(*each)) {
-      found.insert(each->type);
-    }
+    lane->forEach([&](const Outgoing& each) { found.insert(each.type); });
   }
   for (const auto& [key, appointment] : agenda.all()) found.insert(appointment.type);
   return {found.begin(), found.end()};

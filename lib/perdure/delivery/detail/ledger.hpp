@@ -22,11 +22,12 @@ class Ledger {
 
   /// Corrupt if the record is malformed or of an unknown kind.
   Result<void> replay(std::string_view record);
-  void replayed() { outbox.sort(); }
+  void replayed() { outbox.replayed(log.last()); }
 
-  /// These three write the records that end facts. The caller changes the state.
+  /// These four write the records that end facts. The caller changes the state.
   void writeSettled(std::span<const std::uint64_t> sequences, std::string& frames);
   void writeReleased(const RawId& upTo, std::string& frames);
+  void writeTokenReleased(const LaneToken& token, std::string& frames);
   void writeUnscheduled(std::string_view key, std::string& frames);
 
   /// To end each write with. Returns the number up to which the stream can be trimmed.
@@ -40,9 +41,12 @@ class Ledger {
   Outbox outbox;
   Inbox inbox;
   Agenda agenda;
+  /// When to load the actor if all that it has left to send are releases.
+  Timestamp releasesDue{};
 
  private:
-  bool replayDeliver(LedgerReader& reader);
+  bool replayDeliver(LedgerTag tag, LedgerReader& reader);
+  bool replayToken(LedgerTag tag, LedgerReader& reader);
   bool replaySettle(LedgerReader& reader);
   bool replaySchedule(LedgerReader& reader);
   bool replayInbox(LedgerTag tag, LedgerReader& reader);

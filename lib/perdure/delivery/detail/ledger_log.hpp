@@ -22,6 +22,10 @@ enum class LedgerTag : std::uint8_t {
   Release = 5,
   Schedule = 6,
   Unschedule = 7,
+  DeliverWithStanding = 8,
+  TokenDrawn = 9,
+  TokenReleased = 10,
+  PartlyDone = 11,
 };
 
 /// Appends one framed record; the frame is closed by the destructor.
@@ -70,6 +74,7 @@ class Fact : public Link<Fact> {
  public:
   virtual ~Fact() = default;
   virtual void write(std::string& frames) const = 0;
+  bool isStored() const { return Link<Fact>::linked(); }
 
  private:
   friend class LedgerLog;

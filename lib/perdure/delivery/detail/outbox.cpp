@@ -3,6 +3,9 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
+
+#include "perdure/core/detail/invariant.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -10,23 +13,47 @@ namespace {
 constexpr std::size_t windowBytes = std::size_t{16} << 20;
 constexpr std::size_t eighths = 8;
 
+using Stage = Outgoing::Stage;
+/// In the order of Standing.
+constexpr std::array storedStages{Stage::Unsettled, Stage::Rejected, Stage::PartlyDone,
+                                  Stage::PartlyCompensated};
+
 std::uint64_t hashOf(Address address) {
   return XXH3_64bits(address.bytes().data(), address.bytes().size());
 }
 
 }  // namespace
 
+Stage stageOf(Standing standing) { return storedStages.at(static_cast<std::size_t>(standing)); }
+
+void LaneToken::write(std::string& frames) const {
+  LedgerWriter(frames, LedgerTag::TokenDrawn).id({0, token}).rest(lane.destination().bytes());
+}
+
 void Outgoing::write(std::string& frames) const {
-  LedgerWriter(frames, LedgerTag::Deliver)
-      .id(id)
-      .time(created)
-      .bytes(lane->destination().bytes())
-      .fixed(type)
-      .rest(payload.view());
+  const bool ordinary = generation == 0 && token != nullptr;
+  LedgerWriter writer(frames, ordinary ? LedgerTag::Deliver : LedgerTag::DeliverWithStanding);
+  if (token == nullptr) {
+    const auto standing = std::ranges::find(storedStages, stage) - storedStages.begin();
+    writer.varint(generation).varint(standing).bytes(lastError->message);
+  } else if (!ordinary) {
+    writer.varint(generation).varint(static_cast<std::uint8_t>(Standing::Queued)).bytes({});
+  }
+  writer.id(id).time(created).bytes(lane->destination().bytes()).fixed(type).rest(payload.view());
+}
+
+Lane::~Lane() {
+  while (const LaneToken* token = tokens_.popFront()) delete token;
+}
+
+LaneToken* Lane::findToken(const Token& token) const {
+  LaneToken* each = tokens_.back();
+  while (each != nullptr && !sameToken(each->token, token)) each = tokens_.before(*each);
+  return each;
 }
 
 Outgoing* Lane::next(std::size_t window) const {
-  if (stopped_ || cursor_ == nullptr) return nullptr;
+  if (stopped_ || cursor_ == nullptr || cursor_->inDoubt) return nullptr;
   if (sent_ == 0) return cursor_;
   const std::size_t allowed = allowance_ == 0 ? window : std::min(window, allowance_ / eighths);
   return sent_ < allowed && unanswered_ < window && sentBytes_ < windowBytes ? cursor_ : nullptr;
@@ -67,6 +94,8 @@ void Lane::append(Outgoing& delivery) {
 }
 
 void Lane::takeOut(Outgoing& delivery) {
+  if (delivery.stage != Stage::Rejected) --size_;
+  if (!delivery.isQueued()) return delivery.Link<Lane>::unlink();
   Outgoing* following = queue_.after(delivery);
   prefetchAfter(delivery);
   if (cursor_ == &delivery) cursor_ = following;
@@ -75,9 +104,11 @@ void Lane::takeOut(Outgoing& delivery) {
     sentBytes_ -= delivery.payload.view().size();
   }
   unanswered_ -= delivery.unanswered;
-  --size_;
   if (allowance_ != 0) ++allowance_;
   delivery.Link<Lane>::unlink();
+  if (!queue_.empty()) return;
+  stopped_ = false;
+  allowance_ = 0;
 }
 
 Outbox::~Outbox() {
@@ -98,26 +129,39 @@ Outgoing* Outbox::find(const RawId& id) const {
   return deliveries_.find(id.sequence, [&](const Outgoing& each) { return each.id == id; });
 }
 
-Outgoing& Outbox::add(Address destination, const RawId& id, std::uint64_t type, Timestamp created,
+Lane& Outbox::laneTo(Address destination) {
+  if (Lane* known = findLane(destination)) return *known;
+  auto* lane = new Lane(destination, hashOf(destination));
+  lanes_.insert(*lane);
+  laneList_.pushBack(*lane);
+  return *lane;
+}
+
+LaneToken& Outbox::tokenOf(Lane& lane, const Token& token) {
+  if (LaneToken* known = lane.findToken(token)) return *known;
+  auto* added = new LaneToken(lane, token);
+  lane.tokens_.pushBack(*added);
+  ++tokens_;
+  return *added;
+}
+
+Outgoing& Outbox::add(Lane& lane, const RawId& id, std::uint64_t type, Timestamp created,
                       std::string_view payload) {
-  Lane* lane = findLane(destination);
-  if (lane == nullptr) {
-    lane = new Lane(destination, hashOf(destination));
-    lanes_.insert(*lane);
-    laneList_.pushBack(*lane);
-  }
   auto* delivery = new Outgoing(payload);
-  delivery->lane = lane;
+  delivery->lane = &lane;
+  delivery->token = &tokenOf(lane, id.token);
   delivery->id = id;
   delivery->type = type;
   delivery->created = created;
+  ++delivery->token->deliveries;
   deliveries_.insert(*delivery);
-  lane->append(*delivery);
+  lane.append(*delivery);
   ++unconfirmed_;
   return *delivery;
 }
 
-void Outbox::sort() {
+void Outbox::replayed(std::uint64_t lastSequence) {
+  newestRemoved_ = lastSequence;
   std::vector<Outgoing*> sorted;
   for (Lane *lane = laneList_.front(), *following = nullptr; lane != nullptr; lane = following) {
     following = laneList_.after(*lane);
@@ -126,14 +170,44 @@ void Outbox::sort() {
     std::ranges::sort(sorted, {}, [](const Outgoing* each) { return each->id.sequence; });
     for (Outgoing* delivery : sorted) lane->queue_.pushBack(*delivery);
     lane->cursor_ = lane->queue_.front();
-    lane->toRelease_.clear();
+    for (LaneToken *token = lane->tokens_.front(), *next = nullptr; token != nullptr;
+         token = next) {
+      next = lane->tokens_.after(*token);
+      token->owed = token->deliveries == 0;
+      if (token->owed && !token->isStored()) erase(*token);
+    }
     eraseIfEmpty(*lane);
   }
 }
 
+void Outbox::count(const Outgoing& delivery, int change) {
+  const auto step = static_cast<std::size_t>(change);
+  if (delivery.isHeld()) held_ += step;
+  if (delivery.stage == Stage::Abandoned) {
+    abandoned_ += step;
+  } else if (delivery.stage != Stage::Rejected) {
+    unconfirmed_ += step;
+  }
+}
+
+void Outbox::setStage(Outgoing& delivery, Stage stage) {
+  count(delivery, -1);
+  delivery.stage = stage;
+  delivery.announced = false;
+  count(delivery, 1);
+}
+
+void Outbox::setInDoubt(Outgoing& delivery, bool inDoubt) {
+  invariant(!delivery.sent, "only a delivery that was not sent can be in doubt");
+  count(delivery, -1);
+  delivery.inDoubt = inDoubt;
+  delivery.announced = false;
+  count(delivery, 1);
+}
+
 void Outbox::answered(Outgoing& delivery, std::uint32_t serial, Verdict verdict,
                       std::optional<Error> error) {
-  if (delivery.stage == Outgoing::Stage::Rejected) return;
+  if (!delivery.isQueued()) return;
   Lane& lane = *delivery.lane;
   --delivery.unanswered;
   --lane.unanswered_;
@@ -143,14 +217,13 @@ void Outbox::answered(Outgoing& delivery, std::uint32_t serial, Verdict verdict,
     lane.takeOut(delivery);
     // Answers may come out of order; a release must stop before the oldest rejection.
     Outgoing* place = nullptr;
-    for (Outgoing* each = lane.rejected_.back(); each != nullptr && delivery.id < each->id;
+    for (Outgoing* each = lane.rejected_.back();
+         each != nullptr && (each->token == nullptr || delivery.id < each->id);
          each = lane.rejected_.before(*each)) {
       place = each;
     }
     lane.rejected_.insertBefore(place, delivery);
-    delivery.stage = Outgoing::Stage::Rejected;
-    delivery.announced = false;
-    --unconfirmed_;
+    setStage(delivery, Stage::Rejected);
   } else if (verdict == Verdict::Deferred) {
     --delivery.attempts;
     if (!latest || lane.stopped_) return;
@@ -161,44 +234,62 @@ void Outbox::answered(Outgoing& delivery, std::uint32_t serial, Verdict verdict,
   }
 }
 
+void Outbox::setAside(Outgoing& delivery, Stage stage, std::string_view reason) {
+  invariant(stage >= Stage::Rejected, "a delivery that is set aside leaves its lane's queue");
+  Lane& lane = *delivery.lane;
+  const ErrorCode code = stage == Stage::Rejected ? ErrorCode::Rejected : ErrorCode::OutcomeUnknown;
+  delivery.lastError = std::make_unique<Error>(code, std::string(reason));
+  lane.takeOut(delivery);
+  detach(delivery, true);
+  setStage(delivery, stage);
+  if (stage == Stage::Rejected) return lane.rejected_.pushBack(delivery);
+  lane.aside_.pushBack(delivery);
+  ++lane.size_;
+}
+
 void Outbox::abandon(Outgoing& delivery) {
-  delivery.stage = Outgoing::Stage::Abandoned;
+  invariant(delivery.stage == Stage::Unsettled, "only an unsettled delivery is abandoned");
+  setStage(delivery, Stage::Abandoned);
   delivery.Link<Fact>::unlink();
-  ++abandoned_;
-  --unconfirmed_;
+}
+
+void Outbox::detach(Outgoing& delivery, bool receiverKeepsVerdict) {
+  LaneToken* token = std::exchange(delivery.token, nullptr);
+  if (token == nullptr) return;
+  token->reached = token->reached || receiverKeepsVerdict || delivery.unanswered != 0;
+  if (--token->deliveries == 0 || receiverKeepsVerdict) token->owed = true;
+  newestRemoved_ = std::max(newestRemoved_, delivery.id.sequence);
 }
 
 void Outbox::remove(Outgoing& delivery) {
-  Lane& lane = *delivery.lane;
-  const bool rejected = delivery.stage == Outgoing::Stage::Rejected;
-  if (delivery.stage == Outgoing::Stage::Unsettled) --unconfirmed_;
-  if (delivery.stage == Outgoing::Stage::Abandoned) --abandoned_;
-  if (!rejected) lane.takeOut(delivery);
-  const Outgoing* oldest = lane.queue_.front();
-  const Token& token = delivery.id.token;
-  if ((rejected || oldest == nullptr || !sameToken(oldest->id.token, token)) &&
-      std::ranges::find(lane.toRelease_, token) == lane.toRelease_.end()) {
-    lane.toRelease_.push_back(token);
-  }
-  newestRemoved_ = std::max(newestRemoved_, delivery.id.sequence);
+  count(delivery, -1);
+  delivery.lane->takeOut(delivery);
+  detach(delivery, delivery.stage == Stage::Rejected);
   deliveries_.erase(delivery);
   delete &delivery;
 }
 
-RawId Outbox::limitRelease(const Lane& lane, const Token& token) const {
-  RawId upTo{newestRemoved_, token};
-  // Only a delivery of the same token limits it, as only that one's removal sends it again.
-  for (const auto* list : {&lane.queue_, &lane.rejected_}) {
-    for (const Outgoing* each = list->front();
-         each != nullptr && each->id.sequence <= upTo.sequence; each = list->after(*each)) {
-      if (each->id.token == token) upTo.sequence = each->id.sequence - 1;
-    }
+RawId Outbox::releaseFor(const LaneToken& token) const {
+  RawId upTo{newestRemoved_, token.token};
+  if (token.deliveries == 0) return upTo;
+  // Those of one token are in order in both lists, so the first of each is its oldest.
+  for (const auto* list : {&token.lane.queue_, &token.lane.rejected_}) {
+    const Outgoing* each = list->front();
+    while (each != nullptr && each->token != &token) each = list->after(*each);
+    if (each != nullptr) upTo.sequence = std::min(upTo.sequence, each->id.sequence - 1);
   }
   return upTo;
 }
 
+void Outbox::erase(LaneToken& token) {
+  invariant(token.deliveries == 0, "a token is kept for as long as it has deliveries");
+  if (token.lane.current == &token) token.lane.current = nullptr;
+  --tokens_;
+  delete &token;
+}
+
 bool Outbox::eraseIfEmpty(Lane& lane) {
-  if (!lane.queue_.empty() || !lane.rejected_.empty()) return false;
+  if (lane.size_ != 0 || !lane.rejected_.empty() || !lane.tokens_.empty()) return false;
   lanes_.erase(lane);
   delete &lane;
   return true;

@@ -13,13 +13,6 @@ Duration napUntil(Timestamp due, Timestamp now) {
   return std::clamp(due, now, now + longest) - now;
 }
 
-struct Alarm::Note final : Envelope {
-  Note(TargetPtr self, const Appointment& appointment)
-      : Envelope(Type::Appointment, std::move(self)), key(appointment.key), id(appointment.id) {}
-  std::string key;
-  RawId id;
-};
-
 struct Alarm::Pause final : Timer, Link<> {
   Pause(Alarm& owner, const Appointment& appointment)
       : alarm(owner), key(appointment.key), id(appointment.id) {}
@@ -52,13 +45,12 @@ void Alarm::set() {
 
 void Alarm::expired() {
   const Timestamp time = now();
-  while (const Appointment* due = agenda_.take(time)) cell_.remind(*new Note(cell_.target(), *due));
+  while (const Appointment* due = agenda_.take(time)) {
+    auto* note = new LedgerNote(Envelope::Type::Appointment, cell_.target(), due->id);
+    note->subject.place = due->key;
+    cell_.remind(*note);
+  }
   set();
-}
-
-Appointment* Alarm::find(const Envelope& note) const {
-  const auto& own = static_cast<const Note&>(note);
-  return find(own.key, own.id);
 }
 
 Appointment* Alarm::find(std::string_view key, const RawId& id) const {
@@ -66,17 +58,21 @@ Appointment* Alarm::find(std::string_view key, const RawId& id) const {
   return appointment != nullptr && appointment->id == id ? appointment : nullptr;
 }
 
-Appointment* Alarm::stillDue(const Envelope& note) {
-  Appointment* appointment = find(note);
+Appointment* Alarm::stillDue(const LedgerNote& note) {
+  Appointment* appointment = find(note.subject);
   if (appointment == nullptr || appointment->due <= now()) return appointment;
   agenda_.putBack(*appointment);
   set();
   return nullptr;
 }
 
-void Alarm::retry(const Envelope& note, Duration after) {
-  const Appointment* appointment = find(note);
+void Alarm::retry(const LedgerNote& note, const PersistenceOptions& options) {
+  Appointment* appointment = find(note.subject);
   if (appointment == nullptr) return;
+  Duration after = options.redeliverAfter;
+  for (auto left = appointment->failures++; left > 0 && after < options.maxRedeliverAfter; --left) {
+    after = std::min(2 * after, options.maxRedeliverAfter);
+  }
   auto* pause = new Pause(*this, *appointment);
   pauses_.pushBack(*pause);
   cell_.shard().scheduler().startTimer(*pause, after);

@@ -5,6 +5,8 @@
 
 #include "perdure/actor/detail/envelope.hpp"
 #include "perdure/delivery/detail/agenda.hpp"
+#include "perdure/persistence/detail/consumed.hpp"
+#include "perdure/persistence/options.hpp"
 #include "perdure/runtime/detail/timer_wheel.hpp"
 
 namespace perdure::detail {
@@ -24,15 +26,14 @@ class Alarm final : Timer {
   void set();
   void halt();
 
-  /// The appointment of a note, unless it has been replaced or removed.
-  Appointment* find(const Envelope& note) const;
+  /// The appointment, unless it has been replaced or removed.
+  Appointment* find(const Consumed& timer) const { return find(timer.place, timer.id); }
   /// The same, unless the clock has gone back since: it then waits again.
-  Appointment* stillDue(const Envelope& note);
-  /// `after` is on the monotonic clock, so a wall clock that is set back cannot stretch it.
-  void retry(const Envelope& note, Duration after);
+  Appointment* stillDue(const LedgerNote& note);
+  /// The back-off is on the monotonic clock, so a wall clock that is set back cannot stretch it.
+  void retry(const LedgerNote& note, const PersistenceOptions& options);
 
  private:
-  struct Note;
   struct Pause;
   Appointment* find(std::string_view key, const RawId& id) const;
   void expired() override;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t maxReleasesPutOff = 256;
 constexpr Duration releaseDelay = std::chrono::seconds(1);
+constexpr Timestamp::duration releasesPostponedBy = std::chrono::hours(1);
 constexpr std::size_t maxReasonSize = std::size_t{64} << 10;
 
 }  // namespace
@@ -20,9 +21,16 @@ constexpr std::size_t maxReasonSize = std::size_t{64} << 10;
 Bookkeeper::Bookkeeper(DurableCell& cell, std::uint64_t lastRecord)
     : ledger(lastRecord), courier(cell, ledger.outbox), alarm(cell, ledger.agenda), cell_(cell) {}
 
+Bookkeeper::~Bookkeeper() {
+  while (Envelope* release = releases_.popFront()) {
+    release->refuse({ErrorCode::Unavailable, "the receiver ended before it stored the release"});
+  }
+}
+
 std::string& Bookkeeper::frames() const { return cell_.home().committer().batch().frames.ledger; }
 
 void Bookkeeper::recovered() {
+  tokensPutOff_ = ledger.outbox.tokens() != 0;
   courier.resume();
   alarm.set();
 }
@@ -33,14 +41,27 @@ void Bookkeeper::halt() {
   releaseTimer_.cancelTimer();
 }
 
-RawId Bookkeeper::nextId() {
-  if (lastId_.sequence == 0) {
-    // Each id takes a record, so this is above every id of an earlier incarnation.
-    lastId_.sequence = ledger.log.last();
-    for (std::uint64_t& word : lastId_.token) word = cell_.shard().scheduler().random().next();
+void Bookkeeper::writesLanded() {
+  const Gate& gate = cell_.gate();
+  while (!releases_.empty() && releases_.front()->ticket != 0 &&
+         gate.isDurable(releases_.front()->ticket)) {
+    releases_.popFront()->complete();
   }
-  ++lastId_.sequence;
-  return lastId_;
+  std::erase_if(partlyDone_, [&](const PartlyDone& each) {
+    return each.ticket != 0 && gate.isDurable(each.ticket);
+  });
+  courier.writesLanded();
+}
+
+Token Bookkeeper::drawToken() {
+  Random& random = cell_.shard().scheduler().random();
+  return {random.next(), random.next()};
+}
+
+std::uint64_t Bookkeeper::nextSequence() {
+  // Each id takes a record, so this is above every id of an earlier incarnation.
+  if (lastSequence_ == 0) lastSequence_ = ledger.log.last();
+  return ++lastSequence_;
 }
 
 [[gnu::noinline]] Result<void> Bookkeeper::checkLimits(const Draft& draft) {
@@ -74,26 +95,94 @@ RawId Bookkeeper::nextId() {
 
 [[gnu::noinline]] void Bookkeeper::writePutOff() {
   courier.writeSettled(ledger, frames());
-  if (releases_.empty()) return;
-  for (const RawId& upTo : releases_) ledger.writeReleased(upTo, frames());
-  releases_.clear();
+  if (std::exchange(tokensPutOff_, false)) {
+    const auto& lanes = ledger.outbox.lanes();
+    for (Lane* lane = lanes.front(); lane != nullptr; lane = lanes.after(*lane)) {
+      for (auto* each = lane->tokens().front(); each != nullptr;
+           each = lane->tokens().after(*each)) {
+        if (!each->isStored()) ledger.log.write(*each, frames());
+      }
+    }
+  }
+  if (releasesPutOff_ == 0) return;
+  for (Envelope* each = releases_.back(); releasesPutOff_ > 0; --releasesPutOff_) {
+    const Transmission& release = static_cast<const Parcel&>(*each).transmission;
+    ledger.writeReleased(release.id, frames());
+    if (release.origin.epoch != 0) ledger.log.write(ledger.inbox.fence(release.origin), frames());
+    each->ticket = cell_.gate().issued() + 1;
+    each = releases_.before(*each);
+  }
   releaseTimer_.cancelTimer();
 }
 
 [[gnu::noinline]] void Bookkeeper::consume(const Envelope& request) {
   if (request.type == Envelope::Type::Delivery) {
     const RawId& id = static_cast<const Parcel&>(request).transmission.id;
-    ledger.log.write(ledger.inbox.consume(id), frames());
-  } else if (request.type == Envelope::Type::Hook) {
-    courier.retire(static_cast<const Courier::Hook&>(request));
+    return ledger.log.write(ledger.inbox.consume(id), frames());
+  }
+  const auto& note = static_cast<const LedgerNote&>(request);
+  if (request.type == Envelope::Type::Hook) {
+    if (Outgoing* rejected = courier.subjectOf(note)) courier.settle(*rejected);
     courier.writeSettled(ledger, frames());
-  } else if (const Appointment* appointment = alarm.find(request)) {
+  } else if (const Appointment* appointment = alarm.find(note.subject)) {
     unschedule(appointment->key);
   }
 }
 
 void Bookkeeper::reject(const RawId& id, std::string_view reason) {
-  ledger.log.write(ledger.inbox.reject(id, reason.substr(0, maxReasonSize)), frames());
+  ledger.log.write(ledger.inbox.remember(id, Verdict::Rejected, reason.substr(0, maxReasonSize)),
+                   frames());
+}
+
+bool Bookkeeper::isConsumed(const Consumed& message) {
+  if (message.what == Envelope::Type::Delivery) return ledger.inbox.hasConsumed(message.id);
+  const bool pending =
+      message.what == Envelope::Type::Appointment && alarm.find(message) != nullptr;
+  return !pending && ledger.outbox.find(message.id) == nullptr;
+}
+
+void Bookkeeper::recordPartlyDone(PartlyDone record, bool storing) {
+  record.reason.resize(std::min(record.reason.size(), maxReasonSize));
+  record.ticket = storing ? cell_.gate().issued() + 1 : 0;
+  const Consumed& message = record.message;
+  if (storing && message.what == Envelope::Type::Delivery) {
+    ledger.log.write(ledger.inbox.remember(message.id, Verdict::PartlyDone, record.reason),
+                     frames());
+  } else if (storing) {
+    const bool timer = message.what == Envelope::Type::Appointment;
+    Lane& lane = ledger.outbox.laneTo(timer ? cell_.target()->address() : Address(message.place));
+    Outgoing& held =
+        ledger.outbox.add(lane, message.id, message.type, message.created, message.payload);
+    courier.setAside(held, timer ? Outgoing::Stage::PartlyDone : Outgoing::Stage::PartlyCompensated,
+                     record.reason);
+    ledger.log.write(held, frames());
+  }
+  partlyDone_.push_back(std::move(record));
+}
+
+void Bookkeeper::hold(Outgoing& partlyDone, std::string_view reason) {
+  if (!cell_.isStoring()) return;
+  writePutOff();
+  courier.setAside(partlyDone, Outgoing::Stage::PartlyDone, reason.substr(0, maxReasonSize));
+  ledger.log.write(partlyDone, frames());
+  cell_.sealBooks();
+}
+
+void Bookkeeper::forget(LaneToken& released) {
+  if (!cell_.isStoring()) return;
+  writePutOff();
+  ledger.writeTokenReleased(released, frames());
+  ledger.outbox.erase(released);
+  cell_.sealBooks();
+}
+
+void Bookkeeper::postponeReleases(LaneToken& token) {
+  const Timestamp now = cell_.home().tickTime();
+  if (!cell_.isStoring() || ledger.releasesDue > now) return;
+  ledger.releasesDue = now + releasesPostponedBy;
+  writePutOff();
+  ledger.log.write(token, frames());  // only a write can move the entry in the wake index
+  cell_.sealBooks();
 }
 
 void Bookkeeper::unschedule(std::string_view key) {
@@ -103,6 +192,47 @@ void Bookkeeper::unschedule(std::string_view key) {
   alarm.set();
 }
 
+Outgoing& Bookkeeper::addDelivery(Address destination, std::uint64_t type, std::string_view payload,
+                                  std::uint64_t ticket) {
+  Lane& lane = ledger.outbox.laneTo(destination);
+  if (lane.current == nullptr) {
+    lane.current = &ledger.outbox.tokenOf(lane, drawToken());
+    lane.current->reached = false;
+    ledger.log.write(*lane.current, frames());
+    ledger.releasesDue = atOnce;
+  }
+  DurableShard& shard = cell_.home();
+  Outgoing& delivery = ledger.outbox.add(lane, {nextSequence(), lane.current->token}, type,
+                                         shard.tickTime(), payload);
+  delivery.ticket = ticket;
+  delivery.generation = shard.generation();
+  ledger.log.write(delivery, frames());
+  return delivery;
+}
+
+[[gnu::noinline]] void Bookkeeper::decide(const Instruction& instruction, std::uint64_t ticket) {
+  Outgoing* delivery = ledger.outbox.find(instruction.delivery);
+  if (delivery == nullptr) return;
+  if (instruction.action == Instruction::Action::Abandon) return courier.abandon(*delivery, ticket);
+  if (!delivery->isHeld()) return;
+  courier.decided(*delivery, ticket);
+  if (instruction.action == Instruction::Action::Compensate) {
+    const std::string reason = delivery->lastError->message;
+    courier.setAside(*delivery, Outgoing::Stage::Rejected, reason);
+    ledger.log.write(*delivery, frames());
+  } else if (delivery->isQueued()) {
+    // It keeps its id, so a receiver that still has the receipt will not handle it again.
+    ledger.outbox.setInDoubt(*delivery, false);
+    delivery->generation = cell_.home().generation();
+    delivery->lastError.reset();
+    ledger.log.write(*delivery, frames());
+  } else {
+    const Address destination = delivery->lane->destination();
+    courier.added(addDelivery(destination, delivery->type, delivery->payload.view(), ticket), {});
+    courier.settle(*delivery);
+  }
+}
+
 [[gnu::noinline]] void Bookkeeper::carryOut(const Draft& draft, std::uint64_t ticket) {
   if (draft.records().empty()) return;
   DurableShard& shard = cell_.home();
@@ -110,48 +240,59 @@ void Bookkeeper::unschedule(std::string_view key) {
     const Instruction& instruction = *record.instruction;
     if (record.schema != nullptr) shard.rememberSchema(*record.schema);
     switch (instruction.action) {
-      case Instruction::Action::Deliver: {
-        Outgoing& delivery = ledger.outbox.add(instruction.destination->address(), nextId(),
-                                               record.schema->fingerprint(), shard.tickTime(),
-                                               draft.payloadOf(record));
-        delivery.ticket = ticket;
-        ledger.log.write(delivery, frames());
-        courier.added(delivery, instruction.destination);
+      case Instruction::Action::Deliver:
+        courier.added(addDelivery(instruction.destination->address(), record.schema->fingerprint(),
+                                  draft.payloadOf(record), ticket),
+                      instruction.destination);
         break;
-      }
       case Instruction::Action::Schedule:
-        ledger.log.write(ledger.agenda.set(instruction.key, nextId(), instruction.due,
-                                           record.schema->fingerprint(), draft.payloadOf(record)),
-                         frames());
+        if (timerToken_ == Token()) timerToken_ = drawToken();
+        ledger.log.write(
+            ledger.agenda.set(instruction.key, {nextSequence(), timerToken_}, instruction.due,
+                              record.schema->fingerprint(), draft.payloadOf(record)),
+            frames());
         alarm.set();
         break;
       case Instruction::Action::Abandon:
-        courier.abandon(instruction.delivery, ticket);
+      case Instruction::Action::Resend:
+      case Instruction::Action::Compensate:
+        decide(instruction, ticket);
         break;
       case Instruction::Action::Unschedule:
         unschedule(instruction.key);
         break;
-      case Instruction::Action::Event:
-      case Instruction::Action::AllowWhenFull:
-        break;
+      default:
+        brokenInvariant("a draft's records all change the ledger");
     }
   }
   courier.writeSettled(ledger, frames());
 }
 
 void Bookkeeper::retry(const Envelope& request) {
-  if (request.type == Envelope::Type::Hook) {
-    courier.retry(static_cast<const Courier::Hook&>(request));
-  } else if (request.type == Envelope::Type::Appointment) {
-    alarm.retry(request, courier.options().redeliverAfter);
-  }
+  if (request.type == Envelope::Type::Delivery) return;  // its sender does that
+  const auto& note = static_cast<const LedgerNote&>(request);
+  if (request.type == Envelope::Type::Appointment) return alarm.retry(note, courier.options());
+  if (Outgoing* rejected = courier.subjectOf(note)) rejected->announced = false;
 }
 
-void Bookkeeper::release(const RawId& upTo) {
-  if (!ledger.inbox.release(upTo)) return;
-  releases_.push_back(upTo);
-  if (releases_.size() >= maxReleasesPutOff) return writeReleases();
-  if (!releaseTimer_.pending()) cell_.shard().scheduler().startTimer(releaseTimer_, releaseDelay);
+bool Bookkeeper::release(Parcel& parcel) {
+  const auto& [upTo, predecessor, origin] = parcel.transmission;
+  const Inbox::Released released = ledger.inbox.release(upTo);
+  if (released == Inbox::Released::NotYet) return false;
+  if (origin.epoch != 0) {
+    ledger.inbox.fence(origin);
+  } else if (released == Inbox::Released::Nothing && releases_.empty()) {
+    parcel.complete();
+    return true;
+  }
+  parcel.ticket = 0;
+  releases_.pushBack(parcel);
+  if (++releasesPutOff_ >= maxReleasesPutOff) {
+    writeReleases();
+  } else if (!releaseTimer_.pending()) {
+    cell_.shard().scheduler().startTimer(releaseTimer_, releaseDelay);
+  }
+  return true;
 }
 
 void Bookkeeper::writeReleases() { cell_.writeBooks(); }

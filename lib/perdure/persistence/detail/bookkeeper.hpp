@@ -12,6 +12,7 @@
 namespace perdure::detail {
 
 class Draft;
+struct Instruction;
 
 /// Keeps one incarnation's ledger: each change is made in memory and appended to the open batch,
 /// where the cell then seals it into a write. An actor that never delivers or is delivered to has
@@ -19,11 +20,15 @@ class Draft;
 class Bookkeeper : public Pooled {
  public:
   Bookkeeper(DurableCell& cell, std::uint64_t lastRecord);
+  Bookkeeper(const Bookkeeper&) = delete;
+  Bookkeeper& operator=(const Bookkeeper&) = delete;
+  ~Bookkeeper();
 
   /// The ledger has been replayed.
   void recovered();
   /// Nothing more is sent or written.
   void halt();
+  void writesLanded();
 
   Result<void> checkLimits(const Draft& draft);
 
@@ -32,15 +37,23 @@ class Bookkeeper : public Pooled {
   /// Writes that a delivery, a timer or a rejection has been handled.
   void consume(const Envelope& request);
   void reject(const RawId& id, std::string_view reason);
+  /// Writes it if `storing`, and keeps it until that is durable.
+  void recordPartlyDone(PartlyDone record, bool storing);
+  std::vector<PartlyDone> takeUnwritten() { return std::move(partlyDone_); }
+  bool isConsumed(const Consumed& message);
   /// Writes the draft's records, as part of the write with that ticket.
   void carryOut(const Draft& draft, std::uint64_t ticket);
 
   /// It was not consumed.
   void retry(const Envelope& request);
-  void release(const RawId& upTo);
+  /// Completes the parcel once the release is durable. False, leaving it, if it comes too early.
+  bool release(Parcel& parcel);
 
-  /// Whether this incarnation drew it.
-  bool ownsToken(const Token& token) const { return lastId_.token == token; }
+  /// For the courier. Each of these three makes a write of its own.
+  void hold(Outgoing& partlyDone, std::string_view reason);
+  void forget(LaneToken& released);
+  /// Lets the actor unload, though that token's destination cannot be reached.
+  void postponeReleases(LaneToken& token);
 
   Ledger ledger;
   Courier courier;
@@ -48,13 +61,25 @@ class Bookkeeper : public Pooled {
 
  private:
   std::string& frames() const;
-  RawId nextId();
+  Token drawToken();
+  std::uint64_t nextSequence();
+  Outgoing& addDelivery(Address destination, std::uint64_t type, std::string_view payload,
+                        std::uint64_t ticket);
+  void decide(const Instruction& instruction, std::uint64_t ticket);
   void writeReleases();
   void unschedule(std::string_view key);
 
   DurableCell& cell_;
-  RawId lastId_;
-  std::vector<RawId, PoolAllocator<RawId>> releases_;
+  std::uint64_t lastSequence_ = 0;
+  /// For the ids of timers; all zero until there is one.
+  Token timerToken_{};
+  /// Releases in order of arrival. The last `releasesPutOff_` are not written yet, and the others
+  /// have the ticket of their write.
+  List<Envelope> releases_;
+  std::size_t releasesPutOff_ = 0;
+  /// Set if a ledger of an earlier release has deliveries whose tokens are not stored.
+  bool tokensPutOff_ = false;
+  std::vector<PartlyDone> partlyDone_;
   MemberTimer<Bookkeeper, &Bookkeeper::writeReleases> releaseTimer_{*this};
 };
 

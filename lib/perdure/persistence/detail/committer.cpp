@@ -39,14 +39,19 @@ Committer::Flight* Committer::takeFlight() {
   return flight;
 }
 
-AtomicWrite& Committer::add(DurableCell& cell, std::uint64_t ticket) {
+std::size_t Committer::bytesOfOpenWrite(const DurableCell& cell) const {
+  if (open_->writes.empty() || open_->writers.back().cell != &cell) return 0;
+  return open_->writes.back().frames.events.size + open_->writes.back().frames.ledger.size;
+}
+
+AtomicWrite& Committer::add(DurableCell& cell, std::uint64_t ticket, bool atomic) {
   if (landJob_.linked()) ++owed_;
   if (open_->writes.empty()) {
     scheduler_.atEndOfTick(submitJob_);
     batches_.add();
   } else if (AtomicWrite& last = open_->writes.back();
              open_->writers.back().cell == &cell &&
-             last.frames.events.size + last.frames.ledger.size < maxMergedBytes) {
+             (atomic || last.frames.events.size + last.frames.ledger.size < maxMergedBytes)) {
     open_->writers.back().lastTicket = ticket;
     return last;
   }

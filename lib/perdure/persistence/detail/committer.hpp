@@ -33,9 +33,13 @@ class Committer {
   WriteBatch& batch() { return *open_; }
   /// The write that takes the records appended since the last one. It is the actor's previous write
   /// if that is the batch's last, which spares the journal most of its work for a busy actor.
-  AtomicWrite& add(DurableCell& cell, std::uint64_t ticket);
+  /// Unless it is to be `atomic` with that, this stops at a modest size.
+  AtomicWrite& add(DurableCell& cell, std::uint64_t ticket, bool atomic);
+  /// The size of the batch's last write, if that is the actor's.
+  std::size_t bytesOfOpenWrite(const DurableCell& cell) const;
 
-  /// Between writes. It lets the journal start on a long tick's writes while the rest are made.
+  /// Before a write that need not be atomic with the last. It lets the journal start on a long
+  /// tick's writes while the rest are made.
   void submitIfLarge() {
     if (open_->bytes() >= largeBatchBytes) submit();
   }

@@ -1,76 +1,21 @@
 #include "perdure/persistence/detail/courier.hpp"
 
 #include <algorithm>
-#include <atomic>
 
 #include "perdure/delivery/detail/ledger.hpp"
 #include "perdure/persistence/detail/bookkeeper.hpp"
+#include "perdure/persistence/detail/dispatch.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/runtime/sleep.hpp"
 
 namespace perdure::detail {
+namespace {
 
-/// Where answers come back to, from any thread and at any time. It lasts until its courier and all
-/// dispatches are gone. Those that come back while the courier lives need no locked instruction.
-class Courier::Anchor : public Pooled {
- public:
-  Anchor(Courier& owner, std::shared_ptr<Port> home) : courier(&owner), port(std::move(home)) {}
+/// For how long a sender stays loaded for a release that does not get through.
+constexpr Duration releasePatience = std::chrono::minutes(1);
 
-  /// These three are for the courier's thread.
-  void dispatched() { ++away_; }
-  void returned() { orphaned_ ? dropped() : void(--away_); }
-  void orphan() {
-    orphaned_ = true;
-    count(away_);
-  }
-  void dropped() { count(-1); }
-
-  /// Null once it has halted.
-  Courier* courier;
-  const std::shared_ptr<Port> port;
-
- private:
-  // Until `orphan`, the balance only falls from zero.
-  void count(std::int64_t change) {
-    if (balance_.fetch_add(change, std::memory_order_acq_rel) + change == 0) delete this;
-  }
-
-  std::int64_t away_ = 0;
-  std::atomic<std::int64_t> balance_ = 0;
-  bool orphaned_ = false;
-};
-
-/// One transmission, which comes back with its verdict without passing the sender's mailbox.
-class Courier::Dispatch final : public Parcel {
- public:
-  Dispatch(const Route& route, BodyPtr message, const Transmission& header, Anchor& home)
-      : Parcel(Type::Delivery, route.target, std::move(message), header), home_(&home) {
-    home.dispatched();
-  }
-  ~Dispatch() override {
-    if (home_ != nullptr) home_->dropped();
-  }
-
-  void complete() override {
-    returning_ = true;
-    Scheduler::send(home_->port, *this);
-  }
-  void run() override {
-    if (!returning_) return Parcel::run();
-    const std::unique_ptr<Dispatch> self(this);
-    if (home_->courier != nullptr) home_->courier->answered(*this);
-    std::exchange(home_, nullptr)->returned();
-  }
-  void drop() override { delete this; }
-
-  std::uint32_t serial = 0;
-  std::uint32_t nudgesBefore = 0;
-
- private:
-  Anchor* home_;
-  bool returning_ = false;
-};
+}  // namespace
 
 Courier::Courier(DurableCell& cell, Outbox& outbox) : cell_(cell), outbox_(outbox) {}
 
@@ -79,6 +24,7 @@ Courier::~Courier() {
   halt();
   active_->anchor->orphan();
   cell_.shard().counters().unsettled.add(-static_cast<std::int64_t>(active_->counted));
+  cell_.shard().counters().held.add(-static_cast<std::int64_t>(active_->countedHeld));
 }
 
 Courier::Active& Courier::active() {
@@ -104,8 +50,13 @@ WaitList& Courier::settlements() { return active().settlements; }
 
 void Courier::resume() {
   const auto& lanes = outbox_.lanes();
-  for (Lane* lane = lanes.front(); lane != nullptr; lane = lanes.after(*lane))
+  for (Lane* lane = lanes.front(); lane != nullptr; lane = lanes.after(*lane)) {
     touch(routeOf(*lane));
+    lane->forEach([&](Outgoing& each) {
+      doubtIfRestored(each);
+      if (each.isHeld() || !each.isQueued()) announce(each);
+    });
+  }
 }
 
 void Courier::finish() {
@@ -156,12 +107,17 @@ void Courier::awaitWrite(Route& route, std::uint64_t ticket) {
   active_->awaitingWrites.pushBack(route);
 }
 
-void Courier::abandon(const RawId& id, std::uint64_t ticket) {
-  Outgoing* delivery = outbox_.find(id);
-  if (delivery == nullptr || delivery->stage != Outgoing::Stage::Unsettled) return;
-  outbox_.abandon(*delivery);
-  active().settled.push_back(id.sequence);
-  active_->abandonments.push_back({ticket, id});
+void Courier::settle(Outgoing& delivery) {
+  active().settled.push_back(delivery.id.sequence);
+  remove(delivery);
+}
+
+void Courier::abandon(Outgoing& delivery, std::uint64_t ticket) {
+  if (delivery.stage > Outgoing::Stage::Rejected) return settle(delivery);
+  if (delivery.stage != Outgoing::Stage::Unsettled) return;
+  outbox_.abandon(delivery);
+  active().settled.push_back(delivery.id.sequence);
+  active_->abandonments.push_back({ticket, delivery.id});
   active_->settlements.wakeAll();
 }
 
@@ -193,34 +149,42 @@ void Courier::writeSettledNow(Ledger& ledger, std::string& frames) {
 void Courier::work() {
   Active& state = *active_;
   if (!state.settled.empty()) cell_.writeBooks();
+  bool laneEnded = false;
   while (Route* route = state.needingWork.popFront()) {
     transmit(*route);
     sendReleases(*route);
+    superviseResending(*route);
+    laneEnded = outbox_.eraseIfEmpty(route->lane) || laneEnded;
   }
+  Counters& counters = cell_.shard().counters();
   const std::size_t before = std::exchange(state.counted, outbox_.size());
-  cell_.shard().counters().unsettled.add(static_cast<std::int64_t>(state.counted - before));
+  const std::size_t heldBefore = std::exchange(state.countedHeld, outbox_.held());
+  counters.unsettled.add(static_cast<std::int64_t>(state.counted - before));
+  counters.held.add(static_cast<std::int64_t>(state.countedHeld - heldBefore));
   state.settlements.wakeAll();
-  if (before != 0 && state.counted == 0) cell_.advance();
+  if (state.counted == 0 && (before != 0 || laneEnded)) cell_.advance();
 }
 
-void Courier::sendReleases(Route& route) {
-  outbox_.takeReleases(route.lane, [&](const RawId& upTo) { release(route, upTo); });
-}
-
-void Courier::release(const Route& route, const RawId& upTo) {
+Origin Courier::originOn(const Route& route) const {
   const Placement* placement = cell_.shard().placement();
-  // A peer knows nothing of epochs, and an earlier incarnation may have left a transmission on its
-  // way there from another node. Only the receipt can show that one to be a duplicate.
-  const bool toPeer = !route.lane.destination().peer().empty();
-  if (placement != nullptr && toPeer && !cell_.books().ownsToken(upTo.token)) return;
-  auto* parcel = new Parcel(Envelope::Type::Release, route.target, nullptr, {upTo, {}});
-  if (placement != nullptr) parcel->epochs = placement->epochsFrom(*cell_.target());
-  // The gate holds it until the settlements that it speaks of are durable.
-  cell_.gate().pass(*parcel);
+  if (placement == nullptr || !route.target->isRemote()) return {};
+  const Epochs epochs = placement->epochsFrom(*cell_.target());
+  return {cell_.home().storeHash() + epochs.senderPartition, epochs.sender};
+}
+
+Courier::Dispatch& Courier::dispatch(Envelope::Type type, const Route& route, BodyPtr message,
+                                     const Transmission& header) {
+  auto* made = new Dispatch(type, route, std::move(message), header, *active_->anchor);
+  made->nudgesBefore = cell_.home().nudges();
+  if (const Placement* placement = cell_.shard().placement()) {
+    made->epochs = placement->epochsFrom(*cell_.target());
+  }
+  return *made;
 }
 
 void Courier::transmit(Route& route) {
   DurableShard& shard = cell_.home();
+  const Origin origin = originOn(route);
   while (Outgoing* delivery = route.lane.next(active_->options.window)) {
     if (!cell_.gate().isDurable(delivery->ticket)) {
       awaitWrite(route, delivery->ticket);
@@ -228,21 +192,33 @@ void Courier::transmit(Route& route) {
     }
     route.lane.prefetchAfter(*delivery);
     if (delivery->serial != 0) shard.counters().resends.add();
-    auto* dispatch = new Dispatch(
-        route,
+    Dispatch& made = dispatch(
+        Envelope::Type::Delivery, route,
         std::make_unique<EncodedBody>(shard.schemaOf(delivery->type), delivery->payload.view()),
-        route.lane.transmit(), *active_->anchor);
-    dispatch->serial = delivery->serial;
-    dispatch->nudgesBefore = shard.nudges();
-    if (const Placement* placement = shard.placement()) {
-      dispatch->epochs = placement->epochsFrom(*cell_.target());
-    }
-    detail::route(*dispatch);
+        route.lane.transmit());
+    made.serial = delivery->serial;
+    made.transmission.origin = origin;
+    detail::route(made);
   }
-  const Outgoing* oldest = route.lane.queue().front();
-  const bool underWay = (oldest != nullptr && (oldest->serial != 0 || route.lane.stopped())) ||
-                        !route.lane.rejected().empty();
+}
+
+void Courier::superviseResending(Route& route) {
+  const Lane& lane = route.lane;
+  const Outgoing* oldest = lane.queue().front();
+  const bool underWay = (oldest != nullptr && (oldest->serial != 0 || lane.stopped())) ||
+                        !lane.rejected().empty() || failedRelease(lane) != nullptr;
   if (underWay && !route.resender_) route.resender_.emplace(resend(route));
+  const auto& tokens = lane.tokens();
+  bool releasing = false;
+  for (const LaneToken* each = tokens.front(); each != nullptr; each = tokens.after(*each)) {
+    releasing = releasing || each->release == LaneToken::Release::InFlight;
+  }
+  // A release that is being tried again keeps its back-off.
+  if (underWay || oldest != nullptr || (releasing && route.releasesFailedFor_ != Duration()))
+    return;
+  route.resender_.reset();
+  route.backedOff_ = false;
+  route.releasesFailedFor_ = {};
 }
 
 Task<void> Courier::resend(Route& route) {
@@ -255,6 +231,11 @@ Task<void> Courier::resend(Route& route) {
     for (Outgoing* each = lane.rejected().front(); each != nullptr;
          each = lane.rejected().after(*each)) {
       announce(*each);
+    }
+    if (LaneToken* token = failedRelease(lane)) {
+      route.releasesFailedFor_ += pause;
+      if (route.releasesFailedFor_ >= releasePatience) cell_.books().postponeReleases(*token);
+      retryReleases(route);
     }
     if (route.progressed_ && !lane.stopped()) continue;
     for (Outgoing* each = lane.queue().front(); each != nullptr && each->sent;
@@ -271,71 +252,53 @@ Task<void> Courier::resend(Route& route) {
 
 void Courier::nudge(Route& route) {
   route.Link<Stalled>::unlink();
-  route.lane.rewind();
-  touch(route);
+  if (route.lane.stopped()) route.lane.rewind();
+  retryReleases(route);
+}
+
+bool Courier::mayHaveAppeared(const Dispatch& dispatch, const Error& error) const {
+  const bool absent = error.code == ErrorCode::NotFound || error.code == ErrorCode::Stopped ||
+                      error.code == ErrorCode::Fenced;
+  return dispatch.nudgesBefore != cell_.home().nudges() && (absent || dispatch.target->isRemote());
+}
+
+void Courier::returned(Dispatch& dispatch) {
+  dispatch.type == Envelope::Type::Delivery ? answered(dispatch) : releaseAnswered(dispatch);
 }
 
 void Courier::answered(Dispatch& dispatch) {
   Outgoing* delivery = outbox_.find(dispatch.transmission.id);
-  if (delivery == nullptr || delivery->stage == Outgoing::Stage::Rejected) return;
+  if (delivery == nullptr || !delivery->isQueued()) return;
   Route& route = routeOf(*delivery->lane);
-  if (dispatch.verdict == Verdict::Confirmed || dispatch.verdict == Verdict::Rejected) {
+  const Verdict verdict = dispatch.verdict;
+  const bool abandoned = delivery->stage == Outgoing::Stage::Abandoned;
+  if (verdict == Verdict::Confirmed || verdict == Verdict::Rejected ||
+      verdict == Verdict::PartlyDone) {
     route.progressed_ = true;
     if (std::exchange(route.backedOff_, false)) route.resender_.reset();
   }
-  if (dispatch.verdict == Verdict::Confirmed) {
-    if (delivery->stage == Outgoing::Stage::Unsettled)
-      active_->settled.push_back(delivery->id.sequence);
-    return remove(*delivery);
+  if (verdict == Verdict::Confirmed) return abandoned ? remove(*delivery) : settle(*delivery);
+  if (verdict == Verdict::PartlyDone && !abandoned) {
+    return cell_.books().hold(*delivery, dispatch.answer.error->message);
   }
 
+  // Fenced is also what a transmission gets that was lost between two nodes of a journal.
+  const Error* failure = verdict == Verdict::Failed ? dispatch.answer.error.get() : nullptr;
+  if (failure == nullptr || mayHaveTakenEffect(failure->code) ||
+      failure->code == ErrorCode::Fenced) {
+    delivery->token->reached = true;
+  }
+  const bool appeared = dispatch.answer.error && mayHaveAppeared(dispatch, *dispatch.answer.error);
   std::optional<Error> error;
   if (dispatch.answer.error != nullptr) error = std::move(*dispatch.answer.error);
-  const bool absent =
-      error && (error->code == ErrorCode::NotFound || error->code == ErrorCode::Stopped ||
-                error->code == ErrorCode::Fenced);
   const bool wasStopped = route.lane.stopped();
-  outbox_.answered(*delivery, dispatch.serial, dispatch.verdict, std::move(error));
+  outbox_.answered(*delivery, dispatch.serial, verdict, std::move(error));
   if (delivery->stage == Outgoing::Stage::Rejected) announce(*delivery);
   if (route.lane.stopped() && !wasStopped) {
-    // The destination may have appeared while this answer was on its way.
-    const bool nudged = dispatch.nudgesBefore != cell_.home().nudges();
-    if (nudged && (absent || route.target->isRemote())) return nudge(route);
+    if (appeared) return nudge(route);
     cell_.home().addStalled(route);
   }
   touch(route);
-}
-
-void Courier::announce(Outgoing& delivery) {
-  if (delivery.stage == Outgoing::Stage::Abandoned || std::exchange(delivery.announced, true))
-    return;
-  cell_.remind(*new Hook(cell_.target(), delivery.id, delivery.stage == Outgoing::Stage::Rejected));
-}
-
-std::optional<Unconfirmed> Courier::describe(const Hook& hook) const {
-  const Outgoing* delivery = outbox_.find(hook.id);
-  const auto stage = hook.rejected ? Outgoing::Stage::Rejected : Outgoing::Stage::Unsettled;
-  if (delivery == nullptr || delivery->stage != stage) return std::nullopt;
-  Unconfirmed copy;
-  copy.id_ = publicId(delivery->id);
-  copy.destination_ = toString(delivery->lane->destination());
-  copy.attempts_ = static_cast<int>(delivery->attempts);
-  if (delivery->lastError != nullptr) copy.lastError_ = *delivery->lastError;
-  copy.schema_ = &cell_.home().schemaOf(delivery->type);
-  copy.payload_ = delivery->payload.view();
-  return copy;
-}
-
-void Courier::retire(const Hook& hook) {
-  Outgoing* delivery = hook.rejected ? outbox_.find(hook.id) : nullptr;
-  if (delivery == nullptr) return;
-  active_->settled.push_back(hook.id.sequence);
-  remove(*delivery);
-}
-
-void Courier::retry(const Hook& hook) {
-  Outgoing* delivery = hook.rejected ? outbox_.find(hook.id) : nullptr;
-  if (delivery != nullptr) delivery->announced = false;
 }
 
 }  // namespace perdure::detail

@@ -8,6 +8,7 @@
 
 #include "perdure/actor/detail/envelope.hpp"
 #include "perdure/delivery/detail/outbox.hpp"
+#include "perdure/persistence/detail/consumed.hpp"
 #include "perdure/persistence/options.hpp"
 #include "perdure/persistence/unconfirmed.hpp"
 #include "perdure/runtime/detail/wait_list.hpp"
@@ -53,21 +54,16 @@ class Route final : public Lane::Attachment,
 
   std::optional<Resender> resender_;
   std::uint64_t awaitedTicket_ = 0;
+  Duration releasesFailedFor_{};
   bool progressed_ = false;
   bool backedOff_ = false;
 };
 
 /// Sends one incarnation's deliveries once they are durable, and again until they are settled.
+/// courier_releases.cpp lets receivers forget them; courier_holds.cpp keeps those that need a
+/// decision, and runs the actor's hooks.
 class Courier {
  public:
-  /// The note that runs `onUnconfirmed` or `onRejected`.
-  struct Hook final : Envelope {
-    Hook(TargetPtr self, const RawId& delivery, bool wasRejected)
-        : Envelope(Type::Hook, std::move(self)), id(delivery), rejected(wasRejected) {}
-    RawId id;
-    bool rejected;
-  };
-
   Courier(DurableCell& cell, Outbox& outbox);
   Courier(const Courier&) = delete;
   Courier& operator=(const Courier&) = delete;
@@ -86,7 +82,7 @@ class Courier {
   void halt();
   void added(Outgoing& delivery, const TargetPtr& destination);
   /// It takes effect when the write with that ticket is durable.
-  void abandon(const RawId& id, std::uint64_t ticket);
+  void abandon(Outgoing& delivery, std::uint64_t ticket);
   void writesLanded();
   /// Resends on a stalled route now: its destination may have appeared.
   void nudge(Route& route);
@@ -96,10 +92,17 @@ class Courier {
     if (active_ != nullptr && !active_->settled.empty()) writeSettledNow(ledger, frames);
   }
 
-  /// Empty if the hook has nothing to report any more.
-  std::optional<Unconfirmed> describe(const Hook& hook) const;
-  void retire(const Hook& hook);
-  void retry(const Hook& hook);
+  /// It is settled with the next write.
+  void settle(Outgoing& delivery);
+  /// The caller stores the delivery again.
+  void setAside(Outgoing& delivery, Outgoing::Stage stage, std::string_view reason);
+  /// The write with that ticket decides on a held delivery.
+  void decided(Outgoing& delivery, std::uint64_t ticket);
+
+  /// Null if the hook has nothing to report any more.
+  Outgoing* subjectOf(const LedgerNote& note) const;
+  Unconfirmed describe(const Outgoing& delivery) const;
+  void listHeld(const Lane& lane, std::vector<Unconfirmed>& held, std::size_t limit) const;
 
  private:
   class Dispatch;
@@ -120,7 +123,9 @@ class Courier {
     std::vector<std::uint64_t, PoolAllocator<std::uint64_t>> settled;
     std::vector<Abandonment> abandonments;
     WaitList settlements;
+    /// Its share of the metrics.
     std::size_t counted = 0;
+    std::size_t countedHeld = 0;
   };
 
   Active& active();
@@ -128,10 +133,22 @@ class Courier {
   Route& routeOf(Lane& lane, const TargetPtr& destination = {});
   void touch(Route& route);
   void awaitWrite(Route& route, std::uint64_t ticket);
-  void sendReleases(Route& route);
+  Origin originOn(const Route& route) const;
+  Dispatch& dispatch(Envelope::Type type, const Route& route, BodyPtr message,
+                     const Transmission& header);
   void transmit(Route& route);
-  void release(const Route& route, const RawId& upTo);
+  void superviseResending(Route& route);
+  void returned(Dispatch& dispatch);
   void answered(Dispatch& dispatch);
+  /// Whether its destination may have appeared while this error was on its way.
+  bool mayHaveAppeared(const Dispatch& dispatch, const Error& error) const;
+
+  void sendReleases(Route& route);
+  void releaseAnswered(const Dispatch& release);
+  static LaneToken* failedRelease(const Lane& lane);
+  void retryReleases(Route& route);
+
+  void doubtIfRestored(Outgoing& delivery);
   void remove(Outgoing& delivery);
   void announce(Outgoing& delivery);
   Task<void> resend(Route& route);

@@ -33,18 +33,44 @@ Result<void> Draft::prepare(std::span<const WritePart> parts, const StateType& s
   start_ = batch.frames.events.size();
   events_.clear();
   records_.clear();
+  responders_.clear();
+  rejection_ = nullptr;
   payloads_.clear();
   if (payloads_.capacity() > payloadBytesKept) payloads_.shrink_to_fit();
-  tagged_ = addsRecords_ = allowedWhenFull_ = false;
+  tagged_ = addsRecords_ = allowedWhenFull_ = keepsPending_ = mayBeLost_ = false;
   try {
     for (const WritePart& part : parts) {
-      if (part.type != nullptr) PERDURE_DO(addEvent(*part.type, part.event));
+      if (part.type != nullptr) PERDURE_DO(addEvent(*part.type, part.event, part.applyStored));
       for (const Record& record : part.records) PERDURE_DO(addRecord(record, state));
+    }
+    if (keepsPending_ && (rejection_ != nullptr || mayBeLost_)) [[unlikely]] {
+      return fail(ErrorCode::Invalid, "keepPending() contradicts reject() and mayBeLost()");
     }
     return {};
   } catch (...) {
     return fail(ErrorCode::Invalid,
                 "cannot encode an event: " + describe(std::current_exception()));
+  }
+}
+
+bool Draft::marksMayBeLost(std::span<const WritePart> parts) {
+  return std::ranges::any_of(parts, [](const WritePart& part) {
+    return std::ranges::any_of(part.records, [](const Record& record) {
+      const Instruction* instruction = RecordAccess::instruction(record);
+      return instruction != nullptr && instruction->action == Instruction::Action::MayBeLost;
+    });
+  });
+}
+
+void Draft::apply(void* state) {
+  for (const PendingEvent& event : events_) {
+    if (event.applyStored == nullptr) {
+      event.type->apply(state, event.value);
+      continue;
+    }
+    const char* bytes = batch_->frames.events.data() + event.payload.offset;
+    event.applyStored(state, {bytes, event.payload.size}, decoded_);
+    if (event.payload.size > payloadBytesKept) decoded_.reset();
   }
 }
 
@@ -54,26 +80,27 @@ Result<void> Draft::checkSize(const Schema& schema, std::size_t size) const {
                 fmt::format("this {} takes {} bytes, and the limit of a record is {} MiB",
                             schema.name(), size, maxRecordSize >> 20));
   }
-  if (batch_->frames.events.size() - start_ + payloads_.size() > maxWriteSize) [[unlikely]] {
+  if (bytes() > maxWriteSize) [[unlikely]] {
     return fail(ErrorCode::TooLarge,
                 fmt::format("the limit of one write is {} MiB: split it", maxWriteSize >> 20));
   }
   return {};
 }
 
-Result<void> Draft::addEvent(const EventType& type, const void* value) {
+Result<void> Draft::addEvent(const EventType& type, const void* value, ApplyStored applyStored) {
   const Schema& schema = type.value->schema();
   std::string& frames = batch_->frames.events;
   const std::size_t start = beginRecord(frames, schema.fingerprint());
   type.value->encode(value, frames);
-  PERDURE_DO(checkSize(schema, frames.size() - start - recordHeaderSize));
+  const Extent payload{start + recordHeaderSize, frames.size() - start - recordHeaderSize};
+  PERDURE_DO(checkSize(schema, payload.size));
   if (type.tags == nullptr) {
     endRecord(frames, start);
   } else {
     PERDURE_DO(endTagged(type, value, start));
   }
   batch_->addType(schema);
-  events_.push_back({&type, value});
+  events_.push_back({&type, value, applyStored, payload});
   return {};
 }
 
@@ -86,19 +113,34 @@ Result<void> Draft::addEvent(const EventType& type, const void* value) {
   return {};
 }
 
+Result<void> Draft::addMeaning(const Instruction& instruction) {
+  using Action = Instruction::Action;
+  allowedWhenFull_ = allowedWhenFull_ || instruction.action == Action::AllowWhenFull;
+  keepsPending_ = keepsPending_ || instruction.action == Action::KeepPending;
+  mayBeLost_ = mayBeLost_ || instruction.action == Action::MayBeLost;
+  if (!instruction.forResponder) {
+    if (instruction.action == Action::Reject) rejection_ = &instruction.key;
+    return {};
+  }
+  const Handling* handling = instruction.responder.get();
+  if (handling == nullptr || handling->cell == nullptr || handling->request == nullptr) {
+    return fail(ErrorCode::Invalid,
+                "it names a Responder that has answered, was moved from, or is not this actor's");
+  }
+  responders_.push_back(&instruction);
+  return {};
+}
+
 [[gnu::noinline]] Result<void> Draft::addRecord(const Record& record, const StateType& state) {
   using Action = Instruction::Action;
   const Instruction* instruction = RecordAccess::instruction(record);
   if (instruction == nullptr) return fail(ErrorCode::Invalid, "this Record has been moved from");
   const Body* body = instruction->body.get();
 
-  if (instruction->action == Action::AllowWhenFull) {
-    allowedWhenFull_ = true;
-    return {};
-  }
+  if (instruction->action >= Action::AllowWhenFull) return addMeaning(*instruction);
   if (instruction->action == Action::Event) {
     const auto type = std::ranges::find(state.events, body->type(), &EventType::value);
-    if (type != state.events.end()) return addEvent(*type, body->value());
+    if (type != state.events.end()) return addEvent(*type, body->value(), nullptr);
     return fail(ErrorCode::Invalid, fmt::format("{} is not in State::Events", body->type()->name));
   }
   if (instruction->key.size() > maxTimerKeySize) {

@@ -22,6 +22,9 @@ class Draft {
   struct PendingEvent {
     const EventType* type;
     const void* value;
+    /// If not null, it is applied from `payload` and not from `value`.
+    ApplyStored applyStored;
+    Extent payload;
   };
   struct PendingRecord {
     const Instruction* instruction;
@@ -32,28 +35,50 @@ class Draft {
 
   /// The events go straight into `batch`. Whatever the outcome, `discard` takes them out again.
   Result<void> prepare(std::span<const WritePart> parts, const StateType& state, WriteBatch& batch);
+  static bool marksMayBeLost(std::span<const WritePart> parts);
   void discard() { batch_->frames.events.resize(start_); }
+
+  /// Throws what the user's `apply` throws.
+  void apply(void* state);
 
   std::span<const PendingEvent> events() const { return events_; }
   std::span<const PendingRecord> records() const { return records_; }
   std::string_view payloadOf(const PendingRecord& record) const {
     return std::string_view(payloads_).substr(record.payload.offset, record.payload.size);
   }
+  /// The Consume and Reject instructions that name a Responder.
+  std::span<const Instruction* const> responders() const { return responders_; }
+  /// Null unless it rejects its own task's message.
+  const std::string* rejection() const { return rejection_; }
+  bool keepsPending() const { return keepsPending_; }
+  bool mayBeLost() const { return mayBeLost_; }
+  bool empty() const { return events_.empty() && records_.empty(); }
+  /// Whether it says no more than that its events and records are to be stored.
+  bool isPlain() const { return !keepsPending_ && rejection_ == nullptr; }
+  /// Of its events and messages.
+  std::size_t bytes() const { return batch_->frames.events.size() - start_ + payloads_.size(); }
   bool tagged() const { return tagged_; }
   /// It may use the reserve of a full store.
   bool drains() const { return allowedWhenFull_ || (events_.empty() && !addsRecords_); }
 
  private:
-  Result<void> addEvent(const EventType& type, const void* value);
+  Result<void> addEvent(const EventType& type, const void* value, ApplyStored applyStored);
   Result<void> endTagged(const EventType& type, const void* value, std::size_t start);
   Result<void> addRecord(const Record& record, const StateType& state);
+  Result<void> addMeaning(const Instruction& instruction);
   Result<void> checkSize(const Schema& schema, std::size_t size) const;
 
   WriteBatch* batch_ = nullptr;
   std::size_t start_ = 0;
   std::vector<PendingEvent> events_;
   std::vector<PendingRecord> records_;
+  std::vector<const Instruction*> responders_;
+  const std::string* rejection_ = nullptr;
   std::string payloads_;
+  /// The last event that was decoded, whose strings the next one uses again.
+  BodyPtr decoded_;
+  bool keepsPending_ = false;
+  bool mayBeLost_ = false;
   bool tagged_ = false;
   bool addsRecords_ = false;
   bool allowedWhenFull_ = false;

@@ -3,21 +3,11 @@
 #include <fmt/format.h>
 
 #include "perdure/actor/detail/kind.hpp"
-#include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 
 namespace perdure::detail {
-namespace {
-
-/// Whether handling it has to be stored, so that it is not handled again.
-bool needsReceipt(const Envelope* request) {
-  return request != nullptr && request->type >= Envelope::Type::Delivery &&
-         request->type != Envelope::Type::Timer;
-}
-
-}  // namespace
 
 DurableCell::DurableCell(DurableShard& shard, std::shared_ptr<const Kind> kind, TargetPtr target)
     : Cell(shard, std::move(kind), std::move(target)) {
@@ -25,6 +15,7 @@ DurableCell::DurableCell(DurableShard& shard, std::shared_ptr<const Kind> kind, 
 }
 
 DurableCell::~DurableCell() {
+  home().takeUnwritten(*this);
   if (!isEntity()) return;
   home().unloader().removed(unloading_);
   if (wake_ != never && !shard().closing()) home().wakeLater(target()->key().kind(), wake_);
@@ -63,57 +54,78 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
     return flush();
   }
   if (!writable_) [[unlikely]] {
-    return refuse(handling, {ErrorCode::Invalid,
-                             "an actor cannot persist in its constructor or its destructor: use "
-                             "onStart or onStop"});
+    return refuse(handling,
+                  {ErrorCode::Invalid,
+                   "an actor cannot persist in its constructor or its destructor: use "
+                   "onStart or onStop"},
+                  false);
   }
+  Committer& committer = home().committer();
+  Fiber* fiber = current.fiber;
+  if (fiber == nullptr || fiber->stretch() == 0) committer.submitIfLarge();
   Draft& draft = home().draft();
   if (auto admitted = admit(draft, parts); !admitted) [[unlikely]] {
     draft.discard();
-    return refuse(handling, std::move(admitted).error());
+    return refuse(handling, std::move(admitted).error(), Draft::marksMayBeLost(parts));
   }
+  if (fiber != nullptr && fiber->stretch() != 0 &&
+      committer.bytesOfOpenWrite(*this) + draft.bytes() > Draft::maxWriteSize) [[unlikely]] {
+    fiber->beginStretch(0);
+  }
+  const bool atomic = fiber != nullptr && fiber->stretch() != 0;
 
-  const bool first = handling != nullptr && handling->firstWrite == 0;
+  Handling* served = handling != nullptr ? handling->served() : nullptr;
   try {
-    void* applied = state();
-    for (const Draft::PendingEvent& event : draft.events()) event.type->apply(applied, event.value);
+    draft.apply(state());
   } catch (...) {
-    // The state is now of no use, so this counts as a write that has failed.
-    draft.discard();
-    const std::uint64_t ticket = gate().issue();
-    if (first) handling->firstWrite = ticket;
-    failFrom(ticket, {ErrorCode::Unavailable, "apply threw: " + describe(std::current_exception())},
-             Blame::Actor);
-    return {*this, ticket};
+    return applyThrew(served, draft);
   }
 
-  const bool consumes = first && needsReceipt(handling->request);
-  if (consumes || !draft.records().empty() || books_ != nullptr) {
-    books().writePutOff();
-    if (consumes) books_->consume(*handling->request);
-    books_->carryOut(draft, gate().issued() + 1);
+  const std::uint64_t next = gate().issued() + 1;
+  if (books_ != nullptr) books_->writePutOff();
+  if (served != nullptr) {
+    Progress& progress = served->progress;
+    // Most writes are for an ask, and say nothing more.
+    if (served->request->type > Envelope::Type::Ask || !draft.isPlain() || progress.ruling) {
+      account(*served, draft, draft.rejection());
+    } else if (progress.effect == 0 && !draft.empty()) {
+      progress.effect = next;
+      if (progress.firstWrite == 0) progress.firstWrite = next;
+    }
   }
-  const std::uint64_t before = gate().issued();
-  const std::uint64_t ticket =
-      seal(static_cast<std::uint32_t>(draft.events().size()), draft.tagged(), draft.drains());
-  if (first && ticket != before) handling->firstWrite = ticket;
-  home().committer().submitIfLarge();
-  if (handling != nullptr && handling->earlyAnswer != nullptr && handling->firstWrite != 0) {
-    giveEarlyAnswer(*handling);
-  }
+  if (hasOpenResponder()) accountForResponders(handling, draft);
+  if (!draft.records().empty()) books().carryOut(draft, next);
+  const std::uint64_t ticket = seal(static_cast<std::uint32_t>(draft.events().size()),
+                                    draft.tagged(), draft.drains(), atomic);
   if (last_.events >= nextSnapshotAt_) [[unlikely]] {
     snapshotIfDue();
   }
   return {*this, ticket};
 }
 
-std::uint64_t DurableCell::seal(std::uint32_t events, bool tagged, bool drains) {
+// The state is now of no use, so this counts as a write that has failed.
+[[gnu::noinline]] Write DurableCell::applyThrew(Handling* served, Draft& draft) {
+  const std::string why = "apply threw: " + describe(std::current_exception());
+  draft.discard();
+  if (served != nullptr && served->progress.effect != 0 && !draft.mayBeLost() &&
+      needsReceipt(*served->request)) {
+    books().writePutOff();
+    rulePartlyDone(*served, "after a write, " + why);
+    sealBooks();
+  }
+  const std::uint64_t ticket = gate().issue();
+  if (served != nullptr && served->progress.firstWrite == 0) served->progress.firstWrite = ticket;
+  failFrom(ticket, {ErrorCode::Unavailable, why}, Blame::Actor);
+  return {*this, ticket};
+}
+
+std::uint64_t DurableCell::seal(std::uint32_t events, bool tagged, bool drains, bool atomic) {
   WriteBatch& batch = home().committer().batch();
   const bool booked = books_ != nullptr && books_->ledger.log.last() != last_.ledger;
   if (events == 0 && !booked) return gate().issued();
 
   const std::uint64_t ticket = gate().issue();
-  AtomicWrite& write = home().committer().add(*this, ticket);
+  AtomicWrite& write = home().committer().add(*this, ticket, atomic);
   write.tagged = write.tagged || tagged;
   write.drains = write.drains || drains;
   batch.extend(Stream::Events, events);
@@ -129,9 +141,9 @@ std::uint64_t DurableCell::seal(std::uint32_t events, bool tagged, bool drains) 
 }
 
 void DurableCell::writeBooks() {
-  if (!writable_ || gate().failure() != nullptr) return;
+  if (!isStoring()) return;
   books_->writePutOff();
-  seal(0, false, true);
+  sealBooks();
 }
 
 [[gnu::noinline]] Write DurableCell::flush() {
@@ -142,12 +154,13 @@ void DurableCell::writeBooks() {
   return write;
 }
 
-[[gnu::noinline]] Write DurableCell::refuse(Handling* handling, Error error) {
+[[gnu::noinline]] Write DurableCell::refuse(Handling* handling, Error error, bool mayBeLost) {
   error.message = fmt::format("a write of {} was refused: {}", name(), error.message);
   // A background task is told and may carry on; a handler fails, whatever it does.
   const bool failsMessage = handling != nullptr && handling->takesTurn();
   if (failsMessage) {
-    const bool wrote = handling->firstWrite != 0 && handling->role == Handling::Role::Message;
+    const bool wrote = handling->progress.firstWrite != 0;
+    handling->progress.cutShort = mayBeLost;
     handling->fail(
         wrote ? Error(ErrorCode::OutcomeUnknown, "after an earlier one, " + error.message) : error);
   }
@@ -180,7 +193,7 @@ AtomicWrite& DurableCell::beginWrite(WriteBatch& batch) {
 void DurableCell::writeLanded(std::uint64_t ticket) {
   --writesInFlight_;
   gate().open(ticket);
-  if (books_ != nullptr) books_->courier.writesLanded();
+  if (books_ != nullptr) books_->writesLanded();
   wakeWaiters();
 }
 
@@ -198,72 +211,6 @@ void DurableCell::writeFailed(std::uint64_t ticket, Error error) {
   fault(std::move(error), blame);
   if (books_ != nullptr) books_->courier.settlements().wakeAll();
   wakeWaiters();
-}
-
-Inbox& DurableCell::inbox() { return books().ledger.inbox; }
-
-void DurableCell::release(const RawId& upTo) {
-  if (books_ != nullptr) books_->release(upTo);
-}
-
-void DurableCell::take(Envelope& envelope) {
-  if (envelope.type == Envelope::Type::Appointment) return takeAppointment(envelope);
-  if (envelope.type == Envelope::Type::Hook) return takeHook(envelope);
-  Cell::take(envelope);
-}
-
-void DurableCell::takeAppointment(Envelope& note) {
-  const Appointment* appointment = books_->alarm.stillDue(note);
-  if (appointment == nullptr) return note.complete();
-  note.body =
-      std::make_unique<EncodedBody>(home().schemaOf(appointment->type), appointment->payload);
-  handle(note, appointment->id);
-}
-
-void DurableCell::takeHook(Envelope& note) {
-  const auto& hook = static_cast<const Courier::Hook&>(note);
-  std::optional<Unconfirmed> delivery = books_->courier.describe(hook);
-  if (!delivery) return note.complete();
-  const bool rejected = hook.rejected;
-  beginMessage(note).startNow([&] {
-    return invocationOf<void>(stateType().notify(actor(), std::move(*delivery), rejected));
-  });
-}
-
-bool DurableCell::defersAnswer(const Handling& handling) const {
-  return handling.running() && handling.firstWrite == 0 && needsReceipt(handling.request);
-}
-
-void DurableCell::conclude(Handling& handling, Envelope& request) {
-  if (!needsReceipt(&request)) return Cell::conclude(handling, request);
-  const bool isDelivery = request.type == Envelope::Type::Delivery;
-  const Error* error = request.answer.error.get();
-  const bool rejected = error != nullptr && error->code == ErrorCode::Rejected;
-  const bool consumedBefore = handling.firstWrite != 0;
-  const bool storing = writable_ && gate().failure() == nullptr;
-  const bool consumed = storing && (consumedBefore || error == nullptr || rejected);
-
-  if (consumed && (!consumedBefore || (rejected && isDelivery))) {
-    books_->writePutOff();
-    if (!consumedBefore) books_->consume(request);
-    if (rejected && isDelivery) books_->reject(handling.delivery, error->message);
-    seal(0, false, true);
-  }
-  if (!consumed && storing) books_->retry(request);
-  if (error != nullptr && storing && (!isDelivery || (consumed && !rejected))) {
-    shard().logger().warning(fmt::format("{} failed, and is {}: {}", handling.describe(),
-                                         consumed ? "not retried" : "to be retried",
-                                         toString(*error)));
-  }
-  if (!isDelivery) return;
-  if (const auto early = inbox().close(handling.delivery)) release(*early);
-  request.answer.value = nullptr;
-  if (consumed) {
-    request.verdict = rejected ? Verdict::Rejected : Verdict::Confirmed;
-    if (!rejected) request.answer.error = nullptr;
-  } else if (error == nullptr) {
-    request.answer = Answer({ErrorCode::Unavailable, name() + " is stopping"});
-  }
 }
 
 bool DurableCell::mayTakeMessage() {
@@ -301,6 +248,7 @@ bool DurableCell::finishWrites() {
 
 void DurableCell::discard() {
   writable_ = snapshotting_ = false;
+  if (books_ != nullptr) home().keepUnwritten(*this, books_->takeUnwritten());
   books_.reset();
 }
 

@@ -6,6 +6,7 @@
 
 #include "perdure/actor/detail/cell.hpp"
 #include "perdure/journal/detail/journal.hpp"
+#include "perdure/persistence/detail/consumed.hpp"
 #include "perdure/persistence/persistent_actor.hpp"
 
 namespace perdure::detail {
@@ -22,8 +23,8 @@ struct Refusal {
   DurableCell* unheardBy;
 };
 
-/// The cell of a persistent actor. durable_cell.cpp writes and consumes; durable_cell_state.cpp
-/// recovers, saves snapshots and deletes.
+/// The cell of a persistent actor. durable_cell.cpp writes; durable_cell_consume.cpp consumes
+/// messages once; durable_cell_state.cpp recovers, saves snapshots and deletes.
 class DurableCell final : public Cell, public Link<Unloader> {
  public:
   DurableCell(DurableShard& shard, std::shared_ptr<const Kind> kind, TargetPtr target);
@@ -39,6 +40,9 @@ class DurableCell final : public Cell, public Link<Unloader> {
   Write flush();
   /// Stores what the bookkeeper has put off.
   void writeBooks();
+  /// Whether the bookkeeper may append records, which `sealBooks` then makes a write of.
+  bool isStoring() { return writable_ && gate().failure() == nullptr; }
+  void sealBooks() { seal(0, false, true, true); }
   Task<Result<void>> saveSnapshot();
   Task<Result<void>> deleteEvents(std::uint64_t upTo);
 
@@ -64,12 +68,23 @@ class DurableCell final : public Cell, public Link<Unloader> {
 
   void openBooks(std::uint64_t lastRecord);
   Result<void> admit(Draft& draft, std::span<const WritePart> parts);
-  Write refuse(Handling* handling, Error error);
+  Write refuse(Handling* handling, Error error, bool mayBeLost);
+  Write applyThrew(Handling* served, Draft& draft);
   void failFrom(std::uint64_t ticket, Error error, Blame blame);
-  std::uint64_t seal(std::uint32_t events, bool tagged, bool drains);
+  std::uint64_t seal(std::uint32_t events, bool tagged, bool drains, bool atomic);
 
-  void takeAppointment(Envelope& note);
-  void takeHook(Envelope& note);
+  /// Gives the mark of the running task's stretch, beginning one if need be.
+  std::uint64_t enterStretch();
+  /// Whether the write would follow the message's effect without being atomic with it.
+  static bool comesTooLate(const Handling& served, const Draft& draft);
+  /// Notes what the write that is being made does for that message, and adds its receipt.
+  void account(Handling& served, const Draft& draft, const std::string* rejection);
+  void accountForResponders(Handling* task, const Draft& draft);
+  void rulePartlyDone(Handling& served, std::string_view why);
+  Verdict concludeUnwritten(Handling& handling, Envelope& request);
+  Verdict concludeIrregular(Handling& handling, Envelope& request);
+  void takeAppointment(LedgerNote& note);
+  void takeHook(LedgerNote& note);
 
   Task<Result<void>> recover();
   Result<Snapshot> takeSnapshot();
@@ -78,11 +93,13 @@ class DurableCell final : public Cell, public Link<Unloader> {
   Task<Result<void>> storeAutomatically(Result<Snapshot> snapshot, Write included);
 
   Task<Result<void>> load() override;
+  void loaded() override;
   Inbox& inbox() override;
   void take(Envelope& envelope) override;
   void conclude(Handling& handling, Envelope& request) override;
-  void release(const RawId& upTo) override;
-  bool defersAnswer(const Handling& handling) const override;
+  void release(Parcel& parcel) override;
+  void attributeWrites(Handling& task, Handling& served, const Answer& answer) override;
+  bool defersAnswer(const Handling& handling, const Answer& answer) const override;
   bool mayTakeMessage() override;
   void becameIdle() override;
   bool finishWrites() override;

@@ -1,5 +1,7 @@
 #include "perdure/persistence/detail/durable_shard.hpp"
 
+#include <xxhash.h>
+
 #include <algorithm>
 
 #include "perdure/actor/detail/kind.hpp"
@@ -13,6 +15,11 @@ constexpr Duration ageInterval = std::chrono::seconds(1);
 
 std::size_t shareOf(std::size_t limit, const Router& router) {
   return std::max<std::size_t>(1, limit / router.shardCount());
+}
+
+std::uint64_t hashOfStore(const Journal& journal) {
+  const std::string_view id = journal.storeId();
+  return XXH3_64bits_withSeed(id.data(), id.size(), journal.generation().nonce);
 }
 
 }  // namespace
@@ -39,6 +46,8 @@ DurableShard::DurableShard(std::shared_ptr<Router> owner, unsigned index, Schedu
                            Logger& logger, std::shared_ptr<Journal> journal)
     : Shard(std::move(owner), index, scheduler, logger),
       journal_(std::move(journal)),
+      generation_(journal_ != nullptr ? journal_->generation().number : 0),
+      storeHash_(journal_ != nullptr ? hashOfStore(*journal_) : 0),
       committer_(scheduler, journal_.get(), counters().batches),
       unloader_(scheduler, limits().unloadAfter, shareOf(limits().loadedEntities, *router())),
       freePermits_(shareOf(limits().recoveries, *router())) {}
@@ -58,6 +67,15 @@ Timestamp DurableShard::tickTime() {
     tickTime_ = scheduler().platform().wallClock();
   }
   return tickTime_;
+}
+
+void DurableShard::keepUnwritten(const DurableCell& cell, std::vector<PartlyDone> records) {
+  if (!records.empty()) unwritten_[&cell] = std::move(records);
+}
+
+std::vector<PartlyDone> DurableShard::takeUnwritten(const DurableCell& cell) {
+  auto entry = unwritten_.extract(&cell);
+  return entry ? std::move(entry.mapped()) : std::vector<PartlyDone>();
 }
 
 void DurableShard::rememberSchema(const Schema& schema) {
@@ -106,10 +124,20 @@ void DurableShard::addRoute(Route& route) {
   if (!ageTimer_.pending()) findOldestUnsettled();
 }
 
+std::vector<Unconfirmed> DurableShard::heldDeliveries(std::size_t limit) const {
+  std::vector<Unconfirmed> held;
+  for (const Route* route = routes_.front(); route != nullptr; route = routes_.after(*route)) {
+    route->courier.listHeld(route->lane, held, limit);
+  }
+  return held;
+}
+
 void DurableShard::findOldestUnsettled() {
   Timestamp oldest = never;
   for (const Route* route = routes_.front(); route != nullptr; route = routes_.after(*route)) {
-    for (const Outgoing* first : {route->lane.queue().front(), route->lane.rejected().front()}) {
+    const Lane& lane = route->lane;
+    for (const auto* first :
+         {lane.queue().front(), lane.rejected().front(), lane.aside().front()}) {
       if (first != nullptr) oldest = std::min(oldest, first->created);
     }
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "perdure/actor/detail/shard.hpp"
 #include "perdure/persistence/detail/committer.hpp"
@@ -51,6 +52,16 @@ class DurableShard final : public Shard {
   Unloader& unloader() { return unloader_; }
   /// The wall clock, read once a tick.
   Timestamp tickTime();
+  /// The number of the store's Generation.
+  std::uint64_t generation() const { return generation_; }
+  /// Differs between stores and between generations, as their epochs do.
+  std::uint64_t storeHash() const { return storeHash_; }
+  /// A mark for `Fiber::beginStretch`.
+  std::uint64_t nextStretch() { return ++stretches_; }
+
+  /// Keeps what an incarnation could not write for the cell's next one. Few cells ever have any.
+  void keepUnwritten(const DurableCell& cell, std::vector<PartlyDone> records);
+  std::vector<PartlyDone> takeUnwritten(const DurableCell& cell);
 
   /// The types of the records that this shard's actors hold, by fingerprint.
   void rememberSchema(const Schema& schema);
@@ -66,6 +77,7 @@ class DurableShard final : public Shard {
   void evict(const Selection& selected, const Error& why) override;
 
   void addRoute(Route& route);
+  std::vector<Unconfirmed> heldDeliveries(std::size_t limit) const;
   void addStalled(Route& route) { stalled_.pushBack(route); }
   /// Resends at once what is stalled on its way to these addresses, which have just appeared.
   void nudge(const std::function<bool(Address)>& appeared);
@@ -76,6 +88,10 @@ class DurableShard final : public Shard {
   void findOldestUnsettled();
 
   std::shared_ptr<Journal> journal_;
+  const std::uint64_t generation_;
+  const std::uint64_t storeHash_;
+  std::uint64_t stretches_ = 0;
+  std::map<const DurableCell*, std::vector<PartlyDone>> unwritten_;
   Committer committer_;
   Draft draft_;
   Unloader unloader_;

@@ -13,7 +13,7 @@
 
 namespace perdure::detail {
 
-inline constexpr std::uint32_t protocolVersion = 1;
+inline constexpr std::uint32_t protocolVersion = 2;
 inline constexpr std::size_t maxNodeNameSize = 120;
 
 /// An addition to the protocol. It is in use on a connection if both ends list it.

@@ -78,9 +78,14 @@ void Inbound::readDestination(WireReader& in) {
   if (!key.valid()) malformed("a destination is not an actor's name");
   to_ = Target::make(router_, {}, key.kind(), key.name());
   exposed_ = false;
+  allowed_ = nullptr;
 }
 
 void Inbound::readToken(WireReader& in) { token_ = tokenFrom(in); }
+
+void Inbound::readOrigin(WireReader& in) {
+  origin_ = {in.fixed<std::uint64_t>(), in.varint(UINT64_MAX - 1)};
+}
 
 std::size_t Inbound::readSlot(WireReader& in) {
   if (!to_) malformed("a request comes before any destination");
@@ -99,6 +104,7 @@ Transmission Inbound::readTransmission(Item item, WireReader& in) const {
   Transmission transmission;
   if (item != Item::Deliver && item != Item::Release) return transmission;
   transmission.id = {in.varint(), token_};
+  transmission.origin = origin_;
   if (item == Item::Release) return transmission;
   if (transmission.id.sequence == 0) malformed("a delivery has no number");
   transmission.predecessor = {in.varint(), token_};
@@ -106,18 +112,30 @@ Transmission Inbound::readTransmission(Item item, WireReader& in) const {
   return transmission;
 }
 
+Result<void> Inbound::checkExposed(const Body* message) {
+  exposed_ = exposed_ || exposure_.allows(to_->key());
+  if (!exposed_) {
+    return fail(ErrorCode::NotFound,
+                fmt::format("the peer has not exposed \"{}\"", toString(to_->key())));
+  }
+  if (message == nullptr || message->schema() == allowed_) return {};
+  if (!exposure_.allows(to_->key(), message->schema()->name())) {
+    return fail(ErrorCode::NotFound, fmt::format("the peer has not exposed {} of \"{}\"",
+                                                 message->schema()->name(), toString(to_->key())));
+  }
+  allowed_ = message->schema();
+  return {};
+}
+
 void Inbound::readRequest(Item item, WireReader& in, const BodyReader& bodies) {
   const std::size_t slot = readSlot(in);
   const Transmission transmission = readTransmission(item, in);
   const Payload payload = item == Item::Release ? Payload() : bodies.readPayload(in);
 
-  exposed_ = exposed_ || exposure_.allows(to_->key());
-  if (!exposed_) {
-    return writeFailure(slot, Verdict::Failed,
-                        {ErrorCode::NotFound,
-                         fmt::format("the peer has not exposed \"{}\"", toString(to_->key()))});
-  }
   Result<BodyPtr> body = item == Item::Release ? BodyPtr() : bodies.bodyOf(payload);
+  if (auto exposed = checkExposed(body ? body->get() : nullptr); !exposed) {
+    return writeFailure(slot, Verdict::Failed, exposed.error());
+  }
   if (!body) return writeFailure(slot, Verdict::Failed, body.error());
   router_->route(open(item, slot, transmission, std::move(*body), payload.bytes.size()));
 }
@@ -188,7 +206,7 @@ void Inbound::answer(Request& request) {
         .number(static_cast<std::uint8_t>(request.verdict));
   } else if (const auto written = writeReply(request.slot, *value); !written) {
     writeFailure(request.slot, Verdict::Failed,
-                 {written.error().code,
+                 {ErrorCode::OutcomeUnknown,
                   "the message was handled, but its reply is lost: " + written.error().message});
   }
 }

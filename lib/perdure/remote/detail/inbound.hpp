@@ -25,6 +25,7 @@ class Inbound {
 
   void readDestination(WireReader& in);
   void readToken(WireReader& in);
+  void readOrigin(WireReader& in);
   void readRequest(Item item, WireReader& in, const BodyReader& bodies);
   /// Unless it is `fromMember`, it is bounced.
   void readRelayed(WireReader& in, const BodyReader& bodies, bool fromMember);
@@ -38,6 +39,7 @@ class Inbound {
  private:
   class Request;
 
+  Result<void> checkExposed(const Body* message);
   std::size_t readSlot(WireReader& in);
   Transmission readTransmission(Item item, WireReader& in) const;
   Request& open(Item item, std::size_t slot, const Transmission& transmission, BodyPtr body,
@@ -53,7 +55,10 @@ class Inbound {
   ItemWriter& writer_;
   TargetPtr to_;
   bool exposed_ = false;
+  /// The last type of message that was found to be exposed at `to_`.
+  const Schema* allowed_ = nullptr;
   Token token_{};
+  Origin origin_;
   std::vector<Request*> slots_;
   std::size_t openBytes_ = 0;
   std::size_t sinceDrained_ = 0;

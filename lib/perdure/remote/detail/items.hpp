@@ -39,6 +39,11 @@ enum class Item : std::uint8_t {
   Bounce = 15,
   Stop = 16,
   Join = 17,
+
+  /// The first item of each direction.
+  Store = 18,
+  /// It sets the scene for later deliveries and releases.
+  Origin = 19,
 };
 
 /// What the requests of one direction may hold between them, until they are answered.

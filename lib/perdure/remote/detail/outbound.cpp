@@ -17,8 +17,11 @@ bool isAbandoned(const Envelope& envelope) {
 }
 
 /// Nobody waits for these, and nobody resends them.
-bool isNotice(const Envelope& envelope) {
-  return envelope.type == Envelope::Type::Tell || envelope.type == Envelope::Type::Release;
+bool isNotice(const Envelope& envelope) { return envelope.type == Envelope::Type::Tell; }
+
+bool concernsStore(const Envelope& envelope) {
+  return envelope.relay == Envelope::Relay::None &&
+         (envelope.type == Envelope::Type::Delivery || envelope.type == Envelope::Type::Release);
 }
 
 Error withdrawn() { return {ErrorCode::Unavailable, "its sender stopped waiting"}; }
@@ -72,7 +75,9 @@ struct Outbound::Flow final : Link<>, Pooled {
   std::size_t openBytes = 0;
 };
 
-Outbound::~Outbound() { invariant(flows_.size() == 0, "requests to a peer were forgotten"); }
+Outbound::~Outbound() {
+  invariant(flows_.size() == 0 && unchecked_.empty(), "requests to a peer were forgotten");
+}
 
 bool Outbound::isBusy() const {
   return hasWaiting() || openNotices_ != 0 ||
@@ -137,9 +142,8 @@ void Outbound::send(Envelope& envelope) {
                  fmt::format("{} messages wait to be sent to {}, {} of them for {}", waiting_,
                              peer_, flow.waiting, toString(flow.target->key())));
   }
-  if (taken) return;
-  review(flow);
-  envelope.refuse(std::move(taken).error());
+  if (!taken || flow.open == 0) review(flow);
+  if (!taken) envelope.refuse(std::move(taken).error());
 }
 
 void Outbound::pump() {
@@ -156,6 +160,11 @@ void Outbound::pump() {
 
 Result<void> Outbound::transmit(Flow& flow, Envelope& envelope) {
   if (isAbandoned(envelope)) return fail(withdrawn());
+  if (!admitted_ && concernsStore(envelope)) {
+    unchecked_.pushBack(envelope);
+    checkStore_(peer_);
+    return {};
+  }
   const bool relayed = envelope.relay != Envelope::Relay::None;
   if (relayed && !relays_) return fail(ErrorCode::Unavailable, peer_ + " has another journal");
   Payload payload;
@@ -194,7 +203,10 @@ void Outbound::writeRequest(const Envelope& envelope, std::uint32_t slot, const 
     if (envelope.takesRoom()) out.number(payload.type).bytes(payload.bytes);
     return;
   }
-  const auto& [id, predecessor] = static_cast<const Parcel&>(envelope).transmission;
+  const auto& [id, predecessor, origin] = static_cast<const Parcel&>(envelope).transmission;
+  if (std::exchange(origin_, origin) != origin) {
+    writer_->start(Item::Origin).fixed(origin.partition).number(origin.epoch);
+  }
   if (!token_ || !sameToken(*token_, id.token)) {
     token_ = id.token;
     writer_->start(Item::Token).fixed(id.token[0]).fixed(id.token[1]);
@@ -261,11 +273,12 @@ void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
     if (body) {
       answer.value = std::move(*body);
     } else {
-      answer = Answer({body.error().code, "the message was handled, but its reply is unreadable: " +
-                                              body.error().message});
+      answer =
+          Answer({ErrorCode::OutcomeUnknown,
+                  "the message was handled, but its reply is unreadable: " + body.error().message});
     }
   } else {
-    verdict = static_cast<Verdict>(in.varint(static_cast<std::uint8_t>(Verdict::InProgress)));
+    verdict = static_cast<Verdict>(in.varint(static_cast<std::uint8_t>(Verdict::PartlyDone)));
   }
   if (item == Item::Failure) {
     // A newer peer may have more codes, and only this one promises nothing.
@@ -274,7 +287,8 @@ void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
     answer = Answer({known ? static_cast<ErrorCode>(code) : ErrorCode::OutcomeUnknown,
                      std::string(in.delimited())});
   }
-  const bool needsError = verdict == Verdict::Failed || verdict == Verdict::Rejected;
+  const bool needsError =
+      verdict == Verdict::Failed || verdict == Verdict::Rejected || verdict == Verdict::PartlyDone;
   if (slots_[slot].envelope->type == Envelope::Type::Delivery &&
       needsError != (item == Item::Failure)) {
     malformed("the answer to a delivery contradicts itself");
@@ -320,7 +334,23 @@ void Outbound::sweep() {
 void Outbound::attach(ItemWriter& writer, bool relays) {
   relays_ = relays;
   writer_ = &writer;
+  if (!unchecked_.empty()) checkStore_(peer_);
   pump();
+}
+
+void Outbound::admitDeliveries() {
+  admitted_ = true;
+  // They were taken from the fronts of their flows, and a release must not overtake one.
+  while (Envelope* envelope = unchecked_.back()) {
+    Flow& flow = flowTo(envelope->target);
+    enqueue(flow, *envelope);
+    flow.queue.pushFront(*envelope);
+  }
+  pump();
+}
+
+void Outbound::refuseDeliveries(const Error& why) {
+  while (Envelope* envelope = unchecked_.popFront()) refusals_.add(*envelope, why);
 }
 
 void Outbound::detach(const Error& why) {
@@ -336,10 +366,13 @@ void Outbound::detach(const Error& why) {
   freeSlots_ = std::vector<std::uint32_t>();
   to_ = {};
   token_.reset();
+  origin_ = {};
+  admitted_ = false;
 }
 
 void Outbound::refuseWaiting(const Error& why) {
   const Error error = notReached(peer_, why);
+  refuseDeliveries(error);
   ready_.splice(blocked_);
   while (Flow* flow = ready_.popFront()) {
     while (Envelope* envelope = flow->queue.front())

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,7 +34,9 @@ class Outbound {
   static constexpr std::size_t maxWaitingPerActor = std::size_t{1} << 17U;
   static constexpr std::size_t maxWaiting = std::size_t{1} << 20U;
 
-  Outbound(std::string peer, Refusals& refusals) : peer_(std::move(peer)), refusals_(refusals) {}
+  /// `checkStore` is called when deliveries wait for `admitDeliveries` or `refuseDeliveries`.
+  Outbound(std::string peer, Refusals& refusals, std::function<void(const std::string&)> checkStore)
+      : peer_(std::move(peer)), refusals_(refusals), checkStore_(std::move(checkStore)) {}
   Outbound(const Outbound&) = delete;
   Outbound& operator=(const Outbound&) = delete;
   /// After `detach` and `refuseWaiting`.
@@ -42,7 +45,7 @@ class Outbound {
   const std::string& peer() const { return peer_; }
   /// Null between connections.
   ItemWriter* writer() const { return writer_; }
-  bool hasWaiting() const { return waiting_ != 0; }
+  bool hasWaiting() const { return waiting_ != 0 || !unchecked_.empty(); }
   /// Whether a node that stops now would lose something that nobody resends or waits for.
   bool isBusy() const;
 
@@ -56,6 +59,9 @@ class Outbound {
 
   /// `relays` if the peer shares this node's journal.
   void attach(ItemWriter& writer, bool relays);
+  /// The peer has the right store, so deliveries and releases may use this connection.
+  void admitDeliveries();
+  void refuseDeliveries(const Error& why);
   /// What is in flight fails; what waits stays.
   void detach(const Error& why);
   void refuseWaiting(const Error& why);
@@ -84,6 +90,10 @@ class Outbound {
 
   std::string peer_;
   Refusals& refusals_;
+  std::function<void(const std::string&)> checkStore_;
+  /// Deliveries and releases that wait, in order, until the peer's store is known.
+  List<Envelope> unchecked_;
+  bool admitted_ = false;
   ItemWriter* writer_ = nullptr;
   bool relays_ = false;
   HashChain<Flow> flows_;
@@ -98,6 +108,7 @@ class Outbound {
   /// What the connection was last told.
   TargetPtr to_;
   std::optional<Token> token_;
+  Origin origin_;
   MemberTimer<Outbound, &Outbound::sweep> sweeper_{*this};
 };
 

@@ -28,6 +28,8 @@ class Remoting::Session final : public Conversation {
         bodies_(makeOrigin(agreement.peer, agreement.theirs.to)),
         inbound_(owner.shard_.router(), owner.exposure_, writer_),
         members_(agreesOn(agreement, owner.hooks_.members)) {
+    writer_.start(Item::Store).bytes(owner.stores_.own());
+    owner.stores_.connected(outbound_);
     outbound_.attach(writer_, members_ != nullptr);
     if (members_ != nullptr) members_->stirred();
   }
@@ -52,6 +54,7 @@ class Remoting::Session final : public Conversation {
   void ended(const Error& why) override {
     inbound_.abandonAll();
     if (members_ != nullptr) members_->stirred();
+    owner_.stores_.disconnected(outbound_.peer());
     owner_.disconnected(outbound_, why);
   }
 
@@ -65,6 +68,10 @@ class Remoting::Session final : public Conversation {
         return inbound_.readDestination(in);
       case Item::Token:
         return inbound_.readToken(in);
+      case Item::Origin:
+        return inbound_.readOrigin(in);
+      case Item::Store:
+        return owner_.stores_.shown(outbound_.peer(), std::string(in.delimited()));
       case Item::Tell:
       case Item::Send:
       case Item::Ask:
@@ -106,6 +113,7 @@ Remoting::Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, 
     : shard_(shard),
       exposure_(exposure),
       hooks_(std::move(hooks)),
+      stores_(std::move(hooks_.journal), shard.logger(), hooks_.countedChanged),
       mesh_(std::move(options), *this, shard.logger()) {
   shard_.setUplink(this);
 }
@@ -126,7 +134,8 @@ Outbound* Remoting::find(std::string_view peer) {
 Outbound& Remoting::findOrAdd(std::string_view peer) {
   if (Outbound* known = find(peer)) return *known;
   const std::string name(peer);
-  return outbounds_.try_emplace(name, name, refusals_).first->second;
+  const auto checkStore = [this](const std::string& whose) { stores_.check(whose); };
+  return outbounds_.try_emplace(name, name, refusals_, checkStore).first->second;
 }
 
 void Remoting::erase(Outbound& outbound) {

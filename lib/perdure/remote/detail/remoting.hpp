@@ -11,6 +11,7 @@
 #include "perdure/remote/detail/membership.hpp"
 #include "perdure/remote/detail/mesh.hpp"
 #include "perdure/remote/detail/outbound.hpp"
+#include "perdure/remote/detail/peer_stores.hpp"
 
 namespace perdure::detail {
 
@@ -18,12 +19,16 @@ namespace perdure::detail {
 /// and must be destroyed before that shard's scheduler closes.
 class Remoting final : Uplink, Mesh::Observer {
  public:
-  /// Neither may call back.
+  /// None may call back.
   struct Hooks {
     /// Deliveries to this peer that are waiting out a back-off may get through now.
     std::function<void(const std::string& peer)> nudge;
     /// The number of open connections has changed.
     std::function<void(std::size_t count)> counted;
+    /// So has the number of peers that get no deliveries, since their stores have changed.
+    std::function<void(std::size_t count)> countedChanged;
+    /// Null if there is none.
+    std::shared_ptr<Journal> journal;
     /// Null unless nodes can share this one's journal.
     Membership* members = nullptr;
   };
@@ -35,9 +40,10 @@ class Remoting final : Uplink, Mesh::Observer {
   ~Remoting();
 
   Mesh& mesh() { return mesh_; }
+  PeerStores& stores() { return stores_; }
   /// More is exposed now, so peers should try again.
   void announce();
-  /// Whether stopping now would lose a tell, an answer or a release.
+  /// Whether stopping now would lose a tell or an answer.
   bool isBusy() const;
 
  private:
@@ -61,6 +67,7 @@ class Remoting final : Uplink, Mesh::Observer {
   /// For peers that are connected, or that something waits for.
   std::map<std::string, Outbound, std::less<>> outbounds_;
   Outbound* lastUsed_ = nullptr;
+  PeerStores stores_;
   Mesh mesh_;
 };
 

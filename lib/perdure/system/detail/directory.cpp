@@ -5,25 +5,19 @@
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/actor/detail/shard.hpp"
 #include "perdure/journal/detail/journal.hpp"
-#include "perdure/runtime/channel.hpp"
+#include "perdure/runtime/detail/promised.hpp"
 
 namespace perdure::detail {
 namespace {
 
 using Names = std::vector<std::string>;
 
-/// Closes the channel if the shard has gone and never answers.
-struct NamesReply {
-  ~NamesReply() { channel.close(); }
-  Channel<Names> channel{1};
-};
-
-Channel<Names> askForLoaded(const Directory& directory, unsigned shard) {
-  auto reply = std::make_shared<NamesReply>();
-  directory.router->port(shard)->post([reply, kind = directory.kind] {
-    if (const Shard* here = Shard::here()) reply->channel.trySend(here->loadedNames(kind));
+Task<Result<Names>> askForLoaded(const Directory& directory, unsigned shard) {
+  const Promised<Names> names;
+  directory.router->port(shard)->post([names, kind = directory.kind] {
+    if (const Shard* here = Shard::here()) names.keep(here->loadedNames(kind));
   });
-  return reply->channel;
+  return names.value();
 }
 
 }  // namespace
@@ -48,8 +42,7 @@ Task<Result<Names>> namesIn(DirectoryPtr directory, std::string after, std::size
 
   Names names;
   for (unsigned shard = 0; shard < directory->router->shardCount(); ++shard) {
-    const Channel<Names> answer = askForLoaded(*directory, shard);
-    PERDURE_TRY(Names loaded, co_await answer.receive());
+    PERDURE_TRY(Names loaded, co_await askForLoaded(*directory, shard));
     std::erase_if(loaded, [&](const std::string& name) { return name <= after; });
     std::ranges::move(loaded, std::back_inserter(names));
   }

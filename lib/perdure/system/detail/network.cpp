@@ -5,9 +5,20 @@
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/remote/detail/remoting.hpp"
+#include "perdure/runtime/detail/promised.hpp"
 #include "perdure/system/detail/node.hpp"
 
 namespace perdure::detail {
+
+namespace {
+
+Task<Result<void>> outcomeOfAccepting(Task<Result<Result<void>>> promised) {
+  auto outcome = co_await promised;
+  if (outcome) co_return std::move(*outcome);
+  co_return fail(outcome.error().code == ErrorCode::Stopped ? systemStopped() : outcome.error());
+}
+
+}  // namespace
 
 Network::Network(Node& node) : node_(node) {}
 Network::~Network() = default;
@@ -29,6 +40,8 @@ Task<Result<void>> Network::start(Shard& shard, Membership* members) {
     node_.nudge([peer](Address address) { return address.peer() == peer; });
   };
   hooks.counted = [this](std::size_t count) { connections_ = count; };
+  hooks.countedChanged = [this](std::size_t count) { changedPeers_ = count; };
+  hooks.journal = node_.journal();
   remoting_ = std::make_unique<Remoting>(shard, std::move(mesh), exposure_, std::move(hooks));
   PERDURE_CHECK(co_await remoting_->mesh().start());
   address_ = remoting_->mesh().address();
@@ -56,13 +69,31 @@ Result<void> Network::setPeer(std::string name, std::string address) {
   return {};
 }
 
-void Network::exposeActor(ActorKey key) {
-  exposure_.addActor(key);
+Task<Result<void>> Network::acceptPeerStore(std::string name) {
+  PERDURE_CHECK(checkPeerName(name));
+  co_return co_await outcomeOfAccepting(beginAccepting(name));
+}
+
+Task<Result<Result<void>>> Network::beginAccepting(const std::string& name) {
+  const Promised<Result<void>> accepted;
+  withRemoting([this, name, accepted](Remoting& remoting) {
+    const auto done = [this, name, accepted](Result<void> outcome) {
+      if (outcome) node_.nudge([name](Address address) { return address.peer() == name; });
+      accepted.keep(std::move(outcome));
+    };
+    (void)remoting.mesh().hurry(name);  // a peer without an address may yet dial in
+    remoting.stores().accept(name, node_.options().network.peerTimeout, done);
+  });
+  return accepted.value();
+}
+
+void Network::exposeActor(ActorKey key, Exposure::Names messages) {
+  exposure_.addActor(key, messages);
   announce();
 }
 
-void Network::exposeKind(std::string_view kind) {
-  exposure_.addKind(kind);
+void Network::exposeKind(std::string_view kind, Exposure::Names messages) {
+  exposure_.addKind(kind, messages);
   announce();
 }
 

@@ -25,7 +25,7 @@ class Network {
 
   /// These three are for shard 0. `members` may be null.
   Task<Result<void>> start(Shard& shard, Membership* members);
-  /// Whether stopping now would lose a tell, an answer or a release.
+  /// Whether stopping now would lose a tell or an answer.
   bool isBusy() const;
   void stop();
 
@@ -33,12 +33,15 @@ class Network {
   const std::string& address() const { return address_; }
   std::size_t connections() const { return connections_.load(std::memory_order_relaxed); }
   Result<void> setPeer(std::string name, std::string address);
-  void exposeActor(ActorKey key);
-  void exposeKind(std::string_view kind);
+  std::size_t changedPeers() const { return changedPeers_.load(std::memory_order_relaxed); }
+  Task<Result<void>> acceptPeerStore(std::string name);
+  void exposeActor(ActorKey key, Exposure::Names messages);
+  void exposeKind(std::string_view kind, Exposure::Names messages);
   /// Tells the peers that their stalled deliveries may get through now.
   void announce();
 
  private:
+  Task<Result<Result<void>>> beginAccepting(const std::string& name);
   /// In order with what this thread sends to peers.
   void withRemoting(std::function<void(Remoting&)> work);
 
@@ -46,6 +49,7 @@ class Network {
   Exposure exposure_;
   std::string address_;
   std::atomic<std::size_t> connections_ = 0;
+  std::atomic<std::size_t> changedPeers_ = 0;
   std::unique_ptr<Remoting> remoting_;
 };
 

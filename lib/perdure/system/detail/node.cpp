@@ -218,6 +218,9 @@ Metrics Node::metrics() const {
   metrics.failures = total(&Counters::failures);
   metrics.stalls = total(&Counters::stalls);
   metrics.unsettledDeliveries = total(&Counters::unsettled);
+  metrics.heldDeliveries = total(&Counters::held);
+  metrics.unreadableMessages = total(&Counters::unreadable);
+  metrics.changedPeers = network_.changedPeers();
   metrics.resends = total(&Counters::resends);
   metrics.duplicates = total(&Counters::duplicates);
   metrics.recoveries = total(&Counters::recoveries);

@@ -1,0 +1,52 @@
+// What the writes made for a message mean for its answer.
+//
+// A message that is consumed once, such as a delivery, takes effect in one atomic write together
+// with its receipt. After a crash the receipt is all that is known, so whatever a handler does
+// after that write would be lost without a sign. A handler that goes on to write or to fail is
+// therefore ruled partly done on every run, and the mistake shows before the first crash does.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "perdure/core/result.hpp"
+#include "perdure/delivery/detail/transmission.hpp"
+
+namespace perdure::detail {
+
+/// A verdict that a write has fixed, whatever the handler returns: Rejected or PartlyDone.
+struct Ruling {
+  Verdict verdict;
+  std::string reason;
+};
+
+/// How far the handling of one message has got. Tickets are 0 where there is none.
+struct Progress {
+  /// The first write of any sort.
+  std::uint64_t firstWrite = 0;
+  /// The first that does not keep the message pending. It holds the receipt, if there is one.
+  std::uint64_t effect = 0;
+  /// The stretch of that write. Further writes in it are atomic with that one.
+  std::uint64_t stretch = 0;
+  std::unique_ptr<Ruling> ruling;
+  /// The library ended the handling early, which counts as a crash and not as its own failure.
+  bool cutShort = false;
+};
+
+/// A task's last write that named no Responder, while the actor had one unanswered. If the task
+/// then answers through a Responder, that write is taken for the work that the answer stands for.
+struct UnattributedWrite {
+  std::uint64_t ticket = 0;
+  std::uint64_t stretch = 0;
+  /// Once the task has answered, the write counts only for further answers in this stretch.
+  std::uint64_t answeredIn = 0;
+};
+
+/// Whether the code leaves open that something was stored.
+inline bool mayHaveTakenEffect(ErrorCode code) {
+  return code == ErrorCode::OutcomeUnknown || code == ErrorCode::TimedOut ||
+         code == ErrorCode::Cancelled;
+}
+
+}  // namespace perdure::detail

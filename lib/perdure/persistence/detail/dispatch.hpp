@@ -1,0 +1,75 @@
+// What a courier sends, and how the answers find their way back to it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "perdure/persistence/detail/courier.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
+
+namespace perdure::detail {
+
+/// Where answers come back to, from any thread and at any time. It lasts until its courier and all
+/// dispatches are gone. Those that come back while the courier lives need no locked instruction.
+class Courier::Anchor : public Pooled {
+ public:
+  Anchor(Courier& owner, std::shared_ptr<Port> home) : courier(&owner), port(std::move(home)) {}
+
+  /// These three are for the courier's thread.
+  void dispatched() { ++away_; }
+  void returned() { orphaned_ ? dropped() : void(--away_); }
+  void orphan() {
+    orphaned_ = true;
+    count(away_);
+  }
+  void dropped() { count(-1); }
+
+  /// Null once it has halted.
+  Courier* courier;
+  const std::shared_ptr<Port> port;
+
+ private:
+  // Until `orphan`, the balance only falls from zero.
+  void count(std::int64_t change) {
+    if (balance_.fetch_add(change, std::memory_order_acq_rel) + change == 0) delete this;
+  }
+
+  std::int64_t away_ = 0;
+  std::atomic<std::int64_t> balance_ = 0;
+  bool orphaned_ = false;
+};
+
+/// One transmission or release, which comes back with its answer without passing the sender's
+/// mailbox.
+class Courier::Dispatch final : public Parcel {
+ public:
+  Dispatch(Type what, const Route& route, BodyPtr message, const Transmission& header, Anchor& home)
+      : Parcel(what, route.target, std::move(message), header), home_(&home) {
+    home.dispatched();
+  }
+  ~Dispatch() override {
+    if (home_ != nullptr) home_->dropped();
+  }
+
+  void complete() override {
+    returning_ = true;
+    Scheduler::send(home_->port, *this);
+  }
+  void run() override {
+    if (!returning_) return Parcel::run();
+    const std::unique_ptr<Dispatch> self(this);
+    if (home_->courier != nullptr) home_->courier->returned(*this);
+    std::exchange(home_, nullptr)->returned();
+  }
+  void drop() override { delete this; }
+
+  std::uint32_t serial = 0;
+  std::uint32_t nudgesBefore = 0;
+
+ private:
+  Anchor* home_;
+  bool returning_ = false;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,151 @@
+#include "perdure/remote/detail/peer_stores.hpp"
+
+#include <fmt/format.h>
+
+#include <span>
+
+#include "perdure/core/detail/text.hpp"
+#include "perdure/journal/detail/journal.hpp"
+#include "perdure/runtime/timeout.hpp"
+
+namespace perdure::detail {
+namespace {
+
+/// What a node without a journal shows. It has confirmed nothing that another store could lack.
+constexpr std::string_view noStore = "none";
+
+/// "ID generation NUMBER-NONCE", which is also how errors name it.
+std::string nameOfStore(const Journal* journal) {
+  if (journal == nullptr) return std::string(noStore);
+  const std::string_view id = journal->storeId().substr(0, 32);
+  const std::span octets(reinterpret_cast<const unsigned char*>(id.data()), id.size());
+  const Generation generation = journal->generation();
+  return fmt::format("{:02x} generation {}-{:x}", fmt::join(octets, ""), generation.number,
+                     generation.nonce);
+}
+
+Error storeChanged(const std::string& peer, std::string_view known, std::string_view shown) {
+  return {ErrorCode::Invalid,
+          fmt::format("{0} gets no deliveries: it had the store {1}, and now has {2}. Start it on "
+                      "the right store, or call System::acceptPeerStore(\"{0}\")",
+                      peer, printable(known), printable(shown))};
+}
+
+}  // namespace
+
+PeerStores::PeerStores(std::shared_ptr<Journal> journal, Logger& logger,
+                       std::function<void(std::size_t)> counted)
+    : journal_(std::move(journal)),
+      logger_(logger),
+      counted_(std::move(counted)),
+      own_(nameOfStore(journal_.get())) {}
+
+PeerStores::Connection* PeerStores::find(const std::string& peer) {
+  const auto found = connections_.find(peer);
+  return found != connections_.end() ? &found->second : nullptr;
+}
+
+void PeerStores::connected(Outbound& outbound) {
+  connections_[outbound.peer()] = {&outbound, ++serials_};
+}
+
+void PeerStores::shown(const std::string& peer, std::string store) {
+  Connection& connection = *find(peer);
+  if (connection.store || store.empty() || store.size() > maxStoreSize) {
+    malformed("its store is named twice, or wrongly");
+  }
+  connection.store = std::move(store);
+  showing_.wakeAll();
+  if (connection.wanted) check(peer);
+}
+
+void PeerStores::disconnected(const std::string& peer) {
+  setRefused(*find(peer), false);
+  connections_.erase(peer);
+}
+
+void PeerStores::setRefused(Connection& connection, bool refused) {
+  if (std::exchange(connection.refused, refused) == refused) return;
+  counted_(refused ? ++refused_ : --refused_);
+}
+
+// A refusal is not remembered, since another node of this journal may accept the store meanwhile.
+void PeerStores::check(const std::string& peer) {
+  Connection& connection = *find(peer);
+  connection.wanted = true;
+  if (!connection.store || std::exchange(connection.checking, true)) return;
+  start(compare(peer, connection.serial, *connection.store));
+}
+
+// The caller may be deep inside an actor, whose scope and cancellation the task must not share.
+void PeerStores::start(Task<Result<void>> task) {
+  Fiber* const caller = std::exchange(current.fiber, nullptr);
+  checks_.spawn(std::move(task));
+  current.fiber = caller;
+}
+
+Task<Result<void>> PeerStores::compare(std::string peer, std::uint64_t serial, std::string store) {
+  Result<std::string> known = store;
+  if (journal_ != nullptr && store != own_) {
+    known = co_await journal_->pinPeerStore(peer, store, false);
+    if (known && *known != store && *known == noStore) {
+      known = co_await journal_->pinPeerStore(peer, store, true);
+    }
+  }
+  Connection* connection = find(peer);
+  if (connection == nullptr || connection->serial != serial) co_return {};
+  connection->checking = connection->wanted = false;
+  if (!known) {
+    connection->outbound->refuseDeliveries(
+        {ErrorCode::Unavailable,
+         fmt::format("cannot look up the store of {}: {}", peer, known.error().message)});
+  } else if (*known == store) {
+    setRefused(*connection, false);
+    connection->outbound->admitDeliveries();
+  } else {
+    const Error why = storeChanged(peer, *known, store);
+    if (!connection->refused) logger_.error(why.message);
+    setRefused(*connection, true);
+    connection->outbound->refuseDeliveries(why);
+  }
+  co_return {};
+}
+
+void PeerStores::accept(std::string peer, Duration patience,
+                        std::function<void(Result<void>)> done) {
+  start(acceptWithin(std::move(peer), patience, std::move(done)));
+}
+
+Task<Result<void>> PeerStores::acceptWithin(std::string peer, Duration patience,
+                                            std::function<void(Result<void>)> done) {
+  Result<void> accepted = co_await timeout(patience, awaitAndPin(peer));
+  if (!accepted && accepted.error().code == ErrorCode::TimedOut && find(peer) == nullptr) {
+    accepted = fail(ErrorCode::Unavailable,
+                    fmt::format("cannot accept the store of {}: it is not connected", peer));
+  }
+  done(std::move(accepted));
+  co_return {};
+}
+
+Task<Result<void>> PeerStores::awaitAndPin(std::string peer) {
+  if (journal_ == nullptr) {
+    co_return fail(ErrorCode::Invalid, "a system without a journal makes no deliveries");
+  }
+  while (find(peer) == nullptr || !find(peer)->store) {
+    if (!co_await showing_.wait("a peer to connect")) {
+      co_return fail(ErrorCode::Cancelled, peer + " is not connected");
+    }
+  }
+  const std::string store = *find(peer)->store;
+  PERDURE_CHECK(co_await journal_->pinPeerStore(peer, store, true));
+  logger_.info(fmt::format("accepted {} as the store of {}", printable(store), peer));
+  // A check that began before this would refuse once more, so it is dropped for a new one.
+  if (Connection* connection = find(peer)) {
+    connection->serial = ++serials_;
+    connection->checking = false;
+    check(peer);
+  }
+  co_return {};
+}
+
+}  // namespace perdure::detail

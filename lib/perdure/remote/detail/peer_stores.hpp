@@ -1,0 +1,77 @@
+// Whether a peer still has the store that confirmed this node's earlier deliveries.
+//
+// A peer that starts on the wrong directory, or on a backup, would confirm deliveries that its real
+// store then never sees. So each end of a connection first says which store it has. The journal
+// keeps the one that each peer showed when it was first delivered to, and any other gets no
+// deliveries until someone accepts it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "perdure/core/detail/logger.hpp"
+#include "perdure/remote/detail/outbound.hpp"
+#include "perdure/runtime/detail/wait_list.hpp"
+#include "perdure/runtime/task_group.hpp"
+
+namespace perdure::detail {
+
+class Journal;
+
+/// Used on shard 0.
+class PeerStores {
+ public:
+  static constexpr std::size_t maxStoreSize = 128;
+
+  /// `journal` may be null. `counted` hears how many connected peers are being refused.
+  PeerStores(std::shared_ptr<Journal> journal, Logger& logger,
+             std::function<void(std::size_t)> counted);
+
+  /// What this node says of its own store.
+  const std::string& own() const { return own_; }
+
+  /// These three follow each connection. `outbound` lasts until `disconnected`.
+  void connected(Outbound& outbound);
+  void shown(const std::string& peer, std::string store);
+  void disconnected(const std::string& peer);
+
+  /// Deliveries to that peer are waiting to be admitted or refused.
+  void check(const std::string& peer);
+  /// Waits until the peer has shown a store, and keeps that as its own from now on. `done` is
+  /// dropped uncalled if this is destroyed first.
+  void accept(std::string peer, Duration patience, std::function<void(Result<void>)> done);
+
+ private:
+  struct Connection {
+    Outbound* outbound = nullptr;
+    std::uint64_t serial = 0;
+    std::optional<std::string> store{};
+    bool wanted = false;
+    bool checking = false;
+    bool refused = false;
+  };
+
+  Connection* find(const std::string& peer);
+  Task<Result<void>> compare(std::string peer, std::uint64_t serial, std::string store);
+  Task<Result<void>> awaitAndPin(std::string peer);
+  Task<Result<void>> acceptWithin(std::string peer, Duration patience,
+                                  std::function<void(Result<void>)> done);
+  void start(Task<Result<void>> task);
+  void setRefused(Connection& connection, bool refused);
+
+  std::shared_ptr<Journal> journal_;
+  Logger& logger_;
+  std::function<void(std::size_t)> counted_;
+  std::string own_;
+  std::map<std::string, Connection> connections_;
+  std::uint64_t serials_ = 0;
+  std::size_t refused_ = 0;
+  WaitList showing_;
+  TaskGroup checks_;  // last, so that it goes first
+};
+
+}  // namespace perdure::detail
