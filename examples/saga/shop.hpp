@@ -70,9 +70,11 @@ class Stock : public PersistentActor<Shelf, Messages<Restock, Reserve, Release, 
   Task<void> handle(Restock restock) { co_await persist<Restocked>(restock.units); }
 
   Task<Result<void>> handle(Reserve reserve) {
-    if (state().available() <= 0) co_return perdure::fail("sold out");
-    co_await persist(perdure::event<Reserved>(std::string(reserve.order.id())),
-                     deliver<InStock>(reserve.order));
+    const std::string order(reserve.order.id());
+    if (state().available() <= 0 && !state().holders.contains(order)) {
+      co_return perdure::fail("sold out");
+    }
+    co_await persist(perdure::event<Reserved>(order), deliver<InStock>(reserve.order));
     co_return {};
   }
 
@@ -85,12 +87,14 @@ class Stock : public PersistentActor<Shelf, Messages<Restock, Reserve, Release, 
 
 // The payment for one order.
 
-/// Somebody else's system. A crash can repeat a call, so it must act only once for each key.
+/// Somebody else's system. A crash or a restore can repeat a call, so it must act only once for
+/// each key.
 class Gateway {
  public:
   virtual ~Gateway() = default;
   /// `fail("reason")` declines. Any other error means "try again".
   virtual Task<Result<void>> charge(std::string key, std::int64_t cents) = 0;
+  /// Of the charge with that key.
   virtual Task<Result<void>> refund(std::string key) = 0;
 };
 
@@ -122,18 +126,25 @@ class Payment : public PersistentActor<Receipt, Messages<Charge, Refund>> {
   explicit Payment(Gateway* gateway) : gateway_(gateway) {}
 
   Task<Result<void>> handle(Charge charge) {
-    const auto delivery = deliveryId();
-    if (!delivery) co_return perdure::fail("a charge must be delivered, not asked");
-    const std::string key = toString(*delivery);  // the same on every attempt
+    // The key names the order, so it is the same however the charge comes to be repeated. An order
+    // that is placed again after a restore sends a new delivery, with a new deliveryId().
+    const std::string key = "order/" + std::string(charge.order.id());
     PERDURE_CHECK(co_await gateway_->charge(key, charge.cents));
     co_await persist(perdure::event<Charged>(key), deliver<Paid>(charge.order));
     co_return {};
   }
 
+  /// The money is owed whatever the gateway says, so its refusal must not become a rejection, which
+  /// is final. Any other error keeps the delivery: it is retried, logged, counted in the metrics
+  /// and listed by `perdure journal pending` until the refund is made.
   Task<Result<void>> handle(Refund) {
     const auto key = state().key;
     if (!key) co_return {};
-    PERDURE_CHECK(co_await gateway_->refund(*key));
+    const Result<void> refunded = co_await gateway_->refund(*key);
+    if (!refunded) {
+      co_return perdure::fail(perdure::ErrorCode::Unavailable,
+                              "cannot refund " + *key + ": " + refunded.error().message);
+    }
     co_await persist<Refunded>();
     co_return {};
   }
@@ -186,10 +197,9 @@ class Order : public PersistentActor<Progress, Messages<Place, InStock, Paid, Ex
   /// Placing it again does nothing, so a caller who got no answer can simply retry.
   Task<void> handle(Place place) {
     if (state().stage != Stage::New) co_return;
-    const auto deadline = std::chrono::ceil<std::chrono::microseconds>(now() + place.patience);
     co_await persist(perdure::event<Placed>(place.item, place.cents),
                      deliver<Reserve>(stock_[place.item], self()),
-                     schedule<Expire>("deadline", deadline));
+                     schedule<Expire>("deadline", now() + place.patience));
   }
 
   Task<void> handle(InStock) {
@@ -205,6 +215,7 @@ class Order : public PersistentActor<Progress, Messages<Place, InStock, Paid, Ex
 
   Task<void> handle(Expire) { co_await cancel("timed out"); }
 
+  /// Only `Reserve` and `Charge` are ever rejected: an undoing is retried until it succeeds.
   Task<Result<void>> onRejected(perdure::Unconfirmed step) override {
     const auto& error = step.lastError();
     const std::string why = error ? error->message : "refused";

@@ -20,6 +20,7 @@ struct LedgerGateway : saga::Gateway {
     co_return {};
   }
   Task<Result<void>> refund(std::string key) override {
+    if (refundFailure) co_return fail(*refundFailure);
     refunds.insert(key);
     co_return {};
   }
@@ -32,6 +33,7 @@ struct LedgerGateway : saga::Gateway {
 
   std::map<std::string, std::int64_t> charges;
   std::set<std::string> refunds;
+  std::optional<Error> refundFailure;
 };
 
 class LampShop {
@@ -82,6 +84,37 @@ TEST_CASE("an order keeps its lamp and its money only if it completes") {
   CHECK(shop.lampsLeft() == lamps - (completed ? 1 : 0));
   CHECK(shop.gateway.kept() == (completed ? cents : 0));
   CHECK(shop.gateway.refunds.size() == (why == "timed out" ? 1 : 0));
+}
+
+TEST_CASE("a refund that fails stays pending, and is made once the gateway allows it") {
+  const ErrorCode code = GENERATE(ErrorCode::Rejected, ErrorCode::Unavailable);
+  LampShop shop(1, 1);
+  shop.gateway.refundFailure.emplace(code, "account frozen");
+  shop.place("ada", 90'000, 1min);
+  shop.simulation.advance(10min);
+  shop.node.restart();
+  shop.simulation.advance(10min);
+  CHECK(shop.outcome("ada").why == "timed out");
+  CHECK(shop.lampsLeft() == 1);
+  CHECK(shop.gateway.kept() == 90'000);
+  CHECK(shop.node.system().metrics().unsettledDeliveries == 1);
+
+  shop.gateway.refundFailure.reset();
+  shop.simulation.advance(1h);
+  CHECK(shop.gateway.kept() == 0);
+  CHECK(shop.node.system().metrics().unsettledDeliveries == 0);
+}
+
+TEST_CASE("an order that is placed again after a restore is charged once") {
+  LampShop shop(1, 1);
+  const Simulation::Backup beforeTheOrder = shop.node.backup();
+  shop.place("ada", 500, 1min);
+  REQUIRE(shop.outcome("ada").why == "paid");
+
+  shop.node.restartFrom(beforeTheOrder);
+  shop.place("ada", 500, 1min);
+  CHECK(shop.outcome("ada").why == "paid");
+  CHECK(shop.gateway.kept() == 500);
 }
 
 TEST_CASE("no fault loses a lamp, charges twice or leaves an order unfinished") {
