@@ -4,6 +4,8 @@ version_parts = meson.project_version().split('.')
 libperdure = both_libraries(
   'perdure',
   link_whole: modules,
+  # It compiles nothing, but perdure-uninstalled.pc takes its include path from here.
+  include_directories: include_directories('../lib'),
   version: meson.project_version(),
   soversion: '.'.join([version_parts[0], version_parts[1]]),
   install: true,

@@ -3,6 +3,7 @@
 #
 # usage: check.sh pkg-config BUILD_DIR   against `meson install` of that build
 #        check.sh cmake BUILD_DIR
+#        check.sh uninstalled BUILD_DIR  against the build itself, through pkg-config
 #        check.sh wrap [MESON_OPTION...] with the checkout as a subproject; compiles the library
 set -euo pipefail
 
@@ -30,6 +31,16 @@ publish() {
   git -C "$1" -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm copy
 }
 
+# Runs a build. Users of g++ 12 must be told of its miscompilation, and no others.
+build() {
+  "$@" 2>&1 | tee "$work/log"
+  local told=no expected=no
+  grep -q 'perdure: g++ 12 frees' "$work/log" && told=yes
+  # shellcheck disable=SC2086
+  [[ $(${CXX:-c++} -E -P -xc++ - <<<'__clang__ __GNUC__') != '__clang__ 12' ]] || expected=yes
+  [[ $told == "$expected" ]] || die "the note on g++ 12: expected $expected, got $told"
+}
+
 app=$work/app
 mkdir -p "$app/build"
 cp "$root"/examples/bank/bank.cpp "$app"
@@ -42,13 +53,23 @@ case ${1:-} in
     flags=$(PKG_CONFIG_PATH=$libdir/pkgconfig \
       pkg-config --define-variable=prefix="$prefix" --cflags --libs perdure)
     # shellcheck disable=SC2086
-    ${CXX:-c++} -std=c++20 "$app/bank.cpp" $flags -Wl,-rpath,"$libdir" -o "$app/build/bank"
+    build ${CXX:-c++} -std=c++20 -Wall -Wextra -Werror "$app/bank.cpp" $flags \
+      -Wl,-rpath,"$libdir" -o "$app/build/bank"
+    ;;
+  uninstalled)
+    export PKG_CONFIG_PATH=$2/meson-uninstalled
+    [[ $(pkg-config --print-requires-private perdure) == *'liburing >= 2.3'* ]] ||
+      die 'any liburing is accepted'
+    # shellcheck disable=SC2046,SC2086
+    build ${CXX:-c++} -std=c++20 "$app/bank.cpp" $(pkg-config --cflags --libs perdure) \
+      -Wl,-rpath,"$2/packaging" -o "$app/build/bank"
     ;;
   cmake)
     install_from "$2"
     cp "$here/app/CMakeLists.txt" "$app"
-    cmake -S "$app" -B "$app/build" -G Ninja -DCMAKE_PREFIX_PATH="$libdir/cmake"
-    cmake --build "$app/build"
+    cmake -S "$app" -B "$app/build" -G Ninja -DCMAKE_PREFIX_PATH="$libdir/cmake" \
+      -DCMAKE_CXX_FLAGS=-Werror
+    build cmake --build "$app/build"
     ;;
   wrap)
     publish "$work/perdure.git"
@@ -58,7 +79,7 @@ case ${1:-} in
       "$work/perdure.git" >"$app/subprojects/perdure.wrap"
     meson setup "$app/build" "$app" --force-fallback-for=perdure -Dbuildtype=plain \
       -Dperdure:tls=disabled -Dperdure:postgres=disabled "${@:2}"
-    meson compile -C "$app/build"
+    build meson compile -C "$app/build"
     built=$(find "$app/build/subprojects" -type f -executable)
     [[ -z $built ]] || die "a subproject built more than the library: $built"
     [[ ! $(ldd "$app/build/bank") =~ libpq|libssl ]] || die 'a disabled feature was linked'

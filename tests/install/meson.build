@@ -1,8 +1,8 @@
-# The third way, as a subproject, compiles the library again: .ci/run does that once.
+# The last way, as a subproject, compiles the library again: .ci/run does that once.
 install_check = find_program('check.sh')
 sanitizer_args = get_option('b_sanitize') == 'none' ? [] : ['-fsanitize=' + get_option('b_sanitize')]
-foreach way : ['pkg-config', 'cmake']
-  if find_program(way, required: false).found()
+foreach way, tool : {'pkg-config': 'pkg-config', 'uninstalled': 'pkg-config', 'cmake': 'cmake'}
+  if find_program(tool, required: false).found()
     test(
       'install-' + way,
       install_check,
