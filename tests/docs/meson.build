@@ -1,5 +1,12 @@
 # Compiled and never run. check.py sees to it that the manual's code is here, or in another source.
-static_library('manual', 'actors_page.cpp', 'other_pages.cpp', 'server_page.cpp', dependencies: test_dep)
+static_library(
+  'manual',
+  'actors_page.cpp',
+  'other_pages.cpp',
+  'runtime_page.cpp',
+  'server_page.cpp',
+  dependencies: test_dep,
+)
 test('manual', find_program('check.py'), args: meson.project_source_root(), suite: 'compile')
 
 test(
