@@ -2,8 +2,10 @@ test(
   'persistence',
   executable(
     'persistence_test',
+    'consuming_test.cpp',
     'delivery_test.cpp',
     'gate_test.cpp',
+    'peers_test.cpp',
     'queries_test.cpp',
     'recovery_test.cpp',
     'rig.cpp',

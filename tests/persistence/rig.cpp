@@ -56,6 +56,11 @@ Done Puppet::onUnconfirmed(Unconfirmed delivery) {
   return stage_->onUnconfirmed(*this, std::move(delivery));
 }
 
+Done Puppet::onHeld(Unconfirmed delivery) {
+  if (stage_->onHeld == nullptr) return PersistentActor::onHeld(std::move(delivery));
+  return stage_->onHeld(*this, std::move(delivery));
+}
+
 Done Puppet::handle(Say say) {
   if (stage_->onSay != nullptr) co_return co_await stage_->onSay(*this, say.word);
   co_await persistAsync(said(say.word));

@@ -64,6 +64,12 @@ struct SayAndRespond {
   std::string word;
 };
 
+/// Answered by the stage's `onAnswer`.
+struct Answer {
+  std::string word;
+  PERDURE_RECORD("test.answer", word);
+};
+
 /// How the actors behave, and what they saw. It outlasts crashes.
 struct Stage {
   PersistenceOptions options;
@@ -72,6 +78,8 @@ struct Stage {
   Script onStart = nullptr;
   Done (*onRejected)(Puppet&, Unconfirmed) = nullptr;
   Done (*onUnconfirmed)(Puppet&, Unconfirmed) = nullptr;
+  Done (*onHeld)(Puppet&, Unconfirmed) = nullptr;
+  Task<void> (*onAnswer)(Puppet&, std::string word, Responder<void>) = nullptr;
   /// Unless set, a witness confirms.
   std::function<Verdict(const std::string& word)> verdict;
   /// Makes the next so many starts of a witness fail.
@@ -103,7 +111,7 @@ class Witness : public Actor<Messages<Say>> {
 };
 
 /// A persistent actor that lends its protected members to scripts.
-class Puppet : public PersistentActor<Story, Messages<Say, Run, Recite, SayAndRespond>> {
+class Puppet : public PersistentActor<Story, Messages<Say, Run, Recite, SayAndRespond, Answer>> {
  public:
   explicit Puppet(Stage* stage) : stage_(stage) {}
 
@@ -115,6 +123,8 @@ class Puppet : public PersistentActor<Story, Messages<Say, Run, Recite, SayAndRe
       PersistentActor::sibling, PersistentActor::state, PersistentActor::system,
       PersistentActor::unconfirmedAtMost, PersistentActor::unconfirmedCount,
       PersistentActor::unschedule;
+  using PersistentActor::compensateDelivery, PersistentActor::consume, PersistentActor::keepPending,
+      PersistentActor::mayBeLost, PersistentActor::reject, PersistentActor::resendDelivery;
 
   Stage& stage() const { return *stage_; }
   void note(std::string line) const { stage_->notes.push_back(std::move(line)); }
@@ -128,11 +138,18 @@ class Puppet : public PersistentActor<Story, Messages<Say, Run, Recite, SayAndRe
   Done onStart() override;
   Done onRejected(Unconfirmed delivery) override;
   Done onUnconfirmed(Unconfirmed delivery) override;
+  Done onHeld(Unconfirmed delivery) override;
 
   Done handle(Say say);
   Done handle(Run run);
   Task<std::string> handle(Recite);
   Task<void> handle(SayAndRespond say, Responder<void> responder);
+  Task<void> handle(Answer request, Responder<void> responder) {
+    return stage_->onAnswer(*this, std::move(request.word), std::move(responder));
+  }
+
+  /// For scripts that answer later.
+  std::vector<Responder<void>> kept;
 
  private:
   Stage* stage_;
