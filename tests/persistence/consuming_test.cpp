@@ -31,9 +31,8 @@ void crashAtEachCommit(const std::function<void(SimRig&)>& begin,
     begin(rig);
     const std::uint64_t last = rig.system().metrics().commits + commits;
     const Duration end = rig.simulation().elapsed() + 1s;
-    rig.runUntil([&] {
-      return rig.system().metrics().commits >= last || rig.simulation().elapsed() > end;
-    });
+    rig.runUntil(
+        [&] { return rig.system().metrics().commits >= last || rig.simulation().elapsed() > end; });
     rig.restart();
     rig.advance(5min);
     check(rig);
@@ -93,10 +92,10 @@ TEST_CASE("a delivery that is partly done is held, and neither confirmed nor com
     CHECK(held[0].hold() == Hold::PartlyDone);
     CHECK(held[0].sender() == "puppet/a");
     CHECK(held[0].message<Say>()->word == "m");
-    CHECK_THAT(held[0].lastError()->message, Catch::Matchers::Predicate<std::string>(
-                                                 [wanted = reason](const std::string& text) {
-                                                   return text.find(wanted) != std::string::npos;
-                                                 }));
+    CHECK_THAT(held[0].lastError()->message,
+               Catch::Matchers::Predicate<std::string>([wanted = reason](const std::string& text) {
+                 return text.find(wanted) != std::string::npos;
+               }));
     CHECK(rig.system().metrics().heldDeliveries == 1);
     CHECK(rig.unconfirmed() == 1);
     CHECK(rig.story() == "");
@@ -169,7 +168,7 @@ Task<void> sayWithoutWaiting(Puppet& self, std::string word) {
 
 TEST_CASE("all writes up to a handler's next wait are one, however many and large") {
   // More awaits than a fiber is given at a time, and more bytes than a batch or a merged write.
-  constexpr int writes = 600;
+  static constexpr int writes = 600;
   crashAtEachCommit(
       [](SimRig& rig) {
         rig.stage.options.snapshotEvery = 0;
@@ -362,8 +361,8 @@ TEST_CASE("an asker never hears that nothing was stored once something was") {
   rig.stage.onAnswer = handOver;
   const auto answer = [&](const char* word) { return rig.await(rig.puppet().ask<Answer>(word)); };
   Result<void> outcome;
-  SECTION("an error of its own, or one passed on") {
-    outcome = rig.run(partlyDoneScripts[GENERATE(range(1U, 6U))].second);
+  for (const auto& [reason, script] : std::span(partlyDoneScripts).subspan(1)) {
+    SECTION(reason) { outcome = rig.run(script); }
   }
   SECTION("an error after an attempt was noted") {
     outcome = rig.run([](Puppet& self, std::string) -> Done {

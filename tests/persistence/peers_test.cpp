@@ -196,7 +196,8 @@ TEST_CASE("a narrowed reference exposes only its messages, and nothing exposes d
   CHECK(rig.await(far.ask<Say>("m")));
 
   using Decide = detail::Decisions::Decide;
-  const auto refused = rig.await(rig.system().remote<Messages<Decide>>("bank/single").ask<Decide>());
+  const auto refused =
+      rig.await(rig.system().remote<Messages<Decide>>("bank/single").ask<Decide>());
   REQUIRE(!refused);
   CHECK(refused.error().message.find("has not exposed") != std::string::npos);
 }

@@ -18,12 +18,13 @@ RawPeer dialInto(Loop& loop, const Site& server) {
   return {loop, must(loop.run(connect(server.system->address())))};
 }
 
-/// Past the greetings, with Say as type 0 and "polly" as the destination.
+/// Past the greetings and the server's store, with Say as type 0 and "polly" as the destination.
 RawPeer greetedPeerOf(Loop& loop, const Site& server, const std::string& name = "raw") {
   RawPeer peer = dialInto(loop, server);
   writeHello(peer.out, {.from = name, .to = "server", .patience = 1min});
   peer.flush();
   REQUIRE(peer.readHello().answer == detail::Hello::Answer::Welcome);
+  REQUIRE(peer.readFrame().value().ends_with("none"));
   peer.item(Item::Describe).bytes(detail::schemaOf<Say>().description());
   peer.item(Item::To).bytes(detail::ActorKey::make("", "polly"));
   return peer;
@@ -176,7 +177,7 @@ Task<Result<std::string>> playScript(System& system, ActorRef<Parrot> own) {
       {{{1, first}, {}}, "delivered"},
       {{{2, first}, {1, first}}, "no"},
       {{{300, second}, {2, first}}, "after a restart"},
-      {{{302, second}, {301, second}}, "too early"},
+      {{{302, second}, {301, second}, {5, 6}}, "too early"},
       {{{2, first}, {}}, ""}};
   for (const auto& [header, text] : parcels) {
     PERDURE_TRY(const auto verdict, co_await postParcel(polly, header, text));
@@ -204,22 +205,32 @@ struct ScriptedClient {
   RawPeer peer;
 };
 
-TEST_CASE("a server answers the recorded client as version 1 did") {
+TEST_CASE("a server answers the recorded client as version 2 did") {
   const Site server(servingOnLoopback());
   Loop loop;
   RawPeer peer = dialInto(loop, server);
-  replay("protocol-1.txt", peer, true);
+  replay("protocol-2.txt", peer, true);
   CHECK(server.heard.lines() ==
         std::vector<std::string>{"asked", "sent", "delivered", "after a restart"});
   CHECK(server(server.polly.ask<CountHeld>()) == std::pair(2, 1));
 }
 
-TEST_CASE("a client says to the recorded server what version 1 said") {
+TEST_CASE("a client says to the recorded server what version 2 said") {
   Loop loop;
   ScriptedClient client(loop);
-  replay("protocol-1.txt", client.peer, false);
+  replay("protocol-2.txt", client.peer, false);
   CHECK(must(client.site(client.log.receive())) ==
         "polly says asked; rejected: parrots never say no; verdicts 12130; timed out");
+}
+
+TEST_CASE("a peer of version 1 is refused, with both versions named") {
+  const Site server(servingOnLoopback());
+  Loop loop;
+  RawPeer peer = dialInto(loop, server);
+  REQUIRE(peer.write(recordedTurns("protocol-1.txt").front().bytes));
+  const detail::Hello answer = peer.readHello();
+  CHECK(answer.answer == detail::Hello::Answer::Refused);
+  CHECK(answer.reason.starts_with("protocol version 1 is unknown to a node that speaks version 2"));
 }
 
 TEST_CASE("record a conversation between two real systems", "[.record]") {
@@ -227,7 +238,7 @@ TEST_CASE("record a conversation between two real systems", "[.record]") {
   Loop loop;
   ScriptedClient client(loop);
   RawPeer toServer = dialInto(loop, server);
-  record(client.peer, toServer, "><><><><><><><><><><><>><");
+  record(client.peer, toServer, "><><><><><><><><><><><><>><");
 }
 
 }  // namespace

@@ -41,22 +41,28 @@ class RawPeer {
     }
   }
 
+  /// The bytes of what has been read since the last call.
+  std::string takeHeard() {
+    std::string taken = heard_.substr(0, heard_.size() - in_.pending().size());
+    heard_.erase(0, taken.size());
+    return taken;
+  }
+
   detail::FrameWriter out;
-  /// Every byte that has been read.
-  std::string heard;
 
  private:
   bool receive() {
     const std::span<char> room = in_.room();
     const std::size_t count = loop_.run(socket_.read(room)).value_or(0);
     in_.arrived(count);
-    heard.append(room.data(), count);
+    heard_.append(room.data(), count);
     return count != 0;
   }
 
   Loop& loop_;
   Socket socket_;
   detail::FrameReader in_;
+  std::string heard_;
 };
 
 }  // namespace perdure::test

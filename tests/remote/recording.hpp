@@ -1,4 +1,5 @@
-// Conversations that were recorded on the wire, and either end of which every release must play.
+// Conversations that were recorded on the wire, and either end of which every release of that
+// version must play.
 #pragma once
 
 #include <fmt/format.h>
@@ -59,7 +60,7 @@ inline void record(RawPeer& toClient, RawPeer& toServer, std::string_view speake
     } else {
       REQUIRE(from.readFrame());
     }
-    const std::string bytes = std::exchange(from.heard, {});
+    const std::string bytes = from.takeHeard();
     (speaker == '>' ? toServer : toClient).write(bytes);
     const std::vector<unsigned char> numbers(bytes.begin(), bytes.end());
     std::cout << fmt::format("{} {:02x}\n", speaker, fmt::join(numbers, ""));

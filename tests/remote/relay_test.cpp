@@ -119,20 +119,20 @@ struct ServingMember {
   RawPeer peer;
 };
 
-TEST_CASE("a node answers the recorded relays as version 1 did") {
+TEST_CASE("a node answers the recorded relays as version 2 did") {
   Loop loop;
   ServingMember server(loop);
-  replay("relaying-1.txt", server.peer, true);
+  replay("relaying-2.txt", server.peer, true);
   CHECK(server.member.site.heard.lines() == std::vector<std::string>{"asked", "sent", "delivered"});
   CHECK(server.member.epochs.lines() ==
         std::vector<std::string>{"0/0 to 699", "0/0 to 700", "0/0 to 700", "3/500 to 700",
                                  "3/501 to 700", "0/0 to 700", "0/0 to 700"});
 }
 
-TEST_CASE("a node relays to the recorded one as version 1 did") {
+TEST_CASE("a node relays to the recorded one as version 2 did") {
   Loop loop;
   ScriptedMember client(loop);
-  replay("relaying-1.txt", client.peer, false);
+  replay("relaying-2.txt", client.peer, false);
   CHECK(must(client.member.site(client.log.receive())) == "bounced done done done done done done ");
 }
 
@@ -148,7 +148,7 @@ TEST_CASE("record the relays between two real systems", "[.record]") {
   Loop loop;
   ServingMember server(loop);
   ScriptedMember client(loop);
-  record(client.peer, server.peer, "><><><><><><><><");
+  record(client.peer, server.peer, "><><><><><><><><><");
 }
 
 }  // namespace

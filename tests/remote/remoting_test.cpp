@@ -107,13 +107,15 @@ TEST_CASE("a message that the two builds cannot exchange is an error for that me
   CHECK(failsWith(client(other.ask<Unheard>()), ErrorCode::Invalid, "test.unheard"));
   CHECK(failsWith(client(other.ask<NoRecord>()), ErrorCode::Invalid, "PERDURE_RECORD"));
   const auto misled = client.system->remote<Messages<SayForNumber>>("server/polly");
-  CHECK(failsWith(client(misled.ask<SayForNumber>("hi")), ErrorCode::Invalid, "was handled"));
+  CHECK(
+      failsWith(client(misled.ask<SayForNumber>("hi")), ErrorCode::OutcomeUnknown, "was handled"));
   const auto older = client.system->remote<Messages<SayNothing>>("server/polly");
   CHECK(client(older.ask<SayNothing>()) == "polly says ");
 
   constexpr std::size_t limit = 16 << 20;
   CHECK(failsWith(client(pair.polly.ask<Say>(std::string(limit, 'x'))), ErrorCode::TooLarge));
-  CHECK(failsWith(client(pair.polly.ask<Inflate>(limit)), ErrorCode::TooLarge, "was handled"));
+  CHECK(
+      failsWith(client(pair.polly.ask<Inflate>(limit)), ErrorCode::OutcomeUnknown, "was handled"));
   CHECK(must(client(pair.polly.ask<Inflate>(limit - 5))).size() == limit - 5);
 
   must(other.tell<Unheard>());

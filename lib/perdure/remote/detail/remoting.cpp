@@ -28,7 +28,7 @@ class Remoting::Session final : public Conversation {
         bodies_(makeOrigin(agreement.peer, agreement.theirs.to)),
         inbound_(owner.shard_.router(), owner.exposure_, writer_),
         members_(agreesOn(agreement, owner.hooks_.members)) {
-    writer_.start(Item::Store).bytes(owner.stores_.own());
+    writer_.start(Item::Store).bytes(owner.stores_.own()).seal();
     owner.stores_.connected(outbound_);
     outbound_.attach(writer_, members_ != nullptr);
     if (members_ != nullptr) members_->stirred();
