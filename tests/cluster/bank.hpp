@@ -49,10 +49,12 @@ class Account : public PersistentActor<Book, Messages<Transfer, Entry, ShowBook>
   Task<Book> handle(ShowBook) { co_return state(); }
 };
 
+inline constexpr std::chrono::milliseconds shortLease(1500);
+
 inline Options memberOptions(std::string journal, std::string name) {
   return {.journal = std::move(journal),
           .name = std::move(name),
-          .cluster = {.lease = std::chrono::milliseconds(1500)},
+          .cluster = {.lease = shortLease},
           .limits = {.maxRestartAfter = std::chrono::milliseconds(200)}};
 }
 

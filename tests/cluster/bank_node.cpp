@@ -1,4 +1,4 @@
-// bank-node JOURNAL NAME: hosts the accounts until a signal stops it.
+// bank-node JOURNAL NAME LEASE_MS: hosts the accounts until a signal stops it.
 #include <iostream>
 
 #include "cluster/bank.hpp"
@@ -17,9 +17,10 @@ Task<Result<void>> serveAccounts(System& system) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 3) return 2;
+  if (argc != 4) return 2;
   Options options = test::bank::memberOptions(argv[1], argv[2]);
   options.listen = "127.0.0.1:0";
+  options.cluster.lease = std::chrono::milliseconds(std::stoi(argv[3]));
   options.threads = 2;
   options.logLevel = LogLevel::Error;  // nobody reads its pipe meanwhile
   return run(std::move(options), serveAccounts) ? 0 : 1;

@@ -20,30 +20,25 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t accountCount = 24;
 
-void awaitThat(std::string_view what, const std::function<bool()>& done) {
-  const auto deadline = std::chrono::steady_clock::now() + Process::patience;
-  while (!done()) {
-    if (std::chrono::steady_clock::now() > deadline) FAIL("it never happened that " << what);
-    std::this_thread::sleep_for(10ms);
-  }
-}
-
 /// Bank nodes in processes of their own.
 class Branches {
  public:
-  Branches(std::string journal, std::initializer_list<const char*> names)
-      : journal_(std::move(journal)) {
+  Branches(std::string journal, std::initializer_list<const char*> names,
+           std::chrono::milliseconds lease = shortLease)
+      : journal_(std::move(journal)), lease_(std::to_string(lease.count())) {
     for (const char* name : names) start(name);
   }
 
   void start(const std::string& name) {
-    nodes_[name] = std::make_unique<Process>(std::vector<std::string>{BANK_NODE, journal_, name});
+    nodes_[name] =
+        std::make_unique<Process>(std::vector<std::string>{BANK_NODE, journal_, name, lease_});
     if (nodes_[name]->readLine() != "ready") FAIL(nodes_[name]->wait().errors);
   }
   Process& operator[](const std::string& name) { return *nodes_.at(name); }
 
  private:
   std::string journal_;
+  std::string lease_;
   std::map<std::string, std::unique_ptr<Process>> nodes_;
 };
 
@@ -60,7 +55,7 @@ class Teller {
 
   void awaitTransfersFromEveryAccount() {
     for (std::atomic<int>& count : counts_) count = 0;
-    awaitThat("every account works again",
+    pollUntil("every account works again",
               [&] { return std::ranges::all_of(counts_, [](const auto& n) { return n >= 5; }); });
   }
 
@@ -69,7 +64,7 @@ class Teller {
     ended_.get_future().wait();
     // Asking an account would load it, and so hide that nobody else has.
     Book all;
-    awaitThat("every debit is credited", [&] {
+    pollUntil("every debit is credited", [&] {
       all = must(system_->blockOn(readJournal()));
       return all.credits.size() >= all.debits.size();
     });
@@ -178,6 +173,20 @@ TEST_CASE("three nodes lose no transfer while one at a time is killed, paused or
   teller.stopAndAudit();
 }
 
+TEST_CASE("on its own machine, nobody waits for the lease of a process that was killed") {
+  PostgresServer& server = PostgresServer::shared();
+  const std::string schema = server.freshSchema();
+  Branches branches(server.address(schema), {"a"}, 1h);
+  branches["a"].signal(SIGKILL);
+  branches.start("a");
+  awaitHolders(server, schema, "a=64");
+
+  branches.start("b");
+  awaitHolders(server, schema, "a=32 b=32");
+  branches["a"].signal(SIGKILL);
+  awaitHolders(server, schema, "b=64");
+}
+
 TEST_CASE("nodes follow a promoted standby, and lose nothing that was acknowledged") {
   PostgresServer primary;
   PostgresServer standby(PostgresServer::StandbyOf{primary});
@@ -204,11 +213,11 @@ TEST_CASE("a node without a name has its journal to itself") {
   CHECK(first->metrics().partitions == 64);
   REQUIRE(first->blockOn(first->host<Account>("account")["ada"].ask<Entry>(1U, 500)));
 
-  SECTION("so another replaces it at once, and it stops") {
+  SECTION("so another replaces it, and it stops") {
     const auto second = must(System::start(options));
     const auto ada = second->host<Account>("account")["ada"];
     CHECK(must(second->blockOn(ada.ask<ShowBook>())).cents == 500);
-    awaitThat("the first notices", [&] { return first->metrics().partitions == 0; });
+    pollUntil("the first notices", [&] { return first->metrics().partitions == 0; });
     CHECK(failsWith(first->shutdown(5s), ErrorCode::Fenced, "give each node a `name`"));
   }
   SECTION("so it cannot join named ones") {

@@ -15,6 +15,7 @@ test(
   executable(
     'cluster_test',
     'failover_test.cpp',
+    'operations_test.cpp',
     cpp_args: '-DBANK_NODE="@0@"'.format(bank_node.full_path()),
     dependencies: [test_dep, perdure_dep, postgres_server_dep],
   ),

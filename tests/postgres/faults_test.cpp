@@ -7,9 +7,6 @@
 namespace perdure::test {
 namespace {
 
-constexpr const char* endSessions =
-    "select pg_terminate_backend(pid) from pg_stat_activity where application_name = 'perdure'";
-
 TEST_CASE_METHOD(InPostgres, "a commit whose answer is lost is unknown, and the next read tells") {
   Relay relay(server.port());
   JournalProbe journal = probe(server.address(schema, {relay.port()}));

@@ -16,6 +16,9 @@ using namespace std::chrono_literals;
 /// With its terminator, so that it matches nothing else that a session sends.
 inline const std::string commitMessage("commit\0", 7);
 
+inline constexpr const char* endSessions =
+    "select pg_terminate_backend(pid) from pg_stat_activity where application_name = 'perdure'";
+
 /// A schema of its own on the shared server.
 struct InPostgres : JournalRig {
   /// Repeats `step` until it says that it is done.

@@ -81,16 +81,69 @@ TEST_CASE_METHOD(InPostgres, "the partitions of a node that left or is gone need
   CHECK(one.head(ada).epoch == 3);
 }
 
-TEST_CASE_METHOD(InPostgres, "a new incarnation takes over at once and fences the old one") {
-  JournalProbe old = probe(address, "node");
-  JournalProbe fresh = probe(address, "node");
-  CHECK(fresh.head(ada).epoch == 2);
-  CHECK(failsWith(old.run(old->leases()->heartbeat(old.claim())), ErrorCode::Fenced, "node node"));
-  CHECK(failsWith(old.tryWrite({ada, events(1, 1), {}, {}, 1}), ErrorCode::Fenced));
-  old.get(old->leases()->leave());
-  CHECK(fresh.tryWrite({ada, events(1, 1)}));
+TEST_CASE_METHOD(InPostgres, "a node on another machine keeps its lease when its sessions close") {
+  JournalProbe one = probe(address, "one");
+  JournalProbe two = probe(address, "two");
+  server.sql("update " + schema + ".nodes set machine = 'elsewhere' where name = 'one'");
+  one.close();
+  server.awaitSql("select count(*) from " + schema + ".nodes where holder in (select id from " +
+                      schema + ".sessions)",
+                  "1");
+  CHECK(placeOf(two, beat(two, two.claim()), ada) == LeaseView::Partition{"one", 1});
+}
 
-  fresh.get(fresh->leases()->leave());
+TEST_CASE_METHOD(InPostgres, "a lease that is renewed as it runs out is not also taken") {
+  Relay relay(server.port());
+  JournalProbe late = probe(server.address(schema, {relay.port()}), "late");
+  JournalProbe other = probe(address, "other");
+  letLeaseRunOut(late);
+  relay.arm(commitMessage, Relay::Fault::Stall);
+  const auto renewing = late.start(late->leases()->heartbeat(late.claim()));
+  late.scheduler().tick();
+  relay.awaitFault();
+  const LeaseView theirs = beat(other, other.claim());
+  relay.release();
+  CHECK(placeOf(late, must(late.await(renewing)), ada).epoch == placeOf(other, theirs, ada).epoch);
+}
+
+TEST_CASE_METHOD(InPostgres, "a node that is paused in a heartbeat does not keep its partitions") {
+  Relay relay(server.port());
+  JournalProbe paused = probe(server.address(schema, {relay.port()}), "paused");
+  JournalProbe other = probe(address, "other");
+  letLeaseRunOut(paused);
+  Heartbeat heartbeat = paused.claim();
+  heartbeat.lease = 2s;
+  relay.arm(commitMessage, Relay::Fault::Stall);
+  const auto renewing = paused.start(paused->leases()->heartbeat(heartbeat));
+  paused.scheduler().tick();
+  relay.awaitFault();
+  repeatUntil([&] { return placeOf(other, beat(other, other.claim()), ada).owner == "other"; });
+  relay.release();
+  CHECK_FALSE(paused.await(renewing));
+}
+
+TEST_CASE_METHOD(InPostgres, "a new incarnation waits for the old one, and then fences it") {
+  JournalProbe old = probe(address, "node");
+  const auto journal = must(open(address));
+  Heartbeat joining = old.claim();
+  ++joining.incarnation;
+  const auto join = [&] { return old.get(journal->leases()->heartbeat(joining)); };
+  CHECK(join().find("node", joining.incarnation) == nullptr);
+  CHECK(beat(old, old.claim()).nodes.at(0).replaced);
+  CHECK(placeOf(old, join(), ada) == LeaseView::Partition{"node", 1});
+  old.write({ada, events(1, 1)});
+
+  SECTION("until it leaves") { old.get(old->leases()->leave()); }
+  SECTION("until its lease runs out") { letLeaseRunOut(old); }
+  const LeaseView view = join();
+  CHECK(view.nodes == std::vector{LeaseView::Node{"node", joining.incarnation, "", false}});
+  CHECK(placeOf(old, view, ada) == LeaseView::Partition{"node", 2});
+  CHECK(failsWith(old.run(old->leases()->heartbeat(old.claim())), ErrorCode::Fenced, "node node"));
+  CHECK(failsWith(old.tryWrite({ada, events(2, 2), {}, {}, 1}), ErrorCode::Fenced));
+  old.get(old->leases()->leave());
+  CHECK(old.get(journal->head(ada)).epoch == 2);
+
+  old.get(journal->leases()->leave());
   CHECK(placeOf(old, beat(old, old.claim()), ada) == LeaseView::Partition{"node", 3});
 }
 
@@ -140,10 +193,7 @@ TEST_CASE_METHOD(InPostgres, "a write on one node wakes a waiter on another") {
   JournalProbe writer = probe(address, "writer");
   JournalProbe reader = probe(address, "reader");
   for (std::uint64_t number = 1; number <= 5; ++number) {
-    if (number == 3) {
-      server.sql(
-          "select pg_terminate_backend(pid) from pg_stat_activity where query like 'listen%'");
-    }
+    if (number == 3) server.sql(endSessions);
     const auto waiting = reader.start(reader->waitForTag("t", number - 1));
     for (int trip = 0; trip < 5; ++trip) reader.head(ada);
     writer.write({ada, events(number, number, {"t"})});

@@ -91,12 +91,13 @@ void Relay::pass(int client, int server) {
       struck_ = true;
       struck_.notify_all();
       if (fault == Fault::CutAndDelay) ::shutdown(client, SHUT_RDWR);
-      if (fault != Fault::CutAfter) released_.wait(false);
+      if (fault == Fault::CutAndDelay || fault == Fault::Stall) released_.wait(false);
     }
     ::send(fromClient ? server : client, bytes.data(), bytes.size(), MSG_NOSIGNAL);
     // The answer is awaited and dropped, so that the server has acted before the client hears.
     if (fault == Fault::CutAfter) ::recv(server, buffer.data(), buffer.size(), 0);
-    if (fault && fault != Fault::Stall) return;
+    if (fault == Fault::StallAfter) released_.wait(false);
+    if (fault == Fault::CutAfter || fault == Fault::CutAndDelay) return;
   }
 }
 

@@ -19,6 +19,8 @@ class Relay {
     CutAndDelay,
     /// Both ends stay connected, but the marked bytes wait for `release`.
     Stall,
+    /// The server gets the marked bytes, and nothing more passes either way until `release`.
+    StallAfter,
   };
 
   explicit Relay(std::uint16_t target);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "perdure/perdure.hpp"
+#include "perdure/testkit/detail/simulation_parts.hpp"
 #include "simulation/shared_store.hpp"
 #include "support/catch.hpp"
 
@@ -245,12 +246,31 @@ TEST_CASE_METHOD(Rig, "a node restarted alone takes over at once") {
   CHECK(simulation.elapsed() - began < 1s);
 }
 
+TEST_CASE_METHOD(Rig, "a node restarted on another machine waits for its earlier lease") {
+  store.seesProcessesEnd = false;
+  start({"a"});
+  must(simulation.blockOn(chief("a").ask<Add>(1)));
+  nodes["a"]->crash();
+  const Duration began = simulation.elapsed();
+  nodes["a"]->restart();
+  awaitShares({"a"});
+  CHECK(simulation.elapsed() - began > 4s);
+  CHECK(simulation.blockOn(chief("a").ask<Read>()) == std::vector{1});
+}
+
 TEST_CASE_METHOD(Rig, "a node that was paused past its lease answers no read from old state") {
   start({"a", "b"});
   const int number = tallyOn("b");
   must(simulation.blockOn(tally("a", number).ask<Add>(1)));
+  const Duration pausedAt = simulation.elapsed();
   nodes["b"]->pause();
   awaitShares({"a"});
+  SECTION("while its monotonic clock went on") {}
+  SECTION("while its machine was suspended") {
+    detail::SimulationParts::of(*nodes["b"])
+        .host()
+        .wasSuspendedFor(simulation.elapsed() - pausedAt);
+  }
   must(simulation.blockOn(tally("a", number).ask<Add>(2)));
   // It is waiting when the node resumes, and so comes before any timer.
   const auto reading = simulation.launch(tally("b", number).ask<Read>());

@@ -37,7 +37,7 @@ class Director {
     workload_ = make(trial_);
     if (trial_.shared) {
       trial_.store = &store_.emplace(simulation_, 2 + trial_.below(7));
-      trial_.staleReads = store_->losesSessions = trial_.oneIn(2);
+      store_->seesProcessesEnd = trial_.oneIn(2);
       // Slow enough for leases to run out, and for partitions to move, while the load lasts.
       thinking_ = std::uint64_t{20'000} << trial_.below(6);
     }

@@ -244,7 +244,7 @@ Task<void> History::act(System& system) {
   }
   if (!answer) co_return;
   shown(*answer, "a reply");
-  trial.expect(answer->events >= known || (trial.staleReads && choice <= 3),
+  trial.expect(answer->events >= known,
                "an answer includes every write that was acknowledged before its request");
   answered_[number] = std::max(answered_[number], answer->events);
 }

@@ -24,7 +24,7 @@ class SharedStore::Session final : public Journal, Leases {
 
   ~Session() override {
     for (auto* workers : {&writer_, &readers_, &keeper_}) workers->reset();
-    if (oneIn(2)) endLease();  // the store has seen its process go
+    if (store_.seesProcessesEnd) endLease();
   }
 
   std::string_view storeId() const override { return "shared"; }
@@ -166,7 +166,14 @@ class SharedStore::Session final : public Journal, Leases {
   Task<Result<LeaseView>> heartbeat(Heartbeat heartbeat) override {
     return call(*keeper_, [=, this]() -> Result<LeaseView> {
       incarnation_ = heartbeat.incarnation;
-      store_.members_[name()] = {incarnation_, heartbeat.address, now() + heartbeat.lease};
+      Member& member = store_.members_[name()];
+      const bool own = member.incarnation == incarnation_;
+      if (!own && now() < member.expires) {
+        member.replaced = true;
+        return store_.view();
+      }
+      member = {incarnation_, heartbeat.address, now() + heartbeat.lease, own && member.replaced};
+      ++heartbeats_;
       for (const std::uint32_t index : heartbeat.release) release(store_.partitions_.at(index));
       for (const std::uint32_t index : heartbeat.take) {
         Partition& partition = store_.partitions_.at(index);
@@ -245,9 +252,8 @@ class SharedStore::Session final : public Journal, Leases {
 
   template <class F>
   std::invoke_result_t<const F&> attempt(const F& work) {
-    // A node that cannot join does not start, so its first calls are spared.
-    const bool faulty = store_.faulty && ++calls_ > 2;
-    if (faulty && store_.losesSessions && oneIn(100)) endLease();
+    // A node that cannot join does not start, so it is spared until it has.
+    const bool faulty = store_.faulty && heartbeats_ >= 2;
     if (faulty && oneIn(200)) {
       store_.cutOff(name(), now() + Duration(store_.simulation_.random(2 * lease_.count())));
     }
@@ -268,7 +274,7 @@ class SharedStore::Session final : public Journal, Leases {
   SimHost& host_;
   const Duration lease_;
   std::uint64_t incarnation_ = 0;
-  std::uint64_t calls_ = 0;
+  std::uint64_t heartbeats_ = 0;
   std::unique_ptr<Workers> writer_;
   std::unique_ptr<Workers> readers_;
   std::unique_ptr<Workers> keeper_;
@@ -299,7 +305,7 @@ LeaseView SharedStore::view() const {
   LeaseView view;
   for (const auto& [name, member] : members_) {
     if (!isLive(name, member.incarnation)) continue;
-    view.nodes.push_back({name, member.incarnation, member.address});
+    view.nodes.push_back({name, member.incarnation, member.address, member.replaced});
   }
   for (const Partition& partition : partitions_) {
     const bool held = isLive(partition.node, partition.incarnation);

@@ -28,10 +28,11 @@ class SharedStore {
   /// Until then, all that the node asks of the store fails.
   void cutOff(const std::string& node, Duration until) { cutOffUntil_[node] = until; }
 
-  /// While it is set, calls fail now and then, before or after they take effect; nodes are cut off
-  /// for a while; and, with `losesSessions`, leases end early without their nodes knowing.
+  /// While it is set, calls fail now and then, before or after they take effect, and nodes are cut
+  /// off for a while.
   bool faulty = false;
-  bool losesSessions = true;
+  /// As if all nodes were on one machine: a lease ends with its process. Otherwise it runs out.
+  bool seesProcessesEnd = true;
   void calm() {
     faulty = false;
     cutOffUntil_.clear();
@@ -54,6 +55,7 @@ class SharedStore {
     std::uint64_t incarnation = 0;
     std::string address;
     Duration expires{};
+    bool replaced = false;
   };
   struct Partition {
     std::string node;

@@ -62,8 +62,6 @@ class Trial {
   /// The nodes share one journal, so an entity lives wherever its partition does.
   bool shared = false;
   const SharedStore* store = nullptr;
-  /// A lease can end without its node knowing, so a read may miss the newest writes.
-  bool staleReads = false;
   bool stormy = false;
   /// All has settled, and the results are being read.
   bool checking = false;

@@ -16,9 +16,7 @@
 #include <utility>
 
 namespace perdure::test {
-namespace {
 
-/// PostgreSQL refuses to run as root.
 std::optional<std::pair<uid_t, gid_t>> serverUser() {
   if (::geteuid() != 0) return std::nullopt;
   const passwd* nobody = ::getpwnam("nobody");
@@ -40,8 +38,6 @@ void pollUntil(const std::string& what, const std::function<bool()>& holds) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }
-
-}  // namespace
 
 std::uint16_t freePort() {
   sockaddr_in address{};
@@ -125,6 +121,25 @@ void PostgresServer::start() {
 void PostgresServer::crash() {
   postmaster_->signal(SIGQUIT);
   std::exchange(postmaster_, nullptr)->wait();
+}
+
+void PostgresServer::crashBackend() const {
+  const std::string checkpointer =
+      "select pid from pg_stat_activity where backend_type = 'checkpointer'";
+  const std::string before = sql(checkpointer);
+  trySql(R"(do $$ begin
+              execute format('copy (select) to program %L', 'kill -9 ' || pg_backend_pid());
+            end $$)");
+  pollUntil("the recovery of PostgreSQL", [&] {
+    const Process::Outcome after = trySql(checkpointer);
+    return after.status == 0 && after.output != before + "\n";
+  });
+}
+
+void PostgresServer::switchOverTo(const PostgresServer& standby) const {
+  set("default_transaction_read_only", "on");
+  awaitSql("select count(*) from pg_stat_activity where backend_xid is not null", "0");
+  standby.promote();
 }
 
 void PostgresServer::promote() const {

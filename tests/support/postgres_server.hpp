@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "support/process.hpp"
@@ -44,7 +47,11 @@ class PostgresServer {
 
   /// Ends every process at once, with no checkpoint and no goodbye to a standby.
   void crash();
+  /// Kills one session's process. The postmaster lives on, ends the others and recovers.
+  void crashBackend() const;
   void start();
+  /// A planned change of the primary: this server stays up with its sessions, but read-only.
+  void switchOverTo(const PostgresServer& standby) const;
   void promote() const;
 
  private:
@@ -62,5 +69,10 @@ class PostgresServer {
 
 /// A loopback port on which nothing listens.
 std::uint16_t freePort();
+/// Whom to run a server as, if the test runs as root, which servers refuse.
+std::optional<std::pair<uid_t, gid_t>> serverUser();
+void giveToServer(const std::string& path);
+/// Throws, naming `what`, if it does not come to hold within `Process::patience`.
+void pollUntil(const std::string& what, const std::function<bool()>& holds);
 
 }  // namespace perdure::test

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "perdure/core/detail/actor_key.hpp"
@@ -39,6 +40,8 @@ struct LeaseView {
     std::string name;
     std::uint64_t incarnation = 0;
     std::string address;
+    /// A new incarnation waits for its name, so it is to hand its partitions over and leave.
+    bool replaced = false;
     bool operator==(const Node&) const = default;
   };
   struct Partition {
@@ -49,19 +52,25 @@ struct LeaseView {
     bool operator==(const Partition&) const = default;
   };
 
+  /// Null unless that incarnation is live.
+  const Node* find(std::string_view name, std::uint64_t incarnation) const;
+
   /// The live nodes, sorted by name.
   std::vector<Node> nodes;
   std::vector<Partition> partitions;
 };
 
+/// What an incarnation of `node` fails with once another has its name.
+Error nameTaken(std::string_view node);
+
 /// One node's access to the leases. Usable from any scheduler, one call at a time.
 ///
-/// A node is live from a heartbeat until its lease runs out by the store's clock, it leaves, a new
-/// incarnation of its name sends a heartbeat, or the store can tell that its process is gone. The
-/// partitions of a node that is not live can be taken. If it comes back, it still holds those that
-/// nobody took, with their epochs.
+/// A node is live from a heartbeat until its lease runs out by the store's clock, it leaves, or the
+/// store is certain that its process is gone. Nothing else ends a lease, because the node answers
+/// reads from memory until then. The partitions of a node that is not live can be taken. If it
+/// comes back, it still holds those that nobody took, with their epochs.
 ///
-/// Safety rests on the epochs alone, never on a clock. Head::epoch is the epoch of the actor's
+/// Writes rest on the epochs alone, never on a clock. Head::epoch is the epoch of the actor's
 /// partition if this node holds it, and otherwise 0. A write, a snapshot or a deletion is Fenced
 /// unless, in the transaction that stores it, this node holds the partition with that epoch. So
 /// once a heartbeat has taken a partition, reads show all that its earlier holders will ever store.
@@ -78,6 +87,9 @@ class Leases {
   /// Renews this node's lease, releases and takes, all at once. Unavailable or OutcomeUnknown if
   /// the store is away: repeat it, and the view tells what holds. Fenced once a new incarnation has
   /// replaced this one, for as long as that one is live.
+  ///
+  /// While an earlier incarnation of its name is live, a new one's heartbeat only marks that one as
+  /// `replaced`, and the new one is not in the view.
   virtual Task<Result<LeaseView>> heartbeat(Heartbeat heartbeat) = 0;
 
   /// Releases every partition and ends this node's lease. Writes still in flight may be Fenced.

@@ -42,6 +42,7 @@ class NativePlatform final : public Platform {
 
   Duration monotonic() override { return readClock(CLOCK_MONOTONIC); }
   Duration coarseMonotonic() override { return readClock(CLOCK_MONOTONIC_COARSE); }
+  Duration sinceBoot() override { return readClock(CLOCK_BOOTTIME); }
   Timestamp wallClock() override {
     return Timestamp(std::chrono::floor<Timestamp::duration>(readClock(CLOCK_REALTIME)));
   }

@@ -30,6 +30,8 @@ class Platform {
   virtual Duration monotonic() = 0;
   /// Much cheaper than `monotonic`, and a few milliseconds coarse.
   virtual Duration coarseMonotonic() = 0;
+  /// Like `monotonic`, but it goes on while the machine is suspended.
+  virtual Duration sinceBoot() = 0;
   virtual Timestamp wallClock() = 0;
   /// Unpredictable bits, for seeds and identities. Slow.
   virtual std::uint64_t entropy() = 0;

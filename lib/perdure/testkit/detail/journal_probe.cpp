@@ -32,7 +32,15 @@ void JournalProbe::reopen() {
   close();
   journal_ = valueOf(open_());
   incarnation_ = scheduler_.platform().entropy();
-  if (Leases* leases = journal_->leases()) get(leases->heartbeat(claim()));
+  Leases* leases = journal_->leases();
+  if (leases == nullptr) return;
+  // The store may take a moment to see that the last journal of this name is closed.
+  const Duration deadline = scheduler_.platform().monotonic() + std::chrono::seconds(30);
+  while (get(leases->heartbeat(claim())).find(node_, incarnation_) == nullptr) {
+    if (scheduler_.platform().monotonic() > deadline) {
+      throw std::runtime_error("another journal is open as node " + node_);
+    }
+  }
 }
 
 Heartbeat JournalProbe::claim() const {

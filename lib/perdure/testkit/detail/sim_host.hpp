@@ -44,6 +44,11 @@ class SimHost final : public Platform {
   /// As by SIGSTOP and SIGCONT: time and the network go on, the process does not.
   void pause() { paused_ = true; }
   void resume() { paused_ = false; }
+  /// Turns that much of a pause into a suspension, which the monotonic clock does not count.
+  void wasSuspendedFor(Duration duration) {
+    bootOffset_ -= duration;
+    suspended_ += duration;
+  }
   /// Keeps one scheduler from running for a while.
   void stallAScheduler(Duration duration);
   void jumpWallClock(Duration by) {
@@ -63,6 +68,7 @@ class SimHost final : public Platform {
 
   Duration monotonic() override { return clock_.now() + bootOffset_; }
   Duration coarseMonotonic() override { return monotonic(); }
+  Duration sinceBoot() override { return monotonic() + suspended_; }
   Timestamp wallClock() override;
   std::uint64_t entropy() override { return clock_.random().next(); }
   Result<std::unique_ptr<Driver>> makeDriver() override { return network_.makeDriver(id_); }
@@ -78,6 +84,7 @@ class SimHost final : public Platform {
   std::string name_;
   HostId id_;
   Duration bootOffset_;
+  Duration suspended_{};
   Duration wallOffset_{};
   Duration highestWallOffset_{};
   bool paused_ = false;

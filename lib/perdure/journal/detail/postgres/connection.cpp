@@ -4,9 +4,11 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <cctype>
-#include <cerrno>
 #include <new>
+
+#include "perdure/journal/detail/postgres/sqlstate.hpp"
 
 namespace perdure::detail::pg {
 namespace {
@@ -14,6 +16,9 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr int oldestServer = 140000;
+constexpr int firstWithTransactionTimeout = 170000;
+constexpr int roundsToFindPool = 4;
+constexpr std::chrono::milliseconds longestEncryptedWait(100);
 constexpr std::size_t copyPieceSize = std::size_t{64} << 10;
 constexpr std::string_view copyHeader = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0"sv;
 constexpr std::string_view copyTrailer = "\377\377";
@@ -49,13 +54,7 @@ Error errorOf(const PGresult* result) {
   const std::string_view state = fieldOf(result, PG_DIAG_SQLSTATE);
   const std::string text = oneLine(state.empty() ? PQresultErrorMessage(result)
                                                  : fieldOf(result, PG_DIAG_MESSAGE_PRIMARY));
-  if (state == "42501") {
-    return {ErrorCode::Invalid,
-            text + ": connect as the role that owns the schema, or grant this one the right"};
-  }
-  if (state == "53100") return {ErrorCode::Full, text};
-  if (state == "XX001" || state == "XX002") return {ErrorCode::Corrupt, text};
-  return {state.starts_with("42") ? ErrorCode::Invalid : ErrorCode::Unavailable, text};
+  return errorOfState(state, text);
 }
 
 PGconn* connectTo(const Address& address, Connection::Access access) {
@@ -80,32 +79,80 @@ PGconn* connectTo(const Address& address, Connection::Access access) {
   return session;
 }
 
+/// libpq gives the SQLSTATE of a failure to connect only within its message, and only if it was
+/// asked to beforehand. So where a server has answered, this connects a second time.
+std::string stateOfRefusal(PGconn* session) {
+  if (std::string_view(PQerrorMessage(session)).find(":  ") == std::string_view::npos) return {};
+  PQsetErrorVerbosity(session, PQERRORS_VERBOSE);
+  PQreset(session);
+  return std::string(stateInMessage(PQerrorMessage(session)));
+}
+
 void keepWarning(void* warning, const PGresult* notice) {
   *static_cast<std::string*>(warning) = errorOf(notice).message;
 }
 
 }  // namespace
 
-Connection::Connection(const Address& address, Access access)
-    : address_(address), session_(connectTo(address, access)), patience_(address.answerTimeout) {
-  PGconn* session = session_.get();
+Connection::Connection(const Address& address, Access access, Route route)
+    : Connection(address, connectTo(address, access)) {
+  // First, or the settings would stay in sessions that the pool gives to its other clients.
+  if (route == Route::Unchecked) requireOwnSession(access);
+  if (PQserverVersion(session_.get()) >= firstWithTransactionTimeout) {
+    execute("set transaction_timeout = 0");
+  }
+  execute(sessionSettings);
+  query("select set_config('search_path', quote_ident($1) || ', pg_temp', false)",
+        {Text{address.schema}});
+}
+
+Connection::Connection(const Address& address, pg_conn* session)
+    : address_(address), session_(session), patience_(address.answerTimeout) {
   if (PQstatus(session) != CONNECTION_OK) {
     const std::string why = oneLine(PQerrorMessage(session));
-    // libpq gives no SQLSTATE for a failure to connect.
+    // These are told apart without a second attempt, which might count against the user.
     if (PQconnectionNeedsPassword(session) != 0 ||
         why.find("authentication failed") != std::string::npos) {
       refuse(ErrorCode::Invalid, "the server refused the user or the password: " + why);
     }
-    refuse(ErrorCode::Unavailable, "could not connect: " + why);
+    const Error error = errorOfState(stateOfRefusal(session), why);
+    refuse(error.code, "could not connect: " + error.message);
   }
   if (PQserverVersion(session) < oldestServer) {
     refuse(ErrorCode::Invalid, "the server is too old: use PostgreSQL 14 or later");
   }
   PQsetNoticeReceiver(session, keepWarning, &warning_);
   if (PQsetnonblocking(session, 1) != 0) lost(PQerrorMessage(session));
-  execute(sessionSettings);
-  query("select set_config('search_path', quote_ident($1) || ', pg_temp', false)",
-        {Text{address.schema}});
+}
+
+/// Prepares nothing, since a prepared statement would stay behind in a shared session.
+std::string Connection::backend() {
+  sent(PQsendQuery(session_.get(), "select pg_backend_pid()"));
+  return std::string(collect().front().bytes(0));
+}
+
+/// A pool in transaction mode shows itself by giving one client two backends, or two clients one.
+void Connection::requireOwnSession(Access access) {
+  const std::string own = backend();
+  if (own == std::to_string(PQbackendPID(session_.get()))) return;  // a pool makes that number up
+  Connection second(address_, connectTo(address_, access));
+  const std::string other = second.backend();
+  bool kept = own != other;
+  for (int round = 0; kept && round < roundsToFindPool; ++round) {
+    kept = second.backend() == other && backend() == own && backend() == own;
+  }
+  if (kept) return;
+  refuse(ErrorCode::Invalid,
+         "the address leads to a pool in transaction mode or statement mode, which shares "
+         "sessions: connect directly, or give PgBouncer pool_mode = session");
+}
+
+void Connection::requireWritable() {
+  // The server reports a change of either with its next answer.
+  for (const char* name : {"default_transaction_read_only", "in_hot_standby"}) {
+    const char* value = PQparameterStatus(session_.get(), name);
+    if (value != nullptr && value == "on"sv) lost("the server has become read-only");
+  }
 }
 
 Connection::~Connection() = default;
@@ -125,31 +172,47 @@ void Connection::lost(std::string_view why) {
   refuse(ErrorCode::Unavailable, "the connection was lost: " + oneLine(why));
 }
 
-void Connection::awaitSocket(short events) {
-  pollfd watched{.fd = socket(), .events = events, .revents = 0};
-  if (watched.fd < 0) lost(PQerrorMessage(session_.get()));
-  const auto limit = patience_ ? std::chrono::milliseconds(*patience_).count() : -1;
-  int ready = 0;
-  do {
-    ready = ::poll(&watched, 1, static_cast<int>(limit));
-  } while (ready < 0 && errno == EINTR);
-  if (ready == 0) lost(fmt::format("no answer for {} s", limit / 1000));
+void Connection::consumeInput() {
   if (PQconsumeInput(session_.get()) == 0) lost(PQerrorMessage(session_.get()));
+}
+
+/// libpq may take only part of a TLS record from OpenSSL, and the socket does not show the rest.
+/// The server's own records are too small for that, but a proxy's are not. So with encryption this
+/// asks libpq again before it waits. That call may itself begin a record that has just arrived,
+/// and libpq does not say whether it read anything, so it also asks again now and then.
+template <std::predicate Done>
+void Connection::awaitSocket(short events, Done done) {
+  using std::chrono::milliseconds;
+  const bool encrypted = PQsslInUse(session_.get()) != 0 || PQgssEncInUse(session_.get()) != 0;
+  for (milliseconds silence{}; !done(); consumeInput()) {
+    if (patience_ && silence >= *patience_) {
+      lost(fmt::format("no answer for {} s", patience_->count()));
+    }
+    pollfd watched{.fd = socket(), .events = events, .revents = 0};
+    if (watched.fd < 0) lost(PQerrorMessage(session_.get()));
+    const milliseconds limit = encrypted ? std::min(silence, longestEncryptedWait)
+                                         : patience_.value_or(std::chrono::hours(1));
+    const int ready = ::poll(&watched, 1, static_cast<int>(limit.count()));
+    if (ready > 0) silence = {};
+    if (ready == 0) silence += std::max(limit, milliseconds(1));
+  }
 }
 
 void Connection::sent(int succeeded) {
   if (succeeded != 1) lost(PQerrorMessage(session_.get()));
-  for (int left = 0; (left = PQflush(session_.get())) != 0;) {
+  // Input is read meanwhile, or a server that is blocked in sending would never read ours.
+  awaitSocket(POLLIN | POLLOUT, [this] {
+    const int left = PQflush(session_.get());
     if (left < 0) lost(PQerrorMessage(session_.get()));
-    awaitSocket(POLLIN | POLLOUT);
-  }
+    return left == 0;
+  });
 }
 
 Rows Connection::collect() {
   Rows rows;
   std::optional<Error> error;
   for (;;) {
-    while (PQisBusy(session_.get()) != 0) awaitSocket(POLLIN);
+    awaitSocket(POLLIN, [this] { return PQisBusy(session_.get()) == 0; });
     PGresult* result = PQgetResult(session_.get());
     if (result == nullptr) break;
     rows = Rows(result);
@@ -157,7 +220,12 @@ Rows Connection::collect() {
     if (status == PGRES_COPY_IN) break;
     if (status != PGRES_FATAL_ERROR || error) continue;
     error = errorOf(result);
-    if (fieldOf(result, PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR") lost(error->message);
+    // After a switchover the old primary keeps its sessions, and only a new one finds its
+    // successor.
+    if (fieldOf(result, PG_DIAG_SEVERITY_NONLOCALIZED) != "ERROR" ||
+        fieldOf(result, PG_DIAG_SQLSTATE) == readOnlyState) {
+      lost(error->message);
+    }
   }
   if (error) refuse(error->code, error->message);
   return rows;
@@ -221,11 +289,16 @@ void Connection::copy(Sql sql, const CopyRows& rows) {
 }
 
 std::vector<std::string> Connection::takeNotifications() {
-  if (PQconsumeInput(session_.get()) == 0) lost(PQerrorMessage(session_.get()));
   std::vector<std::string> payloads;
-  while (PGnotify* notification = PQnotifies(session_.get())) {
-    payloads.emplace_back(notification->extra);
-    PQfreemem(notification);
+  // A read that leaves part of a TLS record behind has filled 8 KiB, which holds a notification.
+  for (bool more = true; more;) {
+    more = false;
+    consumeInput();
+    while (PGnotify* notification = PQnotifies(session_.get())) {
+      payloads.emplace_back(notification->extra);
+      PQfreemem(notification);
+      more = true;
+    }
   }
   return payloads;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -28,9 +29,12 @@ struct Sql {
 class Connection {
  public:
   enum class Access : std::uint8_t { ReadOnly, ReadWrite };
+  /// Whether an earlier connection has shown that no pool on the way shares sessions. Behind a
+  /// pool, the check takes a second session for a moment.
+  enum class Route : std::uint8_t { Unchecked, Checked };
 
   /// Unqualified names are then those of the address's schema. `address` outlives it.
-  Connection(const Address& address, Access access);
+  Connection(const Address& address, Access access, Route route = Route::Unchecked);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();
@@ -38,6 +42,8 @@ class Connection {
   const Address& address() const { return address_; }
   /// False once it is lost, or in a state that is not known.
   bool usable() const;
+  /// Gives the connection up as lost if its server was read-only when it last answered.
+  void requireWritable();
   /// For how long the server may stay silent; at first, the address's `answerTimeout`.
   void setPatience(std::optional<std::chrono::seconds> patience) { patience_ = patience; }
 
@@ -63,8 +69,15 @@ class Connection {
     void operator()(pg_conn* session) const;
   };
 
+  /// Takes `session` over, and changes nothing in it.
+  Connection(const Address& address, pg_conn* session);
+  std::string backend();
+  void requireOwnSession(Access access);
+
   void sent(int succeeded);
-  void awaitSocket(short events);
+  void consumeInput();
+  template <std::predicate Done>
+  void awaitSocket(short events, Done done);
   Rows collect();
   [[noreturn]] void lost(std::string_view why);
 

@@ -25,8 +25,8 @@ constexpr Sql nodeSettings = R"(
     set tcp_keepalives_idle = 5; set tcp_keepalives_interval = 2; set tcp_user_timeout = '15s';
     select set_config('synchronous_commit', current_setting('synchronous_commit'), false))";
 
-std::unique_ptr<Connection> connectAsNode(const Address& address) {
-  auto connection = std::make_unique<Connection>(address, Connection::Access::ReadWrite);
+std::unique_ptr<Connection> connectAsNode(const Address& address, Connection::Route route) {
+  auto connection = std::make_unique<Connection>(address, Connection::Access::ReadWrite, route);
   connection->execute(nodeSettings);
   requireDurability(*connection);
   return connection;
@@ -39,7 +39,7 @@ Link::Link(Address address, Platform& platform, Logger& logger)
       platform_(platform),
       logger_(logger),
       holder_(bits(platform.entropy() >> 2 << 1)) {
-  std::unique_ptr<Connection> connection = connectAsNode(address_);
+  std::unique_ptr<Connection> connection = connectAsNode(address_, Connection::Route::Unchecked);
   {
     Transaction transaction(*connection);
     store_ = findOrCreateStore(*connection, Lineage::draw(platform).storeId);
@@ -84,7 +84,7 @@ std::unique_ptr<Connection> Link::connect() {
       throw StoreFailure(ErrorCode::Unavailable, lastRefusal_->message);
     }
   }
-  auto connection = attempt([&] { return connectAsNode(address_); });
+  auto connection = attempt([&] { return connectAsNode(address_, Connection::Route::Checked); });
   std::optional<Error> before;
   {
     const std::scoped_lock lock(mutex_);
@@ -212,7 +212,13 @@ void Link::read(const Work& work) {
       idle_.pop_back();
     }
   }
-  const Result<void> outcome = attempt([&] { use(slot, work); });
+  // A server that has handed over to another still answers, but without the newest writes.
+  const Work onPrimary = [&](Connection& connection) {
+    const Result<void> done = attempt([&] { work(connection); });
+    if (connection.usable()) connection.requireWritable();
+    if (!done) throw StoreFailure(done.error().code, done.error().message);
+  };
+  const Result<void> outcome = attempt([&] { use(slot, onPrimary); });
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(slot));
   if (!outcome) throw StoreFailure(outcome.error().code, outcome.error().message);

@@ -12,9 +12,11 @@ if libpq_dep.found()
     'notifier.cpp',
     'partitions.cpp',
     'postgres_journal.cpp',
+    'presence.cpp',
     'reads.cpp',
     'restorer.cpp',
     'source.cpp',
+    'sqlstate.cpp',
     'tables.cpp',
     'values.cpp',
   )

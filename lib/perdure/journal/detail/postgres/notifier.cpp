@@ -8,15 +8,19 @@
 
 #include <array>
 #include <cerrno>
+#include <optional>
 #include <system_error>
+#include <utility>
 
 namespace perdure::detail::pg {
 namespace {
 
 constexpr std::size_t bucketNameSize = 3;
 constexpr int reconnectMilliseconds = 200;
-/// How soon a listener notices, without a query, that the other sessions have moved.
-constexpr int alignMilliseconds = 1000;
+/// How soon a listener notices a commit that did not notify, or that the other sessions have moved.
+constexpr std::chrono::milliseconds lookEvery(1000);
+/// The first half of the advisory lock that marks a listener. The second is the schema's hash.
+constexpr std::int64_t listenerLock = 0x7065726c;
 
 std::size_t bucketOf(std::string_view name) {
   return XXH3_64bits(name.data(), name.size()) % News::bucketCount;
@@ -41,7 +45,23 @@ void News::send(Connection& connection, const Store& store) const {
   for (std::size_t bucket = 0; bucket < bucketCount; ++bucket) {
     if (buckets_[bucket]) appendBucketName(payload, bucket);
   }
-  connection.query("select pg_notify($1, $2)", {Text{channelOf(store)}, Text{payload}});
+  // From a half on, the server adds a warning to commits, which would put their outcome in doubt.
+  const Rows sent =
+      connection.query("select pg_notify($1, $2) where pg_notification_queue_usage() < 0.25",
+                       {Text{channelOf(store)}, Text{payload}});
+  if (sent.empty()) connection.execute("update store set unannounced = unannounced + 1");
+}
+
+void endStalledListeners(Connection& connection) {
+  connection.query(R"(
+      with stalled as materialized (
+        select a.pid from pg_locks l, pg_stat_get_activity(l.pid) a
+        where l.locktype = 'advisory' and l.objsubid = 2 and l.classid = $1::oid
+          and l.objid = hashtext($2)::oid and a.wait_event = 'ClientWrite'
+          and a.usesysid = (select oid from pg_roles where rolname = current_user)
+          and a.datid = (select oid from pg_database where datname = current_database()))
+      select pg_terminate_backend(pid) from stalled)",
+                   {listenerLock, Text{connection.address().schema}});
 }
 
 Listener::Listener(Link& link, Platform& platform)
@@ -74,19 +94,32 @@ bool Listener::awaitNews(int socket, int milliseconds) const {
   return watched[0].revents == 0;
 }
 
+void Listener::deliver(Connection& connection) {
+  for (const std::string& payload : connection.takeNotifications()) {
+    for (std::size_t at = 0; at < payload.size(); at += bucketNameSize) {
+      watchers_.notify(Watchers::Topic::Tag, std::string_view(payload).substr(at, bucketNameSize));
+    }
+  }
+}
+
 void Listener::listen(Link::Slot& slot) {
   Connection& connection = *slot.connection;
+  connection.query("select pg_advisory_lock_shared($1::int, hashtext($2))",
+                   {listenerLock, Text{connection.address().schema}});
   connection.executeFormatted("listen %I", channelOf(link_.store()));
-  // Whatever was committed before now went unheard.
-  watchers_.notifyAll();
+  // Unknown at first, because whatever was committed before now went unheard.
+  std::optional<std::uint64_t> unannounced;
+  Duration lookAt{};
   do {
-    for (const std::string& payload : connection.takeNotifications()) {
-      for (std::size_t at = 0; at < payload.size(); at += bucketNameSize) {
-        watchers_.notify(Watchers::Topic::Tag,
-                         std::string_view(payload).substr(at, bucketNameSize));
-      }
+    if (platform_.monotonic() >= lookAt) {
+      const std::uint64_t count =
+          connection.query("select unannounced from store").front().number(0);
+      connection.requireWritable();
+      if (std::exchange(unannounced, count) != count) watchers_.notifyAll();
+      lookAt = platform_.monotonic() + lookEvery;
     }
-  } while (awaitNews(connection.socket(), alignMilliseconds) &&
+    deliver(connection);
+  } while (awaitNews(connection.socket(), static_cast<int>(lookEvery.count())) &&
            slot.generation == link_.generation());
 }
 

@@ -2,6 +2,12 @@
 //
 // A notification is small, and a commit may touch any number of actors and tags. So their names are
 // hashed into buckets, and a commit names the buckets: a waiter may wake for a neighbour.
+//
+// The server keeps notifications in one queue until every listener has taken them, and fails each
+// commit that notifies once that is full. Two things keep a listener that does not read from
+// stopping the writers. Nodes end the sessions of this journal's listeners that have fallen behind.
+// And if the queue fills all the same, as through another program's listener, commits stop
+// notifying and raise a counter, at which listeners look every second.
 #pragma once
 
 #include <bitset>
@@ -31,6 +37,9 @@ class News {
   std::bitset<bucketCount> buckets_;
 };
 
+/// Ends the sessions of listeners whose sockets are full. They connect again, and miss nothing.
+void endStalledListeners(Connection& connection);
+
 class Listener {
  public:
   Listener(Link& link, Platform& platform);
@@ -44,6 +53,7 @@ class Listener {
  private:
   void run();
   void listen(Link::Slot& slot);
+  void deliver(Connection& connection);
   /// False once the listener is to stop.
   bool awaitNews(int socket, int milliseconds) const;
 

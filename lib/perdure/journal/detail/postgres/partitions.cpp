@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/journal/detail/postgres/notifier.hpp"
 #include "perdure/runtime/detail/run_on.hpp"
 
 namespace perdure::detail::pg {
@@ -39,12 +41,15 @@ Error notHeld(std::string_view key) {
 }
 
 PostgresLeases::PostgresLeases(Link& link, Platform& platform, Logger& logger)
-    : link_(link), logger_(logger), thread_(platform.makeWorkers("perdure-lease", 1)) {}
+    : link_(link),
+      logger_(logger),
+      presence_(link.holder()),
+      thread_(platform.makeWorkers("perdure-lease", 1)) {}
 
 Task<Result<LeaseView>> PostgresLeases::heartbeat(Heartbeat heartbeat) {
   return runOn(*thread_, [this, heartbeat = std::move(heartbeat)] {
     return attempt([&] {
-      // Other nodes take this one for dead while the server lacks its appending session.
+      // An idle node would not notice otherwise that its appending session has ended.
       link_.use(slot_, [&](Connection&) { link_.confirmAppender(slot_); });
       LeaseView leases;
       link_.use(slot_, [&](Connection& connection) { leases = beat(connection, heartbeat); });
@@ -69,27 +74,69 @@ Task<Result<void>> PostgresLeases::leave() {
   });
 }
 
-void PostgresLeases::renew(Connection& connection, const Heartbeat& heartbeat) {
+/// Machines that were cloned while they ran share a name, so the session must be closed as well.
+void PostgresLeases::removeGone(Connection& connection) const {
+  if (presence_.machine().empty()) return;
+  const Rows suspects = connection.query(
+      "select holder from live_nodes where machine = $1 and holder not in (select id from "
+      "sessions)",
+      {presence_.machine()});
+  for (const Row suspect : suspects) {
+    const std::int64_t holder = bits(suspect.number(0));
+    if (!Presence::isGone(holder)) continue;
+    connection.query(R"(
+        delete from nodes where name = any(array(
+          select name from nodes where holder = $1 for update skip locked)))",
+                     {holder});
+  }
+}
+
+/// False if another live node has the name.
+bool PostgresLeases::renew(Connection& connection, const Heartbeat& heartbeat) {
   const auto micros = std::chrono::ceil<std::chrono::microseconds>(heartbeat.lease).count();
   const Rows renewed = connection.query(
       R"(
-      insert into nodes as n
-      values ($1, $2, $3, $4, clock_timestamp() + $5 * interval '1 microsecond',
-              pg_postmaster_start_time())
+      insert into nodes as n (name, incarnation, holder, address, expires, machine)
+      values ($1, $2, $3, $4, clock_timestamp() + $5 * interval '1 microsecond', $6)
       on conflict (name) do update
         set incarnation = excluded.incarnation, holder = excluded.holder,
-            address = excluded.address, expires = excluded.expires,
-            server_started = excluded.server_started
-        where $6 = 0 or n.holder = $3 or not exists (select from live_nodes where name = $1)
+            address = excluded.address, expires = excluded.expires, machine = excluded.machine,
+            replaced = n.replaced and n.holder = $3
+        where n.holder = $3 or n.expires <= clock_timestamp()
       returning 1)",
       {heartbeat.node, bits(heartbeat.incarnation), link_.holder(), heartbeat.address,
-       std::int64_t{micros}, std::int64_t{joined_ ? 1 : 0}});
-  if (renewed.empty()) {
-    connection.refuse(ErrorCode::Fenced,
-                      fmt::format("another process has joined as node {}: give each node a name of "
-                                  "its own",
-                                  heartbeat.node));
+       std::int64_t{micros}, presence_.machine()});
+  if (renewed.empty()) return false;
+  connection.query("select from partitions where holder = $1 order by id for key share",
+                   {link_.holder()});
+  return true;
+}
+
+void PostgresLeases::askForName(Connection& connection, const Heartbeat& heartbeat) const {
+  if (joined_) {
+    connection.refuse(ErrorCode::Fenced, nameTaken(heartbeat.node).message);
   }
+  connection.query("update nodes set replaced = true where name = $1 and not replaced",
+                   {heartbeat.node});
+}
+
+void PostgresLeases::take(Connection& connection, const Numbers& ids) {
+  endStragglers(connection);
+  // What is still locked is left for the next heartbeat, so that this one is never late.
+  const Rows rows = connection.query(R"(
+      select id from partitions
+      where id = any($1) and (holder is null or holder = any(array(
+        select holder from partitions except select holder from live_nodes except select $2)))
+      for update skip locked)",
+                                     {ids, link_.holder()});
+  if (rows.empty()) return;
+  Numbers locked;
+  for (const Row row : rows) locked.add(row.number(0));
+  // A holder may have renewed its lease after that statement began and before it had the lock.
+  connection.query(R"(
+      update partitions set holder = $2, epoch = epoch + 1
+      where id = any($1) and (holder is null or holder not in (select holder from live_nodes)))",
+                   {locked, link_.holder()});
 }
 
 /// A node that is paused within a COPY holds its locks beyond every timeout of the server's.
@@ -113,34 +160,31 @@ void PostgresLeases::endStragglers(Connection& connection) {
 }
 
 LeaseView PostgresLeases::beat(Connection& connection, const Heartbeat& heartbeat) {
+  using namespace std::chrono_literals;
+  endStalledListeners(connection);
   Transaction transaction(connection);
-  renew(connection, heartbeat);
-  if (!heartbeat.release.empty()) {
+  // A node that is paused in here must lose its locks by the time that it loses its lease.
+  const Duration longestPause = std::clamp<Duration>(heartbeat.lease / 2, 1s, 5s);
+  connection.query("select set_config('idle_in_transaction_session_timeout', $1::text, true)",
+                   {std::int64_t{longestPause / 1ms}});
+  removeGone(connection);
+  const bool named = renew(connection, heartbeat);
+  if (!named) askForName(connection, heartbeat);
+  if (named && !heartbeat.release.empty()) {
     connection.query(R"(
         update partitions set holder = null where id = any(array(
           select id from partitions where id = any($1) and holder = $2 order by id for update)))",
                      {idsOf(heartbeat.release), link_.holder()});
   }
-  if (!heartbeat.take.empty()) {
-    endStragglers(connection);
-    // What is still locked is left for the next heartbeat, so that this one is never late. The
-    // holders are fixed first, so that a partition that another node takes meanwhile is left too.
-    connection.query(R"(
-        update partitions set holder = $2, epoch = epoch + 1 where id = any(array(
-          select id from partitions
-          where id = any($1) and (holder is null or holder = any(array(
-            select holder from partitions except select holder from live_nodes except select $2)))
-          for update skip locked)))",
-                     {idsOf(heartbeat.take), link_.holder()});
-  }
-  if (!joined_) {
+  if (named && !heartbeat.take.empty()) take(connection, idsOf(heartbeat.take));
+  if (named && !joined_) {
     connection.execute(R"(
         delete from nodes where name = any(array(
           select name from nodes where expires < now() - interval '1 day' for update skip locked)))");
   }
   LeaseView leases = view(connection);
   transaction.commit();
-  joined_ = true;
+  joined_ = named;
   return leases;
 }
 
@@ -148,15 +192,16 @@ LeaseView PostgresLeases::view(Connection& connection) const {
   // One statement, so that every owner is among the nodes.
   const Rows rows = connection.query(R"(
       with live as materialized (select * from live_nodes)
-      select null::bigint, name, incarnation, address from live
+      select null::bigint, name, incarnation, address, replaced from live
       union all
-      select id, live.name, epoch, null from partitions left join live using (holder)
+      select id, live.name, epoch, null, null from partitions left join live using (holder)
       order by 1, 2)");
   LeaseView leases;
   leases.partitions.resize(partitionCount());
   for (const Row row : rows) {
     if (row.isNull(0)) {
-      leases.nodes.push_back({std::string(row.bytes(1)), row.number(2), std::string(row.bytes(3))});
+      leases.nodes.push_back({std::string(row.bytes(1)), row.number(2), std::string(row.bytes(3)),
+                              row.number(4) != 0});
     } else {
       leases.partitions.at(row.number(0)) = {std::string(row.bytes(1)), row.number(2)};
     }

@@ -1,4 +1,9 @@
 // Who holds which partition: the leases, and the fence that every write passes.
+//
+// A node answers reads from memory while it believes that it holds a partition. So a heartbeat that
+// tells a node so must exclude every heartbeat that takes the partition before the lease that it
+// renewed has run out. Both therefore lock the partition's row first, and look afterwards: the
+// holder at who holds it, and the taker at whether the holder is live.
 #pragma once
 
 #include <memory>
@@ -7,6 +12,7 @@
 
 #include "perdure/journal/detail/leases.hpp"
 #include "perdure/journal/detail/postgres/link.hpp"
+#include "perdure/journal/detail/postgres/presence.hpp"
 #include "perdure/runtime/detail/platform.hpp"
 
 namespace perdure::detail::pg {
@@ -26,14 +32,18 @@ class PostgresLeases final : public Leases {
 
  private:
   LeaseView beat(Connection& connection, const Heartbeat& heartbeat);
-  void renew(Connection& connection, const Heartbeat& heartbeat);
+  void removeGone(Connection& connection) const;
+  bool renew(Connection& connection, const Heartbeat& heartbeat);
+  void askForName(Connection& connection, const Heartbeat& heartbeat) const;
+  void take(Connection& connection, const Numbers& ids);
   void endStragglers(Connection& connection);
   LeaseView view(Connection& connection) const;
 
   Link& link_;
   Logger& logger_;
+  Presence presence_;
   Link::Slot slot_;
-  /// Until a heartbeat has succeeded, this is the new incarnation and replaces any other.
+  /// Until it has had its name, this is the new incarnation and asks any other to leave.
   bool joined_ = false;
   std::unique_ptr<Workers> thread_;  // of its own, so that no load delays a heartbeat
 };

@@ -71,7 +71,14 @@ create view live_nodes as select * from nodes
   where expires > statement_timestamp()
     and (server_started <> pg_postmaster_start_time() or holder in (select id from sessions)))";
 
+// Where a publication covers a table, its rows can change only if it has a primary key or another
+// replica identity.
 constexpr Sql migrateToVersion2 = R"(
+alter table store add column unannounced bigint not null default 0, replica identity full;
+drop view live_nodes;
+alter table nodes drop column server_started, add column machine bytea not null default '',
+  add column replaced boolean not null default false;
+create view live_nodes as select * from nodes where expires > statement_timestamp();
 alter table store add column home text;
 create view here as select
   concat_ws('/', system_identifier,

@@ -29,7 +29,7 @@ struct Chart {
   };
 
   std::vector<Partition> partitions;
-  /// On the monotonic clock. After it, any of this may have changed.
+  /// By `Platform::sinceBoot`. After it, any of this may have changed.
   Duration validUntil{};
 };
 

@@ -88,7 +88,7 @@ Dispatcher::Step Dispatcher::stepFor(const Envelope& envelope, std::uint32_t ind
   const Lane& lane = lanes_[index];
   const Chart::Partition& partition = chart_->partitions[index];
   // The clock is read here, as a node that was paused may get to a message before any timer.
-  const bool current = now() < chart_->validUntil;
+  const bool current = shard_.scheduler().platform().sinceBoot() < chart_->validUntil;
   if (isRelayed(envelope)) {
     const std::uint64_t epoch = static_cast<const Parcel&>(envelope).epochs.destination;
     if (epoch > partition.epoch) return Step::Hold;  // its sender has heard the news first

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/runtime/sleep.hpp"
 #include "perdure/system/detail/cluster/plan.hpp"
 
 namespace perdure::detail {
@@ -12,12 +14,14 @@ namespace {
 
 using Duty = Chart::Duty;
 
-/// No option can spell it. All nodes without a name share it, so each replaces the last at once.
+/// No option can spell it. All nodes without a name share it, so each replaces the last.
 constexpr std::string_view loneName = "(unnamed)";
 constexpr int beatsPerLease = 6;
 /// After a change the pause between heartbeats starts at this, and grows by the factor.
 constexpr Duration shortestPause = std::chrono::milliseconds(2);
 constexpr int pauseGrowth = 4;
+/// How often a process looks whether the one that it replaces has left.
+constexpr Duration pauseForName = std::chrono::milliseconds(20);
 
 }  // namespace
 
@@ -36,15 +40,30 @@ Keeper::Keeper(Settings settings, std::shared_ptr<Journal> journal, Observer& ob
 }
 
 Task<Result<void>> Keeper::join() {
-  PERDURE_CHECK(co_await beat());  // to look
-  PERDURE_CHECK(co_await beat());  // and to take
+  Result<void> joined = co_await beat();  // to look
+  if (joined && !named_) {
+    logger_.info(fmt::format(
+        "waiting for the earlier process of node {} to hand over, or for its lease to run out",
+        name_));
+  }
+  while (joined && !named_) {
+    co_await sleep(pauseForName);
+    joined = co_await beat();
+  }
+  if (joined) joined = co_await beat();  // and to take
+  if (!joined) {
+    if (joined.error().code == ErrorCode::Fenced) co_await depart();
+    co_return joined;
+  }
   running_ = true;
   start(TaskAccess::handle(task_));
   co_return {};
 }
 
 Task<void> Keeper::keep() {
-  while (!leaving_) {
+  const auto onDuty = [](const Holding& holding) { return holding.duty != Duty::None; };
+  std::optional<Error> expulsion;
+  while (!leaving_ && !expulsion && (!replaced_ || std::ranges::any_of(holdings_, onDuty))) {
     scheduler_.startTimer(nextBeat_, pause_);
     co_await due_.wait("its next heartbeat");
     if (leaving_) break;
@@ -57,17 +76,35 @@ Task<void> Keeper::keep() {
     }
     const Error& error = renewed.error();
     if (error.code == ErrorCode::Fenced || error.code == ErrorCode::Stopped) {
-      validUntil_ = {};
-      dropOverdue();
-      observer_.expelled(error);
-      break;
-    }
-    if (std::exchange(lastFailure_, error.message) != error.message) {
+      expulsion = error;
+    } else if (std::exchange(lastFailure_, error.message) != error.message) {
       logger_.warning("cannot renew this node's lease: " + error.message);
     }
   }
+  if (replaced_) expulsion = replacedError();
+  if (expulsion) {
+    validUntil_ = {};
+    observer_.expelled(*expulsion);
+  }
+  co_await depart();
+}
+
+Task<void> Keeper::depart() {
+  leaving_ = true;
+  for (Holding& holding : holdings_) holding.duty = Duty::None;
+  publish();
+  while (std::ranges::any_of(holdings_, &Holding::occupied)) {
+    co_await due_.waitIgnoringCancellation("its shards to give up their actors");
+  }
   // If this fails, the lease runs out instead.
   [[maybe_unused]] const Result<void> left = co_await journal_->leases()->leave();
+}
+
+Error Keeper::replacedError() const {
+  if (!settings_.name.empty()) return nameTaken(name_);
+  return {ErrorCode::Fenced,
+          "another process has taken over this journal: to share it, give each node a `name` and a "
+          "`listen` address"};
 }
 
 void Keeper::hurry() {
@@ -95,29 +132,31 @@ Task<Result<void>> Keeper::beat() {
   auto asking = journal_->leases()->heartbeat(request());
   Result<LeaseView> view = co_await asking;
   if (view) co_return follow(std::move(*view), askedAt);
-  if (view.error().code != ErrorCode::Fenced || !settings_.name.empty()) {
-    co_return fail(std::move(view).error());
-  }
-  co_return fail(ErrorCode::Fenced,
-                 "another process has taken over this journal: to share it, give each node a "
-                 "`name` and a `listen` address");
+  if (view.error().code == ErrorCode::Fenced) co_return fail(replacedError());
+  co_return fail(std::move(view).error());
 }
 
 Result<void> Keeper::follow(LeaseView view, Duration askedAt) {
+  const LeaseView::Node* self = view.find(name_, incarnation_);
   std::vector<LeaseView::Node> others = view.nodes;
-  const bool live = std::erase_if(others, [&](const auto& node) { return node.name == name_; }) > 0;
-  if (!live) return fail(ErrorCode::TimedOut, "it ran out before the journal answered");
+  const bool listed =
+      std::erase_if(others, [&](const auto& node) { return node.name == name_; }) > 0;
+  if (self == nullptr) {
+    // The earlier process's lease can end within a heartbeat, whose view then shows neither.
+    if (!named_ && (std::exchange(sawPredecessor_, listed) || listed)) return {};
+    return fail(ErrorCode::TimedOut, "it ran out before the journal answered");
+  }
+  named_ = true;
+  replaced_ = replaced_ || self->replaced;
   if (settings_.name.empty() && !others.empty()) {
     return fail(ErrorCode::Fenced,
                 fmt::format("the node {} uses this journal: to share it, give this one a `name` "
                             "and a `listen` address",
                             others.front().name));
   }
-  if (now() >= validUntil_) dropOverdue();
-  // A tenth of the lease is left for clocks that differ in speed. A node without a name shares
-  // nothing, so it sits out an outage with its actors loaded.
-  validUntil_ =
-      settings_.name.empty() ? Duration::max() : askedAt + settings_.lease - settings_.lease / 10;
+  if (hasLapsed(now())) dropOverdue();
+  // A tenth of the lease is left for clocks that differ in speed.
+  validUntil_ = askedAt + settings_.lease - settings_.lease / 10;
 
   const bool membersChanged = view.nodes != view_.nodes;
   const bool moved = view.partitions != view_.partitions;
@@ -135,8 +174,8 @@ void Keeper::plan() {
   const std::vector<std::string_view> owners = planOwners(view_);
   const bool heirs = hasHeirs();
   for (std::size_t index = 0; index < owners.size(); ++index) {
-    wanted_[index] =
-        retiring_ ? !heirs && holdings_[index].duty == Duty::Serve : owners[index] == name_;
+    const bool kept = !heirs && holdings_[index].duty == Duty::Serve;
+    wanted_[index] = !replaced_ && (retiring_ ? kept : owners[index] == name_);
   }
 }
 
@@ -165,9 +204,15 @@ bool Keeper::assignDuties() {
   return gained != 0;
 }
 
+/// A node without a name has no messages of other nodes to keep in order, so it sits out an outage
+/// with its actors loaded. Their messages wait, and the epochs then tell whether they are current.
+bool Keeper::hasLapsed(Duration time) const {
+  return time >= validUntil_ && !settings_.name.empty();
+}
+
 void Keeper::dropOverdue() {
   const Duration time = now();
-  const bool lapsed = time >= validUntil_;
+  const bool lapsed = hasLapsed(time);
   std::size_t dropped = 0;
   for (Holding& holding : holdings_) {
     const bool late = holding.duty == Duty::HandOver && time >= holding.handOverBy;
@@ -184,7 +229,7 @@ void Keeper::dropOverdue() {
 void Keeper::watchDeadlines() {
   Duration next = Duration::max();
   for (const Holding& holding : holdings_) {
-    if (holding.duty != Duty::None) next = std::min(next, validUntil_);
+    if (holding.duty != Duty::None && !settings_.name.empty()) next = std::min(next, validUntil_);
     if (holding.duty == Duty::HandOver) next = std::min(next, holding.handOverBy);
   }
   if (next == Duration::max()) return deadline_.cancelTimer();
@@ -208,6 +253,7 @@ void Keeper::vacated(std::uint32_t partition) {
   Holding& holding = holdings_[partition];
   if (--holding.shards != 0) return;
   holding.duty = Duty::None;
+  if (leaving_) return wake();
   hurry();
 }
 

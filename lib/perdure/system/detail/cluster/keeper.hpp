@@ -17,6 +17,11 @@ class Logger;
 
 /// Keeps a node's leases: renews them, takes its share of the partitions and gives up the rest.
 /// Confined to a scheduler.
+///
+/// Actors answer reads from memory, so no other node may get a partition while a shard of this one
+/// could still accept a message for it. The keeper therefore releases a partition, or leaves, only
+/// once every shard has vacated it; and shards accept nothing after `Chart::validUntil`, which
+/// comes before the end of the lease.
 class Keeper final : Fiber {
  public:
   struct Settings {
@@ -45,7 +50,8 @@ class Keeper final : Fiber {
 
   Keeper(Settings settings, std::shared_ptr<Journal> journal, Observer& observer, Logger& logger);
 
-  /// Takes what is free and falls to this node, and goes on in the background.
+  /// Waits until no earlier process has this node's name, takes what is free and falls to this
+  /// node, and goes on in the background.
   Task<Result<void>> join();
   /// Something may have changed, so the next heartbeats come soon.
   void hurry();
@@ -75,16 +81,19 @@ class Keeper final : Fiber {
   void finished() override { running_ = false; }
   Task<void> keep();
   Task<Result<void>> beat();
+  Task<void> depart();
+  Error replacedError() const;
   Heartbeat request() const;
   Result<void> follow(LeaseView view, Duration askedAt);
   void plan();
   bool assignDuties();
+  bool hasLapsed(Duration time) const;
   void dropOverdue();
   void watchDeadlines();
   void publish();
   void wake() { due_.wakeAll(); }
   bool holds(std::size_t partition) const { return view_.partitions[partition].owner == name_; }
-  Duration now() const { return scheduler_.platform().monotonic(); }
+  Duration now() const { return scheduler_.platform().sinceBoot(); }
 
   const Settings settings_;
   const std::string name_;
@@ -101,6 +110,12 @@ class Keeper final : Fiber {
   std::string lastFailure_;
 
   Duration pause_{};
+  /// The journal has given this process its name. Until then, whether the last view, if there was
+  /// one, showed an earlier process with it.
+  bool named_ = false;
+  bool sawPredecessor_ = true;
+  /// A later process waits for the name.
+  bool replaced_ = false;
   bool hurried_ = false;
   bool running_ = false;
   bool retiring_ = false;
