@@ -9,6 +9,7 @@
 #include "cli/commands.hpp"
 #include "cli/secrets.hpp"
 #include "perdure/core/detail/text.hpp"
+#include "perdure/runtime/detail/unique_fd.hpp"
 
 namespace {
 
@@ -66,6 +67,7 @@ int runCommandLine(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  perdure::detail::reserveStandardDescriptors();
   try {
     return runCommandLine(argc, argv);
   } catch (const std::exception& exception) {

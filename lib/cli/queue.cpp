@@ -1,5 +1,6 @@
 #include "cli/queue.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -26,6 +27,23 @@ void addTlsOptions(CLI::App& command, TlsOptions& tls) {
   command.add_option("--tls-key", tls.key, "Its private key")->type_name("FILE");
   command.add_option("--tls-authority", tls.authority, "Who signs the other end's certificate")
       ->type_name("FILE");
+}
+
+void addTrustOptions(CLI::App& command, NetworkOptions& network) {
+  command
+      .add_option("--trust-user", network.trustedUsers,
+                  "Another user of this machine whom the other end may run as; repeat it for more")
+      ->allow_extra_args(false)
+      ->default_str("")
+      ->type_name("USER");
+  command.add_flag("--insecure", network.insecure,
+                   "Without authentication, trust every user and allow addresses beyond loopback");
+}
+
+// A name cannot hold the slashes of a path, so unix sockets are numbered.
+std::string peerNameOf(const std::string& address, const std::vector<std::string>& addresses) {
+  if (!address.starts_with("unix:")) return address;
+  return "unix:" + std::to_string(std::ranges::find(addresses, address) - addresses.begin() + 1);
 }
 
 CLI::Option* addSeconds(CLI::App& command, const std::string& name,

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "cli/commands.hpp"
 #include "perdure/perdure.hpp"
@@ -18,6 +19,10 @@ void addQueueServe(CLI::App& queue, Action& chosen);
 void addQueueClients(CLI::App& queue, Action& chosen);
 
 void addTlsOptions(CLI::App& command, TlsOptions& tls);
+/// Whom to trust without TLS.
+void addTrustOptions(CLI::App& command, NetworkOptions& network);
+/// The peer's name for one of `addresses`, which stands for whichever node answers there.
+std::string peerNameOf(const std::string& address, const std::vector<std::string>& addresses);
 /// An option in seconds, which may have a fraction.
 CLI::Option* addSeconds(CLI::App& command, const std::string& name,
                         std::function<void(Duration)> set, const std::string& description);

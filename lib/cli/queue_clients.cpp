@@ -26,7 +26,7 @@ constexpr std::chrono::milliseconds ioSlice = 100ms;
 
 struct ClientArguments {
   std::vector<std::string> brokers{std::string(defaultBrokerAddress)};
-  TlsOptions tls;
+  NetworkOptions network;
   std::string queue = "default";
   queue::Message message;
   std::uint64_t count = std::numeric_limits<std::uint64_t>::max();
@@ -94,7 +94,8 @@ class QueueClient {
   QueueClient(System& system, const ClientArguments& arguments)
       : system_(system), arguments_(arguments) {
     for (const auto& address : arguments.brokers) {
-      brokers_.push_back(system.remote<queue::Protocol>(fmt::format("{}/{}", address, brokerName)));
+      brokers_.push_back(system.remote<queue::Protocol>(
+          fmt::format("{}/{}", peerNameOf(address, arguments.brokers), brokerName)));
     }
   }
 
@@ -286,14 +287,17 @@ void addQueueClients(CLI::App& queue, Action& chosen) {
         ->allow_extra_args(false)
         ->type_name("ADDR")
         ->capture_default_str();
-    addTlsOptions(command, arguments->tls);
+    addTlsOptions(command, arguments->network.tls);
+    addTrustOptions(command, arguments->network);
     if (work != &QueueClient::stats)
       command.add_option("-q,--queue", arguments->queue)->type_name("NAME")->capture_default_str();
     onCommand(command, chosen, [arguments, work] {
       Options options;
-      options.network.tls = arguments->tls;
+      options.network = arguments->network;
       options.logLevel = LogLevel::Error;
-      for (const auto& address : arguments->brokers) options.peers[address] = address;
+      for (const auto& address : arguments->brokers) {
+        options.peers[peerNameOf(address, arguments->brokers)] = address;
+      }
       return runQuietly(options,
                         [&](System& system) { return runClient(system, arguments.get(), work); });
     });

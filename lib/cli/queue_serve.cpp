@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include <atomic>
+#include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <memory>
@@ -23,9 +24,19 @@ constexpr Duration probeInterval = 250ms;
 
 std::atomic<bool> drainSignalled = false;
 
-void announce(std::string_view line) {
-  fmt::print("{}\n", line);
+/// A broker serves just as well when its output is closed.
+void announce(const std::string& line) {
+  static_cast<void>(std::puts(line.c_str()));
   static_cast<void>(std::fflush(stdout));
+  std::clearerr(stdout);
+}
+
+mode_t parseMode(const std::string& octal) {
+  mode_t mode = 0;
+  const char* end = octal.data() + octal.size();
+  const auto [parsedTo, error] = std::from_chars(octal.data(), end, mode, 8);
+  if (error == std::errc() && parsedTo == end && mode <= 0777) return mode;
+  throw CLI::ValidationError("--socket-mode", "must be an octal number up to 777");
 }
 
 /// The usual soft limit of 1,024 is for programs that use select().
@@ -71,6 +82,7 @@ Task<Result<void>> supervise(queue::Broker broker) {
 
 Task<Result<Listener>> listenForMetrics(const ServeArguments* arguments) {
   PERDURE_TRY(auto listener, co_await listen(arguments->metrics));
+  PERDURE_CHECK(listener.setMode(arguments->broker.beanstalk.socketMode));
   if (listener.loopbackOnly() || arguments->system.network.insecure) co_return std::move(listener);
   co_return fail(
       ErrorCode::Invalid,
@@ -137,8 +149,13 @@ void addQueueServe(CLI::App& queue, Action& chosen) {
       ->type_name("ADDR");
   command.add_option("--metrics", arguments->metrics, "Serve /metrics for Prometheus")
       ->type_name("ADDR");
-  command.add_flag("--insecure", system.network.insecure,
-                   "Allow addresses beyond loopback without authentication");
+  command
+      .add_option_function<std::string>(
+          "--socket-mode",
+          [&broker](const std::string& octal) { broker.beanstalk.socketMode = parseMode(octal); },
+          "Of the unix sockets of --beanstalk and --metrics (600)")
+      ->type_name("OCTAL");
+  addTrustOptions(command, system.network);
   addTlsOptions(command, system.network.tls);
   addSeconds(
       command, "--visibility", [&broker](Duration value) { broker.defaults.visibility = value; },

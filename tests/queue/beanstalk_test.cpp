@@ -75,6 +75,17 @@ std::string comparable(const std::string& reply) {
   return text;
 }
 
+/// beanstalkd 1.12 leaves out the quotes that 1.13 puts around these values.
+std::string withQuotes(std::string text) {
+  for (const std::string_view key :
+       {"\nname: ", "\ntube: ", "\nhostname: ", "\nos: ", "\nplatform: "}) {
+    const auto found = text.find(key);
+    if (found == std::string::npos || text[found + key.size()] == '"') continue;
+    text.insert(text.find('\n', found + 1), "\"").insert(found + key.size(), "\"");
+  }
+  return text;
+}
+
 /// Commands that each get one reply at once. No time runs out during a test, and delays differ by
 /// so much that their order does not depend on when they began.
 class Babble {
@@ -188,7 +199,8 @@ TEST_CASE("random conversations get the same replies from beanstalkd and from th
     ours.clients[client]->write(pipeline);
     for (const auto& exchange : exchanges) {
       CAPTURE(seed, turn, client, exchange.first.substr(0, 80));
-      REQUIRE(comparable(ours.clients[client]->readReply()) == comparable(exchange.second));
+      REQUIRE(comparable(ours.clients[client]->readReply()) ==
+              withQuotes(comparable(exchange.second)));
     }
   }
 }
@@ -233,6 +245,7 @@ TEST_CASE("waits, timeouts, pauses and a half-closed connection end as they do i
   for (int attempt = 0; attempt < 3 && theirs != ours; ++attempt) {
     const Beanstalkd original;
     theirs = converseInTime(original.address);
+    for (auto& reply : theirs) reply = withQuotes(reply);
   }
   CHECK(ours == theirs);
 }

@@ -12,6 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "perdure/runtime/detail/socket_address.hpp"
+
 namespace perdure::test {
 namespace {
 
@@ -30,15 +32,15 @@ sockaddr_in loopbackPort(int port) {
 }  // namespace
 
 TcpClient::TcpClient(const std::string& address)
-    : fd_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+    : fd_(socket(address.starts_with("unix:") ? AF_UNIX : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   if (fd_ < 0) throwErrno("socket");
   const timeval patience{60, 0};
   const int on = 1;
   setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
   setsockopt(fd_, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
   setsockopt(fd_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  const auto target = loopbackPort(std::stoi(address.substr(address.rfind(':') + 1)));
-  if (::connect(fd_, reinterpret_cast<const sockaddr*>(&target), sizeof target) == 0) return;
+  detail::SocketAddress target(detail::parseAddress(address).value().value());
+  if (::connect(fd_, target.get(), target.size) == 0) return;
   close(fd_);
   throwErrno("connecting to " + address);
 }

@@ -14,7 +14,7 @@ namespace perdure::test {
 /// Failures and a minute's silence throw.
 class TcpClient {
  public:
-  /// To "127.0.0.1:port".
+  /// To "127.0.0.1:port" or "unix:PATH".
   explicit TcpClient(const std::string& address);
   TcpClient(const TcpClient&) = delete;
   TcpClient& operator=(const TcpClient&) = delete;

@@ -20,6 +20,7 @@ test(
     'relay_test.cpp',
     'remoting_test.cpp',
     'transport_test.cpp',
+    'trust_test.cpp',
     cpp_args: remote_test_args,
     dependencies: [test_dep, perdure_dep],
   ),

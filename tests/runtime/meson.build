@@ -1,9 +1,12 @@
 runtime_tests = executable(
   'runtime-tests',
   'channel_test.cpp',
+  'connect_test.cpp',
   'driver_test.cpp',
+  'machine_test.cpp',
   'socket_test.cpp',
   'task_test.cpp',
+  'unix_socket_test.cpp',
   # driver_test.cpp stands in for older kernels, and counts allocations.
   link_args: ['-Wl,--wrap=io_uring_queue_init_params', '-Wl,--wrap=_Znwm'],
   dependencies: [test_dep, runtime_dep],

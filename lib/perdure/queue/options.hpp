@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -20,7 +22,7 @@ struct QueueOptions {
 };
 
 struct BeanstalkOptions {
-  /// "host:port". Empty: the protocol is not served.
+  /// "host:port" or "unix:PATH". Empty: the protocol is not served.
   std::string listen{};
   /// Allows an address beyond loopback, although the protocol has no authentication.
   bool insecure = false;
@@ -29,6 +31,8 @@ struct BeanstalkOptions {
   std::size_t maxConnections = 10'000;
   /// A client that leaves its replies unread for this long is disconnected.
   Duration writeTimeout = std::chrono::seconds(30);
+  /// The permissions of a unix socket's file. Whoever may write to it may connect.
+  mode_t socketMode = 0600;
 };
 
 struct BrokerOptions {

@@ -16,6 +16,7 @@ remote_lib = static_library(
     'detail/peer_stores.cpp',
     'detail/plain_stream.cpp',
     'detail/remoting.cpp',
+    'detail/trusted_users.cpp',
     openssl_dep.found() ? 'detail/tls_stream.cpp' : 'detail/no_tls.cpp',
   ),
   dependencies: remote_deps,

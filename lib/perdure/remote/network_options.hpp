@@ -3,26 +3,28 @@
 #include <chrono>
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "perdure/core/time.hpp"
 
 namespace perdure {
 
-/// Paths of PEM files, read once at start-up. Give all three or none; docs/delivery.md shows how to
-/// make them.
+/// Paths of PEM files. Give all three or none; docs/delivery.md shows how to make them. When a file
+/// changes, new connections use it.
 struct TlsOptions {
   /// This node's certificate, followed by any intermediate ones.
   std::string certificate{};
   /// Its private key, without a passphrase.
   std::string key{};
-  /// The only authorities that are trusted to sign a peer's certificate.
+  /// The only authorities that are trusted to sign a peer's certificate. Each may be a root or an
+  /// intermediate one.
   std::string authority{};
 };
 
 struct NetworkOptions {
   TlsOptions tls{};
-  /// Allows listening beyond loopback without TLS. Whoever can connect may then claim any name and
-  /// reach everything that is exposed.
+  /// Allows listening beyond loopback without TLS, and trusts every user of this machine. Whoever
+  /// can connect may then claim any name and reach everything that is exposed.
   bool insecure = false;
   /// A connection is closed if its peer says nothing, reads nothing or does not finish the
   /// handshake for this long. Heartbeats keep an idle connection open.
@@ -32,6 +34,9 @@ struct NetworkOptions {
   Duration maxReconnectAfter = std::chrono::seconds(2);
   /// Of those that peers open. Further ones are closed at once.
   std::size_t maxConnections = 10'000;
+  /// Without TLS, a peer on this machine must run as the same user as this process, or as one of
+  /// these, whichever end dials. Each is a user's name or number.
+  std::vector<std::string> trustedUsers{};
 };
 
 }  // namespace perdure

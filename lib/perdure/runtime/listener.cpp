@@ -29,6 +29,9 @@ namespace {
 using detail::ListenerState;
 
 constexpr std::chrono::milliseconds shortagePause(50);
+// The kernel takes an io_uring down after its process has ended, and the ring holds the listener.
+constexpr std::chrono::milliseconds inUsePause(5);
+constexpr std::chrono::seconds inUsePatience(1);
 constexpr std::array shortages{EMFILE, ENFILE, ENOBUFS, ENOMEM};
 // Linux reports the errors of a queued connection through accept.
 constexpr std::array errorsOfOneConnection{ECONNABORTED, ECONNRESET,  EPROTO, ENETDOWN,
@@ -81,6 +84,21 @@ Task<Result<Socket>> acceptOne(std::shared_ptr<ListenerState> listener) {
   co_return fail(ErrorCode::Stopped, "the listener on " + listener->address() + " was closed");
 }
 
+Task<detail::Opened> listenOnceFree(const detail::Endpoint& endpoint) {
+  detail::Driver& driver = detail::Scheduler::here().driver();
+  for (Duration waited{};; waited += inUsePause) {
+    detail::Opened opened = driver.listen(endpoint);
+    if (opened || opened.error() != EADDRINUSE || waited >= inUsePatience) {
+      co_return std::move(opened);
+    }
+    try {
+      co_await sleep(inUsePause);
+    } catch (const Cancelled&) {
+      co_return tl::make_unexpected(ECANCELED);
+    }
+  }
+}
+
 }  // namespace
 
 Listener::Listener(std::unique_ptr<detail::Descriptor> descriptor)
@@ -111,15 +129,25 @@ std::string Listener::address() const { return state()->address(); }
 
 bool Listener::loopbackOnly() const { return state()->descriptor->endpoint().loopback(); }
 
+Result<void> Listener::setMode(mode_t mode) {
+  const int error = state()->descriptor->setMode(mode);
+  if (error != 0) return detail::ioFailure("set the mode of " + address(), error);
+  return {};
+}
+
 Task<Result<Listener>> listen(std::string address) {
   PERDURE_TRY(const auto endpoints, co_await detail::resolveAddress(address));
   int error = 0;
   for (const detail::Endpoint& endpoint : endpoints) {
-    detail::Opened opened = detail::Scheduler::here().driver().listen(endpoint);
+    detail::Opened opened = co_await listenOnceFree(endpoint);
     if (opened) co_return Listener(std::move(*opened));
     error = opened.error();
     // Going on from a port in use would let two servers share one name.
     if (error != EAFNOSUPPORT && error != EADDRNOTAVAIL) break;
+  }
+  if (error == EEXIST) {
+    co_return fail(ErrorCode::Unavailable,
+                   "cannot listen on " + address + ": a file that is not a socket is in the way");
   }
   co_return detail::ioFailure("listen on " + address, error);
 }

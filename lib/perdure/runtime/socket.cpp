@@ -9,7 +9,6 @@
 
 #include "perdure/runtime/detail/io_wait.hpp"
 #include "perdure/runtime/detail/read_buffer.hpp"
-#include "perdure/runtime/detail/resolve.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure {
@@ -33,6 +32,7 @@ namespace {
 using detail::SocketState;
 using SharedSocket = std::shared_ptr<SocketState>;
 
+constexpr std::chrono::hours maxKeepAlive(12);
 constexpr std::size_t frameHeaderSize = 4;
 constexpr std::size_t largestTransfer = std::size_t{1} << 30;
 
@@ -218,22 +218,15 @@ void Socket::shutdown() { state()->descriptor->shutdown(); }
 
 std::string Socket::peerAddress() const { return state()->peer(); }
 
-Task<Result<Socket>> connect(std::string address) {
-  PERDURE_TRY(const auto endpoints, co_await detail::resolveAddress(address));
-  int error = 0;
-  for (const detail::Endpoint& endpoint : endpoints) {
-    detail::Opened opened = detail::Scheduler::here().driver().open(endpoint);
-    if (!opened) {
-      if (error == 0) error = opened.error();
-      continue;
-    }
-    detail::IoWait connecting(detail::Operation::Kind::Connect, opened->get());
-    const int result = co_await connecting;
-    if (result >= 0) co_return Socket(std::move(*opened));
-    error = -result;
-    if (error == ECANCELED) break;
+Result<uid_t> Socket::peerUser() const { return state()->descriptor->peerUser(); }
+
+Result<void> Socket::keepAlive(Duration limit) {
+  if (limit < std::chrono::seconds(1) || limit > maxKeepAlive) {
+    return fail(ErrorCode::Invalid, "the limit of keepAlive is 1 second to 12 hours");
   }
-  co_return detail::ioFailure("connect to " + address, error);
+  const int error = state()->descriptor->keepAlive(limit);
+  if (error != 0) return detail::ioFailure("turn on keepalive for " + peerAddress(), error);
+  return {};
 }
 
 }  // namespace perdure

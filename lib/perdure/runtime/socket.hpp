@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -8,6 +11,7 @@
 #include <string_view>
 
 #include "perdure/core/result.hpp"
+#include "perdure/core/time.hpp"
 #include "perdure/runtime/task.hpp"
 
 namespace perdure {
@@ -16,8 +20,9 @@ class Descriptor;
 class SocketState;
 }  // namespace detail
 
-/// A TCP connection, with TCP_NODELAY. One task may read while another on the same scheduler
-/// writes; a second reader or writer gets `Invalid`. While idle it may move to another scheduler.
+/// A connection over TCP, with TCP_NODELAY, or over a unix socket. One task may read while another
+/// on the same scheduler writes; a second reader or writer gets `Invalid`. While idle it may move
+/// to another scheduler.
 ///
 /// A broken connection gives `Unavailable` and a cancelled call `Cancelled`. A cancelled read loses
 /// no bytes. A write that is cancelled part of the way through shuts the connection down.
@@ -44,8 +49,15 @@ class Socket {
   /// Ends both directions: reads come to the end of the stream and writes fail, also those in
   /// progress. What was written before is still sent.
   void shutdown();
-  /// Numeric: "192.0.2.1:80" or "[::1]:80".
+  /// Numeric: "192.0.2.1:80" or "[::1]:80". Both ends of a unix socket give its "unix:PATH".
   std::string peerAddress() const;
+  /// The user at the other end. Over TCP it is `NotFound` for a peer on another machine, and
+  /// `Stopped` before the peer has accepted the connection and after it has closed it.
+  Result<uid_t> peerUser() const;
+  /// Makes the connection fail once the peer's machine has answered nothing, or has had no room
+  /// for what was written, for `limit`: 1 second to 12 hours. An idle connection is probed. A unix
+  /// socket needs no probes, and is left as it is.
+  Result<void> keepAlive(Duration limit);
 
  private:
   const std::shared_ptr<detail::SocketState>& state() const;
@@ -53,8 +65,8 @@ class Socket {
   std::shared_ptr<detail::SocketState> state_;
 };
 
-/// Connects to "host:port" or "[IPv6]:port", trying each of a name's addresses in turn. Names are
-/// resolved on a worker thread. It has no time limit of its own: use `timeout`.
-Task<Result<Socket>> connect(std::string address);
+/// Connects to "host:port", "[IPv6]:port" or "unix:PATH". Names are resolved on a worker thread.
+/// Each address of a name gets `limit` to answer, and the next is tried beside it after 250 ms.
+Task<Result<Socket>> connect(std::string address, Duration limit = std::chrono::seconds(10));
 
 }  // namespace perdure

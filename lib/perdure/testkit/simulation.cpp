@@ -47,7 +47,9 @@ Simulation::Node& detail::SimulationParts::declareNode(std::string name, Options
   options.journal = "the disk of " + name;
   options.network.tls = {};
   options.network.insecure = true;
-  if (options.listen.empty()) options.listen = simulatedListenAddress;
+  // Each node has a machine of its own, so no other could reach its unix socket.
+  if (options.listen.empty() || isUnixAddress(options.listen))
+    options.listen = simulatedListenAddress;
   const auto address = checkOptions(options).and_then([&] { return splitAddress(options.listen); });
   if (!address) refuseNode(name, address.error().message);
 

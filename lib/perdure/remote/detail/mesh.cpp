@@ -20,6 +20,7 @@ bool usesTls(const NetworkOptions& options) {
 
 /// The name that a certificate must carry for a peer that is dialled as `name`.
 std::string certifiedName(const std::string& name) {
+  if (isUnixAddress(name)) return "localhost";
   return isAlias(name) ? splitAddress(name)->host : name;
 }
 
@@ -81,13 +82,12 @@ class Mesh::Peer final : public Timer {
 };
 
 Result<void> checkPeer(const std::string& name, const std::string& address) {
-  if (!address.empty()) PERDURE_DO(splitAddress(address));
+  if (!address.empty()) PERDURE_DO(parseAddress(address));
   return checkPeerName(name);
 }
 
 Result<void> checkMayListen(const std::string& address, const NetworkOptions& options) {
-  PERDURE_GET(const HostAndPort parts, splitAddress(address));
-  const auto numeric = parseNumericHost(parts.host);
+  PERDURE_GET(const auto numeric, parseAddress(address));
   if (!numeric || numeric->loopback() || options.insecure || usesTls(options)) return {};
   return fail(ErrorCode::Invalid,
               fmt::format("{} is beyond loopback, where anyone could connect; set up TLS, or set "
@@ -113,13 +113,18 @@ Task<Result<void>> Mesh::start() {
   for (const auto& [peer, address] : options_.peers) PERDURE_CHECK(checkPeer(peer, address));
   streams_ = plainStreams();
   if (usesTls(network)) {
-    PERDURE_TRY(streams_, tlsStreams(network.tls, name()));
+    const auto warn = [this](std::string_view line) { logger_.warning(line); };
+    PERDURE_TRY(streams_, tlsStreams(network.tls, name(), warn));
+  } else if (!network.insecure) {
+    PERDURE_TRY(users_, TrustedUsers::named(network.trustedUsers));
   }
   if (!options_.listen.empty()) {
     PERDURE_CHECK(checkMayListen(options_.listen, network));
     PERDURE_TRY(Listener listener, co_await listen(options_.listen));
     address_ = listener.address();
     PERDURE_CHECK(checkMayListen(address_, network));  // what a host's name has resolved to
+    // A file's mode cannot list users, so the handshake is left to tell them apart.
+    if (network.insecure || !network.trustedUsers.empty()) PERDURE_CHECK(listener.setMode(0666));
     tasks_.spawn(acceptLoop(std::move(listener)));
   }
   for (const auto& [peer, address] : options_.peers) setAddress(peer, address);
@@ -232,6 +237,7 @@ Task<Result<Hello>> Mesh::hearCaller(Connection& connection) {
 
 Result<Mesh::Agreement> Mesh::judgeCaller(Connection& connection, const Hello& theirs) {
   if (stopped_) return fail(ErrorCode::Stopped, "the node is stopping");
+  if (users_) PERDURE_DO(users_->checkPeerOf(connection.stream().socket(), Side::Acceptor));
   if (theirs.answer != Hello::Answer::Welcome) {
     return fail(ErrorCode::Corrupt, "the greeting is an answer to nothing");
   }
@@ -289,7 +295,7 @@ Task<Result<void>> Mesh::dial(Peer& peer) {
 }
 
 Task<Result<Mesh::Agreement>> Mesh::call(Peer& peer, std::unique_ptr<Connection>& connection) {
-  PERDURE_TRY(Socket socket, co_await connect(peer.address));
+  PERDURE_TRY(Socket socket, co_await connect(peer.address, options_.network.peerTimeout));
   connection = std::make_unique<Connection>(streams_->wrap(std::move(socket), Side::Dialler),
                                             options_.network.peerTimeout);
   PERDURE_CHECK(co_await connection->stream().open());
@@ -307,6 +313,10 @@ Task<Result<Mesh::Agreement>> Mesh::call(Peer& peer, std::unique_ptr<Connection>
   PERDURE_TRY(agreement.theirs, std::move(theirs));
   if (agreement.theirs.answer == Hello::Answer::Refused) {
     co_return fail(ErrorCode::Invalid, "it refuses: " + printable(agreement.theirs.reason));
+  }
+  // Only the answer shows that a process has accepted the connection, and so that it has a user.
+  if (users_ && agreement.theirs.answer == Hello::Answer::Welcome) {
+    PERDURE_CHECK(users_->checkPeerOf(connection->stream().socket(), Side::Dialler));
   }
   PERDURE_TRY(agreement.features, agreeOnFeatures(options_.features, agreement.theirs.features));
   co_return agreement;

@@ -4,12 +4,14 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/remote/detail/connection.hpp"
+#include "perdure/remote/detail/trusted_users.hpp"
 #include "perdure/remote/network_options.hpp"
 #include "perdure/runtime/listener.hpp"
 #include "perdure/runtime/task_group.hpp"
@@ -106,6 +108,8 @@ class Mesh {
   std::size_t callers_ = 0;
   bool stopped_ = false;
   std::unique_ptr<StreamFactory> streams_;
+  /// Nothing if certificates decide, or if everyone is trusted.
+  std::optional<TrustedUsers> users_;
   std::map<std::string, std::unique_ptr<Peer>, std::less<>> peers_;
   TaskGroup tasks_;  // last, so that it goes first
 };

@@ -15,7 +15,7 @@ class PlainStream final : public ByteStream {
 };
 
 class PlainStreams final : public StreamFactory {
-  std::unique_ptr<ByteStream> wrap(Socket socket, Side) const override {
+  std::unique_ptr<ByteStream> wrap(Socket socket, Side) override {
     return std::make_unique<PlainStream>(std::move(socket));
   }
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -28,8 +29,6 @@ class ByteStream {
   virtual Result<void> checkPeerIs(const std::string& name) const = 0;
   /// Ends reads and writes, also those in progress.
   void shutdown() { socket_.shutdown(); }
-
- protected:
   Socket& socket() { return socket_; }
 
  private:
@@ -41,13 +40,16 @@ enum class Side : bool { Dialler, Acceptor };
 class StreamFactory {
  public:
   virtual ~StreamFactory() = default;
-  virtual std::unique_ptr<ByteStream> wrap(Socket socket, Side side) const = 0;
+  virtual std::unique_ptr<ByteStream> wrap(Socket socket, Side side) = 0;
 };
 
 std::unique_ptr<StreamFactory> plainStreams();
 
-/// Reads the files, and so blocks. A `name` that is not empty must be in the certificate.
+/// Reads the files, and so blocks. A `name` that is not empty must be in the certificate. The
+/// factory reads them again when they have changed; if they are no good then, it calls `warn` and
+/// keeps what it has.
 Result<std::unique_ptr<StreamFactory>> tlsStreams(const TlsOptions& options,
-                                                  const std::string& name);
+                                                  const std::string& name,
+                                                  std::function<void(std::string_view)> warn = {});
 
 }  // namespace perdure::detail

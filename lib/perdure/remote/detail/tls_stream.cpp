@@ -3,9 +3,12 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <system_error>
+#include <tuple>
+#include <vector>
 
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/remote/detail/stream.hpp"
@@ -134,28 +137,13 @@ class TlsStream final : public ByteStream {
   std::string sending_;
 };
 
-class TlsStreams final : public StreamFactory {
- public:
-  explicit TlsStreams(TlsContext context) : context_(std::move(context)) {}
-
-  std::unique_ptr<ByteStream> wrap(Socket socket, Side side) const override {
-    return std::make_unique<TlsStream>(std::move(socket), context_.get(), side);
-  }
-
- private:
-  TlsContext context_;
-};
-
 Result<void> loaded(int outcome, std::string_view what, const std::string& path) {
   if (outcome == 1) return {};
   return fail(ErrorCode::Invalid,
               fmt::format("cannot use {} as the TLS {}: {}", path, what, takeTlsError()));
 }
 
-}  // namespace
-
-Result<std::unique_ptr<StreamFactory>> tlsStreams(const TlsOptions& options,
-                                                  const std::string& name) {
+Result<TlsContext> loadTlsContext(const TlsOptions& options, const std::string& name) {
   const auto& [certificate, key, authority] = options;
   if (certificate.empty() || key.empty() || authority.empty()) {
     return fail(ErrorCode::Invalid, "TLS needs all of a certificate, a key and an authority");
@@ -166,6 +154,8 @@ Result<std::unique_ptr<StreamFactory>> tlsStreams(const TlsOptions& options,
   if (context == nullptr) return fail(ErrorCode::Invalid, "cannot set up TLS: " + takeTlsError());
   SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  // Otherwise a chain counts only if it ends in a root, and trusting the root trusts all below it.
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
   SSL_CTX_set_num_tickets(context, 0);
   // The default asks for a passphrase on the terminal.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
@@ -182,7 +172,69 @@ Result<std::unique_ptr<StreamFactory>> tlsStreams(const TlsOptions& options,
                             "subjectAltName=DNS:{1}",
                             certificate, name));
   }
-  return std::make_unique<TlsStreams>(std::move(owned));
+  return owned;
+}
+
+/// Tells the versions of the three files apart: by inode, size and time of change. It is empty if
+/// one is missing, or is a pipe, which cannot be read twice.
+using TlsFileVersions = std::vector<std::tuple<ino_t, off_t, time_t, long>>;
+
+TlsFileVersions versionsOf(const TlsOptions& options) {
+  TlsFileVersions versions;
+  for (const std::string* path : {&options.certificate, &options.key, &options.authority}) {
+    struct stat file{};
+    if (stat(path->c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return {};
+    versions.emplace_back(file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
+  }
+  return versions;
+}
+
+class TlsStreams final : public StreamFactory {
+ public:
+  TlsStreams(TlsOptions options, std::string name, std::function<void(std::string_view)> warn)
+      : options_(std::move(options)), name_(std::move(name)), warn_(std::move(warn)) {}
+
+  /// Sessions keep the context that they began with.
+  Result<void> load() {
+    TlsFileVersions versions = versionsOf(options_);  // first, so that no change is missed
+    PERDURE_GET(context_, loadTlsContext(options_, name_));
+    loaded_ = std::move(versions);
+    complaint_.clear();
+    return {};
+  }
+
+  std::unique_ptr<ByteStream> wrap(Socket socket, Side side) override {
+    reloadIfChanged();
+    return std::make_unique<TlsStream>(std::move(socket), context_.get(), side);
+  }
+
+ private:
+  // A renewal writes one file after the other, so for a moment they do not fit together.
+  void reloadIfChanged() {
+    const TlsFileVersions versions = versionsOf(options_);
+    if (versions.empty() || versions == loaded_) return;
+    const Result<void> reloaded = load();
+    if (reloaded || reloaded.error().message == complaint_) return;
+    complaint_ = reloaded.error().message;
+    if (warn_) warn_("the TLS files have changed, but the earlier ones stay in use: " + complaint_);
+  }
+
+  TlsOptions options_;
+  std::string name_;
+  std::function<void(std::string_view)> warn_;
+  TlsContext context_;
+  TlsFileVersions loaded_;
+  std::string complaint_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<StreamFactory>> tlsStreams(const TlsOptions& options,
+                                                  const std::string& name,
+                                                  std::function<void(std::string_view)> warn) {
+  auto streams = std::make_unique<TlsStreams>(options, name, std::move(warn));
+  PERDURE_DO(streams->load());
+  return streams;
 }
 
 }  // namespace perdure::detail

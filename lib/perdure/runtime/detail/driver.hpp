@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -15,7 +17,7 @@
 
 namespace perdure::detail {
 
-/// An open TCP socket. Any driver of the platform that opened it can use it, and it may outlive
+/// An open socket. Any driver of the platform that opened it can use it, and it may outlive
 /// them. Destroying it closes it, on any thread, and needs that no operation is pending on it.
 class Descriptor {
  public:
@@ -24,6 +26,13 @@ class Descriptor {
   virtual void shutdown() = 0;
   /// A listener's own address, or a connection's peer.
   virtual const Endpoint& endpoint() const = 0;
+
+  /// As `Socket::peerUser`.
+  virtual Result<uid_t> peerUser() const { return fail(ErrorCode::NotFound, "it has no peer"); }
+  /// As `Socket::keepAlive` and `Listener::setMode`. They give 0 or an errno, and do nothing to a
+  /// socket of another kind.
+  virtual int keepAlive(Duration /*limit*/) { return 0; }
+  virtual int setMode(mode_t /*mode*/) { return 0; }
 };
 
 /// A descriptor, or an errno.
@@ -78,7 +87,8 @@ class Driver {
 
   virtual Resolver resolver() = 0;
   virtual Opened listen(const Endpoint& local) = 0;
-  /// A socket that a Connect operation connects to `peer`.
+  /// A socket that a Connect operation connects to `peer`. The operation gives EAGAIN while a unix
+  /// socket's backlog is full, and may then be started again.
   virtual Opened open(const Endpoint& peer) = 0;
 
   /// Completes `operation` at once or leaves it pending.

@@ -6,16 +6,20 @@
 #include <algorithm>
 #include <charconv>
 
+#include "perdure/core/detail/propagate.hpp"
+
 namespace perdure::detail {
 
 bool Endpoint::loopback() const {
   constexpr std::array<std::uint8_t, 16> v6Loopback{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
   constexpr std::array<std::uint8_t, 13> mappedV4{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127};
+  if (isUnix()) return true;
   if (!v6) return ip[0] == 127;
   return ip == v6Loopback || std::equal(mappedV4.begin(), mappedV4.end(), ip.begin());
 }
 
 std::string toString(const Endpoint& endpoint) {
+  if (endpoint.isUnix()) return "unix:" + endpoint.path;
   std::array<char, INET6_ADDRSTRLEN> host{};
   inet_ntop(endpoint.v6 ? AF_INET6 : AF_INET, endpoint.ip.data(), host.data(), host.size());
   if (!endpoint.v6) return fmt::format("{}:{}", host.data(), endpoint.port);
@@ -33,7 +37,8 @@ std::optional<Endpoint> parseNumericHost(const std::string& host) {
 Result<HostAndPort> splitAddress(std::string_view address) {
   const auto invalid = [&](std::string_view why) {
     return fail(ErrorCode::Invalid,
-                fmt::format("the address {:?} {}: write host:port or [IPv6]:port", address, why));
+                fmt::format("the address {:?} {}: write host:port, [IPv6]:port or unix:PATH",
+                            address, why));
   };
   const std::size_t colon = address.rfind(':');
   if (colon == std::string_view::npos || address.ends_with(']')) return invalid("has no port");
@@ -52,6 +57,23 @@ Result<HostAndPort> splitAddress(std::string_view address) {
   const auto [parsedTo, error] = std::from_chars(address.data() + colon + 1, end, port);
   if (error != std::errc() || parsedTo != end) return invalid("needs a port from 0 to 65535");
   return HostAndPort{std::string(host), port};
+}
+
+Result<std::optional<Endpoint>> parseAddress(std::string_view address) {
+  if (!isUnixAddress(address)) {
+    PERDURE_GET(const HostAndPort parts, splitAddress(address));
+    auto endpoint = parseNumericHost(parts.host);
+    if (endpoint) endpoint->port = parts.port;
+    return endpoint;
+  }
+  const std::string_view path = address.substr(address.find(':') + 1);
+  if (path.empty() || path.size() > maxSocketPathSize || path.ends_with('/') ||
+      path.find('\0') != std::string_view::npos) {
+    return fail(ErrorCode::Invalid,
+                fmt::format("the address {:?} needs the path of a file, of 1 to {} bytes", address,
+                            maxSocketPathSize));
+  }
+  return Endpoint{.path = std::string(path)};
 }
 
 }  // namespace perdure::detail

@@ -57,6 +57,7 @@ class EpollDriver final : public NativeDriver {
   }
 
   void start(Operation& operation) override {
+    if (connectsUnixSocket(operation)) return connectWithoutWaiting(operation);
     const int result = watch(operation) ? attempt(operation) : -errno;
     if (result != -EAGAIN) return finish(operation, result);
     const auto fd = static_cast<std::size_t>(fdOf(operation));

@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,18 +12,22 @@
 #include <cstring>
 #include <system_error>
 
+#include "perdure/runtime/detail/peer_user.hpp"
+
 namespace perdure::detail {
 namespace {
 
-bool enable(const UniqueFd& socket, int level, int option) {
-  const int on = 1;
-  return setsockopt(socket.get(), level, option, &on, sizeof on) == 0;
+bool setOption(int socket, int level, int option, int value) {
+  return setsockopt(socket, level, option, &value, sizeof value) == 0;
 }
 
 // Accepted sockets inherit TCP_NODELAY from their listener.
 tl::expected<UniqueFd, int> makeSocket(const Endpoint& endpoint) {
-  UniqueFd fd(socket(endpoint.v6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!fd || !enable(fd, IPPROTO_TCP, TCP_NODELAY)) return tl::make_unexpected(errno);
+  const int family = SocketAddress(endpoint).family();
+  UniqueFd fd = aboveStandardDescriptors(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!fd || (family != AF_UNIX && !setOption(fd.get(), IPPROTO_TCP, TCP_NODELAY, 1))) {
+    return tl::make_unexpected(errno);
+  }
   return fd;
 }
 
@@ -48,40 +53,18 @@ Result<std::vector<Endpoint>> resolve(const std::string& host) {
 
 std::string describeErrno(int error) { return std::generic_category().message(error); }
 
-UniqueFd::~UniqueFd() {
-  if (fd_ >= 0) close(fd_);
-}
+Result<uid_t> NativeSocket::peerUser() const { return peerUserOf(fd()); }
 
-SocketAddress::SocketAddress(const Endpoint& endpoint) {
-  if (endpoint.v6) {
-    storage_.sin6_family = AF_INET6;
-    storage_.sin6_port = htons(endpoint.port);
-    storage_.sin6_scope_id = endpoint.zone;
-    std::memcpy(&storage_.sin6_addr, endpoint.ip.data(), sizeof storage_.sin6_addr);
-    return;
-  }
-  sockaddr_in v4{};
-  v4.sin_family = AF_INET;
-  v4.sin_port = htons(endpoint.port);
-  std::memcpy(&v4.sin_addr, endpoint.ip.data(), sizeof v4.sin_addr);
-  std::memcpy(&storage_, &v4, sizeof v4);
-  size = sizeof v4;
-}
-
-Endpoint SocketAddress::endpoint() const {
-  Endpoint endpoint;
-  if (storage_.sin6_family == AF_INET6) {
-    endpoint.v6 = true;
-    endpoint.port = ntohs(storage_.sin6_port);
-    endpoint.zone = storage_.sin6_scope_id;
-    std::memcpy(endpoint.ip.data(), &storage_.sin6_addr, sizeof storage_.sin6_addr);
-    return endpoint;
-  }
-  sockaddr_in v4{};
-  std::memcpy(&v4, &storage_, sizeof v4);
-  endpoint.port = ntohs(v4.sin_port);
-  std::memcpy(endpoint.ip.data(), &v4.sin_addr, sizeof v4.sin_addr);
-  return endpoint;
+// The kernel sends no probes while data is unacknowledged. TCP_USER_TIMEOUT covers that time too,
+// and takes the place of a count of probes.
+int NativeSocket::keepAlive(Duration limit) {
+  if (endpoint_.isUnix()) return 0;
+  const int seconds = static_cast<int>(std::chrono::ceil<std::chrono::seconds>(limit).count());
+  const bool set = setOption(fd(), IPPROTO_TCP, TCP_KEEPIDLE, std::max(seconds / 2, 1)) &&
+                   setOption(fd(), IPPROTO_TCP, TCP_KEEPINTVL, std::max(seconds / 12, 1)) &&
+                   setOption(fd(), IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * 1000) &&
+                   setOption(fd(), SOL_SOCKET, SO_KEEPALIVE, 1);
+  return set ? 0 : errno;
 }
 
 Result<UniqueFd> NativeDriver::makeWakeFd() {
@@ -99,9 +82,15 @@ Driver::Resolver NativeDriver::resolver() { return resolve; }
 Opened NativeDriver::listen(const Endpoint& local) {
   auto fd = makeSocket(local);
   if (!fd) return tl::make_unexpected(fd.error());
+  if (local.isUnix()) {
+    auto file = SocketFile::bind(fd->get(), local);
+    if (!file) return tl::make_unexpected(file.error());
+    if (::listen(fd->get(), SOMAXCONN) != 0) return tl::make_unexpected(errno);
+    return std::make_unique<NativeSocket>(std::move(*fd), local, std::move(*file));
+  }
   SocketAddress address(local);
-  if (!enable(*fd, SOL_SOCKET, SO_REUSEADDR) || bind(fd->get(), address.get(), address.size) != 0 ||
-      ::listen(fd->get(), SOMAXCONN) != 0 ||
+  if (!setOption(fd->get(), SOL_SOCKET, SO_REUSEADDR, 1) ||
+      bind(fd->get(), address.get(), address.size) != 0 || ::listen(fd->get(), SOMAXCONN) != 0 ||
       getsockname(fd->get(), address.get(), &address.size) != 0) {
     return tl::make_unexpected(errno);
   }
@@ -114,11 +103,24 @@ Opened NativeDriver::open(const Endpoint& peer) {
   return std::make_unique<NativeSocket>(std::move(*fd), peer);
 }
 
+void NativeDriver::connectWithoutWaiting(Operation& operation) {
+  NativeSocket& socket = NativeSocket::of(operation);
+  int on = 1;
+  int off = 0;
+  const bool connected = ioctl(socket.fd(), FIONBIO, &on) == 0 &&
+                         connect(socket.fd(), socket.address.get(), socket.address.size) == 0 &&
+                         ioctl(socket.fd(), FIONBIO, &off) == 0;
+  operation.complete(connected ? 0 : -errno);
+}
+
 void NativeDriver::finish(Operation& operation, int result) {
   if (operation.kind == Operation::Kind::Accept && result >= 0) {
-    UniqueFd fd(std::exchange(result, 0));
+    UniqueFd fd = aboveStandardDescriptors(std::exchange(result, 0));
+    const Endpoint& listening = operation.descriptor->endpoint();
     SocketAddress peer;
-    if (getpeername(fd.get(), peer.get(), &peer.size) == 0) {
+    if (fd && listening.isUnix()) {  // the dialling end has no address
+      operation.accepted = std::make_unique<NativeSocket>(std::move(fd), listening);
+    } else if (fd && getpeername(fd.get(), peer.get(), &peer.size) == 0) {
       operation.accepted = std::make_unique<NativeSocket>(std::move(fd), peer.endpoint());
     } else {
       result = -ECONNABORTED;

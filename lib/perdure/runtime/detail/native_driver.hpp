@@ -1,7 +1,6 @@
 // What the io_uring and epoll drivers share: the kernel's sockets and an eventfd to wake them by.
 #pragma once
 
-#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <cstdint>
@@ -10,44 +9,18 @@
 #include <utility>
 
 #include "perdure/runtime/detail/driver.hpp"
+#include "perdure/runtime/detail/socket_address.hpp"
+#include "perdure/runtime/detail/socket_file.hpp"
+#include "perdure/runtime/detail/unique_fd.hpp"
 
 namespace perdure::detail {
 
 std::string describeErrno(int error);
 
-/// Owns a file descriptor, unless it is negative.
-class UniqueFd {
- public:
-  explicit UniqueFd(int fd) : fd_(fd) {}
-  UniqueFd(UniqueFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  ~UniqueFd();
-
-  int get() const { return fd_; }
-  explicit operator bool() const { return fd_ >= 0; }
-
- private:
-  int fd_;
-};
-
-/// An Endpoint as the kernel takes it.
-class SocketAddress {
- public:
-  SocketAddress() = default;
-  explicit SocketAddress(const Endpoint& endpoint);
-
-  sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage_); }
-  Endpoint endpoint() const;
-
-  socklen_t size = sizeof(sockaddr_in6);
-
- private:
-  sockaddr_in6 storage_{};
-};
-
 class NativeSocket final : public Descriptor {
  public:
-  NativeSocket(UniqueFd fd, const Endpoint& endpoint)
-      : address(endpoint), fd_(std::move(fd)), endpoint_(endpoint) {}
+  NativeSocket(UniqueFd fd, const Endpoint& endpoint, std::unique_ptr<SocketFile> file = nullptr)
+      : address(endpoint), fd_(std::move(fd)), file_(std::move(file)), endpoint_(endpoint) {}
 
   static NativeSocket& of(const Operation& operation) {
     return static_cast<NativeSocket&>(*operation.descriptor);
@@ -55,6 +28,9 @@ class NativeSocket final : public Descriptor {
 
   void shutdown() override { ::shutdown(fd(), SHUT_RDWR); }
   const Endpoint& endpoint() const override { return endpoint_; }
+  Result<uid_t> peerUser() const override;
+  int keepAlive(Duration limit) override;
+  int setMode(mode_t mode) override { return file_ ? file_->setMode(mode) : 0; }
   int fd() const { return fd_.get(); }
 
   SocketAddress address;
@@ -62,6 +38,7 @@ class NativeSocket final : public Descriptor {
 
  private:
   UniqueFd fd_;
+  std::unique_ptr<SocketFile> file_;  // goes while the socket is open
   Endpoint endpoint_;
 };
 
@@ -81,6 +58,11 @@ class NativeDriver : public Driver {
   static int fdOf(const Operation& operation) {
     return operation.descriptor != nullptr ? NativeSocket::of(operation).fd() : operation.fd;
   }
+  /// Nothing signals room in a unix socket's backlog, so neither driver can wait for it.
+  static bool connectsUnixSocket(const Operation& operation) {
+    return operation.kind == Operation::Kind::Connect && operation.descriptor->endpoint().isUnix();
+  }
+  static void connectWithoutWaiting(Operation& operation);
   /// Completes `operation` with what its system call gave.
   static void finish(Operation& operation, int result);
 

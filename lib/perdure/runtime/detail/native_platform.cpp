@@ -82,6 +82,7 @@ class NativePlatform final : public Platform {
 
 std::unique_ptr<Platform> makeNativePlatform(IoBackend backend,
                                              std::function<void(std::string_view)> warn) {
+  reserveStandardDescriptors();
   return std::make_unique<NativePlatform>(backend, std::move(warn));
 }
 

@@ -28,19 +28,15 @@ std::shared_ptr<LookupAnswer> startLookup(std::string host) {
 }  // namespace
 
 Task<Result<std::vector<Endpoint>>> resolveAddress(std::string address) {
+  PERDURE_TRY(const auto literal, parseAddress(address));
+  if (literal) co_return std::vector<Endpoint>(1, *literal);
   PERDURE_TRY(const HostAndPort parts, splitAddress(address));
-  std::vector<Endpoint> endpoints;
-  if (const auto numeric = parseNumericHost(parts.host)) {
-    endpoints.push_back(*numeric);
-  } else {
-    const auto answer = startLookup(parts.host);
-    auto found = co_await answer->receive();
-    if (!found) {
-      co_return fail(ErrorCode::Cancelled,
-                     fmt::format("cancelled while resolving {:?}", parts.host));
-    }
-    PERDURE_TRY(endpoints, std::move(*found));
+  const auto answer = startLookup(parts.host);
+  auto found = co_await answer->receive();
+  if (!found) {
+    co_return fail(ErrorCode::Cancelled, fmt::format("cancelled while resolving {:?}", parts.host));
   }
+  PERDURE_TRY(auto endpoints, std::move(*found));
   for (Endpoint& endpoint : endpoints) endpoint.port = parts.port;
   co_return endpoints;
 }

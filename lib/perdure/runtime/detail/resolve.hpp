@@ -8,7 +8,7 @@
 
 namespace perdure::detail {
 
-/// The endpoints of "host:port", at least one, best first. A worker looks up a name, and
+/// The endpoints of an address, at least one, best first. A worker looks up a name, and
 /// cancelling does not wait for it.
 Task<Result<std::vector<Endpoint>>> resolveAddress(std::string address);
 

@@ -20,6 +20,9 @@ constexpr std::array<unsigned, 3> optionalFlags{
 // The last is not used, but came in Linux 5.13 with multishot poll, which has no flag.
 constexpr unsigned neededFeatures =
     IORING_FEAT_NODROP | IORING_FEAT_FAST_POLL | IORING_FEAT_EXT_ARG | IORING_FEAT_RSRC_TAGS;
+// IORING_FEAT_NO_IOWAIT and IORING_ENTER_NO_IOWAIT of Linux 6.15, which older headers lack.
+constexpr unsigned featureNoIowait = 1U << 17U;
+constexpr unsigned enterNoIowait = 1U << 7U;
 constexpr unsigned completionsPerEntry = 8;
 constexpr unsigned smallRing = 8;
 
@@ -95,19 +98,15 @@ class UringDriver final : public NativeDriver {
     }
     if (woken_ || limit == Duration::zero()) {
       check(io_uring_submit(&ring_));
-    } else if (limit) {
-      const auto seconds = std::chrono::floor<std::chrono::seconds>(*limit);
-      __kernel_timespec timeout{seconds.count(), (*limit - seconds).count()};
-      io_uring_cqe* first = nullptr;
-      check(io_uring_submit_and_wait_timeout(&ring_, &first, 1, &timeout, nullptr));
     } else {
-      check(io_uring_submit_and_wait(&ring_, 1));
+      submitAndWait(limit);
     }
     reap();
     woken_ = false;
   }
 
   void start(Operation& operation) override {
+    if (connectsUnixSocket(operation)) return connectWithoutWaiting(operation);
     io_uring_sqe& entry = nextEntry();
     prepare(entry, operation);
     io_uring_sqe_set_data(&entry, &operation);
@@ -125,7 +124,7 @@ class UringDriver final : public NativeDriver {
   void cancelNow(Operation& operation) override {
     cancel(operation);
     while (operation.pending) {
-      check(io_uring_submit_and_wait(&ring_, 1));
+      submitAndWait(std::nullopt);
       reap();
     }
   }
@@ -157,6 +156,24 @@ class UringDriver final : public NativeDriver {
     }
     invariant(result != -EEXIST, "a scheduler's I/O was used or closed on another thread");
     brokenInvariant(("io_uring_enter failed: " + describeErrno(-result)).c_str());
+  }
+
+  // The kernel counts a wait on a ring as iowait, as if for a disk, unless a flag says otherwise.
+  // liburing 2.3 cannot pass that flag, so this publishes the queued entries and enters by itself.
+  void submitAndWait(std::optional<Duration> limit) {
+    ring_.sq.sqe_head = ring_.sq.sqe_tail;
+    io_uring_smp_store_release(ring_.sq.ktail, ring_.sq.sqe_tail);
+    __kernel_timespec timeout{};
+    io_uring_getevents_arg argument{};
+    if (limit) {
+      const auto seconds = std::chrono::floor<std::chrono::seconds>(*limit);
+      timeout = {seconds.count(), (*limit - seconds).count()};
+      argument.ts = reinterpret_cast<std::uintptr_t>(&timeout);
+    }
+    unsigned flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG;
+    if ((ring_.features & featureNoIowait) != 0) flags |= enterNoIowait;
+    check(io_uring_enter2(static_cast<unsigned>(ring_.ring_fd), io_uring_sq_ready(&ring_), 1, flags,
+                          reinterpret_cast<sigset_t*>(&argument), sizeof argument));
   }
 
   io_uring_sqe& nextEntry() {

@@ -11,6 +11,7 @@
 #include "perdure/runtime/detail/driver.hpp"
 #include "perdure/runtime/detail/native_platform.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
+#include "perdure/runtime/detail/unique_fd.hpp"
 #include "perdure/system/detail/node.hpp"
 
 namespace perdure::detail {
@@ -33,6 +34,7 @@ Result<std::unique_ptr<Host>> Host::start(Options options) {
   if (current.scheduler != nullptr) {
     return fail(ErrorCode::Invalid, "starting a system would block this scheduler's thread");
   }
+  reserveStandardDescriptors();
   try {
     std::unique_ptr<Host> host(new Host);
     PERDURE_DO(host->open(std::move(options)));

@@ -78,8 +78,8 @@ Result<void> checkOptions(const Options& options) {
       {positive(cluster.waitForOwner) && cluster.waitForOwner <= std::chrono::years(1),
        "cluster.waitForOwner is positive and at most a year"},
       {cluster.advertise.empty() ||
-           (splitAddress(cluster.advertise) && !options.name.empty() && !options.listen.empty()),
-       "cluster.advertise is \"host:port\", and needs name and listen"},
+           (parseAddress(cluster.advertise) && !options.name.empty() && !options.listen.empty()),
+       "cluster.advertise is \"host:port\" or \"unix:PATH\", and needs name and listen"},
   };
   for (const auto& [holds, rule] : rules) {
     if (!holds) return perdure::fail(ErrorCode::Invalid, fmt::format("Options::{}", rule));

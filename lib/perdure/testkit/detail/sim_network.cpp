@@ -1,6 +1,7 @@
 #include "perdure/testkit/detail/sim_network.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -233,6 +234,10 @@ class SimNetwork::Stream final : public Descriptor {
 
   void shutdown() override { connection_->shutdown(end_); }
   const Endpoint& endpoint() const override { return end_.peer; }
+  Result<uid_t> peerUser() const override {
+    if (end_.peer.loopback() || end_.peer.wildcard()) return geteuid();
+    return fail(ErrorCode::NotFound, "the other end is on another machine");
+  }
   void start(Operation& operation) { connection_->start(end_, operation); }
 
  private:
@@ -279,7 +284,7 @@ class SimNetwork::Acceptor final : public Descriptor, public Link<> {
 
 void SimNetwork::Connection::answerCall() {
   const Endpoint& dialled = client().peer;
-  Acceptor* acceptor = network_.acceptorAt(server().host, dialled.port);
+  Acceptor* acceptor = network_.acceptorAt(server().host, dialled.port, dialled.path);
   if (acceptor == nullptr ||
       (!acceptor->endpoint().wildcard() && acceptor->endpoint().loopback() != dialled.loopback())) {
     abort(server(), ECONNRESET);
@@ -316,9 +321,10 @@ class SimNetwork::HostDriver final : public Driver {
 
   Opened listen(const Endpoint& local) override {
     if (network_.route(host_, local) != host_) return tl::make_unexpected(EADDRNOTAVAIL);
-    if (network_.acceptorAt(host_, local.port) != nullptr) return tl::make_unexpected(EADDRINUSE);
+    if (network_.acceptorAt(host_, local.port, local.path) != nullptr)
+      return tl::make_unexpected(EADDRINUSE);
     Endpoint bound = local;
-    if (bound.port == 0) bound.port = network_.freePort(host_);
+    if (bound.port == 0 && !bound.isUnix()) bound.port = network_.freePort(host_);
     auto acceptor = std::make_unique<Acceptor>(host_, bound);
     network_.acceptors_.pushBack(*acceptor);
     return acceptor;
@@ -385,9 +391,11 @@ std::uint16_t SimNetwork::freePort(HostId id) {
   return port;
 }
 
-SimNetwork::Acceptor* SimNetwork::acceptorAt(HostId host, std::uint16_t port) const {
+SimNetwork::Acceptor* SimNetwork::acceptorAt(HostId host, std::uint16_t port,
+                                             std::string_view path) const {
   for (Acceptor* each = acceptors_.front(); each != nullptr; each = acceptors_.after(*each)) {
-    if (each->host() == host && each->endpoint().port == port) return each;
+    const Endpoint& local = each->endpoint();
+    if (each->host() == host && local.port == port && local.path == path) return each;
   }
   return nullptr;
 }

@@ -71,7 +71,7 @@ class SimNetwork {
   std::optional<HostId> route(HostId from, const Endpoint& to) const;
   bool passes(HostId from, HostId to);
   std::uint16_t freePort(HostId host);
-  Acceptor* acceptorAt(HostId host, std::uint16_t port) const;
+  Acceptor* acceptorAt(HostId host, std::uint16_t port, std::string_view path = {}) const;
   Connection* anyConnection();
 
   SimClock& clock_;

@@ -16,6 +16,11 @@ constexpr std::size_t outputLimit = 256 << 10;
 /// The buffer starts small, because most of many connections are idle.
 constexpr std::size_t smallestRead = 1 << 10;
 constexpr std::size_t largestRead = 64 << 10;
+/// A worker whose machine vanishes would otherwise keep its reservations, and go on taking jobs.
+constexpr Duration shortestSilence = std::chrono::minutes(1);
+constexpr Duration longestSilence = std::chrono::hours(12);
+/// A client of another protocol may finish its request, so that it sees an end and not a reset.
+constexpr Duration lingerTime = std::chrono::milliseconds(500);
 
 /// Executes whatever has arrived and then waits once for the disk, so that pipelined commands share
 /// a commit. A second task reads meanwhile, and so notices a client that leaves during a reserve.
@@ -33,10 +38,20 @@ class Connection {
     const auto ended = co_await converse();
     if (!ended && ended.error().code == ErrorCode::Cancelled) co_return ended;
     while (session_.releaseSome()) co_await engine_.host().durable();
+    if (foreign_) (void)co_await timeout(lingerTime, discardInput());
     co_return {};
   }
 
  private:
+  Task<Result<void>> discardInput() {
+    while (!inputEnded_) {
+      input_.clear();
+      inputTaken_.ring();
+      PERDURE_CHECK(co_await bell_.wait());
+    }
+    co_return {};
+  }
+
   Task<Result<void>> read() {
     std::string buffer(smallestRead, '\0');
     for (;;) {
@@ -70,6 +85,7 @@ class Connection {
     while (!quit_) {
       auto command = parser_.next(rest);
       if (!command) break;
+      foreign_ = command->foreign;
       const auto limit = limitOf(*command);
       const auto next = session_.execute(std::move(*command));
       quit_ = next == Session::Next::Close;
@@ -137,6 +153,7 @@ class Connection {
   std::string input_;
   bool inputEnded_ = false;
   bool quit_ = false;
+  bool foreign_ = false;
   /// For input, for its end, and for a job.
   Bell bell_;
   Bell inputTaken_;
@@ -145,7 +162,12 @@ class Connection {
 }  // namespace
 
 Task<Result<void>> serveConnection(Site& site, Socket socket) {
-  if (site.connections >= site.engine.options().beanstalk.maxConnections) co_return {};
+  const BeanstalkOptions& options = site.engine.options().beanstalk;
+  if (site.connections >= options.maxConnections) co_return {};
+  // The kernel's limit also ends a client that reads nothing, so it must not undercut ours.
+  const auto probed =
+      socket.keepAlive(std::clamp(options.writeTimeout, shortestSilence, longestSilence));
+  if (!probed) site.engine.host().log(LogLevel::Warning, probed.error().message);
   Connection connection(site, std::move(socket));
   co_return co_await connection.run();
 }

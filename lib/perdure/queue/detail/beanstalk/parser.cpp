@@ -105,6 +105,18 @@ bool readArgument(char kind, std::string_view& rest, Command& command) {
   }
 }
 
+/// Whether the start of a line shows another protocol. A web page can make a browser send one to
+/// this port, with commands further on: in the body of an HTTP request, or in the binary messages
+/// of TLS and STUN. No beanstalk command begins with a capital or a control character.
+bool isForeign(std::string_view line) {
+  if (line.starts_with("Host:") || line.starts_with("host:")) return true;
+  const auto first = static_cast<unsigned char>(line.front());
+  if (first < ' ') return first != '\t' && first != '\r' && first != '\n';
+  const std::size_t method = line.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ-");
+  if (method == 0 || method == std::string_view::npos || line[method] != ' ') return false;
+  return line.substr(method).starts_with(" /") || line.find(" HTTP/") != std::string_view::npos;
+}
+
 Command parseLine(std::string_view line, std::size_t maxJobSize) {
   if (line.find('\0') != std::string_view::npos) return {.refusal = badFormat};
   const auto* syntax = std::find_if(grammar.begin(), grammar.end(),
@@ -146,13 +158,14 @@ std::optional<Command> Parser::takeLine(std::string_view& input) {
   const bool complete = piece.ends_with("\r\n") || (afterReturn_ && piece == "\n");
   afterReturn_ = piece.ends_with('\r');
   lineSize_ += piece.size();
-  if (lineSize_ <= maxLineSize) line_ += piece;
+  line_ += piece.substr(0, maxLineSize - line_.size());
   if (!complete) return std::nullopt;
 
   Command command{.refusal = badFormat};
   if (std::exchange(lineSize_, 0) <= maxLineSize) {
     command = parseLine(std::string_view(line_).substr(0, line_.size() - 2), maxJobSize_);
   }
+  if (!command.refusal.empty() && isForeign(line_)) command = {.verb = Verb::Quit, .foreign = true};
   line_.clear();
   if (command.verb != Verb::Put || command.refusal == badFormat) return command;
   missing_ = std::uint64_t{command.count} + 2;

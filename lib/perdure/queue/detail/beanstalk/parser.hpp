@@ -55,6 +55,8 @@ struct Command {
   std::uint32_t count = 0;
   /// A tube's name or a job's body.
   std::string text{};
+  /// A line of another protocol, such as HTTP. Its verb is Quit.
+  bool foreign = false;
 
   bool operator==(const Command&) const = default;
 };

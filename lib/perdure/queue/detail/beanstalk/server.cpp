@@ -35,6 +35,7 @@ Task<Result<void>> Server::run() {
 Task<Result<void>> Server::accept(TaskGroup& connections) {
   for (std::string told; !listener_;) {
     const Host& host = site_.engine.host();
+    if (address_.error().code == ErrorCode::Cancelled) co_return fail(address_.error());
     if (told != address_.error().message) {
       told = address_.error().message;
       host.log(LogLevel::Warning, "the queue does not serve beanstalk, and keeps trying: " + told);
@@ -61,6 +62,8 @@ Task<void> Server::tryToListen() {
         fail(ErrorCode::Invalid,
              "the beanstalk protocol has no authentication, and other machines can reach " +
                  listener->address() + ": use a loopback address, or allow it with \"insecure\"");
+  } else if (const auto shared = listener->setMode(options.socketMode); !shared) {
+    address_ = fail(shared.error());
   } else {
     address_ = listener->address();
     listener_.emplace(std::move(*listener));

@@ -17,6 +17,10 @@ class Yaml {
   void add(std::string_view key, const Value& value) {
     fmt::format_to(std::back_inserter(text_), "{}: {}\n", key, value);
   }
+  /// Unquoted, YAML would read "#1 SMP" as a comment, and a tube named "1.5" as a number.
+  void addQuoted(std::string_view key, std::string_view text) {
+    add(key, fmt::format("{:?}", text));
+  }
   void addItem(std::string_view item) { fmt::format_to(std::back_inserter(text_), "- {}\n", item); }
   std::string reply() const { return fmt::format("OK {}\r\n{}\r\n", text_.size(), text_); }
 
@@ -93,7 +97,7 @@ void addProcess(Yaml& yaml, const Site& site) {
   utsname machine{};
   uname(&machine);
   yaml.add("pid", getpid());
-  yaml.add("version", "\"1.12\"");
+  yaml.addQuoted("version", "1.12");
   yaml.add("rusage-utime", cpuTime(usage.ru_utime));
   yaml.add("rusage-stime", cpuTime(usage.ru_stime));
   yaml.add("uptime", secondsBetween(site.started, site.engine.host().wallClock()));
@@ -104,9 +108,9 @@ void addProcess(Yaml& yaml, const Site& site) {
   yaml.add("binlog-max-size", 0);
   yaml.add("draining", site.engine.draining());
   yaml.add("id", fmt::format("{:016x}", site.id));
-  yaml.add("hostname", std::string_view(machine.nodename));
-  yaml.add("os", std::string_view(machine.version));
-  yaml.add("platform", std::string_view(machine.machine));
+  yaml.addQuoted("hostname", machine.nodename);
+  yaml.addQuoted("os", machine.version);
+  yaml.addQuoted("platform", machine.machine);
 }
 
 }  // namespace
@@ -135,7 +139,7 @@ std::string tubeStatistics(const Site& site, const Tube& tube) {
   JobCounts counts;
   if (const auto* queue = site.engine.backlog().queue(tube.name)) counts.add(*queue);
   Yaml yaml;
-  yaml.add("name", tube.name);
+  yaml.addQuoted("name", tube.name);
   counts.writeTo(yaml);
   yaml.add("total-jobs", tube.puts);
   yaml.add("current-using", tube.users);
@@ -171,7 +175,7 @@ std::string JobReport::render(Timestamp sentAt) const {
   const bool timed = job.phase == Phase::Delayed || job.phase == Phase::Leased;
   Yaml yaml;
   yaml.add("id", job.id);
-  yaml.add("tube", tube);
+  yaml.addQuoted("tube", tube);
   yaml.add("state", stateName(job.phase));
   yaml.add("pri", job.priority);
   yaml.add("age", secondsBetween(sentAt, now));
