@@ -19,7 +19,7 @@ namespace perdure {
 struct Options {
   /// A directory, which is created if need be, or a postgresql:// URI. Empty: no persistent actors.
   std::string journal{};
-  /// "host:port", to accept peers. Port 0 picks a free one.
+  /// "host:port" or "unix:PATH", to accept peers. Port 0 picks a free one.
   std::string listen{};
   /// Names to addresses. Stored references hold the peer's name, not its address.
   std::map<std::string, std::string> peers{};

@@ -9,6 +9,7 @@
 #include <new>
 
 #include "perdure/journal/detail/postgres/sqlstate.hpp"
+#include "perdure/runtime/detail/unique_fd.hpp"
 
 namespace perdure::detail::pg {
 namespace {
@@ -74,6 +75,7 @@ PGconn* connectTo(const Address& address, Connection::Access access) {
   set("client_encoding", "UTF8");
   if (access == Connection::Access::ReadWrite) set("target_session_attrs", "read-write");
   set(nullptr, nullptr);
+  reserveStandardDescriptors();  // the program may have closed them since it started
   PGconn* session = PQconnectdbParams(keywords.data(), values.data(), 0);
   if (session == nullptr) throw std::bad_alloc();
   return session;
