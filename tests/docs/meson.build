@@ -2,6 +2,7 @@
 static_library(
   'manual',
   'actors_page.cpp',
+  'delivery_page.cpp',
   'other_pages.cpp',
   'runtime_page.cpp',
   'server_page.cpp',

@@ -268,6 +268,15 @@ TEST_CASE("a held delivery lets later ones pass, until a decision ends it for go
   CHECK(rig.system().metrics().heldDeliveries == 0);
 }
 
+TEST_CASE("a decision gets past a handler that is waiting for it") {
+  SimRig rig;
+  rig.stage.onSay = partlyDoneScripts[2].second;
+  const auto waiting = rig.start(tellBAndSettle, "m");
+  CHECK(rig.logged("waits for a decision"));
+  must(rig.await(rig.system().decide(heldOn(rig).at(0), Decision::Abandon)));
+  CHECK(rig.wait(waiting));
+}
+
 TEST_CASE("a program can decide in onHeld") {
   SimRig rig;
   rig.stage.onSay = partlyDoneScripts[2].second;

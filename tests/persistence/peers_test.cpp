@@ -1,7 +1,6 @@
 // Deliveries between two systems with stores of their own: routes, releases, restores, exposure.
 #include "perdure/delivery/detail/inbox.hpp"
 #include "perdure/journal/detail/journal.hpp"
-#include "perdure/persistence/detail/decisions.hpp"
 #include "perdure/system/detail/node.hpp"
 #include "perdure/testkit/detail/simulation_parts.hpp"
 #include "rig.hpp"
@@ -178,7 +177,7 @@ TEST_CASE("a sender that has lost its store goes on") {
   CHECK(rig.banked() == "m1 m2");
 }
 
-TEST_CASE("a narrowed reference exposes only its messages, and nothing exposes decisions") {
+TEST_CASE("a narrowed reference exposes only its messages") {
   ShopAndBank rig;
   rig.stage.onAnswer = [](Puppet&, std::string, Responder<void> responder) -> Task<void> {
     co_return responder.reply({});
@@ -194,12 +193,6 @@ TEST_CASE("a narrowed reference exposes only its messages, and nothing exposes d
   }
   bank.expose(single);
   CHECK(rig.await(far.ask<Say>("m")));
-
-  using Decide = detail::Decisions::Decide;
-  const auto refused =
-      rig.await(rig.system().remote<Messages<Decide>>("bank/single").ask<Decide>());
-  REQUIRE(!refused);
-  CHECK(refused.error().message.find("has not exposed") != std::string::npos);
 }
 
 }  // namespace

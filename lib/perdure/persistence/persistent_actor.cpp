@@ -64,18 +64,14 @@ Task<Result<void>> Persistence::logUnsettled(ActorBase& actor, Unconfirmed deliv
                                              bool rejected) {
   const DurableCell& cell = durableCellOf(actor);
   const std::optional<Error>& error = delivery.lastError();
-  if (delivery.hold()) {
-    cell.shard().logger().error(
-        fmt::format("the delivery {} from {} to {} waits for a decision: {}",
-                    toString(delivery.id()), cell.name(), delivery.destination(), error->message));
-    co_return {};
-  }
   cell.shard().logger().warning(fmt::format(
       "a delivery from {} to {} {}: {}", cell.name(), delivery.destination(),
       rejected ? "was rejected" : fmt::format("is unconfirmed after {} sends", delivery.attempts()),
       error ? error->message : "no answer"));
   co_return {};
 }
+
+Task<Result<void>> Persistence::doNothing() { co_return {}; }
 
 Record Persistence::deliver(const TargetPtr& destination, BodyPtr message) {
   return RecordAccess::make(

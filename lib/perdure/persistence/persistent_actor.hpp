@@ -81,6 +81,7 @@ struct Persistence {
   static std::size_t unconfirmedCount(const ActorBase& actor);
   static Task<void> unconfirmedAtMost(ActorBase& actor, std::size_t count);
   static Task<Result<void>> logUnsettled(ActorBase& actor, Unconfirmed delivery, bool rejected);
+  static Task<Result<void>> doNothing();
 
   static Record deliver(const TargetPtr& destination, BodyPtr message);
   static Record decide(DeliveryId id, Decision decision);
@@ -161,9 +162,9 @@ class PersistentActor : public Actor<P> {
     return detail::Persistence::logUnsettled(*this, std::move(delivery), true);
   }
   /// Runs like a handler, once per delivery and incarnation, for a delivery or a durable timer that
-  /// waits for a decision. The default logs, and leaves the decision to `System::decide`.
-  virtual Task<Result<void>> onHeld(Unconfirmed delivery) {
-    return detail::Persistence::logUnsettled(*this, std::move(delivery), false);
+  /// waits for a decision. The default leaves that to `System::decide`.
+  virtual Task<Result<void>> onHeld(Unconfirmed /*delivery*/) {
+    return detail::Persistence::doNothing();
   }
 
  protected:

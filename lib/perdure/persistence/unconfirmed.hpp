@@ -27,14 +27,14 @@ enum class Hold : std::uint8_t {
   Restored,
 };
 
-/// What to do with a delivery that is held. The numbers are sent between nodes.
+/// What to do with a delivery that is held.
 enum class Decision : std::uint8_t {
   /// Forget it: what had to be done is done.
-  Abandon = 0,
+  Abandon,
   /// Send it again. One that was partly done gets a new id, and is handled again from the start.
-  Resend = 1,
+  Resend,
   /// Treat it as rejected, so that `onRejected` runs.
-  Compensate = 2,
+  Compensate,
 };
 
 /// A copy of a delivery that its destination has not confirmed.

@@ -29,11 +29,6 @@ Task<Result<std::vector<Unconfirmed>>> heldOnShard(detail::Node& node, unsigned 
   return held.value();
 }
 
-detail::Kind withBuiltIns(detail::Kind kind) {
-  if (kind.state != nullptr) kind.builtIn = detail::Decisions::handlers();
-  return kind;
-}
-
 }  // namespace
 
 System::System(detail::Node& node, std::unique_ptr<detail::Host> host)
@@ -95,10 +90,9 @@ void System::log(LogLevel level, std::string_view text) const { node_.logger().l
 
 TargetPtr System::spawnKind(std::string_view name, detail::Kind kind) {
   TargetPtr target = Target::make(node_.router(), {}, {}, name);
-  const Result<void> added =
-      target->defect() != nullptr
-          ? fail(*target->defect())
-          : node_.router()->addSpawned(target->key(), withBuiltIns(std::move(kind)));
+  const Result<void> added = target->defect() != nullptr
+                                 ? fail(*target->defect())
+                                 : node_.router()->addSpawned(target->key(), std::move(kind));
   if (!added) {
     node_.logger().error("cannot spawn an actor: " + added.error().message);
     return Target::defective(added.error());
@@ -111,7 +105,7 @@ detail::DirectoryPtr System::hostKind(std::string_view name, detail::Kind kind) 
   const bool persistent = kind.state != nullptr;
   auto directory = directoryOf(name);
   const Result<void> added = detail::checkKindName(name).and_then(
-      [&] { return node_.router()->addKind(name, withBuiltIns(std::move(kind))); });
+      [&] { return node_.router()->addKind(name, std::move(kind)); });
   if (added) {
     node_.hosted(directory->kind, persistent);
   } else {

@@ -35,6 +35,7 @@ class Cell : public Job, public Pooled {
   const TargetPtr& target() const { return target_; }
   /// For messages.
   std::string name() const { return toString(target_->key()); }
+  const Kind& kind() const { return *kind_; }
   Shard& shard() const { return shard_; }
   Gate& gate() { return desk().gate; }
   bool isEntity() const { return !target_->key().kind().empty(); }
@@ -95,7 +96,6 @@ class Cell : public Job, public Pooled {
     Hopeless,
   };
 
-  const Kind& kind() const { return *kind_; }
   ActorBase& actor() const { return *actor_; }
   bool hasOpenResponder() { return desk().responders != 0; }
   /// Running, with no message, task, timer or output.

@@ -46,12 +46,16 @@ void Shard::arrive(Envelope& envelope) {
   accept(envelope);
 }
 
+Cell* Shard::find(const Target& target) const {
+  return cells_.find(target.hash(), [&](const Cell& each) {
+    return each.target().get() == &target || each.target()->hasAddressOf(target);
+  });
+}
+
 void Shard::accept(Envelope& envelope) {
   const Target& target = *envelope.target;
   if (closing_ && envelope.type != Envelope::Type::Join) return envelope.refuse(systemStopped());
-  Cell* cell = cells_.find(target.hash(), [&](const Cell& each) {
-    return each.target().get() == &target || each.target()->hasAddressOf(target);
-  });
+  Cell* cell = find(target);
   // A spawned actor that failed is kept, to say why, until its name is spawned again.
   if (cell != nullptr && cell->hasFailed() && !cell->isEntity() && router_->kindOf(target.key())) {
     remove(*std::exchange(cell, nullptr));

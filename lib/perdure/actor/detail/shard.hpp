@@ -76,6 +76,8 @@ class Shard {
   void arrive(Envelope& envelope);
   /// Hands it to its actor on this shard.
   void accept(Envelope& envelope);
+  /// Null unless it is loaded.
+  Cell* find(const Target& target) const;
   /// For a loaded actor that may soon get a message.
   void prefetchBucket(std::uint64_t hash) const { cells_.prefetchBucket(hash); }
   /// Destroys the cell.

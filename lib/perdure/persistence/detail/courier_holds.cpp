@@ -1,6 +1,7 @@
 // The deliveries that a courier holds for a decision, and what it tells the actor about them.
 #include <fmt/format.h>
 
+#include "perdure/core/detail/logger.hpp"
 #include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
@@ -55,6 +56,11 @@ void Courier::decided(Outgoing& delivery, std::uint64_t ticket) {
 void Courier::announce(Outgoing& delivery) {
   const auto hook = hookFor(delivery);
   if (!hook || std::exchange(delivery.announced, true)) return;
+  if (delivery.isHeld()) {
+    cell_.shard().logger().error(fmt::format(
+        "the delivery {} from {} to {} waits for a decision: {}", toString(publicId(delivery.id)),
+        cell_.name(), toString(delivery.lane->destination()), delivery.lastError->message));
+  }
   auto* note = new LedgerNote(Envelope::Type::Hook, cell_.target(), delivery.id);
   note->hook = *hook;
   cell_.remind(*note);

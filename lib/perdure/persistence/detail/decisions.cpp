@@ -4,47 +4,73 @@
 
 #include <array>
 
+#include "perdure/actor/detail/kind.hpp"
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/runtime/detail/promised.hpp"
 
 namespace perdure::detail {
 namespace {
 
-Task<Result<void>> carryOutDecision(DurableCell& cell, Decisions::Decide request) {
+using DecisionOutcome = Promised<Result<void>>;
+
+tl::unexpected<Error> notHeld(const Target& sender, DeliveryId id) {
+  return fail(ErrorCode::NotFound, fmt::format("{} holds no delivery {} on this node",
+                                               toString(sender.address()), toString(id)));
+}
+
+Task<Result<void>> storeDecision(DurableCell& cell, DeliveryId id, Decision decision) {
   constexpr std::array<std::string_view, 3> verbs{"abandon", "resend", "compensate"};
-  const auto index = static_cast<std::size_t>(request.decision);
-  if (index >= verbs.size()) co_return fail(ErrorCode::Invalid, "that is no Decision");
-  const Outgoing* delivery = cell.books().ledger.outbox.find(rawId(request.id));
-  if (delivery == nullptr || !delivery->isHeld()) {
-    co_return fail(ErrorCode::NotFound,
-                   fmt::format("{} holds no delivery {}", cell.name(), toString(request.id)));
-  }
-  const Record record = Persistence::decide(request.id, request.decision);
+  if (!cell.isStoring()) co_return fail(ErrorCode::Unavailable, cell.name() + " is restarting");
+  const Outgoing* delivery = cell.books().ledger.outbox.find(rawId(id));
+  if (delivery == nullptr || !delivery->isHeld()) co_return notHeld(*cell.target(), id);
+  const Record record = Persistence::decide(id, decision);
   const WritePart part{.records = {&record, 1}};
   const Write write = cell.write({&part, 1});
-  co_await write;
-  cell.shard().logger().info(fmt::format("it was decided to {} the delivery {} of {}", verbs[index],
-                                         toString(request.id), cell.name()));
+  try {
+    co_await write;
+  } catch (const WriteFailed& failure) {
+    co_return fail(failure.error());
+  }
+  cell.shard().logger().info(fmt::format("it was decided to {} the delivery {} of {}",
+                                         verbs.at(static_cast<std::size_t>(decision)), toString(id),
+                                         cell.name()));
   co_return {};
 }
 
-Invocation invokeDecision(ActorBase& actor, Body& body, Handling&) {
-  auto& cell = static_cast<DurableCell&>(ActorAccess::cell(actor));
-  return invocationOf<void>(carryOutDecision(cell, valueOf<Decisions::Decide>(body)));
+Task<Result<void>> keepOutcome(Task<Result<void>> storing, DecisionOutcome outcome) {
+  Result<void> stored = co_await storing;
+  outcome.keep(std::move(stored));
+  co_return {};
+}
+
+Task<Result<Result<void>>> postDecision(const TargetPtr& sender, DeliveryId id, Decision decision) {
+  const DecisionOutcome outcome;
+  Router& router = *sender->router();
+  router.port(router.shardOf(*sender))->post([sender, id, decision, outcome] {
+    Shard* shard = Shard::here();
+    Cell* cell = shard != nullptr ? shard->find(*sender) : nullptr;
+    if (cell == nullptr || cell->kind().state == nullptr) return outcome.keep(notHeld(*sender, id));
+    auto& durable = static_cast<DurableCell&>(*cell);
+    if (!durable.isStoring()) {
+      return outcome.keep(fail(ErrorCode::Unavailable, cell->name() + " is restarting"));
+    }
+    cell->runBeside(Handling::Role::Chore,
+                    keepOutcome(storeDecision(durable, id, decision), outcome));
+  });
+  return outcome.value();
 }
 
 }  // namespace
 
-std::span<const Handler> Decisions::handlers() {
-  static constexpr std::array all{Handler{&valueType<Decide>, invokeDecision}};
-  return all;
-}
-
-Task<Result<void>> Decisions::decide(const Unconfirmed& held, Decision decision) {
-  return request<void>(Envelope::Type::Ask, held.sender_, makeBody<Decide>(held.id(), decision),
-                       std::nullopt);
+Task<Result<void>> Decisions::decide(Unconfirmed held, Decision decision) {
+  if (!held.sender_) co_return fail(ErrorCode::Invalid, "this Unconfirmed is of no delivery");
+  auto outcome = co_await postDecision(held.sender_, held.id(), decision);
+  if (outcome) co_return std::move(*outcome);
+  if (outcome.error().code == ErrorCode::Cancelled) co_return fail(outcome.error());
+  co_return fail(ErrorCode::OutcomeUnknown, held.sender() + " ended during the decision");
 }
 
 }  // namespace perdure::detail

@@ -1,25 +1,15 @@
 #pragma once
 
-#include <span>
-
-#include "perdure/actor/detail/kind.hpp"
 #include "perdure/persistence/unconfirmed.hpp"
+#include "perdure/runtime/task.hpp"
 
 namespace perdure::detail {
 
-/// How a decision on a held delivery reaches its sender from outside: as a message that every
-/// persistent actor takes, so that it finds the actor wherever that runs.
+/// Stores a decision from outside the sender. It does not wait for the sender's turn, since the
+/// handler that has the turn may itself be waiting for that delivery to be settled.
 struct Decisions {
-  struct Decide {
-    DeliveryId id;
-    Decision decision = Decision::Abandon;
-    PERDURE_RECORD("perdure.builtIn.decide", id, decision);
-  };
-
-  /// For `Kind::builtIn`.
-  static std::span<const Handler> handlers();
-  /// NotFound if the delivery is no longer held.
-  static Task<Result<void>> decide(const Unconfirmed& held, Decision decision);
+  /// From any scheduler. NotFound if this node no longer holds the delivery.
+  static Task<Result<void>> decide(Unconfirmed held, Decision decision);
 };
 
 }  // namespace perdure::detail

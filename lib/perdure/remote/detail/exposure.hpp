@@ -47,13 +47,9 @@ class Exposure {
 
   static bool lists(const Table& table, std::string_view name, std::string_view message) {
     const auto found = table.find(name);
-    if (found == table.end()) return false;
-    // The library's own messages, such as decisions, are in no actor's protocol.
-    return found->second.messages.contains(message) ||
-           (found->second.whole && !message.starts_with(builtInPrefix));
+    return found != table.end() &&
+           (found->second.whole || found->second.messages.contains(message));
   }
-
-  static constexpr std::string_view builtInPrefix = "perdure.builtIn.";
 
   mutable std::mutex mutex_;
   Table kinds_;
