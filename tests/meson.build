@@ -48,6 +48,7 @@ subdir('compile')
 subdir('install')
 subdir('docs')
 subdir('releases')
+subdir('lineage')
 if get_option('fuzz')
   subdir('fuzz')
 endif

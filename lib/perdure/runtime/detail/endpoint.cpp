@@ -36,9 +36,11 @@ std::optional<Endpoint> parseNumericHost(const std::string& host) {
 
 Result<HostAndPort> splitAddress(std::string_view address) {
   const auto invalid = [&](std::string_view why) {
+    // A database's connection string in the wrong place may hold a password.
+    const bool quotable = address.find_first_of("@=") == std::string_view::npos;
     return fail(ErrorCode::Invalid,
-                fmt::format("the address {:?} {}: write host:port, [IPv6]:port or unix:PATH",
-                            address, why));
+                fmt::format("the address {}{}: write host:port, [IPv6]:port or unix:PATH",
+                            quotable ? fmt::format("{:?} ", address) : "", why));
   };
   const std::size_t colon = address.rfind(':');
   if (colon == std::string_view::npos || address.ends_with(']')) return invalid("has no port");

@@ -41,7 +41,11 @@ bool isCopy(KeyValueStore& store) {
   const auto view = store.beginRead();
   const Format format = readFormat(*view);
   if (noted > readState(*view).epoch) return true;
-  if (format.version == oldestFormatVersion) return false;
+  if (format.version == oldestFormatVersion) {
+    // It has no home. But a writer's first commit stores no block, and that of a backup may.
+    const Key blocks(Table::Blocks);
+    return view->version() == 1 && seekWithin(*view, blocks, blocks).has_value();
+  }
   return !format.home || !format.home->matches(store.identity());
 }
 
