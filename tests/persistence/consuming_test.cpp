@@ -47,6 +47,12 @@ const std::vector<std::pair<std::string, Script>> partlyDoneScripts{
        co_await self.persist(said("second"));
        co_return {};
      }},
+    {"wrote again after",
+     [](Puppet& self, std::string) -> Done {
+       co_await self.persist(said("first"));
+       co_await self.persist(self.reject("declined"));
+       co_return {};
+     }},
     {"rejected: declined",
      [](Puppet& self, std::string) -> Done {
        co_await self.persist(said("first"));
@@ -79,7 +85,7 @@ const std::vector<std::pair<std::string, Script>> partlyDoneScripts{
 };
 
 TEST_CASE("a delivery that is partly done is held, and neither confirmed nor compensated") {
-  const auto& [reason, script] = partlyDoneScripts[GENERATE(range(0U, 6U))];
+  const auto& [reason, script] = partlyDoneScripts[GENERATE(range(0U, 7U))];
   CAPTURE(reason);
   SimRig rig;
   rig.stage.onSay = script;
@@ -107,7 +113,7 @@ TEST_CASE("a delivery that is partly done is held, and neither confirmed nor com
 
 TEST_CASE("a timer or an onRejected that is partly done is held by its own actor") {
   static Script script = nullptr;
-  script = partlyDoneScripts[GENERATE(range(0U, 6U))].second;
+  script = partlyDoneScripts[GENERATE(range(0U, 7U))].second;
   SimRig rig;
   Hold hold = Hold::PartlyDone;
   SECTION("a timer") {
@@ -270,7 +276,7 @@ TEST_CASE("a held delivery lets later ones pass, until a decision ends it for go
 
 TEST_CASE("a decision gets past a handler that is waiting for it") {
   SimRig rig;
-  rig.stage.onSay = partlyDoneScripts[2].second;
+  rig.stage.onSay = partlyDoneScripts[3].second;
   const auto waiting = rig.start(tellBAndSettle, "m");
   CHECK(rig.logged("waits for a decision"));
   must(rig.await(rig.system().decide(heldOn(rig).at(0), Decision::Abandon)));
@@ -279,7 +285,7 @@ TEST_CASE("a decision gets past a handler that is waiting for it") {
 
 TEST_CASE("a program can decide in onHeld") {
   SimRig rig;
-  rig.stage.onSay = partlyDoneScripts[2].second;
+  rig.stage.onSay = partlyDoneScripts[3].second;
   rig.stage.onHeld = [](Puppet& self, Unconfirmed held) -> Done {
     co_await self.persist(said("written-off"), self.abandonDelivery(held.id()));
     co_return {};
@@ -377,13 +383,6 @@ TEST_CASE("an asker never hears that nothing was stored once something was") {
     outcome = rig.run([](Puppet& self, std::string) -> Done {
       co_await self.persist(said("attempt"), self.keepPending());
       co_return unavailable();
-    });
-  }
-  SECTION("a rejection after another write") {
-    outcome = rig.run([](Puppet& self, std::string) -> Done {
-      co_await self.persist(said("first"));
-      co_await self.persist(self.reject("declined"));
-      co_return {};
     });
   }
   SECTION("an error from a worker that has written") { outcome = answer("failing"); }

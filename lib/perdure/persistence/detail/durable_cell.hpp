@@ -75,8 +75,6 @@ class DurableCell final : public Cell, public Link<Unloader> {
 
   /// Gives the mark of the running task's stretch, beginning one if need be.
   std::uint64_t enterStretch();
-  /// Whether the write would follow the message's effect without being atomic with it.
-  static bool comesTooLate(const Handling& served, const Draft& draft);
   /// Notes what the write that is being made does for that message, and adds its receipt.
   void account(Handling& served, const Draft& draft, const std::string* rejection);
   void accountForResponders(Handling* task, const Draft& draft);

@@ -30,12 +30,6 @@ std::uint64_t DurableCell::enterStretch() {
   return current.fiber->stretch();
 }
 
-bool DurableCell::comesTooLate(const Handling& served, const Draft& draft) {
-  const Progress& progress = served.progress;
-  if (progress.effect == 0 || draft.mayBeLost() || draft.empty()) return false;
-  return progress.stretch == 0 || progress.stretch != presentStretch();
-}
-
 [[gnu::noinline]] void DurableCell::account(Handling& served, const Draft& draft,
                                             const std::string* rejection) {
   Progress& progress = served.progress;
@@ -47,7 +41,8 @@ bool DurableCell::comesTooLate(const Handling& served, const Draft& draft) {
     progress.effect = gate().issued() + 1;
     if (once || rejection != nullptr) progress.stretch = enterStretch();
     if (once) books().consume(*served.request);
-  } else if (comesTooLate(served, draft) || (rejection != nullptr && draft.mayBeLost())) {
+  } else if (progress.stretch == 0 || progress.stretch != presentStretch()) {
+    if (rejection == nullptr && (draft.mayBeLost() || draft.empty())) return;
     // An ask may write as often as it likes, unless it says that it rejects.
     if (once || rejection != nullptr || progress.ruling != nullptr) {
       rulePartlyDone(served, wroteAgain);
