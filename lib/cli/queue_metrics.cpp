@@ -1,5 +1,5 @@
 // Just enough HTTP for Prometheus: one request to a connection.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

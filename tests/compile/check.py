@@ -3,8 +3,10 @@
 
 check.py headers BUILD LIB    each public header under LIB compiles alone and leaks no dependency
 check.py mistakes BUILD FILE  each mistake in FILE gives one error, with the expected words
+check.py returns BUILD HEADER after HEADER, a forgotten co_return is an error even without -Werror
+check.py fmt BUILD ROOT       each source under ROOT includes the headers that fmt 12 needs
 
-FILE is a correct program, followed by its mistakes in this form:
+For `mistakes`, FILE is a correct program, followed by its mistakes in this form:
 
     #ifdef NAME  // the words of the error
     ...
@@ -93,8 +95,30 @@ def mistakes(compiler, file):
         return report(problem_of, list(cases))
 
 
+def returns(compiler, header):
+    def problem_of(code):
+        errors = compiler.check(f"#include <{header}>\n{code}\n", "-Wno-error").stderr
+        return None if re.search(r"error: .*coroutine does not return", errors) else "it compiles"
+
+    return report(problem_of, ["perdure::Task<int> f(bool b) { if (b) co_return 1; }"])
+
+
+def fmt(_compiler, root):
+    """Older versions of fmt declare these names in more headers, so they would not notice."""
+    def problem_of(directory):
+        for path in Path(root, directory).rglob("*.[ch]pp"):
+            text = path.read_text()
+            if "<fmt/core.h>" in text:
+                return f"{path} needs <fmt/format.h> in place of <fmt/core.h>"
+            if "fmt::join" in text and "<fmt/ranges.h>" not in text:
+                return f"{path} needs <fmt/ranges.h> for fmt::join"
+        return None
+
+    return report(problem_of, ["bench", "examples", "lib", "tests"])
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 4:
         sys.exit(__doc__)
-    test = {"headers": headers, "mistakes": mistakes}[sys.argv[1]]
+    test = {"headers": headers, "mistakes": mistakes, "returns": returns, "fmt": fmt}[sys.argv[1]]
     sys.exit(0 if test(Compiler(sys.argv[2]), sys.argv[3]) else 1)

@@ -14,6 +14,23 @@ foreach subject : mistakes
   )
 endforeach
 
+# g++ does not see this mistake: tests/runtime/coroutine_test.cpp has what happens then.
+if cpp.get_id() == 'clang'
+  test(
+    'forgotten-co-return',
+    compile_check,
+    args: ['returns', meson.project_build_root(), 'perdure/runtime/task.hpp'],
+    timeout: 120,
+  )
+endif
+
+test(
+  'fmt-headers',
+  compile_check,
+  args: ['fmt', meson.project_build_root(), meson.project_source_root()],
+  suite: 'compile',
+)
+
 # Building it is the test.
 static_library('public-api', 'public_api.cpp', dependencies: base_dep, cpp_args: ['-O0'])
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "perdure/journal/detail/postgres/postgres_journal.hpp"
 #include "postgres/fixture.hpp"

@@ -1,5 +1,5 @@
 // What a server's operator, and its other users, do while a journal is open.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "postgres/fixture.hpp"
 #include "postgres/relay.hpp"

@@ -1,5 +1,5 @@
 // The beanstalk protocol of a real broker, beside the real beanstalkd.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <csignal>

@@ -1,5 +1,5 @@
 // `perdure queue`, and brokers on real stores.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <filesystem>

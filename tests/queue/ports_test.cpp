@@ -1,5 +1,5 @@
 // What reaches a real broker's ports and descriptors, apart from well-behaved TCP clients.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 

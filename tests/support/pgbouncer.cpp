@@ -1,7 +1,7 @@
 #include "support/pgbouncer.hpp"
 
 #ifdef PERDURE_PGBOUNCER
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <fstream>

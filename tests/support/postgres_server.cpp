@@ -1,6 +1,7 @@
 #include "support/postgres_server.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <netinet/in.h>
 #include <pwd.h>
 #include <sys/socket.h>

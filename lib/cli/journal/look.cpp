@@ -1,5 +1,5 @@
 // The subcommands that print what a journal holds.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

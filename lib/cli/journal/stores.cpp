@@ -1,6 +1,6 @@
 #include "cli/journal/stores.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <csignal>

@@ -1,5 +1,5 @@
 // The subcommands that check, copy and move a whole journal.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/journal/actions.hpp"
 #include "cli/journal/files.hpp"

@@ -1,6 +1,6 @@
 #include "cli/journal/viewer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/journal/stores.hpp"
 #include "perdure/core/detail/propagate.hpp"

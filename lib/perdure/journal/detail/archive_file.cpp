@@ -1,6 +1,6 @@
 #include "perdure/journal/detail/archive_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <array>

@@ -1,6 +1,7 @@
 #include "perdure/remote/detail/peer_stores.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <span>
 

@@ -1,6 +1,6 @@
 #include "perdure/testkit/detail/journal_conformance.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "perdure/runtime/detail/random.hpp"
 #include "perdure/testkit/detail/journal_conformance_cases.hpp"

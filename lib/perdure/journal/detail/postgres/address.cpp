@@ -1,6 +1,6 @@
 #include "perdure/journal/detail/postgres/address.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libpq-fe.h>
 
 #include <algorithm>

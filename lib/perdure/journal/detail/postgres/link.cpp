@@ -1,6 +1,6 @@
 #include "perdure/journal/detail/postgres/link.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -1,6 +1,6 @@
 #include "perdure/journal/detail/postgres/partitions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

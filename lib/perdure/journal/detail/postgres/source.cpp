@@ -1,5 +1,5 @@
 // Reads a whole store, for the tools.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <unordered_set>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "perdure/queue/detail/beanstalk/session.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
