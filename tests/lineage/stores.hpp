@@ -1,7 +1,7 @@
 // Real journals of both kinds, and the ways in which operators copy them.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
