@@ -16,9 +16,15 @@ using blocks::addFixed;
 
 /// Each item of `bytes` is a kind, a size and a body, the first two of one byte each.
 std::string sealedExport(std::string_view bytes) {
-  std::string file = "PERDUREX";
-  addFixed(file, std::uint64_t{1});
-  std::uint64_t checksum = 0;
+  std::string file;
+  const auto writer = makeArchiveWriter([&](std::string_view written) -> Result<void> {
+    file += written;
+    return {};
+  });
+  const Lineage restoredTwice{"sixteen bytes id", {{{1, 7}, {}}, {{2, 8}, {}}}};
+  invariant(writer->begin(restoredTwice).has_value(), "an export is begun");
+  constexpr std::size_t firstChecksumAt = 24;
+  auto checksum = blocks::load<std::uint64_t>(file.data() + firstChecksumAt);
   const auto add = [&](std::uint32_t kind, std::string_view body) {
     checksum = XXH3_64bits_withSeed(body.data(), body.size(), checksum + kind);
     addFixed(file, kind);
@@ -26,7 +32,6 @@ std::string sealedExport(std::string_view bytes) {
     addFixed(file, checksum);
     file += body;
   };
-  add(1, "sixteen bytes id");
   while (bytes.size() >= 2) {
     const std::string_view body = bytes.substr(2, static_cast<unsigned char>(bytes[1]));
     add(static_cast<unsigned char>(bytes[0]), body);
