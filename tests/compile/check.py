@@ -13,6 +13,7 @@ For `mistakes`, FILE is a correct program, followed by its mistakes in this form
     #endif
 
 Words that mention g++ 12 are expected of it alone; other compilers must accept that code.
+The same holds for a mistake whose NAME ends in _ON_CLANG, and clang.
 """
 
 import json
@@ -73,6 +74,8 @@ def mistakes(compiler, file):
     cases = {name: (words, code) for name, words, code in MISTAKE.findall(text)}
     gcc12 = compiler.check("#if defined(__clang__) || __GNUC__ != 12\n#error\n#endif\n")
 
+    clang = compiler.check("#ifndef __clang__\n#error\n#endif\n")
+
     with tempfile.TemporaryDirectory() as directory:
         # Precompiled, so that a mistake costs only its own lines.
         correct = Path(directory, "correct.hpp")
@@ -87,6 +90,8 @@ def mistakes(compiler, file):
             # Newer g++ indents an error that only explains the one before it.
             errors = re.findall(r"^\S.*error: .*", output, re.M)
             if "g++ 12" in words and gcc12.returncode != 0:
+                return output
+            if name.endswith("_ON_CLANG") and clang.returncode != 0:
                 return output
             if len(errors) == 1 and f"perdure: {words}" in errors[0]:
                 return None

@@ -66,6 +66,50 @@ struct Order {
 auto bytes = perdure::encode(Order{});
 #endif
 
+#ifdef UNLISTED_MEMBER_OF_A_CLASS_ON_CLANG  // a member is missing from PERDURE_RECORD
+class Sold {
+  perdure::Transient<int> cache_;
+  std::int64_t price_ = 0;
+  bool paid_ = false;
+  bool refunded_ = false;
+
+ public:
+  PERDURE_RECORD("sold", price_, paid_);
+};
+auto bytes = perdure::encode(Sold{});
+#endif
+
+#ifdef UNLISTED_MEMBER_OF_A_BASE_CLASS_ON_CLANG  // a member is missing from PERDURE_RECORD
+struct Priced {
+  Priced() {}
+  int price = 0;
+};
+struct Sold : Priced {
+  int quantity = 0;
+  PERDURE_RECORD("sold", quantity);
+};
+auto bytes = perdure::encode(Sold{});
+#endif
+
+#ifdef RENAMED_THE_WRONG_WAY_ROUND  // PERDURE_RENAMED takes `old -> new`
+struct Sold {
+  int cents;
+  PERDURE_RECORD("sold", cents);
+  PERDURE_RENAMED(cents -> price);
+};
+auto bytes = perdure::encode(Sold{});
+#endif
+
+#ifdef RENAMED_TO_NO_ENUMERATOR  // PERDURE_RENAMED_ENUMERATORS takes `Old -> New`
+enum class Stage { Open, Settled };
+PERDURE_RENAMED_ENUMERATORS(Stage, Paid -> Setled);
+struct Sold {
+  Stage stage;
+  PERDURE_RECORD("sold", stage);
+};
+auto sold = perdure::decode<Sold>("");
+#endif
+
 #ifdef MEMBER_LISTED_TWICE  // a member is listed twice
 struct Sold {
   int price;

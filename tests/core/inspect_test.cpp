@@ -37,11 +37,17 @@ TEST_CASE("a value is shown from its description alone") {
   CHECK(shown(Point{-1, 2}) == "{ x: -1 y: 2 }");
   CHECK(shown(std::tuple(true, 7U, 0.5F, std::string("s"))) == "[ true 7u 0.500000 's' ]");
   CHECK(shown(std::pair(std::vector{'a'}, std::array{'b', 'c'})) == "[ <a> <bc> ]");
-  CHECK(shown(std::tuple(Colour::Unknown, Duration(5), Percent(9))) == "[ -1 5 9 ]");
+  CHECK(shown(std::tuple(Colour::Unknown, Duration(5), Percent(9))) == "[ 'Unknown' 5 9 ]");
   CHECK(shown(std::vector<std::optional<int>>{std::nullopt, 0}) == "[ null 0 ]");
   CHECK(shown(std::variant<int, Point>(Point{})) == "{ point: { x: 0 y: 0 } }");
   CHECK(shown(std::map<std::string, std::set<int>>{{"k", {1, 2}}}) == "[ [ 'k' [ 1 2 ] ] ]");
   CHECK(shown(Tree{{Tree{}}}) == "{ children: [ { children: [ ] } ] }");
+}
+
+TEST_CASE("an enum is shown by its names, or by its number if it has none") {
+  enum class Access : unsigned { Read = 1, Write = 2, Run = 4 };
+  CHECK(shown(std::vector{Colour::Green, Colour{-7}}) == "[ 'Green' -7 ]");
+  CHECK(shown(std::vector{Access{5}, Access{9}, Access{}}) == "[ 'Read|Run' 9u 0u ]");
 }
 
 TEST_CASE("a retired field is not shown") {

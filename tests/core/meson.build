@@ -1,6 +1,13 @@
 core_tests = executable(
   'core-tests',
-  files('inspect_test.cpp', 'logger_test.cpp', 'record_test.cpp', 'schema_test.cpp'),
+  files(
+    'enum_test.cpp',
+    'inspect_test.cpp',
+    'logger_test.cpp',
+    'record_test.cpp',
+    'schema_test.cpp',
+    'transcode_test.cpp',
+  ),
   dependencies: [test_dep, core_dep],
 )
 test('core', core_tests, args: '~[threaded]')

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "core/samples.hpp"
+#include "perdure/core/detail/compatibility.hpp"
 #include "perdure/core/detail/schema_table.hpp"
 #include "support/catch.hpp"
 
@@ -25,6 +26,16 @@ struct Holding {
   PERDURE_RECORD("holding", held);
 };
 
+Result<void> checkFor(detail::Purpose purpose, const Schema& stored, const Schema& ours) {
+  return mappingOf(stored, ours, purpose).map([](const detail::Mapping*) {});
+}
+Result<void> checkReadable(const Schema& stored, const Schema& ours) {
+  return checkFor(detail::Purpose::EventOrMessage, stored, ours);
+}
+Result<void> checkMatches(const Schema& stored, const Schema& ours) {
+  return checkFor(detail::Purpose::Snapshot, stored, ours);
+}
+
 template <class Stored, class Ours>
 Result<void> readable() {
   return checkReadable(schemaOf<Stored>(), schemaOf<Ours>());
@@ -42,9 +53,7 @@ Ours readSold() {
 }
 
 std::string descriptionOf(const std::vector<TypeNode>& types) {
-  std::string description = "\x01";
-  detail::encodeTo(description, types);
-  return description;
+  return Schema::descriptionOf(types);
 }
 
 TypeNode typeNode(TypeKind kind, std::vector<std::uint32_t> parts = {}, std::string name = {}) {
@@ -72,15 +81,53 @@ TEST_CASE("an appended field gets its initialiser from an older record") {
   }
 }
 
-TEST_CASE("a renamed field keeps its value") {
+TEST_CASE("a field whose rename is declared keeps its value") {
   struct Renamed {
     std::string sku;
     int cents = 0;
     int quantity = 0;
     PERDURE_RECORD("sold", sku, cents, quantity);
+    PERDURE_RENAMED(cost -> cents, price -> cents);
   };
   CHECK(readSold<Renamed>().cents == 250);
   CHECK(checkMatches(schemaOf<Sold>(), schemaOf<Renamed>()));
+  CHECK(readable<Renamed, Sold>());
+}
+
+TEST_CASE("a field that is replaced by another of its type is refused") {
+  struct Replaced {
+    std::string sku;
+    int discount = 0;
+    int quantity = 0;
+    PERDURE_RECORD("sold", sku, discount, quantity);
+  };
+  struct Misdeclared {
+    std::string sku;
+    int discount = 0;
+    int count = 0;
+    PERDURE_RECORD("sold", sku, discount, count);
+    PERDURE_RENAMED(quantity -> discount, price -> count);
+  };
+  CHECK(refusedFor<Sold, Replaced>("PERDURE_RENAMED(price -> discount)"));
+  CHECK(refusedFor<Holding<std::vector<Sold>>, Holding<std::vector<Replaced>>>("'price' of sold"));
+  CHECK(refusedFor<Sold, Misdeclared>("'price' of sold has given way to 'discount'"));
+  CHECK_FALSE(checkMatches(schemaOf<Sold>(), schemaOf<Replaced>()));
+}
+
+TEST_CASE("a record of another version is refused, and version 1 is the default") {
+  struct First {
+    int held = 0;
+    PERDURE_RECORD("holding", held);
+    PERDURE_VERSION(1);
+  };
+  struct Second {
+    int held = 0;
+    PERDURE_RECORD("holding", held);
+    PERDURE_VERSION(2);
+  };
+  CHECK(&schemaOf<First>() == &schemaOf<Holding<int>>());
+  CHECK(refusedFor<First, Second>("it is stored at version 1, and this program has 2"));
+  CHECK(refusedFor<Holding<Second>, Holding<First>>("holding is stored at version 2"));
 }
 
 TEST_CASE("Retired holds the place of a removed field") {
@@ -186,7 +233,8 @@ TEST_CASE("a description that is damaged or from a later release is refused") {
   for (std::size_t size = 0; size < whole.size(); ++size) {
     CHECK(codeOf(Schema::intern(whole.substr(0, size))) == ErrorCode::Corrupt);
   }
-  CHECK(failsWith(Schema::intern("\x02" + whole.substr(1)), ErrorCode::Invalid, "format 2"));
+  CHECK(failsWith(Schema::intern("\x03" + whole.substr(1)), ErrorCode::Invalid, "format 3"));
+  CHECK(failsWith(Schema::intern("\x02" + whole.substr(1)), ErrorCode::Corrupt, "canonical"));
 }
 
 TEST_CASE("a description whose parts do not form a type is refused") {
@@ -201,6 +249,15 @@ TEST_CASE("a description whose parts do not form a type is refused") {
   CHECK(refused({typeNode(TypeKind::Custom, {0}, "ring")}));
   CHECK(refused({typeNode(TypeKind::Map, {1}), typeNode(TypeKind::Bool)}));
   CHECK(refused({typeNode(TypeKind::Record, {1}, "nameless field"), typeNode(TypeKind::Bool)}));
+
+  TypeNode named = typeNode(TypeKind::Enum, {1});
+  named.enumerators = {{0, "A"}, {1, "B"}};
+  CHECK(Schema::intern(descriptionOf({named, typeNode(TypeKind::Bool)})));
+  CHECK(refused({named, typeNode(TypeKind::String)}));
+  named.enumerators = {{0, "A"}, {1, "A"}};
+  CHECK(refused({named, typeNode(TypeKind::Bool)}));
+  named.enumerators = {{1, "A"}, {0, "B"}};
+  CHECK(refused({named, typeNode(TypeKind::Bool)}));
 
   std::vector<TypeNode> deep;
   for (std::uint32_t part = 1; part < 5000; ++part)

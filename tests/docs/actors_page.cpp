@@ -60,6 +60,29 @@ struct Shelf {
   PERDURE_RECORD("shelf", quantities);
 };
 
+struct PickOne {
+  std::string sku;
+  PERDURE_RECORD("pick", sku);
+};
+struct Pick {
+  std::vector<std::string> skus;
+  PERDURE_RECORD("pick", skus);
+};
+
+class Picker : public Actor<Messages<Pick>> {
+ public:
+  using Upgrades = perdure::Upgrades<PickOne>;
+  static Pick upgrade(PickOne old) { return {{old.sku}}; }
+  Task<void> handle(Pick pick);
+};
+
+Task<void> Picker::handle(Pick pick) {
+  std::cout << pick.skus.size() << '\n';
+  co_return;
+}
+
+void hostPickers(System& system) { system.host<Picker>("picker"); }
+
 struct Restock {
   std::vector<std::string> skus;
 };

@@ -30,6 +30,25 @@ struct Sold {
 };
 }  // namespace later
 
+namespace renamed {
+struct Sold {
+  std::string article;
+  std::int64_t price = 0;
+  PERDURE_RECORD("shop.sold", article, price);
+  PERDURE_RENAMED(sku -> article, cents -> price);
+};
+}  // namespace renamed
+
+struct Weighed {
+  std::int64_t weight = 0;  // in grams; it was in ounces
+  PERDURE_RECORD("shop.weighed", weight);
+  PERDURE_VERSION(2);
+};
+
+enum class Stage { Open, Settled, Disputed = 47113 };
+PERDURE_ENUMERATORS(Stage, Disputed);
+PERDURE_RENAMED_ENUMERATORS(Stage, Paid -> Settled);
+
 }  // namespace records_page
 
 template <>
@@ -46,7 +65,8 @@ using namespace perdure;
 
 std::string encodeEach() {
   return encode(records_page::Sold()) + encode(records_page::later::Sold()) +
-         encode(records_page::Catalogue());
+         encode(records_page::Catalogue()) + encode(records_page::renamed::Sold()) +
+         encode(records_page::Weighed());
 }
 
 struct Sensor {

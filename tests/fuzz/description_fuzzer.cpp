@@ -5,6 +5,7 @@
 #include "perdure/core/detail/inspect.hpp"
 #include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/schema_table.hpp"
+#include "perdure/core/detail/transcode.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -16,7 +17,7 @@ std::string editedDescription(FuzzedDataProvider& input) {
   for (auto edits = input.ConsumeIntegralInRange(0, 4); edits > 0; --edits) {
     auto& type = types[input.ConsumeIntegralInRange<std::size_t>(0, types.size() - 1)];
     const auto number = input.ConsumeIntegral<std::uint8_t>();
-    switch (input.ConsumeIntegralInRange(0, 4)) {
+    switch (input.ConsumeIntegralInRange(0, 5)) {
       case 0:
         type.kind = TypeKind{number};
         break;
@@ -29,13 +30,15 @@ std::string editedDescription(FuzzedDataProvider& input) {
       case 3:
         if (!type.parts.empty()) type.parts.back() = number;
         break;
+      case 4:
+        if (!type.enumerators.empty())
+          type.enumerators.front().name.assign(1, static_cast<char>(number));
+        break;
       default:
         if (!type.fields.empty()) swap(type.fields[0], type.fields[number % type.fields.size()]);
     }
   }
-  std::string description = "\x01";
-  encodeTo(description, types);
-  return description;
+  return Schema::descriptionOf(types);
 }
 
 void tryDescription(FuzzedDataProvider input) {
@@ -54,8 +57,18 @@ void tryDescription(FuzzedDataProvider input) {
   invariant(inspected || inspected.error().code == ErrorCode::Corrupt, "bad bytes are Corrupt");
 
   const auto& ours = schemaOf<test::Everything>();
-  const bool readable = checkReadable(schema, ours).has_value();
-  invariant(readable || !checkMatches(schema, ours), "what matches is readable");
+  invariant(mappingOf(schema, ours, Purpose::EventOrMessage) ||
+                !mappingOf(schema, ours, Purpose::Snapshot),
+            "what matches is readable");
+
+  const auto same = sameValue(schema, value, std::string(value.rbegin(), value.rend()));
+  invariant(same || same.error().code == ErrorCode::Corrupt, "bad bytes are Corrupt");
+  if (const auto mapping = mappingOf(schema, ours, Purpose::Reply)) {
+    std::string buffer;
+    const auto bytes = transcode(**mapping, value, buffer);
+    invariant(bytes || !inspected || bytes.error().code == ErrorCode::Invalid,
+              "sound bytes are refused only for what they hold");
+  }
 }
 
 }  // namespace

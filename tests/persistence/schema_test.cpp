@@ -68,6 +68,7 @@ struct SoldRenamed {
   std::int64_t price = 0;
   std::string text() const { return article + " " + std::to_string(price); }
   PERDURE_RECORD("sold", article, price);
+  PERDURE_RENAMED(item -> article, cents -> price);
 };
 struct SoldAppended {
   std::string item;
@@ -107,7 +108,7 @@ bool isRefusal(const Result<std::string>& log, std::initializer_list<std::string
          });
 }
 
-TEST_CASE("a renamed type and renamed fields read both ways") {
+TEST_CASE("a renamed type and fields that are declared as renamed read both ways") {
   RealRig rig;
   FirstProgram(rig).store({"tea", 3});
   ProgramOf<SoldRenamed>(rig).store({"jam", 4});

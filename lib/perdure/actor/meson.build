@@ -13,6 +13,7 @@ actor_lib = static_library(
     'detail/handling.cpp',
     'detail/kind.cpp',
     'detail/mailbox.cpp',
+    'detail/reading.cpp',
     'detail/router.cpp',
     'detail/shard.cpp',
     'detail/target.cpp',

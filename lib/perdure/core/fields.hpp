@@ -1,8 +1,12 @@
 // What a type declares in order to be stored or sent. See docs/records.md.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <string_view>
 #include <tuple>
+
+#include "perdure/core/detail/transient_mark.hpp"
 
 #define PERDURE_SPELL(...) "" #__VA_ARGS__
 
@@ -14,6 +18,36 @@
   auto perdureFields() { return std::tie(__VA_ARGS__); }                                       \
   auto perdureFields() const { return std::tie(__VA_ARGS__); }                                 \
   static_assert(true)
+
+/// In a record: `PERDURE_RENAMED(price -> cents, item -> sku);`. What is stored under the old name
+/// is read into the new field as it is. Any other new name at a stored position is refused.
+#define PERDURE_RENAMED(...)                                                                \
+  static constexpr std::string_view perdureRenames() { return PERDURE_SPELL(__VA_ARGS__); } \
+  static_assert(true)
+
+/// In a record whose meaning has changed while its fields have not. What another version stored is
+/// read only through an upgrade; a state is otherwise rebuilt from its events. The default is 1.
+#define PERDURE_VERSION(number)                                      \
+  static constexpr std::uint32_t perdureVersion() { return number; } \
+  static_assert((number) >= 1, "perdure: versions count from 1")
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `Enum` is a type
+/// In the namespace of an enum: `PERDURE_RENAMED_ENUMERATORS(Stage, Paid -> Settled);`.
+#define PERDURE_RENAMED_ENUMERATORS(Enum, ...)                                  \
+  [[maybe_unused]] constexpr std::string_view perdureEnumeratorRenames(Enum*) { \
+    return PERDURE_SPELL(__VA_ARGS__);                                          \
+  }                                                                             \
+  static_assert(true)
+
+/// In the namespace of an enum: lists the enumerators whose values are too large and irregular to
+/// be found, so that their names are stored too.
+#define PERDURE_ENUMERATORS(Enum, ...)                        \
+  [[maybe_unused]] constexpr auto perdureEnumerators(Enum*) { \
+    using enum Enum;                                          \
+    return std::array{__VA_ARGS__};                           \
+  }                                                           \
+  static_assert(true)
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace perdure {
 
@@ -27,6 +61,7 @@ struct Retired {
 template <class T>
 struct Transient {
   T value{};
+  detail::TransientMark perdureMark{this, sizeof(Transient)};
 };
 
 /// Specialise this, before its first use, to store a type as another one:

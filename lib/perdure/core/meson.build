@@ -4,10 +4,13 @@ core_lib = static_library(
   files(
     'detail/codec.cpp',
     'detail/compatibility.cpp',
+    'detail/enum_map.cpp',
+    'detail/hidden_members.cpp',
     'detail/inspect.cpp',
     'detail/logger.cpp',
     'detail/schema.cpp',
     'detail/text.cpp',
+    'detail/transcode.cpp',
     'detail/type.cpp',
     'detail/wire.cpp',
     'result.cpp',

@@ -19,6 +19,11 @@ struct Events {};
 template <class... M>
 struct Messages {};
 
+/// Old events and snapshots that a State can still read, or old messages that an actor still takes,
+/// each through a `static upgrade(Old)`.
+template <class... Old>
+struct Upgrades {};
+
 /// Throws std::length_error if the record is nested too deeply to be decoded again.
 template <class T>
 std::string encode(const T& record) {

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "perdure/actor/detail/body.hpp"
+#include "perdure/actor/detail/upgrade.hpp"
 #include "perdure/runtime/task.hpp"
 
 namespace perdure {
@@ -80,6 +81,7 @@ Task<Result<std::vector<ReadEvent>>> readEvents(std::shared_ptr<EventCursor> cur
                                                 std::span<const ValueType* const> types,
                                                 std::size_t limit, bool wait);
 void skipDeleted(EventCursor* cursor);
+void addUpgrades(EventCursor* cursor, UpgradeTable upgrades);
 
 }  // namespace detail
 
@@ -104,6 +106,12 @@ class EventStream {
   }
   /// From now on, passes over deleted events instead of failing.
   void skipDeleted() { detail::skipDeleted(cursor_.get()); }
+  /// From now on, applies the upgrades of this State too. Those of an actor that this system hosts
+  /// or has spawned apply anyway.
+  template <class State>
+  void useUpgradesOf() {
+    detail::addUpgrades(cursor_.get(), detail::upgradesOf<State>());
+  }
 
  private:
   template <class T>

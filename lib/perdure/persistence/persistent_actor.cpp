@@ -42,8 +42,9 @@ Task<Result<void>> Persistence::deleteEvents(ActorBase& actor, std::uint64_t upT
 
 std::shared_ptr<EventCursor> Persistence::cursor(const ActorBase& actor, std::uint64_t first) {
   const DurableCell& cell = durableCellOf(actor);
-  return EventCursor::ofOwnEvents(cell.home().sharedJournal(), cell.target(),
-                                  std::max<std::uint64_t>(first, 1) - 1);
+  return withUpgradesIn(cell.shard().router(),
+                        EventCursor::ofOwnEvents(cell.home().sharedJournal(), cell.target(),
+                                                 std::max<std::uint64_t>(first, 1) - 1));
 }
 
 std::size_t Persistence::unconfirmedCount(const ActorBase& actor) {

@@ -121,6 +121,7 @@ struct Persistence {
         events,
         readers,
         snapshotTypeOf<State>(),
+        historyOf<State>(),
         [](ActorBase& actor) -> void* { return &static_cast<Self&>(actor).state_; },
         [](const ActorBase& actor) { return static_cast<const Self&>(actor).options(); },
         [](ActorBase& actor, Unconfirmed delivery, bool rejected) {

@@ -5,9 +5,11 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "perdure/actor/detail/body.hpp"
 #include "perdure/actor/detail/target.hpp"
+#include "perdure/actor/detail/upgrade.hpp"
 #include "perdure/delivery/delivery_id.hpp"
 
 namespace perdure {
@@ -54,20 +56,21 @@ class Unconfirmed {
   /// Empty unless it waits for a decision.
   std::optional<Hold> hold() const { return hold_; }
 
-  /// Empty if it is not an M.
+  /// Empty if it is not an M. An older message goes through the upgrades of its destination, if
+  /// this system has that actor, or else through those of its sender.
   template <class M>
   std::optional<M> message() const {
     detail::checkRecord<M>();
-    if (schema_ == nullptr) return std::nullopt;
-    auto body = detail::convert(std::make_unique<detail::EncodedBody>(*schema_, payload_),
-                                detail::valueType<M>);
-    if (!body) return std::nullopt;
-    return std::move(detail::valueOf<M>(**body));
+    const detail::BodyPtr body = readAs(detail::valueType<M>);
+    if (body == nullptr) return std::nullopt;
+    return std::move(detail::valueOf<M>(*body));
   }
 
  private:
   friend class detail::Courier;
   friend struct detail::Decisions;
+
+  detail::BodyPtr readAs(const detail::ValueType& type) const;
 
   DeliveryId id_;
   detail::TargetPtr sender_;
@@ -77,6 +80,7 @@ class Unconfirmed {
   std::optional<Hold> hold_;
   const detail::Schema* schema_ = nullptr;
   std::string payload_;
+  std::vector<detail::UpgradeTable> upgrades_;
 };
 
 }  // namespace perdure

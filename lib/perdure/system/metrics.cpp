@@ -40,6 +40,10 @@ std::string toPrometheus(const Metrics& metrics) {
   count("recoveries_total", metrics.recoveries, "Recoveries of persistent actors.");
   time("recovery_seconds_total", metrics.recoveryTime, "Time that those recoveries took.");
   count("snapshots_total", metrics.snapshots, "Snapshots saved.");
+  count("rebuilt_snapshots_total", metrics.rebuiltSnapshots,
+        "Snapshots that were rebuilt because apply has changed.");
+  count("stale_snapshots_total", metrics.staleSnapshots,
+        "Loads of a snapshot that disagrees with apply and cannot be rebuilt.");
   count("connections", metrics.connections, "Open connections to peers.");
   count("changed_peers", metrics.changedPeers, "Peers whose changed store is not accepted.");
   count("partitions", metrics.partitions, "Partitions of a shared journal that this node serves.");

@@ -37,6 +37,10 @@ struct Metrics {
   std::uint64_t recoveries = 0;
   Duration recoveryTime{};
   std::uint64_t snapshots = 0;
+  /// Loads at which this build's `apply` disagreed with a snapshot: those that rebuilt it, and
+  /// those that had to keep it, because the events are gone.
+  std::uint64_t rebuiltSnapshots = 0;
+  std::uint64_t staleSnapshots = 0;
 
   /// Open, to peers.
   std::uint64_t connections = 0;

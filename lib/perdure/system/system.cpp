@@ -154,19 +154,22 @@ void System::exposeDirectory(const detail::DirectoryPtr& directory, MessageNames
 
 std::shared_ptr<detail::EventCursor> System::cursorByTag(std::string_view tag,
                                                          const Offset& after) {
-  return detail::EventCursor::byTag(node_.requireJournal(), tag, after);
+  return withUpgradesIn(node_.router(),
+                        detail::EventCursor::byTag(node_.requireJournal(), tag, after));
 }
 
 std::shared_ptr<detail::EventCursor> System::cursorById(std::string_view kind, std::string_view id,
                                                         const Offset& after) {
-  return detail::EventCursor::byId(node_.requireJournal(), Target::make(nullptr, {}, kind, id),
-                                   after);
+  return withUpgradesIn(node_.router(),
+                        detail::EventCursor::byId(node_.requireJournal(),
+                                                  Target::make(nullptr, {}, kind, id), after));
 }
 
 std::shared_ptr<detail::EventCursor> System::cursorById(std::string_view kind, std::string_view id,
                                                         std::uint64_t after) {
-  return detail::EventCursor::byId(node_.requireJournal(), Target::make(nullptr, {}, kind, id),
-                                   after);
+  return withUpgradesIn(node_.router(),
+                        detail::EventCursor::byId(node_.requireJournal(),
+                                                  Target::make(nullptr, {}, kind, id), after));
 }
 
 }  // namespace perdure

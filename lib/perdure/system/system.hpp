@@ -164,6 +164,9 @@ class System {
   static detail::Kind describe(Args... arguments) {
     detail::Kind kind = detail::kindOf<A>(std::move(arguments)...);
     kind.state = detail::Persistence::stateTypeOf(static_cast<const A*>(nullptr));
+    if (kind.state != nullptr) kind.eventUpgrades = kind.state->history.upgrades();
+    static const Error* const defect = detail::findDefect(kind);
+    kind.defect = defect;
     return kind;
   }
 

@@ -2,6 +2,7 @@
 
 #include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/core/detail/transcode.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -17,6 +18,17 @@ tl::unexpected<Error> notEncodable() {
   return fail(ErrorCode::Invalid,
               "a value cannot be stored or leave its process unless its type has PERDURE_RECORD or "
               "a Codec");
+}
+
+Result<BodyPtr> convertFor(Purpose purpose, BodyPtr body, const ValueType& wanted) {
+  if (body != nullptr && body->type() == &wanted) return body;
+  if (body == nullptr || body->type() != nullptr) {
+    return fail(ErrorCode::Invalid, "the sender and the receiver disagree on the type of a value");
+  }
+  if (wanted.schema == nullptr) return notEncodable();
+  const auto& encoded = static_cast<const EncodedBody&>(*body);
+  PERDURE_GET(const Mapping* mapping, mappingOf(encoded.written, wanted.schema(), purpose));
+  return decodeMapped(wanted, *mapping, encoded.bytes.view(), encoded.origin.view());
 }
 
 }  // namespace
@@ -56,22 +68,27 @@ Result<void> Body::encode(std::string& out) const {
     : error(std::make_unique<Error>(std::move(failure))) {}
 [[gnu::noinline]] Answer::Answer(const Error& failure) : error(std::make_unique<Error>(failure)) {}
 
+std::string_view cppNameOf(const ValueType& type) {
+  std::string_view signature = type.signature();
+  signature.remove_prefix(signature.find("T = ") + 4);
+  return signature.substr(0, signature.rfind(']'));
+}
+
+Result<BodyPtr> decodeMapped(const ValueType& type, const Mapping& mapping, std::string_view bytes,
+                             std::string_view origin) {
+  const DecodingFrom decoding(origin);
+  if (!mapping.transcodes) return type.decode(bytes);
+  std::string buffer;
+  PERDURE_GET(bytes, transcode(mapping, bytes, buffer));
+  return type.decode(bytes);
+}
+
 Result<BodyPtr> convert(BodyPtr body, const ValueType& wanted) {
-  if (body != nullptr && body->type() == &wanted) return body;
-  if (body == nullptr || body->type() != nullptr) {
-    return fail(ErrorCode::Invalid, "the sender and the receiver disagree on the type of a value");
-  }
-  if (wanted.schema == nullptr) return notEncodable();
-  const auto& encoded = static_cast<const EncodedBody&>(*body);
-  if (const Schema& ours = wanted.schema(); &ours != &encoded.written) {
-    PERDURE_DO(checkReadable(encoded.written, ours));
-  }
-  const DecodingFrom origin(encoded.origin.view());
-  return wanted.decode(encoded.bytes.view());
+  return convertFor(Purpose::EventOrMessage, std::move(body), wanted);
 }
 
 Result<BodyPtr> convertReply(BodyPtr body, const ValueType& wanted) {
-  return convert(std::move(body), wanted);
+  return convertFor(Purpose::Reply, std::move(body), wanted);
 }
 
 }  // namespace perdure::detail

@@ -13,6 +13,7 @@
 namespace perdure::detail {
 
 class Body;
+struct Mapping;
 using BodyPtr = std::unique_ptr<Body>;
 
 /// There is one for each C++ type. Its functions are null if the type cannot be encoded.
@@ -23,7 +24,13 @@ struct ValueType {
   /// Appends. Throws what `encodeTo` throws.
   void (*encode)(const void* value, std::string& out) = nullptr;
   Result<BodyPtr> (*decode)(std::string_view bytes) = nullptr;
+  SchemaBuilder::Describe describe = nullptr;
+  /// Text that names the C++ type: see `cppNameOf`.
+  const char* (*signature)() = nullptr;
 };
+
+/// As the compiler spells it, for an error about two types that share a stored name.
+std::string_view cppNameOf(const ValueType& type);
 
 /// A value, or the bytes of one: see EncodedBody.
 class Body : public Pooled {
@@ -63,6 +70,10 @@ inline void Body::prefetchBytes() const {
   if (type_ == nullptr) static_cast<const EncodedBody*>(this)->bytes.prefetchStart();
 }
 
+/// Decodes bytes of `mapping.stored` as a `type`. `origin` is as in an EncodedBody.
+Result<BodyPtr> decodeMapped(const ValueType& type, const Mapping& mapping, std::string_view bytes,
+                             std::string_view origin = {});
+
 /// Gives a body that holds a `wanted`, decoding it if need be.
 Result<BodyPtr> convert(BodyPtr body, const ValueType& wanted);
 /// The same for a reply, which may come from a newer program than the asker's.
@@ -79,11 +90,18 @@ template <class T>
 class ValueBody;
 
 template <class T>
+const char* signatureOfType() {
+  return __PRETTY_FUNCTION__;
+}
+
+template <class T>
 constexpr ValueType describeValue() {
   ValueType type;
   if constexpr (Named<T>) type.name = T::perdureName();
   if constexpr (Encodable<T>) {
     type.schema = schemaOf<T>;
+    type.describe = Format<T>::describe;
+    type.signature = signatureOfType<T>;
     type.encode = [](const void* value, std::string& out) {
       encodeTo(out, *static_cast<const T*>(value));
     };

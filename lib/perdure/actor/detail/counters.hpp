@@ -37,6 +37,8 @@ struct alignas(64) Counters {
   Counter recoveries;
   Counter recoveryNanoseconds;
   Counter snapshots;
+  Counter rebuiltSnapshots;
+  Counter staleSnapshots;
   /// Batches that are being filled or committed.
   Counter batches;
   /// Messages that wait for another node of the journal, or for its answer.

@@ -10,6 +10,7 @@
 
 #include "perdure/actor/actor.hpp"
 #include "perdure/actor/detail/invocation.hpp"
+#include "perdure/actor/detail/upgrade.hpp"
 
 namespace perdure::detail {
 
@@ -30,6 +31,11 @@ struct Kind {
   const StateType* state = nullptr;
   /// The library's own messages, which the actor takes beside those of its protocol.
   std::span<const Handler> builtIn;
+  /// Those that the actor's class lists, and those of its State. Both apply to messages.
+  UpgradeTable messageUpgrades;
+  UpgradeTable eventUpgrades;
+  /// Set if one of its types cannot be used. It lasts as long as the program.
+  const Error* defect = nullptr;
 
   /// By the body's type, or by its stored name if it is encoded. Null if there is none.
   const Handler* handlerFor(const Body& body) const {
@@ -39,9 +45,12 @@ struct Kind {
     return otherHandlerFor(body);
   }
 
-  /// Turns an EncodedBody into a value for which there is a handler. Invalid or Corrupt, naming the
-  /// message, if it cannot. A body that holds a value already is given back.
+  /// Turns an EncodedBody into a value for which there is a handler. It applies upgrades. Invalid
+  /// or Corrupt, naming the message, if it cannot. A body that holds a value already is given back.
   Result<BodyPtr> decode(BodyPtr encoded) const;
+
+  /// As `checkTypes`, for its messages.
+  Result<void> checkMessages() const;
 
  private:
   const Handler* otherHandlerFor(const Body& body) const;
@@ -82,12 +91,24 @@ std::span<const Handler> handlersOf(Messages<M...>) {
   return handlers;
 }
 
+template <class T>
+inline constexpr bool isOneValue =
+    !std::is_void_v<T> && !OptionalLike<T> && !RangeLike<T> && !TupleLike<T>;
+
+template <class A, class... Old>
+UpgradeTable messageUpgradesOf(Upgrades<Old...>) {
+  static_assert((isOneValue<Upgraded<A, Old>> && ...),
+                "perdure: an upgrade of a message returns a message, or a variant of messages");
+  return upgradesOf<A>();
+}
+
 template <class A, class... Args>
 Kind kindOf(Args... arguments) {
   constexpr bool constructible = std::is_constructible_v<A, const Args&...>;
   static_assert(constructible, "perdure: arguments are kept and copied at each restart");
   Kind kind;
   kind.handlers = handlersOf<A>(typename A::Protocol{});
+  kind.messageUpgrades = messageUpgradesOf<A>(typename UpgradesOf<A>::Type{});
   if constexpr (constructible) {
     // Shared, because std::function cannot hold what can only be moved.
     kind.construct = [kept = std::make_shared<const std::tuple<Args...>>(std::move(arguments)...)] {

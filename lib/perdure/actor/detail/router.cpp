@@ -48,6 +48,7 @@ void Router::route(Envelope& envelope) const {
 }
 
 Result<void> Router::add(Kinds& kinds, std::string_view name, Kind kind) {
+  if (kind.defect != nullptr) return fail(*kind.defect);
   auto shared = std::make_shared<const Kind>(std::move(kind));
   const std::lock_guard lock(kindsMutex_);
   if (closed_) return fail(systemStopped());

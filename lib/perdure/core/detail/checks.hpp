@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -54,6 +55,55 @@ constexpr bool distinctFieldNames(std::string_view names) {
   return true;
 }
 
+/// Removes the first pair from a list such as "a -> b, c -> d". Without an arrow both are empty.
+constexpr std::pair<std::string_view, std::string_view> takeRename(std::string_view& renames) {
+  const std::size_t arrow = renames.find("->");
+  if (arrow == std::string_view::npos) {
+    renames = {};
+    return {};
+  }
+  std::string_view before = renames.substr(0, arrow);
+  renames.remove_prefix(arrow + 2);
+  const std::string_view from = takeFieldName(before);
+  const std::string_view to = takeFieldName(renames);
+  return {before.empty() ? from : std::string_view(), to};
+}
+
+/// Whether each rename leads from a name that is gone to one that `exists`.
+template <class Exists>
+constexpr bool soundRenames(std::string_view renames, Exists exists) {
+  while (!renames.empty()) {
+    const auto [from, to] = takeRename(renames);
+    if (from.empty() || exists(from) || !exists(to)) return false;
+  }
+  return true;
+}
+
+template <class T>
+constexpr std::string_view renamesOf() {
+  if constexpr (requires { T::perdureRenames(); }) return T::perdureRenames();
+  if constexpr (std::is_enum_v<T>) {
+    if constexpr (requires(T* tag) { perdureEnumeratorRenames(tag); }) {
+      return perdureEnumeratorRenames(static_cast<T*>(nullptr));
+    }
+  }
+  return {};
+}
+
+template <class T>
+constexpr std::uint32_t versionOf() {
+  if constexpr (requires { T::perdureVersion(); }) return T::perdureVersion();
+  return 1;
+}
+
+template <class T>
+constexpr bool hasField(std::string_view name) {
+  for (auto names = T::perdureFieldNames(); !names.empty();) {
+    if (takeFieldName(names) == name) return true;
+  }
+  return false;
+}
+
 template <class T>
 constexpr void checkRecord() {
   static_assert(Named<T>, "perdure: this type needs PERDURE_RECORD");
@@ -66,6 +116,8 @@ constexpr void checkRecord() {
     static_assert(storedMembers<T>() <= listed,
                   "perdure: a member is missing from PERDURE_RECORD; list it, or make it "
                   "Transient<T>");
+    static_assert(soundRenames(renamesOf<T>(), hasField<T>),
+                  "perdure: PERDURE_RENAMED takes `old -> new`, where only the new is a field");
   }
 }
 

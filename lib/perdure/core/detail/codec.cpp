@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <new>
+#include <stdexcept>
 
 #include "perdure/core/detail/inspect.hpp"
 #include "perdure/core/detail/invariant.hpp"
@@ -11,11 +12,39 @@
 #include "perdure/core/detail/schema_table.hpp"
 
 namespace perdure::detail {
+namespace {
+
+void addNames(TypeNode& type, const SchemaBuilder::Shape& shape) {
+  type.version = shape.version;
+  for (auto renames = shape.renames; !renames.empty();) {
+    const auto [from, to] = takeRename(renames);
+    type.renames.push_back({std::string(from), std::string(to)});
+  }
+  if (shape.enumerators.empty()) return;
+  SignatureReader names(shape.enumeratorNames);
+  for (const std::uint64_t value : shape.enumerators) {
+    type.enumerators.push_back({value, std::string(names.nextName())});
+  }
+}
+
+}  // namespace
 
 const Schema& SchemaBuilder::build(Describe describe) {
   SchemaBuilder builder;
   describe(builder);
   return SchemaTable::ofProcess().adopt(std::move(builder.types_));
+}
+
+Result<void> SchemaBuilder::check(Describe describe) {
+  try {
+    SchemaBuilder builder;
+    builder.checking_ = true;
+    describe(builder);
+    SchemaTable::ofProcess().adopt(std::move(builder.types_));
+    return {};
+  } catch (const std::logic_error& error) {
+    return fail(ErrorCode::Invalid, error.what());
+  }
 }
 
 void SchemaBuilder::add(const Shape& shape, std::initializer_list<Describe> parts) {
@@ -28,6 +57,8 @@ void SchemaBuilder::add(const Shape& shape, std::initializer_list<Describe> part
     for (auto names = shape.fields; !names.empty();) {
       types_[position].fields.emplace_back(takeFieldName(names));
     }
+    addNames(types_[position], shape);
+    if (checking_ && shape.requireSound != nullptr) shape.requireSound();
     for (const auto describe : parts) {
       describe(*this);
       types_[position].parts.push_back(added_);

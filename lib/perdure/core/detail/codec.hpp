@@ -42,7 +42,10 @@ struct FieldsFormat<T, std::tuple<F&...>, std::index_sequence<I...>> {
     schema.add({.kind = TypeKind::Record,
                 .name = T::perdureName(),
                 .fields = T::perdureFieldNames(),
-                .identity = &identityOf<T>},
+                .identity = &identityOf<T>,
+                .renames = renamesOf<T>(),
+                .version = versionOf<T>(),
+                .requireSound = requireEveryMemberListed<T>},
                {Format<F>::describe...});
   }
 
@@ -79,6 +82,7 @@ struct RecordFormat {
 
   static void writeFields(WireWriter& out, const T& record) {
     checkRecord<T>();
+    requireEveryMemberListed<T>();
     FieldsFormat<T, FieldsOf<T>>::writeFields(out, record);
   }
   static void readFields(WireReader& in, T& record) {

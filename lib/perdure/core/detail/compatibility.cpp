@@ -1,4 +1,5 @@
-// The rules of change: which differences between two descriptions are safe.
+#include "perdure/core/detail/compatibility.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,12 +9,9 @@
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/core/detail/schema.hpp"
 
 namespace perdure::detail {
 namespace {
-
-enum class Growth { Allowed, Refused };
 
 std::optional<std::size_t> positionOf(const TypeNode& record, const std::string& field) {
   const auto found = std::ranges::find(record.fields, field);
@@ -25,14 +23,20 @@ std::optional<std::size_t> positionOf(const TypeNode& record, const std::string&
 /// more steps to meet again than a stack has room for.
 class Comparison {
  public:
-  Comparison(const Schema& stored, const Schema& ours, Growth growth)
-      : name_(stored.name()), stored_(stored.types()), ours_(ours.types()), growth_(growth) {}
+  Comparison(const Schema& stored, const Schema& ours, Purpose purpose)
+      : name_(stored.name()),
+        stored_(stored.types()),
+        ours_(ours.types()),
+        purpose_(purpose),
+        mapping_{.stored = &stored, .ours = &ours} {}
 
-  Result<void> run() {
+  Result<Mapping> run() {
+    if (mapping_.stored->description() == mapping_.ours->description()) return std::move(mapping_);
+    mapping_.fit = Fit::SameFields;
     for (enqueue(0, 0, {}); !queue_.empty(); queue_.pop_front()) {
       PERDURE_DO(compare(queue_.front()));
     }
-    return {};
+    return std::move(mapping_);
   }
 
  private:
@@ -58,46 +62,94 @@ class Comparison {
       return retyped(step);
     }
     if (stored.kind == TypeKind::Record) return compareRecords(stored, ours);
-    const bool mayGrow = stored.kind == TypeKind::Variant && growth_ == Growth::Allowed;
-    if (stored.parts.size() > ours.parts.size() ||
-        (stored.parts.size() < ours.parts.size() && !mayGrow)) {
-      return retyped(step);
+    if (stored.kind == TypeKind::Enum) PERDURE_DO(compareEnums(step));
+    const bool mayGrow = stored.kind == TypeKind::Variant && purpose_ != Purpose::Snapshot;
+    if (stored.parts.size() != ours.parts.size()) {
+      const bool newer = stored.parts.size() > ours.parts.size();
+      if (!mayGrow || (newer && purpose_ != Purpose::Reply)) return retyped(step);
+      mapping_.fit = Fit::Evolved;
+      mapping_.transcodes = mapping_.transcodes || newer;
     }
-    for (std::size_t i = 0; i < stored.parts.size(); ++i) {
-      if (mayGrow && ours_[ours.parts[i]].kind == TypeKind::Retired) continue;
-      enqueue(stored.parts[i], ours.parts[i], place);
+    for (std::size_t i = 0; i < std::min(stored.parts.size(), ours.parts.size()); ++i) {
+      if (mayGrow && ours_[ours.parts[i]].kind == TypeKind::Retired) {
+        if (stored_[stored.parts[i]].kind != TypeKind::Retired) mapping_.fit = Fit::Evolved;
+      } else {
+        enqueue(stored.parts[i], ours.parts[i], place);
+      }
     }
     return {};
   }
 
+  Result<void> compareEnums(const Step& step) {
+    const auto& [stored, ours, place] = step;
+    const std::pair positions(static_cast<std::uint32_t>(&stored - stored_.data()),
+                              static_cast<std::uint32_t>(&ours - ours_.data()));
+    if (stored.enumerators.empty()) {
+      if (!ours.enumerators.empty()) mapping_.unnamedEnums.insert(positions);
+      return {};
+    }
+    if (ours.enumerators.empty()) {
+      return refuse(place, "is stored with enumerators, and this program's enum shows none");
+    }
+    EnumMap map(stored, ours);
+    if (map.identical()) return {};
+    if (!map.complete()) mapping_.fit = std::max(mapping_.fit, Fit::FewerEnumerators);
+    mapping_.transcodes = true;
+    mapping_.enums.emplace(positions, std::move(map));
+    return {};
+  }
+
   Result<void> compareRecords(const TypeNode& stored, const TypeNode& ours) {
+    if (stored.version != ours.version) {
+      return fail(ErrorCode::Invalid,
+                  fmt::format("{} has changed: {} is stored at version {}, and this program has {}",
+                              name_, &stored == stored_.data() ? "it" : stored.name, stored.version,
+                              ours.version));
+    }
     for (std::size_t i = 0; i < stored.fields.size(); ++i) {
       PERDURE_DO(compareField(stored, ours, i));
     }
-    if (growth_ == Growth::Refused && ours.fields.size() > stored.fields.size()) {
+    if (purpose_ == Purpose::Snapshot && ours.fields.size() > stored.fields.size()) {
       return refuse({&ours, stored.fields.size()}, "is not stored");
     }
+    if (ours.fields.size() != stored.fields.size()) mapping_.fit = Fit::Evolved;
     return {};
   }
 
   Result<void> compareField(const TypeNode& stored, const TypeNode& ours, std::size_t index) {
     const Place place{&stored, index};
     const auto& storedType = stored_[stored.parts[index]];
-    const bool retiring = growth_ == Growth::Allowed && index < ours.fields.size() &&
+    const bool wasRetired = storedType.kind == TypeKind::Retired;
+    const bool retiring = (purpose_ != Purpose::Snapshot || wasRetired) &&
+                          index < ours.fields.size() &&
                           ours_[ours.parts[index]].kind == TypeKind::Retired;
-    // A new name is a rename only if neither name is found at another position. The name of a
-    // retired field may be given to a new one, if the type shows that it is new.
+    // The name of a retired field may be given to a new one, if the type shows that it is new.
     if (const auto now = positionOf(ours, stored.fields[index]); now && *now != index) {
       if (!retiring || spell(stored_, storedType) == spell(ours_, ours_[ours.parts[*now]])) {
         return moved(place, *now);
       }
     }
     if (index >= ours.fields.size()) {
+      if (purpose_ == Purpose::Reply) {
+        mapping_.transcodes = true;
+        return {};
+      }
       return refuse(place, "is unknown here; keep a Retired in the place of a removed field");
     }
-    if (retiring) return {};
+    if (retiring) {
+      if (!wasRetired) mapping_.fit = Fit::Evolved;
+      return {};
+    }
     if (const auto was = positionOf(stored, ours.fields[index]); was && *was != index) {
       return moved({&stored, *was}, index);
+    }
+    if (stored.fields[index] != ours.fields[index] && !wasRetired) {
+      if (!isRenamed(stored, stored.fields[index], ours, ours.fields[index])) {
+        return refuse(place, fmt::format("has given way to '{1}'; if that is only a new name, "
+                                         "declare PERDURE_RENAMED({0} -> {1}), and else upgrade it",
+                                         stored.fields[index], ours.fields[index]));
+      }
+      mapping_.fit = Fit::Evolved;
     }
     enqueue(stored.parts[index], ours.parts[index], place);
     return {};
@@ -125,28 +177,31 @@ class Comparison {
   std::string_view name_;
   TypeNodes stored_;
   TypeNodes ours_;
-  Growth growth_;
+  Purpose purpose_;
+  Mapping mapping_;
   std::set<std::pair<std::uint32_t, std::uint32_t>> seen_;
   std::deque<Step> queue_;
 };
 
-Result<void> check(const Schema& stored, const Schema& ours, Growth growth,
-                   std::atomic<const Schema*>& passed) {
-  // Relaxed: the pointer is only compared.
-  if (&stored == &ours || passed.load(std::memory_order_relaxed) == &ours) return {};
-  PERDURE_DO(Comparison(stored, ours, growth).run());
-  passed.store(&ours, std::memory_order_relaxed);
-  return {};
-}
-
 }  // namespace
 
-Result<void> checkReadable(const Schema& stored, const Schema& ours) {
-  return check(stored, ours, Growth::Allowed, stored.readableAs_);
+const KnownMapping& KnownMapping::of(const Schema& stored, const Schema& ours, Purpose purpose) {
+  // Acquire and release publish an entry whole. Two threads may both add the same one.
+  const KnownMapping* first = stored.mappings_.load(std::memory_order_acquire);
+  for (const KnownMapping* known = first; known != nullptr; known = known->next) {
+    if (known->ours == &ours && known->purpose == purpose) return *known;
+  }
+  auto* const added =
+      new KnownMapping{&ours, purpose, Comparison(stored, ours, purpose).run(), first};
+  while (!stored.mappings_.compare_exchange_weak(added->next, added, std::memory_order_acq_rel)) {
+  }
+  return *added;
 }
 
-Result<void> checkMatches(const Schema& stored, const Schema& ours) {
-  return check(stored, ours, Growth::Refused, stored.matches_);
+Result<const Mapping*> mappingOf(const Schema& stored, const Schema& ours, Purpose purpose) {
+  const Result<Mapping>& mapping = KnownMapping::of(stored, ours, purpose).mapping;
+  if (!mapping) return fail(mapping.error());
+  return &*mapping;
 }
 
 }  // namespace perdure::detail

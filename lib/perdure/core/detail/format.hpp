@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -44,15 +45,23 @@ class SchemaBuilder {
     std::string_view name{};
     std::string_view fields{};
     const void* identity = nullptr;  ///< Of a named type, which is described only once.
+    std::span<const std::uint64_t> enumerators{};
+    const char* enumeratorNames = nullptr;  ///< For a SignatureReader.
+    std::string_view renames{};
+    std::uint32_t version = 1;
+    void (*requireSound)() = nullptr;  ///< Throws if values of the type would not be stored whole.
   };
 
   static const Schema& build(Describe describe);
+  /// Invalid, naming the type, if it or a type inside it cannot be stored.
+  static Result<void> check(Describe describe);
 
   void add(const Shape& shape, std::initializer_list<Describe> parts = {});
 
  private:
   std::vector<TypeNode> types_;
   std::vector<const void*> identities_;
+  bool checking_ = false;
   std::uint32_t added_ = 0;  ///< The position of the type that was described last.
 };
 

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <limits>
 #include <utility>
 
+#include "perdure/core/detail/enum_map.hpp"
 #include "perdure/core/detail/wire.hpp"
 
 namespace perdure::detail {
@@ -32,22 +34,12 @@ class Walker {
   }
 
  private:
+  /// Stops at an enum that has names.
   const TypeNode& storedAs(std::uint32_t position) const {
-    while (isStoredAsItsPart(types_[position])) position = types_[position].parts[0];
-    return types_[position];
-  }
-
-  static WireType wireTypeOf(const TypeNode& type) {
-    switch (type.kind) {
-      case TypeKind::Bool:
-      case TypeKind::Signed:
-      case TypeKind::Unsigned:
-        return WireType::Varint;
-      case TypeKind::Float:
-        return type.size == 32 ? WireType::Fixed32 : WireType::Fixed64;
-      default:
-        return WireType::Delimited;
+    while (isStoredAsItsPart(types_[position]) && types_[position].enumerators.empty()) {
+      position = types_[position].parts[0];
     }
+    return types_[position];
   }
 
   void element(std::uint64_t number, const TypeNode& type) {
@@ -59,8 +51,37 @@ class Walker {
     return in_.varint(std::numeric_limits<std::uint64_t>::max() >> (64 - type.size));
   }
 
+  void enumerator(const TypeNode& type) {
+    const TypeNode& number = types_[type.parts[0]];
+    const WireReader before = in_;
+    std::uint64_t bits = number.kind == TypeKind::Bool ? in_.varint(1) : integer(number);
+    if (number.kind == TypeKind::Signed) {
+      bits = static_cast<std::uint64_t>(protozero::decode_zigzag64(bits));
+    }
+    if (const Enumerator* named = enumeratorOf(type, bits)) return visitor_.string(named->name);
+    if (const std::string flags = spellFlags(type, bits); !flags.empty()) {
+      return visitor_.string(flags);
+    }
+    in_ = before;
+    value(number);
+  }
+
+  /// As in "Read|Write". Empty unless each bit has a name.
+  static std::string spellFlags(const TypeNode& type, std::uint64_t bits) {
+    if (!isFlags(type)) return {};
+    std::string text;
+    for (; bits != 0; bits &= bits - 1) {
+      const Enumerator* flag = enumeratorOf(type, std::uint64_t{1} << std::countr_zero(bits));
+      if (flag == nullptr) return {};
+      text.append(text.empty() ? "" : "|").append(flag->name);
+    }
+    return text;
+  }
+
   void value(const TypeNode& type) {
     switch (type.kind) {
+      case TypeKind::Enum:
+        return enumerator(type);
       case TypeKind::Bool:
         return visitor_.boolean(in_.varint(1) != 0);
       case TypeKind::Signed:

@@ -14,7 +14,8 @@ namespace perdure::detail {
 ///  - a variant is an object with one key, the spelling of its alternative;
 ///  - an empty optional and a monostate are null;
 ///  - the other containers are lists, and a map is a list of [key, value] lists;
-///  - enums, durations and time points are their numbers, and a Codec's type is what it stores.
+///  - an enum is its enumerator's name, or "A|B" for flags, or its number if it has no name;
+///  - durations and time points are their numbers, and a Codec's type is what it stores.
 /// Keys and strings are any bytes, and last only for the call. By default a call does nothing.
 class ValueVisitor {
  public:

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "perdure/core/detail/hidden_members.hpp"
 #include "perdure/core/fields.hpp"
 
 namespace perdure::detail {
@@ -99,7 +100,7 @@ constexpr std::size_t storedMembersAt() {
   }
 }
 
-/// The members of T and of its bases that are not Transient. C++20 shows only an aggregate's.
+/// The members of T and of its bases that are not Transient.
 template <class T>
 constexpr std::size_t storedMembers() {
   if constexpr (std::is_aggregate_v<T>) {
@@ -107,7 +108,7 @@ constexpr std::size_t storedMembers() {
       return (std::size_t{0} + ... + storedMembersAt<T, sizeof...(I), I>());
     }(std::make_index_sequence<elementCount<T>()>{});
   } else {
-    return 0;
+    return hiddenMembers<T>();
   }
 }
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "perdure/core/detail/enumerators.hpp"
 #include "perdure/core/detail/format.hpp"
 
 namespace perdure::detail {
@@ -64,7 +65,16 @@ struct StandardFormat<T> {
   static constexpr WireType wireType = WireType::Varint;
   static void write(WireWriter& out, T value) { Part::write(out, static_cast<Number>(value)); }
   static T make(WireReader& in) { return static_cast<T>(Part::make(in)); }
-  static void describe(SchemaBuilder& schema) { schema.add({TypeKind::Enum}, {Part::describe}); }
+  static void describe(SchemaBuilder& schema) {
+    static_assert(soundRenames(renamesOf<T>(), hasEnumerator<T>),
+                  "perdure: PERDURE_RENAMED_ENUMERATORS takes `Old -> New`, where only the new is "
+                  "an enumerator");
+    schema.add({.kind = TypeKind::Enum,
+                .enumerators = enumeratorValues<T>,
+                .enumeratorNames = enumeratorNames<T>,
+                .renames = renamesOf<T>()},
+               {Part::describe});
+  }
 };
 
 template <Encodable Rep, class Period>

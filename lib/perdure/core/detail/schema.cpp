@@ -8,14 +8,39 @@
 #include <utility>
 
 #include "perdure/core/detail/codec.hpp"
+#include "perdure/core/detail/compatibility.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/schema_table.hpp"
 
 namespace perdure::detail {
 namespace {
 
-constexpr char formatVersion = 1;
+constexpr char newestFormat = 2;
 constexpr std::size_t processLimit = std::size_t{64} << 20U;
+
+struct NodeOfFormat1 {
+  TypeKind kind = TypeKind::Unit;
+  std::string name;
+  std::uint64_t size = 0;
+  std::uint64_t per = 0;
+  std::vector<std::uint32_t> parts;
+  std::vector<std::string> fields;
+  PERDURE_RECORD("perdure.type", kind, name, size, per, parts, fields);
+};
+
+/// In the oldest format that can say it all, so that a type which has not changed keeps its
+/// fingerprint.
+std::string descriptionOfNodes(const std::vector<TypeNode>& types) {
+  std::vector<NodeOfFormat1> plain;
+  for (const TypeNode& type : types) {
+    if (!type.enumerators.empty() || !type.renames.empty() || type.version != 1) break;
+    plain.push_back({type.kind, type.name, type.size, type.per, type.parts, type.fields});
+  }
+  const bool format1 = plain.size() == types.size();
+  std::string description(1, format1 ? char{1} : newestFormat);
+  format1 ? encodeTo(description, plain) : encodeTo(description, types);
+  return description;
+}
 
 tl::unexpected<Error> damaged(std::string_view why) {
   return fail(ErrorCode::Corrupt, fmt::format("the description of a type is damaged: {}", why));
@@ -23,11 +48,12 @@ tl::unexpected<Error> damaged(std::string_view why) {
 
 Result<std::vector<TypeNode>> parse(std::string_view description) {
   if (description.empty() || description[0] == 0) return damaged("it has no version");
-  if (description[0] != formatVersion) {
-    return fail(ErrorCode::Invalid,
-                fmt::format("the description of a type has format {}, and this release reads {}: "
-                            "use a newer Perdure",
-                            static_cast<unsigned char>(description[0]), int{formatVersion}));
+  if (static_cast<unsigned char>(description[0]) > newestFormat) {
+    return fail(
+        ErrorCode::Invalid,
+        fmt::format("the description of a type has format {}, and this release reads up to {}: "
+                    "use a newer Perdure",
+                    static_cast<unsigned char>(description[0]), int{newestFormat}));
   }
   if (description.size() > maxDescriptionSize) return damaged("it is too long");
   std::vector<TypeNode> types;
@@ -41,8 +67,10 @@ Result<std::vector<TypeNode>> parse(std::string_view description) {
 std::size_t footprint(const Schema& schema) {
   auto bytes = sizeof(Schema) + 512 + 3 * schema.description().size();
   for (const auto& type : schema.types()) {
-    bytes += 2 * (sizeof(TypeNode) + type.parts.size() * sizeof(std::uint32_t) +
-                  type.fields.size() * sizeof(std::string));
+    bytes +=
+        2 * (sizeof(TypeNode) + type.parts.size() * sizeof(std::uint32_t) +
+             type.fields.size() * sizeof(std::string) +
+             type.enumerators.size() * sizeof(Enumerator) + type.renames.size() * sizeof(Rename));
   }
   return bytes;
 }
@@ -50,9 +78,20 @@ std::size_t footprint(const Schema& schema) {
 }  // namespace
 
 Schema::Schema(std::vector<TypeNode> types)
-    : types_(std::move(types)), name_(spell(types_, types_[0])), description_(1, formatVersion) {
-  encodeTo(description_, types_);
+    : types_(std::move(types)),
+      name_(spell(types_, types_[0])),
+      description_(descriptionOfNodes(types_)) {
   fingerprint_ = std::max<std::uint64_t>(XXH3_64bits(description_.data(), description_.size()), 1);
+}
+
+Schema::~Schema() {
+  for (const KnownMapping* known = mappings_.load(); known != nullptr;) {
+    delete std::exchange(known, known->next);
+  }
+}
+
+std::string Schema::descriptionOf(const std::vector<TypeNode>& types) {
+  return descriptionOfNodes(types);
 }
 
 Result<const Schema*> Schema::intern(std::string_view description) {

@@ -15,6 +15,8 @@ namespace perdure::detail {
 
 inline constexpr std::size_t maxDescriptionSize = std::size_t{256} << 10U;
 
+struct KnownMapping;
+
 /// Immutable and interned for the life of the process, so equal descriptions are one object.
 /// Everything here may be used from any thread.
 class Schema {
@@ -22,6 +24,10 @@ class Schema {
   /// Parses a description from a journal or a peer. Corrupt if it is malformed; Invalid if it is of
   /// a newer format; Full once the process holds its limit of descriptions.
   static Result<const Schema*> intern(std::string_view description);
+  /// What `intern` takes for these nodes.
+  static std::string descriptionOf(const std::vector<TypeNode>& types);
+
+  ~Schema();
 
   /// The record's stored name. For a value that is no record, the spelling of its type.
   std::string_view name() const { return name_; }
@@ -32,8 +38,7 @@ class Schema {
 
  private:
   friend class SchemaTable;
-  friend Result<void> checkReadable(const Schema& stored, const Schema& ours);
-  friend Result<void> checkMatches(const Schema& stored, const Schema& ours);
+  friend struct KnownMapping;
 
   explicit Schema(std::vector<TypeNode> types);
 
@@ -41,16 +46,8 @@ class Schema {
   std::string name_;
   std::string description_;
   std::uint64_t fingerprint_ = 0;
-  // The last schemas that passed each check against this one.
-  mutable std::atomic<const Schema*> readableAs_ = nullptr;
-  mutable std::atomic<const Schema*> matches_ = nullptr;
+  /// How it compared with each type that was to read it: a list that only grows.
+  mutable std::atomic<const KnownMapping*> mappings_ = nullptr;
 };
-
-/// Whether bytes written as `stored` can be decoded as `ours`; else Invalid, naming the field.
-/// Cheap when repeated. `ours` must live as long as `stored`.
-Result<void> checkReadable(const Schema& stored, const Schema& ours);
-
-/// Whether a snapshot written as `stored` is exactly a state of type `ours`.
-Result<void> checkMatches(const Schema& stored, const Schema& ours);
 
 }  // namespace perdure::detail

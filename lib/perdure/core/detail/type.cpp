@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <set>
 #include <string_view>
 
@@ -95,13 +96,27 @@ bool fieldsFitKind(const TypeNode& type) {
   return type.fields.size() == type.parts.size() && names.size() == type.fields.size();
 }
 
+bool namesFitKind(const TypeNode& type) {
+  const bool record = type.kind == TypeKind::Record;
+  if (type.version == 0 || (type.version != 1 && !record)) return false;
+  if (type.kind != TypeKind::Enum) {
+    return type.enumerators.empty() && (record || type.renames.empty());
+  }
+  std::set<std::string_view> names;
+  for (const Enumerator& each : type.enumerators) {
+    if (each.name.empty() || !names.insert(each.name).second) return false;
+  }
+  return std::ranges::adjacent_find(type.enumerators, std::greater_equal(), &Enumerator::value) ==
+         type.enumerators.end();
+}
+
 bool nodeWellFormed(const TypeNode& type) {
   if (static_cast<std::size_t>(type.kind) >= kinds.size()) return false;
   const auto& rules = rulesOf(type);
   return (rules.parts == anyNumber || std::ssize(type.parts) == rules.parts) &&
          rules.named != type.name.empty() && type.name.size() <= maxTypeNameSize &&
          (type.kind == TypeKind::Duration) == (type.per != 0) && sizeFitsKind(type) &&
-         fieldsFitKind(type);
+         fieldsFitKind(type) && namesFitKind(type);
 }
 
 /// Checks the node at `next` and those under it, which must follow it in the order of first use.
@@ -119,6 +134,10 @@ bool partsFitKind(TypeNodes types, const TypeNode& type) {
     const auto& entry = types[type.parts[0]];
     return entry.kind == TypeKind::Tuple && entry.parts.size() == 2;
   }
+  if (type.kind == TypeKind::Enum) {
+    const TypeKind number = types[type.parts[0]].kind;
+    return number == TypeKind::Bool || number == TypeKind::Signed || number == TypeKind::Unsigned;
+  }
   // A wrapper consumes no byte, so a ring of them would never end.
   const auto* inner = &type;
   for (int wrappers = 0; isStoredAsItsPart(*inner); ++wrappers) {
@@ -129,6 +148,25 @@ bool partsFitKind(TypeNodes types, const TypeNode& type) {
 }
 
 }  // namespace
+
+WireType wireTypeOf(const TypeNode& type) {
+  switch (type.kind) {
+    case TypeKind::Enum:
+    case TypeKind::Bool:
+    case TypeKind::Signed:
+    case TypeKind::Unsigned:
+      return WireType::Varint;
+    case TypeKind::Float:
+      return type.size == 32 ? WireType::Fixed32 : WireType::Fixed64;
+    default:
+      return WireType::Delimited;
+  }
+}
+
+const Enumerator* enumeratorOf(const TypeNode& type, std::uint64_t value) {
+  const auto found = std::ranges::lower_bound(type.enumerators, value, {}, &Enumerator::value);
+  return found != type.enumerators.end() && found->value == value ? &*found : nullptr;
+}
 
 std::string spell(TypeNodes types, const TypeNode& type) {
   std::string text;

@@ -97,6 +97,7 @@ class WireReader {
       : next_(bytes.data()), end_(bytes.data() + bytes.size()) {}
 
   bool done() const { return next_ == end_; }
+  std::size_t remaining() const { return static_cast<std::size_t>(end_ - next_); }
 
   std::uint64_t varint() {
     if (!done() && static_cast<unsigned char>(*next_) < 0x80) {

@@ -1,6 +1,7 @@
 // The deliveries that a courier holds for a decision, and what it tells the actor about them.
 #include <fmt/format.h>
 
+#include "perdure/actor/detail/kind.hpp"
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
@@ -81,6 +82,12 @@ Unconfirmed Courier::describe(const Outgoing& delivery) const {
   copy.hold_ = holdOf(delivery);
   copy.schema_ = &cell_.home().schemaOf(delivery.type);
   copy.payload_ = delivery.payload.view();
+  for (const Address actor : {delivery.lane->destination(), cell_.target()->address()}) {
+    const auto kind = actor.peer().empty() ? cell_.shard().router()->kindOf(actor.key()) : nullptr;
+    if (kind == nullptr) continue;
+    copy.upgrades_.push_back(kind->messageUpgrades);
+    copy.upgrades_.push_back(kind->eventUpgrades);
+  }
   return copy;
 }
 

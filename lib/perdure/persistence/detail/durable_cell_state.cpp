@@ -79,7 +79,7 @@ Result<Snapshot> DurableCell::takeSnapshot() {
   if (const Error* failure = gate().failure()) return fail(*failure);
   const std::uint64_t every = options().snapshotEvery;
   nextSnapshotAt_ = snapshotDue(last_.events, 0, every);
-  Snapshot snapshot{last_.events, &type->schema(), {}};
+  Snapshot snapshot{last_.events, &type->schema(), beginSnapshot(stateType().history.stamp())};
   try {
     type->encode(state(), snapshot.payload);
   } catch (...) {

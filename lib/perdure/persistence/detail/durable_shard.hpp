@@ -13,6 +13,7 @@
 #include "perdure/persistence/detail/committer.hpp"
 #include "perdure/persistence/detail/courier.hpp"
 #include "perdure/persistence/detail/draft.hpp"
+#include "perdure/persistence/detail/recovery.hpp"
 #include "perdure/persistence/detail/unloader.hpp"
 
 namespace perdure::detail {
@@ -50,6 +51,7 @@ class DurableShard final : public Shard {
   Committer& committer() { return committer_; }
   Draft& draft() { return draft_; }
   Unloader& unloader() { return unloader_; }
+  RecoveryMemory& recoveryMemory() { return recoveryMemory_; }
   /// The wall clock, read once a tick.
   Timestamp tickTime();
   /// The number of the store's Generation.
@@ -99,6 +101,7 @@ class DurableShard final : public Shard {
 
   std::size_t freePermits_;
   WaitList permitWaiters_;
+  RecoveryMemory recoveryMemory_;
 
   std::unordered_map<std::uint64_t, const Schema*> schemas_;
   const Schema* lastSchema_ = nullptr;

@@ -41,6 +41,16 @@ void skipDeleted(EventCursor* cursor) {
   if (cursor != nullptr) cursor->skipDeleted();
 }
 
+void addUpgrades(EventCursor* cursor, UpgradeTable upgrades) {
+  if (cursor != nullptr) cursor->decoder().addUpgrades(upgrades);
+}
+
+std::shared_ptr<EventCursor> withUpgradesIn(const std::shared_ptr<Router>& router,
+                                            std::shared_ptr<EventCursor> cursor) {
+  cursor->decoder().findUpgradesIn(router);
+  return cursor;
+}
+
 std::shared_ptr<EventCursor> EventCursor::open(const Result<std::shared_ptr<Journal>>& journal) {
   auto cursor = std::make_shared<EventCursor>();
   if (journal) {
@@ -94,7 +104,7 @@ void EventCursor::seek(const Journal& journal, const Offset& after) {
     return;
   }
   resumed_ = *point;
-  position_ = point->position;
+  position_ = point->position - (point->partsSeen == 0 ? 0 : 1);
 }
 
 // Empty if the topic has not come that far.
@@ -185,12 +195,12 @@ Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType
   if (reading_) co_return fail(ErrorCode::Invalid, "this stream is already being read");
   const std::shared_ptr<Journal> journal = journal_.lock();
   if (journal == nullptr) co_return fail(systemStopped());
-  struct Reading {
-    explicit Reading(bool& flag) : reading(flag) { reading = true; }
-    ~Reading() { reading = false; }
+  struct Busy {
+    explicit Busy(bool& flag) : reading(flag) { reading = true; }
+    ~Busy() { reading = false; }
     bool& reading;
   };
-  const Reading busy(reading_);
+  const Busy busy(reading_);
 
   if (!started_) PERDURE_CHECK(co_await start(*journal));
   limit = std::min(limit, maxPageEvents);
@@ -202,10 +212,11 @@ Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType
       auto parts = co_await decoder_.decode(*journal, types, stored);
       if (!parts && events.empty()) co_return fail(std::move(parts).error());
       if (!parts) break;
-      for (ReadEvent& part : *parts) {
-        part.offset =
-            offsetOf(stored, provenance_.writerOf(stored.position), journal->storeId(), topic_);
-        events.push_back(std::move(part));
+      const std::uint64_t seen = stored.position == resumed_.position ? resumed_.partsSeen : 0;
+      for (std::size_t index = seen; index < parts->size(); ++index) {
+        events.push_back(std::move((*parts)[index]));
+        events.back().offset = offsetOf(stored, provenance_.writerOf(stored.position),
+                                        journal->storeId(), topic_, (index + 1) % parts->size());
       }
       reached = stored.position;
     }

@@ -59,4 +59,8 @@ class EventCursor {
   bool reading_ = false;
 };
 
+/// `cursor`, which now applies the upgrades of the actors that `router` knows.
+std::shared_ptr<EventCursor> withUpgradesIn(const std::shared_ptr<Router>& router,
+                                            std::shared_ptr<EventCursor> cursor);
+
 }  // namespace perdure::detail

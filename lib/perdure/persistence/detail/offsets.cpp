@@ -10,6 +10,7 @@
 // An offset is stored in users' records. Its numbers are u64, little-endian:
 //
 //     of an event     position, 0, 1, generation, nonce, checksum, place
+//     of a part of it position, 0, 3, generation, nonce, checksum, parts seen, place
 //     vouched for     number, 0, 2
 //     from 0.1        position, place
 //
@@ -22,6 +23,7 @@ namespace {
 
 constexpr std::string_view formOfEvent("\0\1", 2);
 constexpr std::string_view formVouched("\0\2", 2);
+constexpr std::string_view formOfPart("\0\3", 2);
 constexpr std::size_t offsetWordSize = sizeof(std::uint64_t);
 
 void addOffsetWord(std::string& bytes, std::uint64_t word) {
@@ -58,13 +60,14 @@ std::string describeTopic(const Topic& topic) {
 }  // namespace
 
 Offset offsetOf(const TaggedEvent& event, Generation writer, std::string_view storeId,
-                const Topic& topic) {
+                const Topic& topic, std::uint64_t partsSeen) {
   std::string bytes;
   bytes.reserve(4 * offsetWordSize + formOfEvent.size() + 2 + storeId.size() + topic.name.size());
   addOffsetWord(bytes, event.position);
-  bytes.append(formOfEvent);
+  bytes.append(partsSeen == 0 ? formOfEvent : formOfPart);
   for (const std::uint64_t word : {writer.number, writer.nonce, checksumOfEvent(event)})
     addOffsetWord(bytes, word);
+  if (partsSeen != 0) addOffsetWord(bytes, partsSeen);
   addPlace(bytes, storeId, topic);
   return *Codec<Offset>::fromStored(std::move(bytes));
 }
@@ -77,10 +80,12 @@ Result<ResumePoint> resumePointOf(const Offset& offset, std::string_view storeId
   const bool ofActor = topic.sequence == Sequence::Actor;
   if (rest == formVouched && ofActor) return point;
   std::string place;
-  if (rest.starts_with(formOfEvent)) {
+  const bool ofPart = rest.starts_with(formOfPart) && point.position != 0;
+  if (ofPart || rest.starts_with(formOfEvent)) {
     rest.remove_prefix(formOfEvent.size());
     point.writer = Generation{takeOffsetWord(rest), takeOffsetWord(rest)};
     point.checksum = takeOffsetWord(rest);
+    if (ofPart) point.partsSeen = takeOffsetWord(rest);
     addPlace(place, storeId, topic);
   } else {
     point.writer = Generation();

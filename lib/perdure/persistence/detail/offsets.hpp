@@ -33,10 +33,12 @@ struct ResumePoint {
   std::optional<Generation> writer{};
   std::optional<std::uint64_t> checksum{};
   bool bareNumber = false;
+  /// Not 0 if an upgrade made several events of that one, and the reader has seen only so many.
+  std::uint64_t partsSeen = 0;
 };
 
 Offset offsetOf(const TaggedEvent& event, Generation writer, std::string_view storeId,
-                const Topic& topic);
+                const Topic& topic, std::uint64_t partsSeen);
 /// Invalid unless it is an offset of that topic in that store.
 Result<ResumePoint> resumePointOf(const Offset& offset, std::string_view storeId,
                                   const Topic& topic);

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/core/detail/transcode.hpp"
 #include "perdure/delivery/detail/ledger.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/state_type.hpp"
@@ -67,26 +68,6 @@ class ChunkSequence {
   std::optional<ReadAhead> ahead_;
 };
 
-Result<const Reader*> readerFor(const Schema& stored, const StateType& type, bool ofSnapshot) {
-  Error why(ErrorCode::Invalid,
-            fmt::format("its type {} (version {:016x}) is not {} in State::Upgrades", stored.name(),
-                        stored.fingerprint(),
-                        ofSnapshot ? "the state's, nor is it" : "in State::Events, nor"));
-  for (const Reader& reader : type.readers) {
-    if (reader.ofSnapshot == ofSnapshot && &reader.schema() == &stored) return &reader;
-  }
-  bool named = false;
-  for (const Reader& reader : type.readers) {
-    if (reader.ofSnapshot != ofSnapshot || reader.schema().name() != stored.name()) continue;
-    const auto fits = (ofSnapshot ? checkMatches : checkReadable)(stored, reader.schema());
-    if (fits) return &reader;
-    if (std::exchange(named, true)) continue;
-    why.message = fmt::format("its type {} (version {:016x}) has changed: {}", stored.name(),
-                              stored.fingerprint(), fits.error().message);
-  }
-  return fail(std::move(why));
-}
-
 tl::unexpected<Error> atEvent(std::uint64_t number, const Error& error) {
   return fail(error.code, fmt::format("event {}: {}", number, error.message));
 }
@@ -97,17 +78,29 @@ tl::unexpected<Error> cutShort(std::uint64_t number) {
 
 }  // namespace
 
+bool Recovery::isLasting(const Error& error) {
+  return error.code == ErrorCode::Corrupt || error.code == ErrorCode::Invalid ||
+         error.code == userThrew;
+}
+
 Task<Result<void>> Recovery::restoreState(const StateType& type, void* state) {
   type_ = &type;
   state_ = state;
   std::string problems;
+  std::optional<std::string> unchecked;
   for (const std::uint64_t number : head_.snapshots) {
-    if (number == 0 || number < head_.trimmed.events || snapshotNumber_ != 0) continue;
-    const auto loaded = co_await loadSnapshot(number);
-    if (loaded) continue;
+    if (number == 0 || number < head_.trimmed.events) continue;
+    auto loaded = co_await loadSnapshot(number, state);
+    if (loaded) {
+      snapshotNumber_ = number;
+      snapshotSize_ = loaded->size;
+      fellBack_ = fellBack_ || loaded->upgraded;
+      unchecked = std::move(loaded->unchecked);
+      break;
+    }
     const Error& error = loaded.error();
     // Only what is wrong with the snapshot itself is a reason to do without it.
-    if (error.code != ErrorCode::Corrupt && error.code != ErrorCode::Invalid) co_return loaded;
+    if (error.code != ErrorCode::Corrupt && error.code != ErrorCode::Invalid) co_return fail(error);
     problems += fmt::format("the snapshot at event {} is unusable: {}; ", number, error.message);
     fellBack_ = true;
   }
@@ -119,42 +112,96 @@ Task<Result<void>> Recovery::restoreState(const StateType& type, void* state) {
     shard_.logger().warning(fmt::format("{}: {}replaying from event {}", toString(key_), problems,
                                         snapshotNumber_ + 1));
   }
-  co_return co_await replayEvents();
+  if (unchecked) {
+    auto checking = checkSnapshot(std::move(*unchecked));
+    PERDURE_CHECK(co_await checking);
+  }
+  co_return co_await replayEvents(snapshotNumber_, head_.last.events, state);
 }
 
-Task<Result<void>> Recovery::loadSnapshot(std::uint64_t number) {
+Task<Result<Recovery::Decoder>> Recovery::decoderFor(const Schema& stored, Purpose purpose) {
+  const bool ofSnapshot = purpose == Purpose::Snapshot;
+  const EnumeratorPins::Choose choose = [this, purpose](const Schema& schema) -> Result<Reading> {
+    ReadingChoice choice(schema, purpose);
+    for (const Reader& reader : type_->readers) {
+      if (reader.ofSnapshot == (purpose == Purpose::Snapshot)) choice.consider(*reader.type);
+    }
+    return choice.best();
+  };
+  const auto reading = co_await shard_.recoveryMemory().pins.read(shard_.journal(), stored, choose);
+  if (reading) {
+    const auto reader = std::ranges::find_if(type_->readers, [&](const Reader& each) {
+      return each.type == reading->type && each.ofSnapshot == ofSnapshot;
+    });
+    co_return Decoder{&*reader, reading->mapping};
+  }
+  const Error& error = reading.error();
+  const std::string subject =
+      fmt::format("its type {} (version {:016x})", stored.name(), stored.fingerprint());
+  if (error.code != ErrorCode::NotFound) {
+    co_return fail(error.code, fmt::format("{} cannot be read: {}", subject, error.message));
+  }
+  co_return fail(ErrorCode::Invalid,
+                 fmt::format("{} is not {} in State::Upgrades", subject,
+                             ofSnapshot ? "the state's, nor is it" : "in State::Events, nor"));
+}
+
+Task<Result<Recovery::Loaded>> Recovery::loadSnapshot(std::uint64_t number, void* state) {
   if (number > head_.last.events) co_return fail(ErrorCode::Corrupt, "it is past the last event");
   PERDURE_TRY(const Snapshot snapshot,
               co_await shard_.journal().loadSnapshot(std::string(key_.bytes()), number));
-  PERDURE_TRY(const Reader* reader, readerFor(*snapshot.type, *type_, true));
-  try {
-    const std::string_view payload = snapshot.payload;
-    std::uint64_t done = 0;
-    PERDURE_CHECK(reader->read(state_, {&payload, 1}, done));
-  } catch (...) {
+  PERDURE_TRY(const Decoder decoder, co_await decoderFor(*snapshot.type, Purpose::Snapshot));
+  std::string_view bytes = snapshot.payload;
+  const std::uint64_t stamp = takeStamp(bytes);
+  std::string buffer;
+  PERDURE_TRY(bytes, transcode(*decoder.mapping, bytes, buffer));
+  if (auto read = readSnapshot(*decoder.reader, bytes, state); !read) {
+    if (read.error().code != userThrew) co_return fail(std::move(read).error());
     co_return fail(userThrew, fmt::format("loading the snapshot at event {} threw: {}", number,
-                                          describe(std::current_exception())));
+                                          read.error().message));
   }
-  snapshotNumber_ = number;
-  snapshotSize_ = snapshot.payload.size();
-  fellBack_ = fellBack_ || reader != type_->readers.data();
-  co_return {};
+  Loaded loaded{.size = snapshot.payload.size(),
+                .upgraded = decoder.reader->type != type_->snapshot};
+  if (!loaded.upgraded && type_->history.makeScratch != nullptr &&
+      stamp != type_->history.stamp()) {
+    loaded.unchecked = bytes;
+  }
+  co_return loaded;
 }
 
-Result<void> Recovery::applyKnown(std::string_view& frames, std::uint64_t& number) const {
+Result<void> Recovery::readSnapshot(const Reader& reader, std::string_view bytes, void* state) {
+  try {
+    std::uint64_t done = 0;
+    return reader.read(state, {&bytes, 1}, done);
+  } catch (...) {
+    return fail(userThrew, describe(std::current_exception()));
+  }
+}
+
+Result<void> Recovery::applyKnown(std::string_view& frames, std::uint64_t& number,
+                                  void* state) const {
   std::array<std::string_view, 256> alike;
+  std::string buffer;
   RecordView record;
   try {
     for (std::string_view rest = frames; takeRecord(rest, record); rest = frames) {
       const std::uint64_t type = record.type;
-      const auto known = std::ranges::find(readers_, type, &decltype(readers_)::value_type::first);
-      if (known == readers_.end()) break;
+      const auto known =
+          std::ranges::find(decoders_, type, &decltype(decoders_)::value_type::first);
+      if (known == decoders_.end()) break;
+      const auto [reader, mapping] = known->second;
+      const std::size_t most = mapping->transcodes ? 1 : alike.size();
       std::size_t count = 0;
       do {
         alike[count++] = record.payload;
         frames = rest;
-      } while (count < alike.size() && takeRecord(rest, record) && record.type == type);
-      if (auto read = known->second->read(state_, {alike.data(), count}, number); !read) {
+      } while (count < most && takeRecord(rest, record) && record.type == type);
+      if (mapping->transcodes) {
+        const auto bytes = transcode(*mapping, alike[0], buffer);
+        if (!bytes) return atEvent(number, bytes.error());
+        alike[0] = *bytes;
+      }
+      if (auto read = reader->read(state, {alike.data(), count}, number); !read) {
         return atEvent(number, read.error());
       }
     }
@@ -164,22 +211,22 @@ Result<void> Recovery::applyKnown(std::string_view& frames, std::uint64_t& numbe
   return {};
 }
 
-Task<Result<void>> Recovery::replayEvents() {
-  ChunkSequence chunks(shard_.journal(), key_, Stream::Events, snapshotNumber_, head_.last.events);
-  std::uint64_t number = snapshotNumber_ + 1;
+Task<Result<void>> Recovery::replayEvents(std::uint64_t after, std::uint64_t last, void* state) {
+  ChunkSequence chunks(shard_.journal(), key_, Stream::Events, after, last);
+  std::uint64_t number = after + 1;
   while (!chunks.done()) {
     const auto chunk = co_await chunks.next();
     if (!chunk) co_return atEvent(number, chunk.error());
     for (std::string_view frames = chunk->frames;;) {
-      PERDURE_CHECK(applyKnown(frames, number));
+      PERDURE_CHECK(applyKnown(frames, number, state));
       if (frames.empty()) break;
       RecordView record;
       if (std::string_view rest = frames; !takeRecord(rest, record)) co_return cutShort(number);
       const auto schema = co_await shard_.learnSchema(record.type);
       if (!schema) co_return atEvent(number, schema.error());
-      const auto reader = readerFor(**schema, *type_, false);
-      if (!reader) co_return atEvent(number, reader.error());
-      readers_.emplace_back(record.type, *reader);
+      const auto decoder = co_await decoderFor(**schema, Purpose::EventOrMessage);
+      if (!decoder) co_return atEvent(number, decoder.error());
+      decoders_.emplace_back(record.type, *decoder);
     }
     if (number != chunk->first + chunk->count) co_return cutShort(number);
   }

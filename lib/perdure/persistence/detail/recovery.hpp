@@ -2,12 +2,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "perdure/journal/detail/journal.hpp"
+#include "perdure/persistence/detail/enumerator_pins.hpp"
 
 namespace perdure::detail {
 
@@ -16,7 +19,15 @@ class Ledger;
 struct Reader;
 struct StateType;
 
+/// What the recoveries on one shard have learned about the store.
+struct RecoveryMemory {
+  EnumeratorPins pins;
+  /// The states whose `apply` has been seen to disagree with a snapshot.
+  std::set<const StateType*> changed;
+};
+
 /// Reads back what one actor has stored: all of it exactly, or an error that says where it stopped.
+/// recovery_check.cpp has the check of a snapshot that another build made.
 class Recovery {
  public:
   /// The code of the error for an exception from the user's `apply` or `upgrade`.
@@ -29,27 +40,55 @@ class Recovery {
   Task<Result<void>> restoreState(const StateType& type, void* state);
   Task<Result<void>> restoreLedger(Ledger& ledger);
 
-  /// Of the snapshot that was loaded; 0 if none was.
-  std::uint64_t snapshotNumber() const { return snapshotNumber_; }
+  /// Of the snapshot that was loaded; 0 if none was, or if the journal still holds a wrong one.
+  std::uint64_t snapshotNumber() const { return stale_ ? 0 : snapshotNumber_; }
   std::size_t snapshotSize() const { return snapshotSize_; }
-  /// The newest snapshot was unreadable, or of an old type.
-  bool fellBack() const { return fellBack_; }
+  /// The newest snapshot was unreadable, wrong or of an old type.
+  bool fellBack() const { return fellBack_ || stale_; }
 
  private:
-  Task<Result<void>> loadSnapshot(std::uint64_t number);
-  Task<Result<void>> replayEvents();
+  struct Decoder {
+    const Reader* reader;
+    const Mapping* mapping;
+  };
+  struct Loaded {
+    std::size_t size = 0;
+    bool upgraded = false;
+    /// The state's bytes, if another build made them and they are to be checked.
+    std::optional<std::string> unchecked{};
+  };
+  /// The state at each kept snapshot, as the events give it.
+  struct Replayed {
+    std::string older;
+    std::string newest;
+  };
+
+  /// Whether the stored bytes or the user's code are to blame, so that trying again is no use.
+  static bool isLasting(const Error& error);
+
+  Task<Result<Decoder>> decoderFor(const Schema& stored, Purpose purpose);
+  Task<Result<Loaded>> loadSnapshot(std::uint64_t number, void* state);
+  static Result<void> readSnapshot(const Reader& reader, std::string_view bytes, void* state);
+  Task<Result<void>> replayEvents(std::uint64_t after, std::uint64_t last, void* state);
   /// Stops at the end, or before a record whose type it has not met.
-  Result<void> applyKnown(std::string_view& frames, std::uint64_t& number) const;
+  Result<void> applyKnown(std::string_view& frames, std::uint64_t& number, void* state) const;
+
+  Task<Result<void>> checkSnapshot(std::string stored);
+  /// From the snapshot `older` if `fromOlder`, and else from the first event.
+  Task<Result<Replayed>> replayToSnapshot(std::uint64_t older, bool fromOlder);
+  Task<Result<void>> rebuildSnapshots(std::uint64_t older, Replayed replayed);
+  Task<bool> replaceSnapshot(std::uint64_t number, std::string_view bytes);
 
   DurableShard& shard_;
   ActorKey key_;
   const Head& head_;
   const StateType* type_ = nullptr;
   void* state_ = nullptr;
-  std::vector<std::pair<std::uint64_t, const Reader*>> readers_;
+  std::vector<std::pair<std::uint64_t, Decoder>> decoders_;
   std::uint64_t snapshotNumber_ = 0;
   std::size_t snapshotSize_ = 0;
   bool fellBack_ = false;
+  bool stale_ = false;
 };
 
 }  // namespace perdure::detail

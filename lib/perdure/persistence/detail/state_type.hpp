@@ -2,30 +2,26 @@
 #pragma once
 
 #include <array>
-#include <optional>
-#include <ranges>
+#include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
-#include <tuple>
 #include <type_traits>
-#include <variant>
 #include <vector>
 
 #include "perdure/actor/actor.hpp"
+#include "perdure/actor/detail/upgrade.hpp"
+#include "perdure/persistence/detail/snapshot_stamp.hpp"
 #include "perdure/persistence/options.hpp"
 #include "perdure/persistence/unconfirmed.hpp"
 
-namespace perdure {
+namespace perdure::detail {
 
-/// Old events and snapshots that a State can still read, each through a `static upgrade(Old)`.
-template <class... Old>
-struct Upgrades {};
-
-namespace detail {
+struct Kind;
 
 /// Turns stored bytes into a change of the state. It throws what the user's code throws.
 struct Reader {
-  const Schema& (*schema)();
+  const ValueType* type;
   /// The records have one description. It counts in `done` those that have taken effect.
   Result<void> (*read)(void* state, std::span<const std::string_view> records, std::uint64_t& done);
   bool ofSnapshot;
@@ -38,12 +34,22 @@ struct EventType {
   std::vector<std::string> (*tags)(const void* event);
 };
 
+/// What it takes to read a history that other builds wrote.
+struct StateHistory {
+  UpgradeTable (*upgrades)();
+  /// Of this build and this State: see snapshot_stamp.hpp. Null if the state is not a record.
+  std::uint64_t (*stamp)();
+  /// A state before its first event. Null unless snapshots are checked.
+  std::shared_ptr<void> (*makeScratch)();
+};
+
 struct StateType {
   std::span<const EventType> events;
   /// Those of the present types come before the upgrades.
   std::span<const Reader> readers;
   /// Null if the state is not a record.
   const ValueType* snapshot;
+  StateHistory history;
 
   void* (*stateOf)(ActorBase& actor);
   PersistenceOptions (*options)(const ActorBase& actor);
@@ -74,16 +80,6 @@ constexpr EventType describeEvent() {
 template <class State, class E>
 inline constexpr EventType eventType = describeEvent<State, E>();
 
-template <class State>
-struct UpgradesOf {
-  using Type = Upgrades<>;
-};
-template <class State>
-  requires requires { typename State::Upgrades; }
-struct UpgradesOf<State> {
-  using Type = typename State::Upgrades;
-};
-
 /// Whether T is the State, or upgrades to it.
 template <class State, class T>
 constexpr bool isSnapshotOf() {
@@ -97,7 +93,6 @@ constexpr bool isSnapshotOf() {
 /// Takes what was stored, or what an upgrade made of it.
 template <class State, class T>
 void absorb(State& state, T value) {
-  const auto each = [&](auto&&... parts) { (detail::absorb(state, std::move(parts)), ...); };
   if constexpr (in<T>(typename State::Events{})) {
     if constexpr (Applies<State, T>) state.apply(std::as_const(value));
   } else if constexpr (std::is_same_v<State, T>) {
@@ -107,16 +102,9 @@ void absorb(State& state, T value) {
     if constexpr (std::is_void_v<decltype(State::upgrade(std::move(value)))>) {
       State::upgrade(std::move(value));
     } else {
-      detail::absorb(state, State::upgrade(std::move(value)));
+      auto result = State::upgrade(std::move(value));
+      detail::forEachResult(result, [&](auto& part) { detail::absorb(state, std::move(part)); });
     }
-  } else if constexpr (requires { value.has_value(); }) {
-    if (value.has_value()) each(*value);
-  } else if constexpr (requires { std::variant_size<T>::value; }) {
-    std::visit(each, value);
-  } else if constexpr (std::ranges::range<T>) {
-    for (auto& part : value) each(part);
-  } else if constexpr (requires { std::tuple_size<T>::value; }) {
-    std::apply(each, value);
   } else {
     static_assert(sizeof(T) == 0,
                   "perdure: an upgrade returns the state, an event, void, or an optional, variant, "
@@ -146,7 +134,7 @@ constexpr Reader readerOf() {
     }
     return {};
   };
-  return {schemaOf<T>, read, isSnapshotOf<State, T>()};
+  return {&valueType<T>, read, isSnapshotOf<State, T>()};
 }
 
 template <class State, class... E, class... Old>
@@ -165,5 +153,28 @@ constexpr auto eventTypesOf(Events<E...>) {
   return std::array<EventType, sizeof...(E)>{eventType<State, E>...};
 }
 
-}  // namespace detail
-}  // namespace perdure
+template <class State>
+constexpr bool checksSnapshots() {
+  if constexpr (requires { State::checkSnapshots; }) return State::checkSnapshots;
+  return true;
+}
+
+template <class State>
+constexpr StateHistory historyOf() {
+  StateHistory history{upgradesOf<State>, nullptr, nullptr};
+  if constexpr (Named<State>) {
+    history.stamp = [] {
+      static const std::uint64_t stamp = stampOfBuild(signatureOfType<State>());
+      return stamp;
+    };
+    if constexpr (checksSnapshots<State>()) {
+      history.makeScratch = [] { return std::shared_ptr<void>(new State{}); };
+    }
+  }
+  return history;
+}
+
+/// Null if every type of `kind` can be stored and told from the others. The error is never freed.
+const Error* findDefect(const Kind& kind);
+
+}  // namespace perdure::detail

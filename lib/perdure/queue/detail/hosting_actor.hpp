@@ -7,6 +7,8 @@ namespace perdure::queue::detail {
 
 struct BrokerState {
   using Events = EveryEvent<perdure::Events>;
+  /// Equal backlogs may number their queues differently, and so differ in their bytes.
+  static constexpr bool checkSnapshots = false;
   Backlog backlog;
 
   template <class E>

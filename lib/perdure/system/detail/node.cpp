@@ -228,6 +228,8 @@ Metrics Node::metrics() const {
   metrics.connections = network_.connections();
   if (cluster_ != nullptr) metrics.partitions = cluster_->servedPartitions();
   metrics.snapshots = total(&Counters::snapshots);
+  metrics.rebuiltSnapshots = total(&Counters::rebuiltSnapshots);
+  metrics.staleSnapshots = total(&Counters::staleSnapshots);
   for (unsigned index = 0; index < options_.threads; ++index) {
     const Counters& counters = router_->counters(index);
     const Timestamp oldest{Timestamp::duration(counters.oldestUnsettled.get())};
