@@ -95,7 +95,7 @@ Result<void> runApp(Options options, const App& app) {
   const bool overran = givenGrace && !Flag::waitForAny({&returned}, std::max(grace, Duration(1)));
 
   // This ends the app one way or another, and makes its result ours to read.
-  const Result<void> stopped = host->shutdown(grace);
+  Result<void> stopped = host->shutdown(grace);
   const bool journalFailed = !stopped && stopped.error().code != ErrorCode::TimedOut;
   if (journalFailed) return stopped;
   if (overran) return fail(tooSlowToStop(grace));
