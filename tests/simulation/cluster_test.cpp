@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "perdure/perdure.hpp"
+#include "perdure/system/detail/node.hpp"
 #include "perdure/testkit/detail/simulation_parts.hpp"
 #include "simulation/shared_store.hpp"
 #include "support/catch.hpp"
@@ -334,6 +335,58 @@ TEST_CASE_METHOD(Rig, "a transmission that arrives after its release is not hand
 }
 
 Task<Result<void>> doNothing(System&) { co_return {}; }
+
+Task<Result<void>> hostOutsider(System& system, Witness* witness) {
+  system.expose(system.host<Tally>("outsider", witness));
+  co_return {};
+}
+
+TEST_CASE_METHOD(Rig, "a peer's name that comes to lead to another node gets no deliveries") {
+  start({"a", "b"});
+  for (const auto& [name, node] : nodes) {
+    node->system().expose(node->system().entities<Tally>("tally"));
+  }
+  Witness outside;
+  const App app = [&](System& system) { return hostOutsider(system, &outside); };
+  Simulation::Node& shop = simulation.addNode("shop", app);
+  const auto pass = [&](const std::string& node, int amount) {
+    must(shop.system().setPeer("balancer:1", node + ":7000"));
+    const Adder to = shop.system().entities<Tally>("balancer:1/tally")["0"];
+    must(simulation.blockOn(shop.system().entities<Tally>("outsider")["o"].ask<Pass>(to, amount)));
+    simulation.advance(5s);
+  };
+  pass("a", 1);
+  pass("b", 2);
+  CHECK(read("a", 0) == std::vector{1});
+  must(simulation.blockOn(shop.system().acceptPeerStore("balancer:1")));
+  simulation.advance(5s);
+  CHECK(read("a", 0) == std::vector{1, 2});
+  shop.crash();
+}
+
+TEST_CASE_METHOD(Rig, "senders that move with deliveries unsettled leave a peer no receipts") {
+  start({"a", "b"});
+  Witness outside;
+  const App app = [&](System& system) { return hostOutsider(system, &outside); };
+  Simulation::Node& bank = simulation.addNode("bank", app);
+  constexpr int senders = 200;
+  bank.holdCommits();
+  for (int number = 0; number < senders; ++number) {
+    const Adder to = nodes["a"]->system().entities<Tally>("bank/outsider")["o"];
+    must(simulation.blockOn(tally("a", number).ask<Pass>(to, number)));
+  }
+  nodes["b"]->crash();
+  bank.releaseCommits();
+  simulation.advance(1min);
+  const auto receiver = bank.system().entities<Tally>("outsider")["o"];
+  CHECK(must(simulation.blockOn(receiver.ask<Read>())).size() == senders);
+  const auto journal = detail::SimulationParts::of(bank).node()->journal();
+  const auto head =
+      must(simulation.blockOn(journal->head(detail::ActorKey::make("outsider", "o"))));
+  // A ledger is at most three times its facts plus 32, and a fence for each partition is all.
+  CHECK(head.last.ledger - head.trimmed.ledger <= 3 * partitionCount + 33);
+  bank.crash();
+}
 
 TEST_CASE_METHOD(Rig, "a peer reaches through any node what that node exposes, and no more") {
   start({"a", "b"});

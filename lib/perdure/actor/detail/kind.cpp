@@ -13,9 +13,7 @@ namespace {
 
 std::vector<const ValueType*> messagesOf(const Kind& kind) {
   std::vector<const ValueType*> messages;
-  for (const std::span<const Handler> list : {kind.handlers, kind.builtIn}) {
-    for (const Handler& handler : list) messages.push_back(handler.message);
-  }
+  for (const Handler& handler : kind.handlers) messages.push_back(handler.message);
   return messages;
 }
 
@@ -29,13 +27,9 @@ tl::unexpected<Error> notInProtocol(std::string_view name) {
 
 }  // namespace
 
-const Handler* Kind::otherHandlerFor(const Body& body) const {
-  for (const std::span<const Handler> list : {handlers, builtIn}) {
-    for (const Handler& handler : list) {
-      const bool takes = body.type() != nullptr ? handler.message == body.type()
-                                                : handler.message->name == body.schema()->name();
-      if (takes) return &handler;
-    }
+const Handler* Kind::handlerNamed(std::string_view name) const {
+  for (const Handler& handler : handlers) {
+    if (handler.message->name == name) return &handler;
   }
   return nullptr;
 }

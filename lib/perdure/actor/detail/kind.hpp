@@ -29,8 +29,6 @@ struct Kind {
   std::function<std::unique_ptr<ActorBase>()> construct;
   /// Null unless it is persistent.
   const StateType* state = nullptr;
-  /// The library's own messages, which the actor takes beside those of its protocol.
-  std::span<const Handler> builtIn;
   /// Those that the actor's class lists, and those of its State. Both apply to messages.
   UpgradeTable messageUpgrades;
   UpgradeTable eventUpgrades;
@@ -42,7 +40,7 @@ struct Kind {
     for (const Handler& handler : handlers) {
       if (handler.message == body.type()) return &handler;
     }
-    return otherHandlerFor(body);
+    return body.type() == nullptr ? handlerNamed(body.schema()->name()) : nullptr;
   }
 
   /// Turns an EncodedBody into a value for which there is a handler. It applies upgrades. Invalid
@@ -53,7 +51,7 @@ struct Kind {
   Result<void> checkMessages() const;
 
  private:
-  const Handler* otherHandlerFor(const Body& body) const;
+  const Handler* handlerNamed(std::string_view name) const;
 };
 
 template <class T, class Reply>

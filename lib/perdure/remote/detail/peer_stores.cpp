@@ -15,14 +15,16 @@ namespace {
 /// What a node without a journal shows. It has confirmed nothing that another store could lack.
 constexpr std::string_view noStore = "none";
 
-/// "ID generation NUMBER-NONCE", which is also how errors name it.
-std::string nameOfStore(const Journal* journal) {
+/// "ID generation NUMBER-NONCE", and " on node NAME" if it is shared, which is also how errors name
+/// it.
+std::string nameOfStore(Journal* journal, std::string_view node) {
   if (journal == nullptr) return std::string(noStore);
   const std::string_view id = journal->storeId().substr(0, 32);
   const std::span octets(reinterpret_cast<const unsigned char*>(id.data()), id.size());
   const Generation generation = journal->generation();
-  return fmt::format("{:02x} generation {}-{:x}", fmt::join(octets, ""), generation.number,
-                     generation.nonce);
+  const bool shared = journal->leases() != nullptr && !node.empty();
+  return fmt::format("{:02x} generation {}-{:x}{}{}", fmt::join(octets, ""), generation.number,
+                     generation.nonce, shared ? " on node " : "", shared ? node : "");
 }
 
 Error storeChanged(const std::string& peer, std::string_view known, std::string_view shown) {
@@ -34,12 +36,12 @@ Error storeChanged(const std::string& peer, std::string_view known, std::string_
 
 }  // namespace
 
-PeerStores::PeerStores(std::shared_ptr<Journal> journal, Logger& logger,
+PeerStores::PeerStores(std::shared_ptr<Journal> journal, std::string_view ownName, Logger& logger,
                        std::function<void(std::size_t)> counted)
     : journal_(std::move(journal)),
       logger_(logger),
       counted_(std::move(counted)),
-      own_(nameOfStore(journal_.get())) {}
+      own_(nameOfStore(journal_.get(), ownName)) {}
 
 PeerStores::Connection* PeerStores::find(const std::string& peer) {
   const auto found = connections_.find(peer);
@@ -87,7 +89,7 @@ void PeerStores::start(Task<Result<void>> task) {
 
 Task<Result<void>> PeerStores::compare(std::string peer, std::uint64_t serial, std::string store) {
   Result<std::string> known = store;
-  if (journal_ != nullptr && store != own_) {
+  if (journal_ != nullptr && !store.starts_with(nameOfStore(journal_.get(), {}))) {
     known = co_await journal_->pinPeerStore(peer, store, false);
     if (known && *known != store && *known == noStore) {
       known = co_await journal_->pinPeerStore(peer, store, true);

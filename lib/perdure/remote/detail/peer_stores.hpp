@@ -4,6 +4,10 @@
 // store then never sees. So each end of a connection first says which store it has. The journal
 // keeps the one that each peer showed when it was first delivered to, and any other gets no
 // deliveries until someone accepts it.
+//
+// A node of a shared journal also says which node it is. A release must take the same path as the
+// transmissions before it, so a peer's name that comes to lead to another node is such a change
+// too.
 #pragma once
 
 #include <cstdint>
@@ -25,10 +29,10 @@ class Journal;
 /// Used on shard 0.
 class PeerStores {
  public:
-  static constexpr std::size_t maxStoreSize = 128;
+  static constexpr std::size_t maxStoreSize = 256;
 
   /// `journal` may be null. `counted` hears how many connected peers are being refused.
-  PeerStores(std::shared_ptr<Journal> journal, Logger& logger,
+  PeerStores(std::shared_ptr<Journal> journal, std::string_view ownName, Logger& logger,
              std::function<void(std::size_t)> counted);
 
   /// What this node says of its own store.

@@ -113,7 +113,7 @@ Remoting::Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, 
     : shard_(shard),
       exposure_(exposure),
       hooks_(std::move(hooks)),
-      stores_(std::move(hooks_.journal), shard.logger(), hooks_.countedChanged),
+      stores_(std::move(hooks_.journal), options.name, shard.logger(), hooks_.countedChanged),
       mesh_(std::move(options), *this, shard.logger()) {
   shard_.setUplink(this);
 }
