@@ -42,7 +42,7 @@ int reportUsageError(CLI::App& app, const std::vector<std::string>& arguments) {
 
 int runCommandLine(int argc, char** argv) {
   CLI::App app("The tools of Perdure, a library of durable actors.", "perdure");
-  app.set_version_flag("--version", "perdure " PERDURE_VERSION);
+  app.set_version_flag("--version", "perdure " PERDURE_RELEASE);
   app.footer("Exit codes: 0 on success, 1 if the command failed, 2 if the command line is wrong.");
   app.require_subcommand(1);
 

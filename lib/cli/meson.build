@@ -23,7 +23,7 @@ perdure_command = executable(
     'queue_serve.cpp',
     'secrets.cpp',
   ),
-  cpp_args: quiet_fmt + ['-DPERDURE_VERSION="@0@"'.format(meson.project_version())],
+  cpp_args: quiet_fmt + ['-DPERDURE_RELEASE="@0@"'.format(meson.project_version())],
   dependencies: [
     cli11_dep,
     json_dep,
