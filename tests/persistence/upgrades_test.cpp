@@ -324,6 +324,26 @@ TEST_CASE("events without names keep the meaning that their first reader gave th
   CHECK(worthOf(must(rig.await(query.poll())).at(1)) == -200);
 }
 
+template <class S>
+struct Postings {
+  std::int64_t cents = 0;
+  std::tuple<S, S, S, S, S, S, S, S> others{};
+  S side{};
+  std::int64_t worth() const { return Posting<S>{cents, side}.worth(); }
+  PERDURE_RECORD("postings", cents, others, side);
+};
+
+TEST_CASE("names are pinned for a description that takes several pieces") {
+  REQUIRE(detail::schemaOf<Postings<Side>>().description().size() > 500);
+  RealRig rig;
+  release<Postings<Unnamed>>(rig);
+  deposit(rig, Postings<Unnamed>{.cents = 200, .side = Unnamed{1}});
+  release<Postings<Side>>(rig);
+  CHECK(balanceOf(rig) == -200);
+  release<Postings<WithBonus>>(rig);
+  CHECK(balanceOf(rig) == -200);
+}
+
 struct Reason {
   std::int64_t cents = 0;
   WithFee side{};
