@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <span>
-
 #include "perdure/core/detail/text.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/runtime/timeout.hpp"
@@ -19,12 +17,13 @@ constexpr std::string_view noStore = "none";
 /// it.
 std::string nameOfStore(Journal* journal, std::string_view node) {
   if (journal == nullptr) return std::string(noStore);
-  const std::string_view id = journal->storeId().substr(0, 32);
-  const std::span octets(reinterpret_cast<const unsigned char*>(id.data()), id.size());
+  std::string id;
+  for (const unsigned char byte : journal->storeId().substr(0, 32))
+    id += fmt::format("{:02x}", byte);
   const Generation generation = journal->generation();
   const bool shared = journal->leases() != nullptr && !node.empty();
-  return fmt::format("{:02x} generation {}-{:x}{}{}", fmt::join(octets, ""), generation.number,
-                     generation.nonce, shared ? " on node " : "", shared ? node : "");
+  return fmt::format("{} generation {}-{:x}{}{}", id, generation.number, generation.nonce,
+                     shared ? " on node " : "", shared ? node : "");
 }
 
 Error storeChanged(const std::string& peer, std::string_view known, std::string_view shown) {
