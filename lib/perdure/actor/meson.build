@@ -4,6 +4,7 @@ actor_lib = static_library(
   files(
     'actor.cpp',
     'actor_ref.cpp',
+    'detach.cpp',
     'detail/body.cpp',
     'detail/cell.cpp',
     'detail/cell_life.cpp',

@@ -82,6 +82,7 @@ Task<Result<std::vector<ReadEvent>>> readEvents(std::shared_ptr<EventCursor> cur
                                                 std::size_t limit, bool wait);
 void skipDeleted(EventCursor* cursor);
 void addUpgrades(EventCursor* cursor, UpgradeTable upgrades);
+void acceptDamaged(EventCursor* cursor);
 
 }  // namespace detail
 
@@ -112,6 +113,9 @@ class EventStream {
   void useUpgradesOf() {
     detail::addUpgrades(cursor_.get(), detail::upgradesOf<State>());
   }
+  /// From now on, a query by id gives an event that fails the journal's checksum, if it can still
+  /// be decoded. Its values may be wrong, so this is for events that carry a checksum of their own.
+  void acceptDamaged() { detail::acceptDamaged(cursor_.get()); }
 
  private:
   template <class T>

@@ -2,6 +2,7 @@ runtime_deps = [core_dep, uring_dep]
 runtime_lib = static_library(
   'perdure-runtime',
   files(
+    'clock.cpp',
     'connect.cpp',
     'detail/channel_core.cpp',
     'detail/child_tasks.cpp',

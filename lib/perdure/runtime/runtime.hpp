@@ -5,6 +5,7 @@
 #include "perdure/core/result.hpp"
 #include "perdure/core/time.hpp"
 #include "perdure/runtime/channel.hpp"
+#include "perdure/runtime/clock.hpp"
 #include "perdure/runtime/io_backend.hpp"
 #include "perdure/runtime/listener.hpp"
 #include "perdure/runtime/moved.hpp"

@@ -108,6 +108,11 @@ class BlockLog final : public BlockJournal {
     });
   }
 
+  Task<Result<Chunk>> readUnchecked(std::string key, std::uint64_t number) override {
+    return query(
+        [=, this, key = std::move(key)] { return blocks::readUnchecked(log_, key, number); });
+  }
+
   Task<Result<const Schema*>> schema(std::uint64_t fingerprint) override {
     return query([=, this] { return &readType(*log_.store->beginRead(), fingerprint); });
   }

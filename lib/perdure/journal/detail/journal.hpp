@@ -118,6 +118,11 @@ class Journal {
   virtual Task<Result<Chunk>> read(std::string key, Stream stream, std::uint64_t from,
                                    std::uint64_t to, std::size_t maxBytes) = 0;
 
+  /// As `read` for one event, but the checksum over its bytes is not checked.
+  virtual Task<Result<Chunk>> readUnchecked(std::string key, std::uint64_t number) {
+    return read(std::move(key), Stream::Events, number, number, 1);
+  }
+
   /// The description of a type that a stored record names.
   virtual Task<Result<const Schema*>> schema(std::uint64_t fingerprint) = 0;
 

@@ -51,6 +51,10 @@ std::shared_ptr<EventCursor> withUpgradesIn(const std::shared_ptr<Router>& route
   return cursor;
 }
 
+void acceptDamaged(EventCursor* cursor) {
+  if (cursor != nullptr) cursor->acceptDamaged();
+}
+
 std::shared_ptr<EventCursor> EventCursor::open(const Result<std::shared_ptr<Journal>>& journal) {
   auto cursor = std::make_shared<EventCursor>();
   if (journal) {
@@ -154,6 +158,9 @@ Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std:
   while (position_ <= std::numeric_limits<std::uint64_t>::max() - limit) {
     auto chunk =
         co_await journal.read(topic_.name, Stream::Events, position_ + 1, position_ + limit, bytes);
+    if (!chunk && acceptsDamaged_ && chunk.error().code == ErrorCode::Corrupt) {
+      chunk = co_await journal.readUnchecked(topic_.name, position_ + 1);
+    }
     if (chunk) co_return eventsOf(*chunk, topic_.name);
     if (!skipsDeleted_ || chunk.error().code != ErrorCode::NotFound) co_return fail(chunk.error());
     PERDURE_TRY(const Head head, co_await journal.head(topic_.name));

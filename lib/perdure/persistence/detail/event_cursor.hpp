@@ -32,6 +32,7 @@ class EventCursor {
   Task<Result<std::vector<ReadEvent>>> read(std::span<const ValueType* const> types,
                                             std::size_t limit, bool wait);
   void skipDeleted() { skipsDeleted_ = true; }
+  void acceptDamaged() { acceptsDamaged_ = true; }
   EventDecoder& decoder() { return decoder_; }
 
  private:
@@ -56,6 +57,7 @@ class EventCursor {
   std::uint64_t position_ = 0;
   EventDecoder decoder_;
   bool skipsDeleted_ = false;
+  bool acceptsDamaged_ = false;
   bool reading_ = false;
 };
 

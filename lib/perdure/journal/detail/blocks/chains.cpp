@@ -200,6 +200,20 @@ Position ChainReader::locate(std::string_view key, Stream stream, const StreamHe
   return stretch_.back().position;
 }
 
+Chunk ChainReader::readUnchecked(std::string_view key, const StreamHead& head,
+                                 std::uint64_t number) {
+  if (number <= head.trimmed || number > head.last) {
+    return read(key, Stream::Events, head, number, number, 1);
+  }
+  walk(key, Stream::Events, head, number);
+  const Run& run = stretch_.back();
+  std::string_view frames = run.frames;
+  std::uint64_t skipped = number - run.first;
+  takeFrames(frames, skipped);
+  std::uint64_t count = 1;
+  return {number, 1, std::string(takeFrames(frames, count)), {{1, run.time}}};
+}
+
 Chunk ChainReader::read(std::string_view key, Stream stream, const StreamHead& head,
                         std::uint64_t from, std::uint64_t to, std::size_t maxBytes) {
   Chunk chunk;

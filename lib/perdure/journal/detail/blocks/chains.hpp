@@ -69,6 +69,8 @@ class ChainReader {
   /// As Journal::read.
   Chunk read(std::string_view key, Stream stream, const StreamHead& head, std::uint64_t from,
              std::uint64_t to, std::size_t maxBytes);
+  /// As Journal::readUnchecked.
+  Chunk readUnchecked(std::string_view key, const StreamHead& head, std::uint64_t number);
   /// Where record `number` is, which exists and is not deleted.
   Position locate(std::string_view key, Stream stream, const StreamHead& head,
                   std::uint64_t number);

@@ -151,6 +151,12 @@ Chunk read(SharedLog& log, std::string_view key, Stream stream, std::uint64_t fr
   return ChainReader(heads.view()).read(key, stream, head, from, to, maxBytes);
 }
 
+Chunk readUnchecked(SharedLog& log, std::string_view key, std::uint64_t number) {
+  HeadsView heads(log, {&key, 1});
+  return ChainReader(heads.view())
+      .readUnchecked(key, heads.head(0).streams[Stream::Events], number);
+}
+
 Snapshot loadSnapshot(SharedLog& log, std::string_view key, std::uint64_t number) {
   checkKey(key);
   Snapshot snapshot;

@@ -44,6 +44,7 @@ void checkTag(std::string_view tag);
 
 Chunk read(SharedLog& log, std::string_view key, Stream stream, std::uint64_t from,
            std::uint64_t to, std::size_t maxBytes);
+Chunk readUnchecked(SharedLog& log, std::string_view key, std::uint64_t number);
 Snapshot loadSnapshot(SharedLog& log, std::string_view key, std::uint64_t number);
 std::vector<std::string> names(SharedLog& log, std::string_view kind, std::string_view after,
                                std::size_t limit);

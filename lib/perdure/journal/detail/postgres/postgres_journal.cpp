@@ -89,6 +89,10 @@ class PostgresJournal final : public Journal {
     return query(readRecords, std::move(key), stream, from, to, maxBytes);
   }
 
+  Task<Result<Chunk>> readUnchecked(std::string key, std::uint64_t number) override {
+    return query(readUncheckedEvent, std::move(key), number);
+  }
+
   Task<Result<const Schema*>> schema(std::uint64_t fingerprint) override {
     if (const Schema* known = knownType(fingerprint)) co_return known;
     PERDURE_TRY(const Schema* type, co_await query(readType, fingerprint));

@@ -93,6 +93,19 @@ Chunk readRecords(Connection& connection, std::string_view key, Stream stream, s
   return chunk;
 }
 
+Chunk readUncheckedEvent(Connection& connection, std::string_view key, std::uint64_t number) {
+  const Rows rows = connection.query(R"(
+      select last_number, count, time, checksum, frames from runs join actors using (key)
+      where key = $1 and stream = $2 and last_number >= $3 and trimmed_events < $3
+      order by last_number limit 1)",
+                                     {key, numberOf(Stream::Events), number});
+  if (rows.empty()) return readRecords(connection, key, Stream::Events, number, number, 1);
+  Chunk chunk;
+  chunk.first = number;
+  extendChunk(chunk, Run::from(rows.front(), 0, key, Stream::Events, number, false), 1, 1);
+  return chunk;
+}
+
 const Schema* readType(Connection& connection, std::uint64_t fingerprint) {
   const Rows rows =
       connection.query("select * from types where fingerprint = $1", {bits(fingerprint)});

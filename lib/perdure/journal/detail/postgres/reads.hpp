@@ -22,6 +22,7 @@ Head readHead(Connection& connection, std::string_view key, std::uint32_t partit
 std::uint64_t readLastEvent(Connection& connection, std::string_view key);
 Chunk readRecords(Connection& connection, std::string_view key, Stream stream, std::uint64_t from,
                   std::uint64_t to, std::size_t maxBytes);
+Chunk readUncheckedEvent(Connection& connection, std::string_view key, std::uint64_t number);
 const Schema* readType(Connection& connection, std::uint64_t fingerprint);
 /// In a transaction that sees one state.
 void readSnapshotParts(Connection& connection, std::string_view key, std::uint64_t number,

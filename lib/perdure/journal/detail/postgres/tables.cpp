@@ -238,7 +238,8 @@ std::uint64_t Run::checksum() const {
   return checksumOfRow(key, {static_cast<std::uint64_t>(stream), last, count, micros}, frames);
 }
 
-Run Run::from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number) {
+Run Run::from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number,
+              bool checked) {
   Run run{key,
           stream,
           row.number(column),
@@ -251,7 +252,7 @@ Run Run::from(Row row, int column, std::string_view key, Stream stream, std::uin
                                     describeRecord(key, stream, number), what));
   };
   if (row.isNull(column)) throw corrupt("missing");
-  if (run.checksum() != row.number(column + 3)) throw corrupt("damaged");
+  if (checked && run.checksum() != row.number(column + 3)) throw corrupt("damaged");
   if (number > run.last || run.last - number >= run.count) throw corrupt("missing");
   for (RecordView record; run.count > run.last - number + 1; --run.count) {
     if (!takeRecord(run.frames, record)) throw corrupt("damaged");

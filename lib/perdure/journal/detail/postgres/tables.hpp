@@ -57,7 +57,8 @@ struct Run {
 
   /// From the columns (last_number, count, time, checksum, frames), starting at `column`. Corrupt
   /// unless it is sound and holds record `number`, which it then starts with.
-  static Run from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number);
+  static Run from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number,
+                  bool checked = true);
   std::uint64_t checksum() const;
   /// Adds it as one row or several.
   void addTo(CopyRows& rows) const;
