@@ -4,13 +4,12 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
-#include <cstdio>
-#include <limits>
 #include <memory>
 #include <system_error>
 
 #include "cli/queue.hpp"
+#include "cli/queue_output.hpp"
+#include "cli/queue_receive.hpp"
 #include "perdure/core/detail/text.hpp"
 
 namespace perdure::cli {
@@ -19,25 +18,15 @@ namespace {
 using namespace std::chrono_literals;
 using detail::printable;
 
-/// For what is under way at an interruption.
-constexpr Duration finishingTime = 2s;
-/// The longest that a read or a write blocks, so that the command can be interrupted.
-constexpr std::chrono::milliseconds ioSlice = 100ms;
-
 struct ClientArguments {
   std::vector<std::string> brokers{std::string(defaultBrokerAddress)};
   NetworkOptions network;
   std::string queue = "default";
   queue::Message message;
-  std::uint64_t count = std::numeric_limits<std::uint64_t>::max();
-  std::uint32_t batch = 100;
-  Duration wait = Duration::max();
-  std::optional<Duration> visibility;
+  ReceiveArguments receiving;
   std::vector<std::uint64_t> ids;
   bool all = false;
 };
-
-void warn(std::string_view problem) { fmt::print(stderr, "perdure: {}\n", printable(problem)); }
 
 /// Empty if nothing came for a while; nothing at the end.
 Result<std::optional<std::string>> readInput() {
@@ -54,39 +43,11 @@ Result<std::optional<std::string>> readInput() {
   return bytes;
 }
 
-/// Writes for a while, and gives what is left.
-Result<std::string_view> writeSome(std::string_view text) {
-  const auto end = std::chrono::steady_clock::now() + ioSlice;
-  pollfd output{STDOUT_FILENO, POLLOUT, 0};
-  while (!text.empty() && std::chrono::steady_clock::now() < end &&
-         poll(&output, 1, ioSlice.count()) > 0) {
-    // A pipe that is ready takes this much without blocking.
-    const auto size =
-        write(STDOUT_FILENO, text.data(), std::min<std::size_t>(text.size(), PIPE_BUF));
-    if (size < 0 && errno != EINTR && errno != EAGAIN) {
-      return fail(ErrorCode::Unavailable,
-                  "could not write the output: " + std::generic_category().message(errno));
-    }
-    text.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
-  }
-  return text;
-}
-
 Task<Result<void>> writeOutput(std::string text) {
   for (std::string_view rest = text; !rest.empty();) {
-    PERDURE_TRY(rest, co_await offload([&rest] { return writeSome(rest); }));
+    PERDURE_CHECK(co_await offload([&rest] { return writeSome(rest); }));
   }
   co_return {};
-}
-
-/// Until it is cancelled. The first extension is early, as the queue's own timeout is not known.
-Task<void> keepHidden(queue::Receiver& receiver, std::vector<queue::Receipt> receipts,
-                      Duration visibility) {
-  const Duration period = visibility / 3;
-  for (auto pause = std::min<Duration>(period, 50ms);; pause = period) {
-    co_await sleep(pause);
-    [[maybe_unused]] const auto shownByTheDelete = co_await receiver.extend(receipts, visibility);
-  }
 }
 
 class QueueClient {
@@ -103,6 +64,7 @@ class QueueClient {
     queue::Sender sender(brokers_, arguments_.queue, retrying());
     auto outcome = co_await unlessInterrupted(system_, sendLines(sender));
     const auto flushed = co_await unlessInterrupted(system_, sender.flush(), finishingTime);
+    sender.abandon();
     if (outcome) outcome = flushed;
     if (!outcome)
       outcome.error().message +=
@@ -111,33 +73,8 @@ class QueueClient {
   }
 
   Task<Result<void>> receive() {
-    queue::Receiver receiver(brokers_, arguments_.queue, retrying());
-    for (auto left = arguments_.count; left > 0;) {
-      const auto limit =
-          static_cast<std::uint32_t>(std::min<std::uint64_t>(left, arguments_.batch));
-      auto messages = co_await unlessInterrupted(
-          system_, receiver.poll(limit, arguments_.wait, arguments_.visibility));
-      if (!messages && messages.error().code != ErrorCode::Cancelled)
-        co_return fail(messages.error());
-      if (!messages || messages->empty()) break;
-      std::string text;
-      for (const auto& message : *messages) text.append(message.body).push_back('\n');
-      const auto receipts = queue::receiptsOf(*messages);
-      // Whatever reads the output may take longer than the visibility timeout.
-      const auto visibility = arguments_.visibility.value_or(queue::QueueOptions().visibility);
-      const auto printed =
-          co_await whenAny(print(std::move(text)), keepHidden(receiver, receipts, visibility));
-      PERDURE_CHECK(std::get<0>(printed));
-      PERDURE_TRY(const auto stale,
-                  co_await unlessInterrupted(system_, receiver.remove(receipts), finishingTime));
-      const auto late =
-          std::count_if(stale.begin(), stale.end(), [](queue::Stale s) { return !s.deleted; });
-      if (late > 0)
-        warn(fmt::format("{} messages timed out before they were deleted, and will come again",
-                         late));
-      left -= messages->size();
-    }
-    co_return {};
+    return receiveMessages(system_, queue::Receiver(brokers_, arguments_.queue, retrying()),
+                           arguments_.receiving);
   }
 
   Task<Result<void>> stats() {
@@ -167,8 +104,8 @@ class QueueClient {
       if (letters.empty()) co_return {};
       std::string text;
       for (const auto& letter : letters) {
-        text += fmt::format("{}\t{}\t{}\t{}\n", letter.id, letter.attempts, printable(letter.key),
-                            printable(letter.body));
+        text += fmt::format("{}\t{}\t{}\t{}{}\n", letter.id, letter.attempts, printable(letter.key),
+                            printable(letter.body), letter.damaged ? "\tdamaged" : "");
       }
       PERDURE_CHECK(co_await print(std::move(text)));
       after = letters.back().position;
@@ -313,19 +250,36 @@ void addQueueClients(CLI::App& queue, Action& chosen) {
       send, "--delay", [arguments](Duration value) { arguments->message.delay = value; },
       "Before they can be received");
 
-  auto& receive =
-      add("receive", "Print messages, one to a line, and delete them", &QueueClient::receive);
-  receive.add_option("-n,--count", arguments->count, "Stop after this many")
+  auto& receive = add("receive", "Print messages or give them to a command, and delete them",
+                      &QueueClient::receive);
+  receive.add_option("-n,--count", arguments->receiving.count, "Stop after this many")
       ->check(CLI::NonNegativeNumber);
-  receive.add_option("--batch", arguments->batch, "The most to ask for at once")
-      ->check(CLI::Range(std::size_t{1}, queue::maxBatch))
-      ->capture_default_str();
+  auto* batch =
+      receive.add_option("--batch", arguments->receiving.batch, "The most to ask for at once")
+          ->check(CLI::Range(std::size_t{1}, queue::maxBatch))
+          ->capture_default_str();
   addSeconds(
-      receive, "--wait", [arguments](Duration value) { arguments->wait = value; },
+      receive, "--wait", [arguments](Duration value) { arguments->receiving.wait = value; },
       "Stop once the queue has had none for this long");
   addSeconds(
-      receive, "--visibility", [arguments](Duration value) { arguments->visibility = value; },
+      receive, "--visibility",
+      [arguments](Duration value) { arguments->receiving.visibility = value; },
       "Replaces the queue's visibility timeout");
+  const auto notBlank = [](const std::string& command) -> std::string {
+    return command.find_first_not_of(" \t\n") == std::string::npos ? "the command is empty" : "";
+  };
+  auto* exec = receive
+                   .add_option("--exec", arguments->receiving.command,
+                               "Run this shell command for each message, with the body as its "
+                               "input, and delete the message if it exits with 0")
+                   ->type_name("COMMAND")
+                   ->check(notBlank)
+                   ->excludes(batch);
+  addSeconds(
+      receive, "--retry-delay",
+      [arguments](Duration value) { arguments->receiving.retryDelay = value; },
+      "After the command first fails for a message (default 1); it doubles each time")
+      ->needs(exec);
 
   add("stats", "Count the messages of each queue", &QueueClient::stats);
   add("dead", "List dead letters: id, attempts, key and body", &QueueClient::dead);

@@ -2,7 +2,9 @@ test(
   'queue',
   executable(
     'queue-test',
+    'attempts_test.cpp',
     'broker_test.cpp',
+    'sender_test.cpp',
     'state_test.cpp',
     dependencies: [test_dep, queue_dep, testkit_dep],
   ),
@@ -26,9 +28,12 @@ test(
     'beanstalk_test.cpp',
     'command_test.cpp',
     'ports_test.cpp',
+    'receive_test.cpp',
     'servers.cpp',
+    'stored_test.cpp',
     cpp_args: queue_server_args + [
       '-DPERDURE_BEANEATER_SCRIPT="@0@"'.format(meson.current_source_dir() / 'mail_worker.rb'),
+      '-DPERDURE_QUEUE_FIXTURES="@0@"'.format(meson.current_source_dir()),
       '-DPERDURE_SANITIZED=@0@'.format(get_option('b_sanitize') != 'none'),
     ],
     dependencies: [test_dep, queue_dep, postgres_server_dep, testkit_dep],

@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "perdure/testkit/detail/simulation_parts.hpp"
 #include "simulation/workload.hpp"
 
 namespace perdure::simulated::queues {
@@ -46,10 +45,6 @@ class Queues final : public Workload {
   }
 
   Task<Result<void>> check(System& system) override {
-    // Leases and delays follow the wall clock, so those made while it was fast last that much
-    // longer.
-    Simulation::Node& home = *trial.nodes[0];
-    home.jumpClock(detail::SimulationParts::of(home).host().wallClockSetBack());
     const auto broker = brokerFrom(system);
     for (;;) {
       PERDURE_TRY(const auto stats, co_await broker.ask<queue::GetStats>());

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <type_traits>
+#include <utility>
 
 #include "perdure/queue/detail/beanstalk/server.hpp"
 #include "perdure/queue/detail/engine.hpp"
@@ -31,6 +33,7 @@ std::vector<T> unpack(std::vector<T> messages, Parcel& parcel) {
     messages[i].body = std::move(content.body);
     messages[i].key = std::move(content.key);
     messages[i].sentAt = content.sentAt;
+    if constexpr (std::is_same_v<T, DeadLetter>) messages[i].damaged = parcel.lost(content.id);
   }
   return messages;
 }
@@ -66,13 +69,24 @@ class BrokerActor final : public HostingActor {
 
   Task<Result<Accepted>> handle(Send request) {
     PERDURE_CHECK(check(request));
+    if (request.producer == 0) co_return store(std::move(request));
     const auto* latest = backlog().progress(request.producer);
-    if (!latest || request.sequence > latest->sequence) co_return store(std::move(request));
+    if (!latest) {
+      co_return fail(ErrorCode::Rejected,
+                     "the broker does not remember this producer, and so cannot tell whether the "
+                     "Send is a repeat: open a new producer");
+    }
+    if (latest->accepted.count == 0 || request.sequence > latest->sequence)
+      co_return store(std::move(request));
     if (request.sequence == latest->sequence) co_return latest->accepted;
     co_return fail(ErrorCode::Invalid, "this producer has made a later Send");
   }
 
-  Task<std::uint64_t> handle(OpenProducer /*request*/) { co_return random() | 1U; }
+  Task<std::uint64_t> handle(OpenProducer /*request*/) {
+    const std::uint64_t producer = random() | 1U;
+    engine_->openProducer(producer);
+    co_return producer;
+  }
 
   Task<void> handle(AwaitRoom request, Responder<void> responder) {
     auto checked =
@@ -103,7 +117,8 @@ class BrokerActor final : public HostingActor {
   Task<Result<std::vector<Stale>>> handle(Release request) {
     PERDURE_CHECK(checkDuration(request.delay, "a delay"));
     co_return redeem(request.receipts, [&](Ids ids) {
-      engine_->giveBack(std::move(ids), Cause::Released, request.priority, request.delay);
+      const auto cause = request.attempted ? Cause::Released : Cause::PutBack;
+      engine_->giveBack(std::move(ids), cause, request.priority, request.delay);
     });
   }
 
@@ -179,7 +194,7 @@ class BrokerActor final : public HostingActor {
   Handout handOut(const Receive& request) {
     const auto* queue = backlog().queue(request.queue);
     if (!queue || queue->ready.empty()) return {};
-    const auto ids = engine_->firstOf(queue->ready, std::min<std::size_t>(request.limit, maxBatch));
+    const auto ids = engine_->nextBatch(*queue, std::min<std::size_t>(request.limit, maxBatch));
     const auto visibility =
         request.visibility.value_or(engine_->optionsOf(request.queue).visibility);
     Handout handout{{}, engine_->lease(ids, visibility, false)};
@@ -198,12 +213,35 @@ class BrokerActor final : public HostingActor {
       if (handout.messages.empty()) handout = handOut(request);
       return !handout.messages.empty();
     };
-    auto outcome =
-        co_await waitInLine(engine_->receivers(), request.queue, request.wait, std::ref(take));
-    if (outcome) outcome = co_await engine_->contents().complete(handout.parcel);
-    answer(responder,
-           outcome.map([&] { return unpack(std::move(handout.messages), handout.parcel); }));
+    const auto end = engine_->now() + request.wait;
+    Result<void> outcome;
+    // A handout whose messages all prove to be damaged is no answer.
+    for (bool again = true; again;) {
+      const Duration wait = end - engine_->now();
+      outcome = co_await waitInLine(engine_->receivers(), request.queue, wait, std::ref(take));
+      if (outcome) outcome = co_await engine_->contents().complete(handout.parcel);
+      if (!outcome || handout.messages.empty()) break;
+      handout.messages = unpack(std::move(handout.messages), handout.parcel);
+      std::erase_if(handout.messages, [&](const Received& message) {
+        return handout.parcel.lost(message.receipt.id);
+      });
+      handout.parcel = {};
+      again = handout.messages.empty();
+    }
+    const bool stopping = !outcome && outcome.error().code == ErrorCode::Cancelled;
+    if (!stopping && (!outcome || responder.abandoned()))
+      putBack(std::exchange(handout.messages, {}));
+    answer(responder, outcome.map([&] { return std::move(handout.messages); }));
     co_return {};
+  }
+
+  /// For messages that never left.
+  void putBack(const std::vector<Received>& messages) {
+    Ids ids;
+    for (const auto& message : messages) {
+      if (backlog().current(message.receipt)) ids.push_back(message.receipt.id);
+    }
+    engine_->giveBack(std::move(ids), Cause::PutBack);
   }
 
   Task<Result<void>> awaitRoom(AwaitRoom request, Responder<void> responder) {

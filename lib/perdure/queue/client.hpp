@@ -27,10 +27,15 @@ struct ClientOptions {
   std::size_t bufferedBytes = std::size_t{4} << 20;
   /// Hears of each failure that is followed by another attempt.
   std::function<void(const Error&)> onRetry{};
+  /// How long a Sender's messages are still tried after it has been destroyed.
+  Duration linger = std::chrono::minutes(1);
 };
 
 /// Sends messages in order, many to a write, and stores each once however often it has to retry.
-/// It is for one task at a time, on one thread. Destroying it drops what `flush` has not confirmed.
+/// It is for one task at a time, on one thread.
+///
+/// The messages leave in a task of their own (see `detach`), which goes on for `linger` after the
+/// Sender is destroyed. If it cannot store them all, `Options::onDeadLetter` hears of that.
 class Sender {
  public:
   /// `brokers` are ways to one and the same broker, such as the nodes that share a journal.
@@ -43,13 +48,17 @@ class Sender {
   /// as it becomes when the queue, the broker or the store is. On an error nothing was buffered.
   Task<Result<void>> send(std::string body, std::string key = {},
                           std::uint32_t priority = defaultPriority, Duration delay = {});
-  /// Waits until every message so far is durable.
+  /// Waits until every message so far is durable. After an error the Sender takes no more. With
+  /// OutcomeUnknown, some of the messages past `acknowledged` may be stored.
   Task<Result<void>> flush();
   /// How many messages, from the first, are known to be durable.
   std::uint64_t acknowledged() const;
+  /// Gives up the messages that are not yet durable; those under way may still be stored. Later
+  /// calls fail with Stopped.
+  void abandon();
 
  private:
-  std::unique_ptr<detail::Pump> pump_;
+  std::shared_ptr<detail::Pump> pump_;
 };
 
 /// Is sent only the messages that a call asks for, and holds none itself. Any number of tasks on
@@ -74,6 +83,8 @@ class Receiver {
   /// that were refused. If an attempt's answer is lost, the next may find them stale.
   Task<Result<std::vector<Stale>>> remove(std::vector<Receipt> receipts);
   Task<Result<std::vector<Stale>>> release(std::vector<Receipt> receipts, Duration delay = {});
+  /// Releases messages on which no work was begun, so that no attempt is spent.
+  Task<Result<std::vector<Stale>>> putBack(std::vector<Receipt> receipts);
   Task<Result<std::vector<Stale>>> extend(std::vector<Receipt> receipts, Duration visibility);
 
  private:

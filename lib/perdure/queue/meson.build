@@ -14,6 +14,7 @@ queue_lib = static_library(
     'detail/beanstalk/tubes.cpp',
     'detail/compactor.cpp',
     'detail/contents.cpp',
+    'detail/digest.cpp',
     'detail/engine.cpp',
     'detail/history.cpp',
     'detail/hosting_actor.cpp',

@@ -17,6 +17,7 @@ inline constexpr std::size_t maxKeySize = 255;
 /// The most messages, receipts or ids in one request or reply.
 inline constexpr std::size_t maxBatch = 4096;
 inline constexpr std::uint32_t defaultPriority = 1024;
+inline constexpr std::size_t rememberedProducers = 16'384;
 
 struct Message {
   std::string body{};
@@ -78,13 +79,15 @@ struct Send {
   using Reply = Accepted;
   std::string queue{};
   std::vector<Message> messages{};
-  /// From OpenProducer, or 0. A producer's Send can be repeated without being stored twice.
+  /// From OpenProducer, or 0. A producer's Send can be repeated without being stored twice. It is
+  /// Rejected if the broker has forgotten the producer, and so cannot tell whether it is a repeat.
   std::uint64_t producer = 0;
   /// How many messages the producer has had accepted before this Send.
   std::uint64_t sequence = 0;
   PERDURE_RECORD("perdure.queue.send", queue, messages, producer, sequence);
 };
 
+/// The broker remembers the `rememberedProducers` that were opened or sent most recently.
 struct OpenProducer {
   using Reply = std::uint64_t;
   PERDURE_RECORD("perdure.queue.openProducer");
@@ -98,7 +101,8 @@ struct AwaitRoom {
 };
 
 /// Hands out up to `limit` messages as soon as there is one, or none after `wait`. Receivers that
-/// wait are served in turn. Give the ask a timeout longer than `wait`.
+/// wait are served in turn. A message comes alone if it has timed out before or this is its last
+/// attempt. Give the ask a timeout longer than `wait`.
 struct Receive {
   using Reply = std::vector<Received>;
   std::string queue{};
@@ -117,13 +121,15 @@ struct Delete {
   PERDURE_RECORD("perdure.queue.delete", receipts);
 };
 
-/// Gives messages back to their old place in the queue. The attempt counts.
+/// Gives messages back to their old place in the queue.
 struct Release {
   using Reply = std::vector<Stale>;
   std::vector<Receipt> receipts{};
   Duration delay{};
   std::optional<std::uint32_t> priority{};
-  PERDURE_RECORD("perdure.queue.release", receipts, delay, priority);
+  /// False for messages on which no work was begun: they get their attempt back.
+  bool attempted = true;
+  PERDURE_RECORD("perdure.queue.release", receipts, delay, priority, attempted);
 };
 
 /// Keeps messages hidden until `visibility` from now.
@@ -142,7 +148,9 @@ struct DeadLetter {
   std::string key{};
   std::uint32_t attempts = 0;
   Timestamp sentAt{};
-  PERDURE_RECORD("perdure.queue.deadLetter", id, position, body, key, attempts, sentAt);
+  /// Its bytes in the journal were damaged, so `body`, `key` and `sentAt` are lost.
+  bool damaged = false;
+  PERDURE_RECORD("perdure.queue.deadLetter", id, position, body, key, attempts, sentAt, damaged);
 };
 
 /// The next page of dead letters, past position `after`. Empty at the end.

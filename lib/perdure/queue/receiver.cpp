@@ -35,6 +35,11 @@ Task<Result<std::vector<Stale>>> Receiver::release(std::vector<Receipt> receipts
   co_return co_await link_->ask(&request);
 }
 
+Task<Result<std::vector<Stale>>> Receiver::putBack(std::vector<Receipt> receipts) {
+  const Release request{.receipts = std::move(receipts), .attempted = false};
+  co_return co_await link_->ask(&request);
+}
+
 Task<Result<std::vector<Stale>>> Receiver::extend(std::vector<Receipt> receipts,
                                                   Duration visibility) {
   const Extend request{std::move(receipts), visibility};

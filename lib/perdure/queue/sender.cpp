@@ -1,17 +1,23 @@
-#include <deque>
+#include <fmt/format.h>
 
+#include <deque>
+#include <memory>
+#include <utility>
+
+#include "perdure/actor/detach.hpp"
 #include "perdure/queue/client.hpp"
 #include "perdure/queue/detail/bell.hpp"
 #include "perdure/queue/detail/link.hpp"
 #include "perdure/queue/detail/validation.hpp"
-#include "perdure/runtime/task_group.hpp"
+#include "perdure/runtime/when.hpp"
 
 namespace perdure::queue {
 namespace detail {
 
 /// Keeps one Send under way, with all that gathered during the one before. With a second, a retry
-/// could overtake.
-class Pump {
+/// could overtake. It is shared between a Sender and the detached task that sends, so that what was
+/// buffered does not depend on the Sender's lifetime.
+class Pump : public std::enable_shared_from_this<Pump> {
  public:
   Pump(Link link, std::string queue)
       : link_(std::move(link)),
@@ -23,6 +29,7 @@ class Pump {
            (held() < link_.options().bufferedMessages && bytes_ < link_.options().bufferedBytes);
   }
   bool idle() const { return held() == 0; }
+  bool running() const { return running_; }
   const Result<void>& broken() const { return broken_; }
   std::uint64_t acknowledged() const { return batch_.sequence; }
 
@@ -33,9 +40,21 @@ class Pump {
   }
 
   Task<Result<void>> awaitProgress() {
-    start();
     PERDURE_CHECK(co_await progress_.wait());
     co_return broken_;
+  }
+
+  /// The Sender is gone, and with it whatever its `onRetry` refers to.
+  void disown() {
+    link_.stopReporting();
+    owned_ = false;
+    if (running_) givingUp_.ring();
+  }
+
+  void abandon() {
+    abandoned_ = true;
+    if (broken_) broken_ = fail(ErrorCode::Stopped, "the Sender was abandoned");
+    if (running_) givingUp_.ring();
   }
 
  private:
@@ -46,30 +65,52 @@ class Pump {
   }
   std::size_t held() const { return batch_.messages.size() + waiting_.size(); }
 
+  /// Ends a run even if its task is destroyed where it stands, so that no caller waits for ever.
+  class Run {
+   public:
+    explicit Run(std::shared_ptr<Pump> pump) : pump_(std::move(pump)) { pump_->running_ = true; }
+    Run(const Run&) = delete;
+    Run& operator=(const Run&) = delete;
+    ~Run() {
+      if (pump_->broken_ && !pump_->idle()) {
+        pump_->broken_ = fail(ErrorCode::OutcomeUnknown, "the Sender's task was cut short");
+      }
+      pump_->running_ = false;
+      pump_->progress_.ring();
+    }
+    Pump& pump() const { return *pump_; }
+
+   private:
+    std::shared_ptr<Pump> pump_;
+  };
+
   void start() {
-    if (running_ || !broken_) return;
-    running_ = true;
-    task_.emplace().spawn(run());
+    if (!running_) detach(batch_.queue, drive(std::make_unique<Run>(shared_from_this())));
   }
 
-  // It is cancelled along with the call that started it. The next call then starts it again.
-  Task<Result<void>> run() {
-    try {
-      auto outcome = co_await sendAll();
-      if (!outcome && outcome.error().code != ErrorCode::Cancelled) broken_ = std::move(outcome);
-    } catch (
-        const Cancelled&) {  // NOLINT(bugprone-empty-catch): the batch is kept for the next run
+  static Task<Result<void>> drive(std::unique_ptr<Run> run) {
+    Pump& pump = run->pump();
+    while (pump.broken_ && !pump.idle()) {
+      auto first = co_await whenAny(pump.sendAll(), pump.awaitGivingUp());
+      if (pump.broken_) pump.broken_ = std::visit([](auto& outcome) { return outcome; }, first);
     }
-    running_ = false;
-    progress_.ring();
-    co_return {};
+    Result<void> outcome = pump.abandoned_ ? Result<void>() : pump.broken_;
+    if (!outcome) {
+      outcome.error().message = fmt::format("{} messages for the queue are unconfirmed: {}",
+                                            pump.held(), outcome.error().message);
+    }
+    // At once, so that the next message starts a run of its own.
+    run.reset();
+    co_return outcome;
+  }
+
+  Task<Result<void>> awaitGivingUp() {
+    while (owned_ && !abandoned_) PERDURE_CHECK(co_await givingUp_.wait());
+    if (!abandoned_) co_await sleep(link_.options().linger);
+    co_return fail(ErrorCode::TimedOut, "their Sender is gone, and ClientOptions::linger is over");
   }
 
   Task<Result<void>> sendAll() {
-    if (batch_.producer == 0) {
-      const OpenProducer open;
-      PERDURE_TRY(batch_.producer, co_await link_.ask(&open));
-    }
     while (!idle()) {
       if (batch_.messages.empty()) gather();
       PERDURE_TRY(const std::size_t count, co_await sendBatch());
@@ -80,7 +121,8 @@ class Pump {
         bytes_ -= sizeOf(*message);
       batch_.messages.erase(batch_.messages.begin(), end);
       batch_.sequence += count;
-      progress_.ring();
+      inDoubt_ = false;
+      if (!idle()) progress_.ring();
     }
     co_return {};
   }
@@ -96,8 +138,17 @@ class Pump {
 
   Task<Result<std::uint32_t>> sendBatch() {
     for (Backoff backoff;;) {
-      const auto accepted = co_await link_.ask(&batch_);
+      if (batch_.producer == 0) {
+        const OpenProducer open;
+        PERDURE_TRY(batch_.producer, co_await link_.ask(&open));
+      }
+      const auto accepted = co_await link_.ask(&batch_, Duration::zero(), &inDoubt_);
       if (accepted) co_return accepted->count;
+      if (accepted.error().code == ErrorCode::Rejected) {
+        if (inDoubt_) co_return forgottenInDoubt();
+        batch_.producer = 0;
+        continue;
+      }
       if (accepted.error().code != ErrorCode::Full) co_return fail(accepted.error());
       link_.report(accepted.error());
       // Only a full queue can be waited for at the broker. A full store or mailbox is polled.
@@ -107,24 +158,43 @@ class Pump {
     }
   }
 
+  tl::unexpected<Error> forgottenInDoubt() const {
+    return fail(ErrorCode::OutcomeUnknown,
+                fmt::format("the broker's answer about {} messages was lost, and it no longer "
+                            "remembers whether it stored them",
+                            batch_.messages.size()));
+  }
+
   Link link_;
   Send batch_;
   Result<void> broken_;
   std::deque<Message> waiting_;
   std::size_t bytes_ = 0;
   bool running_ = false;
+  /// An earlier attempt at `batch_` may have been stored.
+  bool inDoubt_ = false;
+  bool owned_ = true;
+  bool abandoned_ = false;
   Bell progress_;
-  std::optional<TaskGroup> task_;
+  Bell givingUp_;
 };
 
 }  // namespace detail
 
 Sender::Sender(std::vector<Broker> brokers, std::string queue, ClientOptions options)
-    : pump_(std::make_unique<detail::Pump>(detail::Link(std::move(brokers), std::move(options)),
+    : pump_(std::make_shared<detail::Pump>(detail::Link(std::move(brokers), std::move(options)),
                                            std::move(queue))) {}
 Sender::Sender(Sender&& other) noexcept = default;
-Sender& Sender::operator=(Sender&& other) noexcept = default;
-Sender::~Sender() = default;
+
+Sender& Sender::operator=(Sender&& other) noexcept {
+  Sender replaced(std::move(other));
+  pump_.swap(replaced.pump_);
+  return *this;
+}
+
+Sender::~Sender() {
+  if (pump_ != nullptr) pump_->disown();
+}
 
 Task<Result<void>> Sender::send(std::string body, std::string key, std::uint32_t priority,
                                 Duration delay) {
@@ -133,15 +203,17 @@ Task<Result<void>> Sender::send(std::string body, std::string key, std::uint32_t
   PERDURE_CHECK(pump_->broken());
   while (!pump_->hasRoom()) PERDURE_CHECK(co_await pump_->awaitProgress());
   pump_->add(std::move(message));
-  co_return {};
+  co_return pump_->broken();
 }
 
 Task<Result<void>> Sender::flush() {
   PERDURE_CHECK(pump_->broken());
-  while (!pump_->idle()) PERDURE_CHECK(co_await pump_->awaitProgress());
+  while (pump_->running()) PERDURE_CHECK(co_await pump_->awaitProgress());
   co_return {};
 }
 
 std::uint64_t Sender::acknowledged() const { return pump_->acknowledged(); }
+
+void Sender::abandon() { pump_->abandon(); }
 
 }  // namespace perdure::queue

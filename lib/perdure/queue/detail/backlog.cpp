@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 namespace perdure::queue::detail {
 namespace {
@@ -14,7 +15,6 @@ constexpr std::uint64_t bytesPerContent = 24;
 constexpr std::uint64_t bytesPerId = 4;
 
 constexpr std::uint32_t urgentBelow = 1024;
-constexpr std::size_t rememberedProducers = 4096;
 
 std::uint64_t footprint(const Job& job) { return job.size + bytesPerContent; }
 
@@ -33,6 +33,8 @@ std::uint64_t hashKey(std::string_view queue, std::string_view key) {
 void Backlog::apply(const Sent& event) {
   if (event.firstId != nextId_) throw std::logic_error("a queue's event skips or reuses an id");
   const auto slot = openQueue(event.queue);
+  const auto at = event.brokerTime.value_or(event.at);
+  latest_ = std::max(latest_, at);
   std::uint64_t live = 0;
   for (const auto& message : event.messages) {
     const auto size = static_cast<std::uint32_t>(message.body.size() + message.key.size());
@@ -45,15 +47,17 @@ void Backlog::apply(const Sent& event) {
                                  .priority = message.priority,
                                  .timeToRun = event.timeToRun});
     add(job);
-    enqueue(job, event.at, message.delay);
+    enqueue(job, at, message.delay);
     live += footprint(job);
   }
-  remember(event);
+  const Accepted accepted{event.firstId, static_cast<std::uint32_t>(event.messages.size())};
+  if (event.producer != 0) remember(event.producer, {event.sequence, accepted});
   liveBytes_ += live;
   history_.append(live, bytesPerEvent + event.queue.size());
 }
 
 void Backlog::apply(const Leased& event) {
+  latest_ = std::max(latest_, event.at);
   for (const auto id : event.ids) {
     auto& job = existing(id);
     leave(job);
@@ -68,6 +72,7 @@ void Backlog::apply(const Leased& event) {
 }
 
 void Backlog::apply(const Extended& event) {
+  latest_ = std::max(latest_, event.at);
   for (const auto id : event.ids) {
     auto& job = existing(id);
     leave(job);
@@ -78,12 +83,14 @@ void Backlog::apply(const Extended& event) {
 }
 
 void Backlog::apply(const Returned& event) {
+  latest_ = std::max(latest_, event.at);
   for (const auto id : event.ids) {
     auto& job = existing(id);
     leave(job);
     auto& career = careerOf(job);
     count(career, event.cause);
     if (event.cause == Cause::Released) career.delaySeconds = 0;
+    if (event.cause == Cause::PutBack) --career.attempts;
     if (job.phase == Phase::Dead) {
       career.attempts = 0;
       joinKey(job);
@@ -98,13 +105,23 @@ void Backlog::apply(const Died& event) {
   for (const auto id : event.ids) {
     auto& job = existing(id);
     leave(job);
-    auto& career = careerOf(job);
-    count(career, event.cause);
-    ++career.burials;
-    career.mark = ++deaths_;
+    count(careerOf(job), event.cause);
     job.priority = event.priority.value_or(job.priority);
-    enter(job, Phase::Dead);
-    leaveKey(job);
+    kill(job);
+  }
+  note(event.ids);
+}
+
+void Backlog::apply(const Damaged& event) {
+  for (const auto id : event.ids) {
+    auto& job = existing(id);
+    releaseContent(job);
+    queues_[job.queue].bytes -= job.size;
+    job.size = 0;
+    job.event = 0;
+    if (job.phase == Phase::Dead) continue;
+    leave(job);
+    kill(job);
   }
   note(event.ids);
 }
@@ -114,8 +131,7 @@ void Backlog::apply(const Deleted& event) {
     const Job job = existing(id);
     leave(job);
     leaveKey(job);
-    history_.release(job.event, footprint(job));
-    liveBytes_ -= footprint(job);
+    releaseContent(job);
     jobs_.erase(id);
     careers_.erase(id);
     auto& queue = queues_[job.queue];
@@ -141,6 +157,16 @@ void Backlog::apply(const Rewritten& event) {
 
 void Backlog::apply(const Trimmed& event) {
   history_.trim(event.upTo);
+  history_.append(0, bytesPerEvent);
+}
+
+void Backlog::apply(const ProducerOpened& event) {
+  remember(event.producer, {.accepted = {.firstId = nextId_}});
+  history_.append(0, bytesPerEvent);
+}
+
+void Backlog::apply(const ClockSet& event) {
+  wallAhead_ = event.wallAhead;
   history_.append(0, bytesPerEvent);
 }
 
@@ -188,17 +214,30 @@ std::uint32_t Backlog::openQueue(const std::string& name) {
   return entry->second;
 }
 
-void Backlog::remember(const Sent& event) {
-  if (event.producer == 0) return;
-  const auto count = static_cast<std::uint32_t>(event.messages.size());
-  producers_[event.producer] = {event.sequence, {event.firstId, count}};
-  if (producers_.size() < 2 * rememberedProducers) return;
-  Ids ages;
-  for (const auto& entry : producers_) ages.push_back(entry.second.accepted.firstId);
+// The oldest are forgotten many at a time, so that finding them costs little for each.
+void Backlog::remember(std::uint64_t producer, Progress progress) {
+  producers_[producer] = progress;
+  if (producers_.size() < rememberedProducers + rememberedProducers / 4) return;
+  std::vector<Place> ages;
+  ages.reserve(producers_.size());
+  for (const auto& entry : producers_) ages.push_back({entry.second.accepted.firstId, entry.first});
   const auto oldestKept = ages.end() - rememberedProducers;
   std::nth_element(ages.begin(), oldestKept, ages.end());
-  std::erase_if(producers_,
-                [&](const auto& entry) { return entry.second.accepted.firstId < *oldestKept; });
+  for (auto age = ages.begin(); age != oldestKept; ++age) producers_.erase(age->id);
+}
+
+void Backlog::releaseContent(const Job& job) {
+  if (job.damaged()) return;
+  history_.release(job.event, footprint(job));
+  liveBytes_ -= footprint(job);
+}
+
+void Backlog::kill(Job& job) {
+  auto& career = careerOf(job);
+  ++career.burials;
+  career.mark = ++deaths_;
+  enter(job, Phase::Dead);
+  leaveKey(job);
 }
 
 void Backlog::note(const Ids& ids) { history_.append(0, bytesPerEvent + bytesPerId * ids.size()); }

@@ -19,7 +19,7 @@ enum class Phase : std::uint8_t { Ready, Blocked, Delayed, Leased, Dead };
 /// All that memory holds of a message that has only ever waited.
 struct Job {
   std::uint64_t id;
-  /// The number of the event that holds its Content.
+  /// The number of the event that holds its Content; 0 if that was lost to damage.
   std::uint64_t event;
   /// Of its queue's name and its key; 0 without a key. A collision only makes two keys take turns.
   std::uint64_t keyHash;
@@ -30,6 +30,7 @@ struct Job {
   std::uint32_t timeToRun;
 
   std::uint64_t key() const { return id; }
+  bool damaged() const { return event == 0; }
 };
 static_assert(sizeof(Job) == 40, "the documented cost of a waiting message depends on this");
 
@@ -76,7 +77,8 @@ struct Queue {
   std::uint64_t bytes = 0;
 };
 
-/// A producer's latest Send.
+/// A producer's latest Send. Before its first, the count is 0 and the id is the next at its
+/// opening.
 struct Progress {
   std::uint64_t sequence = 0;
   Accepted accepted{};
@@ -94,8 +96,10 @@ struct BacklogImage {
   /// Rows of differences, a few bytes each.
   std::vector<std::byte> jobs{};
   std::vector<std::byte> careers{};
+  Timestamp latest{};
+  Timestamp::duration wallAhead{};
   PERDURE_RECORD("perdure.queue.backlogImage", nextId, deaths, history, producers, queues, jobs,
-                 careers);
+                 careers, latest, wallAhead);
 };
 
 /// Every message of a broker, without its content: a state machine with no clock and no I/O.
@@ -115,6 +119,9 @@ class Backlog {
   void apply(const Deleted& event);
   void apply(const Rewritten& event);
   void apply(const Trimmed& event);
+  void apply(const ProducerOpened& event);
+  void apply(const Damaged& event);
+  void apply(const ClockSet& event);
 
   const SortedChunks<Job>& jobs() const { return jobs_; }
   const Job* job(std::uint64_t id) const { return jobs_.find(id); }
@@ -129,6 +136,10 @@ class Backlog {
 
   /// The delayed and the leased messages, by the time at which that ends.
   const Index& timetable() const { return timetable_; }
+  /// The broker's clock has reached this.
+  Timestamp latest() const { return latest_; }
+  /// How far the wall clock was last seen to be ahead of the broker's.
+  Timestamp::duration wallAhead() const { return wallAhead_; }
   std::uint64_t nextId() const { return nextId_; }
   const Progress* progress(std::uint64_t producer) const;
   const History& history() const { return history_; }
@@ -144,7 +155,9 @@ class Backlog {
   Job& existing(std::uint64_t id);
   Career& careerOf(const Job& job);
   std::uint32_t openQueue(const std::string& name);
-  void remember(const Sent& event);
+  void remember(std::uint64_t producer, Progress progress);
+  void releaseContent(const Job& job);
+  void kill(Job& job);
   void note(const Ids& ids);
   static void count(Career& career, Cause cause);
 
@@ -174,6 +187,8 @@ class Backlog {
   std::uint64_t nextId_ = 1;
   std::uint64_t deaths_ = 0;
   std::uint64_t liveBytes_ = 0;
+  Timestamp latest_;
+  Timestamp::duration wallAhead_{};
 };
 
 }  // namespace perdure::queue::detail

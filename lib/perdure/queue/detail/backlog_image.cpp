@@ -104,7 +104,9 @@ BacklogImage Backlog::image() const {
                      .history = history_,
                      .producers = producers_,
                      .jobs = pack<jobWidth>(jobs_),
-                     .careers = pack<careerWidth>(careers_)};
+                     .careers = pack<careerWidth>(careers_),
+                     .latest = latest_,
+                     .wallAhead = wallAhead_};
   for (const auto& queue : queues_) image.queues.push_back(queue.name);
   return image;
 }
@@ -113,6 +115,8 @@ Result<Backlog> Backlog::fromImage(BacklogImage image) {
   Backlog backlog;
   backlog.nextId_ = image.nextId;
   backlog.deaths_ = image.deaths;
+  backlog.latest_ = image.latest;
+  backlog.wallAhead_ = image.wallAhead;
   backlog.history_ = std::move(image.history);
   backlog.loadedAt_ = backlog.history_.end();
   for (const Era& era : backlog.history_.eras) backlog.liveBytes_ += era.live;

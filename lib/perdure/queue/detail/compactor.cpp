@@ -86,10 +86,7 @@ Task<Result<void>> Compactor::deleteSome(std::uint64_t upTo) {
     const auto era = history.eras[i];
     if (era.lastEvent > upTo) break;
     if (era.live > 0) PERDURE_CHECK(co_await rewrite(last + 1, era.lastEvent));
-    if (history.eras[i].live > 0) {
-      co_return fail(ErrorCode::Corrupt, "a message is missing from the queue's events up to " +
-                                             std::to_string(era.lastEvent));
-    }
+    if (history.eras[i].live > 0) contents_.loseAllUpTo(era.lastEvent);
     rewritten += era.live;
     last = era.lastEvent;
   }
@@ -108,29 +105,36 @@ Task<Result<void>> Compactor::rewrite(std::uint64_t first, std::uint64_t last) {
   };
   for (auto event = first; event <= last;) {
     const auto limit = std::min(last - event + 1, eventsPerRead);
-    PERDURE_TRY(auto changes, co_await host_.read(event, limit));
-    for (auto& change : changes) {
-      for (auto& content : contentsOf(std::move(change))) {
+    PERDURE_TRY(auto events, co_await contents_.read(event, limit));
+    for (auto& contents : events) {
+      for (auto& content : contents) {
         if (lives(content, event)) copies.contents.push_back(std::move(content));
       }
       ++event;
     }
   }
-  std::erase_if(copies.contents, [&](const Content& c) { return !host_.backlog().job(c.id); });
+  std::erase_if(copies.contents, [&](const Content& c) {
+    const auto* job = host_.backlog().job(c.id);
+    return !job || job->damaged();
+  });
   std::sort(copies.contents.begin(), copies.contents.end(),
             [](const Content& a, const Content& b) { return a.id < b.id; });
   for (const auto& content : copies.contents)
     contents_.forget(host_.backlog().job(content.id)->event);
   Rewritten part;
+  const auto recordPart = [&] {
+    part.digest = digestOf(part.contents);
+    host_.record(std::exchange(part, {}));
+  };
   std::size_t bytes = 0;
   for (auto& content : copies.contents) {
     bytes += host_.backlog().job(content.id)->size;
     part.contents.push_back(std::move(content));
     if (bytes < bytesPerRewrite && part.contents.size() < contentsPerRewrite) continue;
-    host_.record(std::exchange(part, {}));
+    recordPart();
     bytes = 0;
   }
-  if (!part.contents.empty()) host_.record(std::move(part));
+  if (!part.contents.empty()) recordPart();
   co_return {};
 }
 

@@ -10,6 +10,7 @@ constexpr std::size_t readAheadBytes = 256 << 10;
 constexpr std::size_t pageOverhead = 192;
 
 const Content* contentWithId(const std::vector<Content>& contents, std::uint64_t id) {
+  if (contents.empty()) return nullptr;
   // The ids of a Sent are consecutive; those of a Rewritten need not be.
   const auto guess = id - contents.front().id;
   if (guess < contents.size() && contents[guess].id == id) return &contents[guess];
@@ -19,19 +20,6 @@ const Content* contentWithId(const std::vector<Content>& contents, std::uint64_t
 }
 
 }  // namespace
-
-std::vector<Content> contentsOf(Change change) {
-  if (auto* rewritten = std::get_if<Rewritten>(&change)) return std::move(rewritten->contents);
-  std::vector<Content> contents;
-  if (auto* sent = std::get_if<Sent>(&change)) {
-    contents.reserve(sent->messages.size());
-    for (auto& message : sent->messages) {
-      contents.push_back({sent->firstId + contents.size(), std::move(message.body),
-                          std::move(message.key), sent->at});
-    }
-  }
-  return contents;
-}
 
 void Contents::keep(std::uint64_t event, std::vector<Content> contents, std::size_t live) {
   if (live == 0 || pages_.contains(event)) return;
@@ -99,25 +87,69 @@ Task<Result<void>> Contents::complete(Parcel& parcel) {
 Task<Result<void>> Contents::load(Parcel& parcel) {
   const auto first = parcel.missing_.back().event;
   const auto id = parcel.contents_[parcel.missing_.back().index].id;
+  if (first == 0) {
+    lose(parcel, first, {});
+    co_return {};
+  }
   if (first > knownDurable_) {
     const auto last = host_.backlog().history().lastEvent;
     co_await host_.durable();
     knownDurable_ = std::max(knownDurable_, last);
   }
-  PERDURE_TRY(auto changes, co_await host_.read(first, eventsWorthReading(first, id)));
+  PERDURE_TRY(auto events, co_await read(first, eventsWorthReading(first, id)));
   auto event = first;
-  for (auto& change : changes) {
-    auto contents = contentsOf(std::move(change));
-    if (!contents.empty()) fill(parcel, event, contents);
+  for (auto& contents : events) {
+    if (!fill(parcel, event, contents)) lose(parcel, event, contents);
     const auto live = std::count_if(contents.begin(), contents.end(), [&](const Content& content) {
       const auto* job = host_.backlog().job(content.id);
       return job && job->event == event;
     });
     keep(event++, std::move(contents), static_cast<std::size_t>(live));
   }
-  if (parcel.complete() || parcel.missing_.back().event != first) co_return {};
-  co_return fail(ErrorCode::Corrupt, "event " + std::to_string(first) +
-                                         " of the queue lacks message " + std::to_string(id));
+  co_return {};
+}
+
+// One damaged event fails a whole read, so the read shrinks until it is sound or only that is left.
+Task<Result<Contents::ByEvent>> Contents::read(std::uint64_t first, std::size_t limit) {
+  ByEvent events;
+  for (; limit > 0; limit /= 2) {
+    auto changes = co_await host_.read(first, limit);
+    if (!changes && changes.error().code == ErrorCode::Corrupt) continue;
+    if (!changes) co_return fail(changes.error());
+    events.reserve(changes->size());
+    for (auto& change : *changes) events.push_back(contentsOf(std::move(change)));
+    co_return events;
+  }
+  PERDURE_TRY(auto damaged, co_await host_.readDamaged(first));
+  events.emplace_back();
+  if (const auto page = pages_.find(first); page != pages_.end()) {
+    events.back() = page->second.contents;
+  } else if (damaged) {
+    events.back() = intactContentsOf(std::move(*damaged));
+  }
+  co_return events;
+}
+
+// Fills in what `contents` has of the parcel's messages in `event`, and gives up the others.
+void Contents::lose(Parcel& parcel, std::uint64_t event, const std::vector<Content>& contents) {
+  Ids ids;
+  while (!fill(parcel, event, contents)) {
+    const auto id = parcel.contents_[parcel.missing_.back().index].id;
+    parcel.missing_.pop_back();
+    parcel.lost_.insert(id);
+    const auto* job = host_.backlog().job(id);
+    if (job && (job->event == event || job->damaged())) ids.push_back(id);
+  }
+  onLost_(std::move(ids));
+}
+
+void Contents::loseAllUpTo(std::uint64_t last) {
+  Ids ids;
+  host_.backlog().jobs().forEachFrom(0, [&](const Job& job) {
+    if (!job.damaged() && job.event <= last) ids.push_back(job.id);
+    return true;
+  });
+  onLost_(std::move(ids));
 }
 
 // Messages mostly leave in the order in which they came, so the next ones are read along.

@@ -1,16 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <set>
+#include <utility>
 #include <vector>
 
+#include "perdure/queue/detail/digest.hpp"
 #include "perdure/queue/detail/host.hpp"
 
 namespace perdure::queue::detail {
-
-/// The contents that `change` holds, by id.
-std::vector<Content> contentsOf(Change change);
 
 /// The contents of some messages, which can be had even if the messages are deleted meanwhile.
 class Parcel {
@@ -18,6 +19,8 @@ class Parcel {
   bool complete() const { return missing_.empty(); }
   /// Until it is complete, some have only their ids.
   std::vector<Content>& contents() { return contents_; }
+  /// Whether a message has only its id even then, because its content is lost to damage.
+  bool lost(std::uint64_t id) const { return lost_.contains(id); }
 
  private:
   friend class Contents;
@@ -29,6 +32,7 @@ class Parcel {
   std::vector<Content> contents_;
   /// The latest event first.
   std::vector<Missing> missing_;
+  std::set<std::uint64_t> lost_;
   /// Keeps the events from this number on from being deleted.
   std::shared_ptr<std::uint64_t> pin_;
 };
@@ -36,7 +40,13 @@ class Parcel {
 /// Finds messages' contents: in a cache of bounded size, or else in the events that hold them.
 class Contents {
  public:
-  Contents(Host& host, std::size_t cacheBytes) : host_(host), cacheBytes_(cacheBytes) {}
+  /// Hears of existing messages whose contents are lost to damage.
+  using OnLost = std::function<void(Ids)>;
+  /// The contents of each of some consecutive events.
+  using ByEvent = std::vector<std::vector<Content>>;
+
+  Contents(Host& host, std::size_t cacheBytes, OnLost onLost)
+      : host_(host), cacheBytes_(cacheBytes), onLost_(std::move(onLost)) {}
 
   /// Caches the contents of `event`, of which `live` belong to messages that exist.
   void keep(std::uint64_t event, std::vector<Content> contents, std::size_t live);
@@ -49,6 +59,12 @@ class Contents {
   /// Whether a parcel still has to read `event` or an earlier one.
   bool pinned(std::uint64_t event);
 
+  /// From durable event `first` on: at least one event and at most `limit`. Contents that are lost
+  /// to damage are left out.
+  Task<Result<ByEvent>> read(std::uint64_t first, std::size_t limit);
+  /// Reports as lost every message that should still have its content in an event up to `last`.
+  void loseAllUpTo(std::uint64_t last);
+
  private:
   struct Page {
     std::vector<Content> contents;
@@ -60,11 +76,13 @@ class Contents {
 
   Task<Result<void>> load(Parcel& parcel);
   std::size_t eventsWorthReading(std::uint64_t event, std::uint64_t id) const;
+  void lose(Parcel& parcel, std::uint64_t event, const std::vector<Content>& contents);
   static bool fill(Parcel& parcel, std::uint64_t event, const std::vector<Content>& contents);
   void drop(Pages::iterator page);
 
   Host& host_;
   std::size_t cacheBytes_;
+  OnLost onLost_;
   Pages pages_;
   /// The pages' events, in the order in which they were cached.
   std::map<std::uint64_t, std::uint64_t> byAge_;

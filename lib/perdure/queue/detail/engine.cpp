@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t replyBytes = std::size_t{1} << 20;
 /// A message behind this many others would leave the cache before its turn.
 constexpr std::size_t cachedDepth = 32'768;
-/// Stored times are on the wall clock, which can be set while a monotonic timer runs.
+/// While a lease or a delay runs, a setting of the wall clock is noticed and stored this soon.
 constexpr auto longestNap = 1s;
 /// History is deleted only where more than half of it is dead. With the backlog below this share of
 /// the store, that holds before the store is full, whatever receivers do.
@@ -31,7 +31,8 @@ Timestamp later(Timestamp now, Duration duration) {
 Engine::Engine(Host& host, BrokerOptions options)
     : host_(host),
       options_(std::move(options)),
-      contents_(host, options_.cacheBytes),
+      clock_(host),
+      contents_(host, options_.cacheBytes, [this](Ids ids) { markDamaged(std::move(ids)); }),
       compactor_(host, contents_, options_.compactionBytes),
       mostBytes_(host.storeLimit() != 0 ? host.storeLimit() / 100 * backlogPercent : UINT64_MAX) {}
 
@@ -68,6 +69,8 @@ Result<Accepted> Engine::send(Sent event) {
   if (event.messages.size() > room) event.messages.resize(room);
   event.firstId = backlog().nextId();
   event.at = host_.wallClock();
+  event.brokerTime = now();
+  event.digest = digestOf(event);
   const auto admitted = host_.admit(event);
   compactor_.setRefused(!admitted && admitted.error().code == ErrorCode::Full);
   if (!admitted) return fail(admitted.error());
@@ -94,26 +97,44 @@ Ids Engine::firstOf(const Index& index, std::size_t limit, Place from) const {
   return ids;
 }
 
+// A message that kills its receiver takes the rest of its batch down with it, and the broker cannot
+// tell which one it was. So each that has timed out goes alone from then on. A last attempt does
+// too, which leaves no way to become a dead letter for another message's fault.
+Ids Engine::nextBatch(const Queue& queue, std::size_t limit) const {
+  const auto maxAttempts = optionsOf(queue.name).maxAttempts;
+  const auto goesAlone = [&](std::uint64_t id) {
+    const auto career = backlog().career(id);
+    return (career.attempts > 0 && career.timeouts > 0) ||
+           (maxAttempts != 0 && career.attempts + 1 >= maxAttempts);
+  };
+  if (goesAlone(queue.ready.front().id)) return {queue.ready.front().id};
+  auto ids = firstOf(queue.ready, limit);
+  ids.erase(std::find_if(ids.begin(), ids.end(), goesAlone), ids.end());
+  return ids;
+}
+
 Parcel Engine::lease(Ids ids, Duration duration, bool tied) {
   auto parcel = contents_.collect(ids);
-  record(Leased{std::move(ids), later(host_.wallClock(), duration), tied});
+  const auto at = now();
+  record(Leased{std::move(ids), later(at, duration), tied, at});
   return parcel;
 }
 
 void Engine::extend(Ids ids, Duration duration) {
-  if (!ids.empty()) record(Extended{std::move(ids), later(host_.wallClock(), duration)});
+  const auto at = now();
+  if (!ids.empty()) record(Extended{std::move(ids), later(at, duration), at});
 }
 
 void Engine::giveBack(Ids ids, Cause cause, std::optional<std::uint32_t> priority, Duration delay) {
   Ids spent;
   std::erase_if(ids, [&](std::uint64_t id) {
-    if (!outOfAttempts(id)) return false;
+    if (cause == Cause::PutBack || !outOfAttempts(id)) return false;
     spent.push_back(id);
     return true;
   });
   if (!ids.empty()) {
     const auto queues = awaitedQueuesOf(ids);
-    record(Returned{std::move(ids), cause, priority, delay, host_.wallClock()}, queues);
+    record(Returned{std::move(ids), cause, priority, delay, now()}, queues);
   }
   bury(std::move(spent), cause, priority);
 }
@@ -122,6 +143,21 @@ void Engine::bury(Ids ids, Cause cause, std::optional<std::uint32_t> priority) {
   if (ids.empty()) return;
   const auto queues = awaitedQueuesOf(ids);
   record(Died{std::move(ids), cause, priority}, queues);
+}
+
+void Engine::markDamaged(Ids ids) {
+  std::erase_if(ids, [&](std::uint64_t id) {
+    const auto& job = *backlog().job(id);
+    return job.damaged() && job.phase == Phase::Dead;
+  });
+  if (ids.empty()) return;
+  const auto& first = *backlog().job(ids.front());
+  host_.log(LogLevel::Error,
+            fmt::format("message {} of queue {} and {} more are damaged in the journal, and are "
+                        "now dead letters without a body",
+                        first.id, backlog().queueOf(first).name, ids.size() - 1));
+  const auto queues = awaitedQueuesOf(ids);
+  record(Damaged{std::move(ids)}, queues);
 }
 
 void Engine::remove(Ids ids) {
@@ -171,19 +207,20 @@ void Engine::record(const Change& change, const std::vector<std::string>& queues
 void Engine::changed() {
   compactor_.notice();
   const auto& timetable = backlog().timetable();
-  if (!timetable.empty() && timeOf(timetable.front()) < alarm_) clock_.ring();
+  if (!timetable.empty() && timeOf(timetable.front()) < alarm_) timetableChanged_.ring();
 }
 
 Task<Result<void>> Engine::keepTime() {
   for (;;) {
-    const auto now = host_.wallClock();
+    if (const auto setting = clock_.unrecordedSetting()) record(*setting);
+    const auto now = clock_.now();
     const auto& timetable = backlog().timetable();
     if (timetable.empty()) {
       alarm_ = Timestamp::max();
-      PERDURE_CHECK(co_await clock_.wait());
+      PERDURE_CHECK(co_await timetableChanged_.wait());
     } else if (timeOf(timetable.front()) > now) {
       alarm_ = std::min<Timestamp>(timeOf(timetable.front()), now + longestNap);
-      PERDURE_CHECK(co_await clock_.wait(alarm_ - now));
+      PERDURE_CHECK(co_await timetableChanged_.wait(alarm_ - now));
     } else {
       endDue(now);
       co_await host_.durable();

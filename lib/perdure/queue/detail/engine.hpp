@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "perdure/queue/detail/broker_clock.hpp"
 #include "perdure/queue/detail/compactor.hpp"
 #include "perdure/queue/detail/contents.hpp"
 #include "perdure/queue/detail/waiters.hpp"
@@ -21,12 +22,19 @@ class Engine {
   /// Ends leases and delays when they are due, until it is cancelled.
   Task<Result<void>> keepTime();
 
-  /// Fills in the event's `firstId` and `at`, and stores as many messages as there is room for.
+  /// The time that leases and delays are measured in.
+  Timestamp now() const { return clock_.now(); }
+
+  void openProducer(std::uint64_t producer) { record(ProducerOpened{producer}); }
+  /// Fills in the event's first id, times and digest, and stores as many messages as there is room
+  /// for.
   Result<Accepted> send(Sent event);
   bool hasRoom(std::string_view queue) const { return roomIn(queue) > 0; }
 
   /// The first of `index`, from `from` on, that fit into one reply.
   Ids firstOf(const Index& index, std::size_t limit, Place from = {}) const;
+  /// The ready messages of `queue` that a receiver gets together.
+  Ids nextBatch(const Queue& queue, std::size_t limit) const;
   Parcel lease(Ids ids, Duration duration, bool tied);
   void extend(Ids ids, Duration duration);
   /// Makes messages wait again, or die if they are leased and out of attempts.
@@ -58,15 +66,17 @@ class Engine {
   void record(const Change& change, const std::vector<std::string>& queues = {});
   void changed();
   void endDue(Timestamp now);
+  void markDamaged(Ids ids);
 
   Host& host_;
   BrokerOptions options_;
+  BrokerClock clock_;
   Contents contents_;
   Compactor compactor_;
   std::uint64_t mostBytes_;
   Waiters receivers_;
   Waiters senders_;
-  Bell clock_;
+  Bell timetableChanged_;
   /// When `keepTime` next looks without being rung.
   Timestamp alarm_ = Timestamp::max();
   std::uint64_t expiredLeases_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -32,6 +33,9 @@ class Host {
 
   /// Consecutive durable events from number `first`: at least one and at most `limit`.
   virtual Task<Result<std::vector<Change>>> read(std::uint64_t first, std::size_t limit) = 0;
+  /// An event for which `read` gives Corrupt, with values that may be wrong; none if it cannot even
+  /// be decoded.
+  virtual Task<Result<std::optional<Change>>> readDamaged(std::uint64_t number) = 0;
   virtual Task<Result<void>> snapshot() = 0;
   virtual Task<Result<void>> erase(std::uint64_t upTo) = 0;
 

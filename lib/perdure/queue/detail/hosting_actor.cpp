@@ -10,6 +10,16 @@ namespace {
 
 constexpr std::uint64_t undurableLimit = 16 << 20;
 
+template <class... E>
+EventStream<E...> eventsOfSpawned(System& system, std::string_view name, std::uint64_t after,
+                                  Events<E...> /*types*/) {
+  return system.eventsById<E...>("", name, after);
+}
+
+tl::unexpected<Error> missingEvent(std::uint64_t number) {
+  return fail(ErrorCode::Corrupt, "the queue's event " + std::to_string(number) + " is missing");
+}
+
 }  // namespace
 
 void HostingActor::log(LogLevel level, std::string_view text) const { system().log(level, text); }
@@ -43,13 +53,23 @@ bool HostingActor::storeAtLimit() const {
 
 Task<Result<std::vector<Change>>> HostingActor::read(std::uint64_t first, std::size_t limit) {
   PERDURE_TRY(auto events, co_await readAny(first, limit, BrokerState::Events{}));
-  if (events.empty())
-    co_return fail(ErrorCode::Corrupt,
-                   "the queue's event " + std::to_string(first) + " is missing");
+  if (events.empty()) co_return missingEvent(first);
   std::vector<Change> changes;
   changes.reserve(events.size());
   for (auto& stored : events) changes.push_back(std::move(stored.event));
   co_return changes;
+}
+
+Task<Result<std::optional<Change>>> HostingActor::readDamaged(std::uint64_t number) {
+  auto stream = eventsOfSpawned(system(), id(), number - 1, BrokerState::Events{});
+  stream.acceptDamaged();
+  auto events = co_await stream.poll(1);
+  if (events && events->empty()) co_return missingEvent(number);
+  if (events) co_return std::optional<Change>(std::move(events->front().event));
+  // A damaged fingerprint names a type that the journal or this program does not know.
+  const auto code = events.error().code;
+  if (code != ErrorCode::Corrupt && code != ErrorCode::Invalid) co_return fail(events.error());
+  co_return std::optional<Change>();
 }
 
 }  // namespace perdure::queue::detail

@@ -2,6 +2,7 @@
 
 #include "perdure/persistence/persistent_actor.hpp"
 #include "perdure/queue/detail/host.hpp"
+#include "perdure/queue/detail/old_snapshot.hpp"
 
 namespace perdure::queue::detail {
 
@@ -9,12 +10,14 @@ struct BrokerState {
   using Events = EveryEvent<perdure::Events>;
   /// Equal backlogs may number their queues differently, and so differ in their bytes.
   static constexpr bool checkSnapshots = false;
+  using Upgrades = perdure::Upgrades<OldBrokerState>;
   Backlog backlog;
 
   template <class E>
   void apply(const E& event) {
     backlog.apply(event);
   }
+  static BrokerState upgrade(OldBrokerState old) { return {backlogOf(std::move(old))}; }
   PERDURE_RECORD("perdure.queue.state", backlog);
 };
 
@@ -34,6 +37,7 @@ class HostingActor : public PersistentActor<BrokerState, Protocol>, public Host 
   std::uint64_t storeLimit() const override;
   bool storeAtLimit() const override;
   Task<Result<std::vector<Change>>> read(std::uint64_t first, std::size_t limit) override;
+  Task<Result<std::optional<Change>>> readDamaged(std::uint64_t number) override;
   Task<Result<void>> snapshot() override { return saveSnapshot(); }
   Task<Result<void>> erase(std::uint64_t upTo) override { return deleteEvents(upTo); }
 

@@ -34,11 +34,13 @@ class Link {
   void report(const Error& error) const {
     if (options_.onRetry) options_.onRetry(error);
   }
+  void stopReporting() { options_.onRetry = nullptr; }
 
   /// Repeats `request`, which must outlive the call, until the answer is final. The broker may
-  /// hold it for `wait`.
+  /// hold it for `wait`. `inDoubt` is set if an attempt that failed may have been carried out.
   template <class Request>
-  Task<Result<ReplyOf<Request>>> ask(const Request* request, Duration wait = {}) {
+  Task<Result<ReplyOf<Request>>> ask(const Request* request, Duration wait = {},
+                                     bool* inDoubt = nullptr) {
     if (brokers_.empty())
       co_return fail(ErrorCode::Invalid, "a queue's client was given no broker");
     const auto limit =
@@ -48,6 +50,7 @@ class Link {
       const auto broker = brokers_[way].withTimeout(limit);
       auto reply = co_await broker.ask(*request);
       if (reply || !mayPass<Request>(reply.error().code)) co_return reply;
+      if (inDoubt != nullptr && leavesDoubt(reply.error().code)) *inDoubt = true;
       report(reply.error());
       if (way_ == way) way_ = (way + 1) % brokers_.size();
       co_await backoff.pause();
@@ -55,6 +58,10 @@ class Link {
   }
 
  private:
+  static bool leavesDoubt(ErrorCode code) {
+    return code == ErrorCode::OutcomeUnknown || code == ErrorCode::TimedOut;
+  }
+
   template <class Request>
   static bool mayPass(ErrorCode code) {
     using enum ErrorCode;

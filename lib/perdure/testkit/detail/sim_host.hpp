@@ -51,12 +51,7 @@ class SimHost final : public Platform {
   }
   /// Keeps one scheduler from running for a while.
   void stallAScheduler(Duration duration);
-  void jumpWallClock(Duration by) {
-    wallOffset_ += by;
-    highestWallOffset_ = std::max(highestWallOffset_, wallOffset_);
-  }
-  /// How far the wall clock has been set back from its fastest.
-  Duration wallClockSetBack() const { return highestWallOffset_ - wallOffset_; }
+  void jumpWallClock(Duration by) { wallOffset_ += by; }
 
   /// Discards the workers' jobs, cuts the connections, calls `destroyProcess` and destroys the
   /// schedulers with their tasks. Not from one of this host's own tasks or jobs. Workers made
@@ -86,7 +81,6 @@ class SimHost final : public Platform {
   Duration bootOffset_;
   Duration suspended_{};
   Duration wallOffset_{};
-  Duration highestWallOffset_{};
   bool paused_ = false;
   std::map<std::string, Pace, std::less<>> paces_;
   List<Pool, SimHost> pools_;

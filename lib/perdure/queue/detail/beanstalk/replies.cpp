@@ -25,7 +25,8 @@ Task<std::string> Replies::take(Engine& engine) {
   for (auto& reply : unread) {
     bytes += reply.textBefore;
     const auto read = co_await engine.contents().complete(reply.parcel);
-    bytes += read ? reply.render(reply.parcel.contents().front()) : "INTERNAL_ERROR\r\n";
+    const Content& content = reply.parcel.contents().front();
+    bytes += read && !reply.parcel.lost(content.id) ? reply.render(content) : "INTERNAL_ERROR\r\n";
   }
   co_return bytes + textAfter;
 }

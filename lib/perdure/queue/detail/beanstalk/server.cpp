@@ -72,7 +72,7 @@ Task<void> Server::tryToListen() {
 
 Task<Result<void>> Server::endPauses() {
   for (;;) {
-    const auto now = site_.engine.host().wallClock();
+    const auto now = site_.engine.now();
     while (site_.tubes.nextResumption() <= now) site_.engine.serveWaiters(site_.tubes.resumeNext());
     const auto next = site_.tubes.nextResumption();
     std::optional<Duration> nap;

@@ -245,7 +245,7 @@ void Session::addressTube(const Command& command) {
   if (!tube) return replies_.add(notFound);
   if (command.verb == Verb::StatsTube) return replies_.add(tubeStatistics(site_, *tube));
   ++tube->pauses;
-  site_.tubes.pause(*tube, engine_.host().wallClock(), command.seconds);
+  site_.tubes.pause(*tube, engine_.now(), command.seconds);
   site_.pauses.ring();
   engine_.serveWaiters(tube->name);
   replies_.add("PAUSED\r\n");
@@ -271,7 +271,7 @@ std::optional<Duration> Session::untilDeadlineSoon() {
   auto first = Timestamp::max();
   for (const auto& entry : held_)
     first = std::min(first, engine_.backlog().career(entry.first).until());
-  return first - safetyMargin - engine_.host().wallClock();
+  return first - safetyMargin - engine_.now();
 }
 
 bool Session::releaseSome() {

@@ -15,7 +15,7 @@ struct Site {
       : engine(itsEngine),
         tubes(engine.backlog()),
         id(itsId),
-        started(engine.host().wallClock()),
+        started(engine.now()),
         firstEvent(engine.backlog().history().lastEvent),
         firstId(engine.backlog().nextId()) {}
 

@@ -100,7 +100,7 @@ void addProcess(Yaml& yaml, const Site& site) {
   yaml.addQuoted("version", "1.12");
   yaml.add("rusage-utime", cpuTime(usage.ru_utime));
   yaml.add("rusage-stime", cpuTime(usage.ru_stime));
-  yaml.add("uptime", secondsBetween(site.started, site.engine.host().wallClock()));
+  yaml.add("uptime", secondsBetween(site.started, site.engine.now()));
   yaml.add("binlog-oldest-index", 0);
   yaml.add("binlog-current-index", 0);
   yaml.add("binlog-records-migrated", 0);
@@ -148,7 +148,7 @@ std::string tubeStatistics(const Site& site, const Tube& tube) {
   yaml.add("cmd-delete", tube.deletes);
   yaml.add("cmd-pause-tube", tube.pauses);
   yaml.add("pause", tube.pauseSeconds);
-  yaml.add("pause-time-left", secondsBetween(site.engine.host().wallClock(), tube.pausedUntil));
+  yaml.add("pause-time-left", secondsBetween(site.engine.now(), tube.pausedUntil));
   return yaml.reply();
 }
 
@@ -169,7 +169,8 @@ JobReport::JobReport(Engine& engine, const Job& itsJob)
       career(engine.backlog().career(job.id)),
       tube(engine.backlog().queueOf(job).name),
       timeToRun(beanstalk::timeToRun(engine, job).count()),
-      now(engine.host().wallClock()) {}
+      now(engine.now()),
+      wallClock(engine.host().wallClock()) {}
 
 std::string JobReport::render(Timestamp sentAt) const {
   const bool timed = job.phase == Phase::Delayed || job.phase == Phase::Leased;
@@ -178,7 +179,7 @@ std::string JobReport::render(Timestamp sentAt) const {
   yaml.addQuoted("tube", tube);
   yaml.add("state", stateName(job.phase));
   yaml.add("pri", job.priority);
-  yaml.add("age", secondsBetween(sentAt, now));
+  yaml.add("age", secondsBetween(sentAt, wallClock));
   yaml.add("delay", career.delaySeconds);
   yaml.add("ttr", timeToRun);
   yaml.add("time-left", timed ? secondsBetween(now, career.until()) : 0);

@@ -22,6 +22,7 @@ struct JobReport {
   std::string tube;
   std::int64_t timeToRun;
   Timestamp now;
+  Timestamp wallClock;
 };
 
 /// A message that did not come by beanstalk has its queue's visibility timeout.
