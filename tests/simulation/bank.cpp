@@ -112,6 +112,13 @@ class Account : public Subject<Bank, Book, Messages<Transfer, Credit, ShowBook>>
     co_return {};
   }
 
+  /// The credit or the refund is the first write of its handler, so it is stored.
+  Task<Result<void>> onHeld(Unconfirmed held) override {
+    trial_.expect(trial_.faulty, "a write that may be lost holds no delivery");
+    co_await persist(abandonDelivery(held.id()));
+    co_return {};
+  }
+
   Task<Book> handle(ShowBook) { co_return state(); }
 
  private:
@@ -129,7 +136,7 @@ class Account : public Subject<Bank, Book, Messages<Transfer, Credit, ShowBook>>
     }
     // Nothing after the first write may bring the delivery back.
     co_await trial_.misbehave();
-    if (trial_.oneIn(4)) co_await persist<Audited>(happened.token);
+    if (trial_.oneIn(4)) co_await persist(event<Audited>(happened.token), mayBeLost());
   }
 };
 

@@ -22,6 +22,8 @@ constexpr Duration quietTime = 15s;
 constexpr Duration failedEntityRest = 1min;
 constexpr Duration longestLease = 1800ms;
 constexpr Duration timeToSettle = 20min;
+/// No workload has a timer that is due so late.
+constexpr std::chrono::minutes postponement = 30min;
 constexpr std::uint64_t mostStepsPerPhase = 300'000;
 
 Task<Result<void>> sleepFor(Duration duration) {
@@ -35,6 +37,7 @@ class Director {
     parts_.world.patience.steps = mostStepsPerPhase;
     chooseLimits();
     workload_ = make(trial_);
+    trial_.faulty = !trial_.oneIn(workload_->calmOneIn());
     if (trial_.shared) {
       trial_.store = &store_.emplace(simulation_, 2 + trial_.below(7));
       store_->seesProcessesEnd = trial_.oneIn(2);
@@ -97,7 +100,7 @@ class Director {
   }
 
   Result<void> runPhases() {
-    const std::size_t nodes = trial_.shared || trial_.oneIn(2) ? 3 : 1;
+    const std::size_t nodes = trial_.shared || trial_.needsPeers || trial_.oneIn(2) ? 3 : 1;
     const App app = [this](System& system) { return runNode(system); };
     for (std::size_t index = 0; index < nodes; ++index) {
       const std::string name = fmt::format("node{}", index);
@@ -106,20 +109,22 @@ class Director {
     }
     for (Simulation::Node* node : trial_.nodes) node->restart();
 
-    const bool faulty = !trial_.oneIn(16);
-    PERDURE_DO(load(faulty));
+    PERDURE_DO(load());
     PERDURE_DO(settle());
-    if (!faulty) PERDURE_DO(simulation_.blockOn(checkLedgersAreEmpty()));
+    // Before any actor is touched, but reported after the workload's own promises, which say more.
+    PERDURE_GET(const std::optional<std::string> leaking, simulation_.blockOn(findLedgerInUse()));
     trial_.checking = true;
     trial_.timeout = 1min;
     PERDURE_DO(check());
+    if (leaking) trial_.expect(false, *leaking + " has released its receipts");
     for (Simulation::Node* node : trial_.nodes) node->crash();
     for (Simulation::Node* node : trial_.nodes) node->restart();
     if (store_) simulation_.advance(2s);  // for the partitions to come to rest
     return check();
   }
 
-  Result<void> load(bool faulty) {
+  Result<void> load() {
+    const bool faulty = trial_.faulty;
     Faults faults = workload_->faults();
     faults.network = faults.network && trial_.nodes.size() > 1;
     // Some seeds have a fast disk and some a slow one, so the faults keep pace with the load.
@@ -133,14 +138,18 @@ class Director {
     if (faulty && store_ && trial_.oneIn(2)) PERDURE_DO(outlastALease(faults));
     if (faulty) simulation_.startFaults(faults);
     const Duration end = simulation_.elapsed() + 1000 * faults.every;
-    PERDURE_DO(simulation_.runUntil([&] {
-      return operations_ == 0 || trial_.violation() || (faulty && simulation_.elapsed() > end);
-    }));
+    const auto over = [&] { return trial_.violation() || (faulty && simulation_.elapsed() > end); };
+    while (operations_ > 0 && !over()) {
+      const std::uint64_t left = operations_ - std::min(operations_, 1 + trial_.below(40));
+      PERDURE_DO(simulation_.runUntil([&] { return operations_ <= left || over(); }));
+      workload_->intervene();
+    }
     operations_ = 0;
     PERDURE_DO(pass(faults.every * static_cast<std::int64_t>(trial_.below(8))));
-    trial_.stormy = false;
+    trial_.stormy = trial_.loading = false;
     if (store_) store_->calm();
     simulation_.stopFaults();
+    workload_->conclude();
     return simulation_.runUntil([&] { return clients_.use_count() == 1; });
   }
 
@@ -161,14 +170,40 @@ class Director {
     // Never without a quiet time, even if nothing was handled: a dead connection may be unnoticed.
     for (std::optional<std::uint64_t> handled; !trial_.violation();) {
       if (simulation_.elapsed() > end) return fail("everything settles once the faults stop");
-      PERDURE_GET(const bool pending, simulation_.blockOn(hasPendingWork()));
-      const bool busy = pending || total(&Metrics::queuedMessages) != 0;
+      PERDURE_GET(const Timestamp due, simulation_.blockOn(nextPendingWork()));
+      const bool busy = due < trial_.trueTime() + postponement ||
+                        total(&Metrics::queuedMessages) + total(&Metrics::heldDeliveries) != 0;
       const auto before = std::exchange(handled, total(&Metrics::handledMessages));
-      if (!busy && handled == before) break;
+      if (!busy && handled == before) {
+        if (due != Timestamp::max()) PERDURE_DO(skipToPostponedReleases());
+        break;
+      }
+      if (before) PERDURE_DO(operate());
       PERDURE_DO(pass(quietTime));
     }
     if (total(&Metrics::failures) != 0) PERDURE_DO(pass(failedEntityRest));
     trial_.expect(total(&Metrics::unsettledDeliveries) == 0, "no delivery counts as unsettled");
+    return {};
+  }
+
+  Result<void> operate() {
+    for (Simulation::Node* node : trial_.nodes) {
+      PERDURE_DO(simulation_.blockOn(workload_->operate(node->system())));
+    }
+    return {};
+  }
+
+  /// A sender whose releases fail for long tries again much later. Waiting for that would be slow,
+  /// so the wall clocks jump, further than any fault can have moved them.
+  Result<void> skipToPostponedReleases() {
+    trial_.checking = true;
+    PERDURE_DO(operate());
+    const std::uint64_t handled = total(&Metrics::handledMessages);
+    for (Simulation::Node* node : trial_.nodes) node->jumpClock(std::chrono::years(1));
+    PERDURE_DO(pass(2 * quietTime));
+    trial_.expect(total(&Metrics::handledMessages) == handled, "only releases are postponed");
+    PERDURE_GET(const Timestamp due, simulation_.blockOn(nextPendingWork()));
+    trial_.expect(due == Timestamp::max(), "a release that was postponed gets through in the end");
     return {};
   }
 
@@ -191,19 +226,20 @@ class Director {
   }
 
   /// Asks the journals, since asking an actor would load it and so hide a lost wake-up.
-  Task<Result<bool>> hasPendingWork() {
+  Task<Result<Timestamp>> nextPendingWork() {
+    Timestamp due = Timestamp::max();
     for (Simulation::Node* node : trial_.nodes) {
       for (const std::string& kind : trial_.kinds) {
         auto reading = journalOf(*node)->wakeEntries(kind, std::nullopt, 1);
         PERDURE_TRY(const auto entries, co_await reading);
-        if (!entries.empty()) co_return true;
+        if (!entries.empty()) due = std::min(due, entries.front().due);
       }
     }
-    co_return false;
+    co_return due;
   }
 
-  /// Only a fault can make a receiver miss the word that it may drop a receipt.
-  Task<Result<void>> checkLedgersAreEmpty() {
+  /// Names an actor whose ledger is not empty, though all has settled.
+  Task<Result<std::optional<std::string>>> findLedgerInUse() {
     for (Simulation::Node* node : trial_.nodes) {
       const auto journal = journalOf(*node);
       for (const std::string& kind : trial_.kinds) {
@@ -212,12 +248,13 @@ class Director {
         for (const std::string& name : names) {
           auto reading = journal->head(detail::ActorKey::make(kind, name));
           PERDURE_TRY(const detail::Head head, co_await reading);
-          trial_.expect(head.last.ledger == head.trimmed.ledger,
-                        fmt::format("{}/{} has released its receipts", kind, name));
+          if (head.last.ledger != head.trimmed.ledger && !workload_->mayKeepReceipts(kind, name)) {
+            co_return fmt::format("{}/{}", kind, name);
+          }
         }
       }
     }
-    co_return {};
+    co_return std::nullopt;
   }
 
   Task<Result<void>> runNode(System& system) {

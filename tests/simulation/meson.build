@@ -3,13 +3,18 @@ workloads_lib = static_library(
   'workloads',
   'bank.cpp',
   'director.cpp',
+  'handler_oracle.cpp',
+  'handlers.cpp',
   'history.cpp',
   'mail.cpp',
   'queries.cpp',
   'queue.cpp',
+  'restores.cpp',
+  'routes.cpp',
   'shared_store.cpp',
   'streams.cpp',
   'timers.cpp',
+  'upgrades.cpp',
   'workload.cpp',
   include_directories: include_directories('..'),
   dependencies: [perdure_dep, fmt_dep],
@@ -32,7 +37,7 @@ test(
     dependencies: [test_dep, workloads_dep],
   ),
   priority: 1,
-  timeout: 180,
+  timeout: 300,
 )
 
 executable(

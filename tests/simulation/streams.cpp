@@ -109,6 +109,14 @@ class Producer : public Subject<Streams, Items, Messages<Produce, ShowItems>> {
     co_return {};
   }
 
+  /// A sink that drops a Responder has stored its item, so the item must still arrive once.
+  Task<Result<void>> onHeld(Unconfirmed held) override {
+    trial_.expect(held.hold() == Hold::PartlyDone && held.message<Parcel>().has_value(),
+                  "only a delivery whose Responder is dropped after a write is held");
+    co_await persist(abandonDelivery(held.id()));
+    co_return {};
+  }
+
   Task<Result<void>> onRejected(Unconfirmed) override {
     trial_.expect(false, "only a handler's own refusal is a rejection");
     co_return {};

@@ -47,6 +47,11 @@ bool Trial::hasLost(const System& system, std::string_view kind, std::string_vie
 
 std::uint32_t numberOf(std::string_view id) { return std::stoul(std::string(id)); }
 
+bool mayBeStored(ErrorCode code) {
+  return code == ErrorCode::OutcomeUnknown || code == ErrorCode::TimedOut ||
+         code == ErrorCode::Cancelled;
+}
+
 std::uint64_t Requests::begin() {
   answers_.emplace_back();
   return answers_.size();
@@ -70,16 +75,15 @@ void Requests::check(Trial& trial, std::span<const std::uint64_t> stored) const 
       if (counts[index] == 0) fault("was acknowledged, and is lost");
       continue;
     }
-    const ErrorCode code = answer->error().code;
-    const bool mayBeDone = code == ErrorCode::OutcomeUnknown || code == ErrorCode::TimedOut ||
-                           code == ErrorCode::Cancelled;
-    if (!mayBeDone && counts[index] != 0) {
+    if (!mayBeStored(answer->error().code) && counts[index] != 0) {
       fault("is stored, though it was answered " + toString(answer->error()));
     }
   }
 }
 
 Task<Result<void>> Workload::serve(System&) { co_return {}; }
+
+Task<Result<void>> Workload::operate(System&) { co_return {}; }
 
 std::map<std::string, MakeWorkload>& workloads() {
   static std::map<std::string, MakeWorkload> all;

@@ -55,6 +55,8 @@ class Trial {
   bool hasLost(const System& system, std::string_view kind, std::string_view name) const;
 
   std::vector<Simulation::Node*> nodes;
+  /// There is one node or three. A workload that needs three says so in its constructor.
+  bool needsPeers = false;
   std::vector<std::string> kinds;
   /// Randomly small.
   PersistenceOptions persistence;
@@ -62,7 +64,12 @@ class Trial {
   /// The nodes share one journal, so an entity lives wherever its partition does.
   bool shared = false;
   const SharedStore* store = nullptr;
+  /// The seed has faults. Without them, a handler's own exception is the worst that happens.
+  bool faulty = false;
+  /// The faults are under way.
   bool stormy = false;
+  /// The clients are at work.
+  bool loading = true;
   /// All has settled, and the results are being read.
   bool checking = false;
 
@@ -73,6 +80,9 @@ class Trial {
 
 /// The number of an entity that `Trial::entity` named.
 std::uint32_t numberOf(std::string_view id);
+
+/// Whether an asker who gets this code is warned that its message may have been stored.
+bool mayBeStored(ErrorCode code);
 
 /// What the clients were told of their requests, to compare with what was stored.
 class Requests {
@@ -99,12 +109,25 @@ class Workload {
   virtual ~Workload() = default;
 
   virtual Faults faults() const { return {}; }
+  /// One seed in this many has no faults.
+  virtual std::uint64_t calmOneIn() const { return 16; }
   /// Called each time that a node starts.
   virtual void host(System& system) = 0;
   /// Runs for as long as the node does.
   virtual Task<Result<void>> serve(System& system);
   /// One random operation, by one of several clients on the node. A crash destroys it.
   virtual Task<void> act(System& system) = 0;
+  /// Called a few times during the load, and not from a task, so it may restart nodes.
+  virtual void intervene() {}
+  /// The same, once, when the faults have stopped.
+  virtual void conclude() {}
+  /// What an operator does about a node that waits for a decision. Called for each node after each
+  /// quiet time, until all has settled.
+  virtual Task<Result<void>> operate(System& system);
+  /// Whether a restore excuses that actor from having an empty ledger in the end.
+  virtual bool mayKeepReceipts(std::string_view /*kind*/, std::string_view /*name*/) const {
+    return false;
+  }
   /// Called once all has settled, and again after every node has crashed and restarted.
   virtual Task<Result<void>> check(System& system) = 0;
 

@@ -53,7 +53,7 @@ Simulation::Node& detail::SimulationParts::declareNode(std::string name, Options
   const auto address = checkOptions(options).and_then([&] { return splitAddress(options.listen); });
   if (!address) refuseNode(name, address.error().message);
 
-  peers[name] = fmt::format("{}:{}", name, address->port);
+  peers[name] = addresses[name] = fmt::format("{}:{}", name, address->port);
   for (SimNode& earlier : nodes) earlier.meet(name);
   SimNode& node = nodes.emplace_back(world, std::move(options), std::move(app), peers);
   return handles.emplace_back(*this, node);
@@ -68,7 +68,7 @@ void detail::SimulationParts::finishStarting() {
 }
 
 const std::string& Simulation::Node::name() const { return node_.host().name(); }
-const std::string& Simulation::Node::address() const { return parts_.peers.at(name()); }
+const std::string& Simulation::Node::address() const { return parts_.addresses.at(name()); }
 bool Simulation::Node::running() const { return node_.running(); }
 
 System& Simulation::Node::system() {

@@ -28,7 +28,8 @@ struct SimulationParts {
   SimWorld world;
   SimHost& tester = world.addHost("the test");
   Scheduler& scheduler = tester.addScheduler();
-  SimNode::Peers peers;
+  /// Those of all nodes, and those that each node is told of when it starts.
+  SimNode::Peers addresses, peers;
   std::deque<SimNode> nodes;
   std::deque<Simulation::Node> handles;
   FaultInjector faults{world, nodes};
