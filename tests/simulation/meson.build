@@ -31,6 +31,7 @@ test(
   executable(
     'simulation_test',
     'cluster_test.cpp',
+    'own_name_test.cpp',
     'regressions_test.cpp',
     'workloads_test.cpp',
     cpp_args: '-DPERDURE_SANITIZED=@0@'.format(get_option('b_sanitize') != 'none'),

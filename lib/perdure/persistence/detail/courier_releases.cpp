@@ -30,11 +30,10 @@ void Courier::sendReleases(Route& route) {
 }
 
 void Courier::releaseAnswered(const Dispatch& release) {
-  Lane* lane = outbox_.findLane(release.target->address());
-  LaneToken* token = lane != nullptr ? lane->findToken(release.transmission.id.token) : nullptr;
+  LaneToken* token = release.lane->findToken(release.transmission.id.token);
   invariant(token != nullptr && token->release == LaneToken::Release::InFlight,
             "a token is kept while its release is in flight");
-  Route& route = routeOf(*lane);
+  Route& route = routeOf(*release.lane);
   touch(route);
   token->release = LaneToken::Release::Idle;
   if (const Error* error = release.answer.error.get()) {

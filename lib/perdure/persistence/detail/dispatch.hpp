@@ -45,7 +45,7 @@ class Courier::Anchor : public Pooled {
 class Courier::Dispatch final : public Parcel {
  public:
   Dispatch(Type what, const Route& route, BodyPtr message, const Transmission& header, Anchor& home)
-      : Parcel(what, route.target, std::move(message), header), home_(&home) {
+      : Parcel(what, route.target, std::move(message), header), lane(&route.lane), home_(&home) {
     home.dispatched();
   }
   ~Dispatch() override {
@@ -64,6 +64,9 @@ class Courier::Dispatch final : public Parcel {
   }
   void drop() override { delete this; }
 
+  /// For a release, whose token keeps the lane in being. The target cannot say which lane it is: an
+  /// address that names this node as its peer makes the same target as one that names none.
+  Lane* lane;
   std::uint32_t serial = 0;
   std::uint32_t nudgesBefore = 0;
 
