@@ -2,9 +2,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "perdure/core/detail/actor_key.hpp"
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/delivery/detail/ledger.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/system/detail/node.hpp"
 #include "perdure/testkit/detail/simulation_parts.hpp"
@@ -29,6 +31,26 @@ constexpr std::uint64_t mostStepsPerPhase = 300'000;
 Task<Result<void>> sleepFor(Duration duration) {
   co_await sleep(duration);
   co_return {};
+}
+
+/// A peer's actor keeps one fence for each partition of a shared journal that has delivered to it.
+Task<Result<bool>> holdsOnlyFences(detail::Journal& journal, std::string key, detail::Head head) {
+  detail::Ledger ledger(head.trimmed.ledger);
+  std::set<std::uint64_t> partitions;
+  while (ledger.log.last() < head.last.ledger) {
+    auto reading =
+        journal.read(key, detail::Stream::Ledger, ledger.log.last() + 1, head.last.ledger, 1 << 20);
+    PERDURE_TRY(const detail::Chunk chunk, co_await reading);
+    detail::RecordView record;
+    for (std::string_view frames = chunk.frames; takeRecord(frames, record);) {
+      PERDURE_CHECK(ledger.replay(record.payload));
+      detail::LedgerReader reader(record.payload);
+      if (reader.varint() != static_cast<std::uint64_t>(detail::LedgerTag::Receipt)) continue;
+      if (const detail::Token token = reader.id().token; token[1] == 0) partitions.insert(token[0]);
+    }
+  }
+  co_return ledger.inbox.size() == partitions.size() && ledger.outbox.lanes().empty() &&
+      ledger.agenda.all().empty();
 }
 
 class Director {
@@ -248,9 +270,12 @@ class Director {
         for (const std::string& name : names) {
           auto reading = journal->head(detail::ActorKey::make(kind, name));
           PERDURE_TRY(const detail::Head head, co_await reading);
-          if (head.last.ledger != head.trimmed.ledger && !workload_->mayKeepReceipts(kind, name)) {
-            co_return fmt::format("{}/{}", kind, name);
+          if (head.last.ledger == head.trimmed.ledger || workload_->mayKeepReceipts(kind, name)) {
+            continue;
           }
+          const std::string key = detail::ActorKey::make(kind, name);
+          PERDURE_TRY(const bool fences, co_await holdsOnlyFences(*journal, key, head));
+          if (!trial_.shared || !fences) co_return fmt::format("{}/{}", kind, name);
         }
       }
     }
