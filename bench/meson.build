@@ -17,7 +17,7 @@ bench_deps = [
   perdure_dep,
   fmt_dep,
   cli11_dep,
-  json_dep,
+  nlohmann_dep,
   lmdb_dep,
 ]
 bench_args = quiet_fmt

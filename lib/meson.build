@@ -3,10 +3,14 @@ base_dep = declare_dependency(
   dependencies: [expected_dep, threads_dep],
 )
 
+# g++ 12 raises a false alarm inside fmt 9.
+quiet_fmt = cpp.get_id() == 'gcc' ? ['-Wno-stringop-overflow'] : []
+
 # Each module appends its static library to `modules` and defines `<module>_dep`.
 modules = []
 subdir('perdure/core')
 subdir('perdure/runtime')
+subdir('perdure/transport')
 subdir('perdure/journal')
 subdir('perdure/delivery')
 subdir('perdure/actor')
@@ -20,5 +24,6 @@ subdir('perdure/testkit')
 perdure_dep = declare_dependency(link_with: modules, dependencies: base_dep)
 
 if not meson.is_subproject()
+  subdir('perdure/json')
   subdir('cli')
 endif

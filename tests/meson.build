@@ -17,7 +17,7 @@ support_lib = static_library(
   'support/process.cpp',
   'support/seccomp.cpp',
   'support/temp_dir.cpp',
-  dependencies: catch_dep,
+  dependencies: [catch_dep, core_dep],
 )
 test_dep = declare_dependency(link_with: support_lib, dependencies: catch_dep)
 # Runs another program as a container's seccomp profile would.

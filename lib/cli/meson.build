@@ -1,7 +1,4 @@
 cli11_dep = dependency('CLI11')
-json_dep = dependency('nlohmann_json')
-# g++ 12 raises a false alarm inside fmt 9.
-quiet_fmt = cpp.get_id() == 'gcc' ? ['-Wno-stringop-overflow'] : []
 # For programs that leave the work to the library, and so gain little from -O3.
 quick_to_build = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
 
@@ -10,7 +7,7 @@ perdure_command = executable(
   files(
     'journal/commands.cpp',
     'journal/files.cpp',
-    'journal/json.cpp',
+    'journal/json_lines.cpp',
     'journal/look.cpp',
     'journal/progress.cpp',
     'journal/stores.cpp',

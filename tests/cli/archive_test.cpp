@@ -1,7 +1,7 @@
 // The file of export and import, without the command around it.
 #include <algorithm>
 
-#include "perdure/journal/detail/archive_file.hpp"
+#include "perdure/journal/archive/archive_file.hpp"
 #include "perdure/testkit/detail/journal_conformance_cases.hpp"
 #include "support/catch.hpp"
 

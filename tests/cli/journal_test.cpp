@@ -13,7 +13,7 @@
 
 #include "perdure/core/record.hpp"
 #include "perdure/delivery/detail/ledger.hpp"
-#include "perdure/journal/detail/archive.hpp"
+#include "perdure/journal/archive/archive.hpp"
 #include "perdure/testkit/detail/journal_conformance_cases.hpp"
 #include "support/journal_rig.hpp"
 #include "support/postgres_server.hpp"
@@ -91,7 +91,7 @@ Strings sampleLedger(Timestamp time) {
     ledger.outbox.add(lane, {sequence, {7, 8}}, type, time, message).write(frames);
   }
   ledger.writeSettled(std::array<std::uint64_t, 1>{1}, frames);
-  ledger.agenda
+  ledger.timers
       .set("interest", {4, {7, 8}}, time + std::chrono::hours(24), type, encode(Deposited{4}))
       .write(frames);
   Strings records;

@@ -1,10 +1,10 @@
 // Any bytes, as a block and as each other kind of stored value. The checksums are made to fit, so
 // that the decoders behind them are reached.
 #include "perdure/core/detail/invariant.hpp"
-#include "perdure/journal/detail/blocks/snapshots.hpp"
-#include "perdure/journal/detail/blocks/sweep.hpp"
-#include "perdure/journal/detail/blocks/tags.hpp"
-#include "perdure/journal/detail/blocks/verify.hpp"
+#include "perdure/journal/embedded/blocks/snapshots.hpp"
+#include "perdure/journal/embedded/blocks/sweep.hpp"
+#include "perdure/journal/embedded/blocks/tags.hpp"
+#include "perdure/journal/embedded/blocks/verify.hpp"
 #include "perdure/testkit/detail/sim_store.hpp"
 
 namespace {

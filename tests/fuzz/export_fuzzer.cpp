@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "perdure/core/detail/invariant.hpp"
-#include "perdure/journal/detail/archive_file.hpp"
-#include "perdure/journal/detail/blocks/bytes.hpp"
+#include "perdure/journal/archive/archive_file.hpp"
+#include "perdure/journal/embedded/blocks/bytes.hpp"
 
 namespace {
 

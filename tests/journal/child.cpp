@@ -5,7 +5,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "perdure/journal/detail/lmdb/store.hpp"
+#include "perdure/journal/embedded/lmdb/store.hpp"
 
 int main(int argc, char** argv) {
   namespace lmdb = perdure::detail::lmdb;

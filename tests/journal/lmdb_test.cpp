@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "journal/model.hpp"
-#include "perdure/journal/detail/archive.hpp"
-#include "perdure/journal/detail/lmdb/store.hpp"
+#include "perdure/journal/archive/archive.hpp"
+#include "perdure/journal/embedded/lmdb/store.hpp"
 #include "support/process.hpp"
 #include "support/temp_dir.hpp"
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "perdure/core/detail/logger.hpp"
-#include "perdure/journal/detail/block_journal.hpp"
-#include "perdure/journal/detail/key_value.hpp"
+#include "perdure/journal/embedded/block_journal.hpp"
+#include "perdure/journal/embedded/key_value.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 #include "perdure/testkit/detail/outcome.hpp"
 #include "support/catch.hpp"

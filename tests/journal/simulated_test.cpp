@@ -3,8 +3,8 @@
 #include <set>
 
 #include "journal/model.hpp"
-#include "perdure/journal/detail/blocks/block.hpp"
-#include "perdure/journal/detail/blocks/manifest.hpp"
+#include "perdure/journal/embedded/blocks/block.hpp"
+#include "perdure/journal/embedded/blocks/manifest.hpp"
 #include "perdure/testkit/detail/sim_store.hpp"
 
 namespace perdure::test {

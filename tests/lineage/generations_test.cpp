@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "lineage/stores.hpp"
-#include "perdure/journal/detail/archive_checker.hpp"
-#include "perdure/journal/detail/archive_file.hpp"
+#include "perdure/journal/archive/archive_checker.hpp"
+#include "perdure/journal/archive/archive_file.hpp"
 #include "perdure/testkit/detail/sim_store.hpp"
 
 namespace perdure::test {

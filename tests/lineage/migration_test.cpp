@@ -3,8 +3,8 @@
 #include <sstream>
 
 #include "lineage/stores.hpp"
-#include "perdure/journal/detail/blocks/manifest.hpp"
-#include "perdure/journal/detail/lmdb/store.hpp"
+#include "perdure/journal/embedded/blocks/manifest.hpp"
+#include "perdure/journal/embedded/lmdb/store.hpp"
 
 namespace perdure::test {
 namespace {

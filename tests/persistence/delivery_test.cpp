@@ -280,7 +280,7 @@ TEST_CASE("a large message that stays pending is not written again with every fe
   detail::Ledger ledger(0);
   const std::string large(2 << 20, 'x');
   std::string frames;
-  ledger.log.write(ledger.agenda.set("far", {1, {}}, Timestamp::max(), 0, large), frames);
+  ledger.log.write(ledger.timers.set("far", {1, {}}, Timestamp::max(), 0, large), frames);
   std::size_t fresh = 0;
   std::size_t rewritten = 0;
   std::uint64_t trimmed = 0;

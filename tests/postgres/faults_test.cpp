@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "perdure/journal/detail/postgres/postgres_journal.hpp"
+#include "perdure/journal/postgres/postgres_journal.hpp"
 #include "postgres/fixture.hpp"
 #include "postgres/relay.hpp"
 

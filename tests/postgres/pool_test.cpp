@@ -1,6 +1,6 @@
 // The journal behind PgBouncer.
 #ifdef PERDURE_PGBOUNCER
-#include "perdure/journal/detail/postgres/postgres_journal.hpp"
+#include "perdure/journal/postgres/postgres_journal.hpp"
 #include "postgres/fixture.hpp"
 #include "support/pgbouncer.hpp"
 

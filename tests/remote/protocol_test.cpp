@@ -154,11 +154,11 @@ TEST_CASE("a transmission on an old connection cannot follow a release on a new 
 Task<Result<detail::Verdict>> postParcel(ActorRef<Parrot> to, detail::Transmission header,
                                          std::string text) {
   using Type = detail::Envelope::Type;
-  HandMadeParcel parcel(text.empty() ? Type::Release : Type::Delivery,
-                        detail::RefAccess::target(to),
-                        text.empty() ? nullptr : detail::makeBody<Say>(text), header);
-  PERDURE_CHECK(co_await parcel.travel());
-  co_return parcel.verdict;
+  HandMadeParcel tracked(text.empty() ? Type::Release : Type::Delivery,
+                         detail::RefAccess::target(to),
+                         text.empty() ? nullptr : detail::makeBody<Say>(text), header);
+  PERDURE_CHECK(co_await tracked.travel());
+  co_return tracked.verdict;
 }
 
 /// What the client does in the recording, and how each step came out.

@@ -69,9 +69,9 @@ inline void record(RawPeer& toClient, RawPeer& toServer, std::string_view speake
 }
 
 /// Tokens and epochs are not repeatable in a real system, so these are made by hand.
-class HandMadeParcel final : public detail::Parcel {
+class HandMadeParcel final : public detail::TrackedEnvelope {
  public:
-  using Parcel::Parcel;
+  using TrackedEnvelope::TrackedEnvelope;
   void complete() override { back_.trySend(true); }
 
   /// Sends it, and resumes once it is back.

@@ -52,7 +52,7 @@ class Member final : detail::Membership, detail::Placement {
     if (envelope.relay == detail::Envelope::Relay::None) {
       return detail::Shard::here()->accept(envelope);
     }
-    const detail::Epochs& given = static_cast<detail::Parcel&>(envelope).epochs;
+    const detail::Epochs& given = static_cast<detail::TrackedEnvelope&>(envelope).epochs;
     epochs.add(fmt::format("{}/{} to {}", given.senderPartition, given.sender, given.destination));
     if (given.destination == servedEpoch) return detail::Shard::here()->accept(envelope);
     envelope.relay = detail::Envelope::Relay::Unsent;
@@ -85,13 +85,13 @@ Task<Result<std::string>> playScript(System& system) {
   const detail::Transmission header{{1, {1, 2}}, {}};
   std::string log;
   for (const Step& step : steps) {
-    HandMadeParcel parcel(step.type, detail::RefAccess::target(polly),
-                          step.text.empty() ? nullptr : detail::makeBody<Say>(step.text), header);
-    parcel.relay = detail::Envelope::Relay::Unsent;
-    parcel.epochs = step.epochs;
-    PERDURE_CHECK(co_await parcel.travel());
-    const bool bounced = parcel.relay == detail::Envelope::Relay::Unsent;
-    log += bounced ? "bounced " : parcel.answer.error != nullptr ? "failed " : "done ";
+    HandMadeParcel tracked(step.type, detail::RefAccess::target(polly),
+                           step.text.empty() ? nullptr : detail::makeBody<Say>(step.text), header);
+    tracked.relay = detail::Envelope::Relay::Unsent;
+    tracked.epochs = step.epochs;
+    PERDURE_CHECK(co_await tracked.travel());
+    const bool bounced = tracked.relay == detail::Envelope::Relay::Unsent;
+    log += bounced ? "bounced " : tracked.answer.error != nullptr ? "failed " : "done ";
   }
   co_return log;
 }

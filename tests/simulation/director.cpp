@@ -50,7 +50,7 @@ Task<Result<bool>> holdsOnlyFences(detail::Journal& journal, std::string key, de
     }
   }
   co_return ledger.inbox.size() == partitions.size() && ledger.outbox.lanes().empty() &&
-      ledger.agenda.all().empty();
+      ledger.timers.all().empty();
 }
 
 class Director {

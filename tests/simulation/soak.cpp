@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "perdure/core/detail/probe.hpp"
 #include "simulation/workload.hpp"
 
 namespace {
@@ -37,6 +38,16 @@ struct Plan {
   std::uint64_t first = std::random_device()() * std::uint64_t{1000};
   std::uint64_t failures = 1;
 };
+
+void reportProbes() {
+  const auto counts = perdure::detail::Probe::counts();
+  std::size_t reached = 0;
+  for (const auto& [name, hits] : counts) {
+    if (hits == 0) fmt::print("never reached: {}\n", name);
+    reached += hits != 0 ? 1 : 0;
+  }
+  fmt::print("{} of {} probes reached\n", reached, counts.size());
+}
 
 int soak(const Plan& plan, const char* program) {
   const Clock::time_point began = Clock::now();
@@ -67,6 +78,7 @@ int soak(const Plan& plan, const char* program) {
     }
   }
   replayAdviceSize = 0;
+  reportProbes();
   fmt::print("{} seeds from {} in {:.1f} s: {} failed\n", done, plan.first, minutes() * 60, failed);
   return failed == 0 ? 0 : 1;
 }

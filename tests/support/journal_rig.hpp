@@ -4,7 +4,7 @@
 #include <string>
 
 #include "perdure/core/detail/logger.hpp"
-#include "perdure/journal/detail/open_journal.hpp"
+#include "perdure/journal/open/open_journal.hpp"
 #include "perdure/testkit/detail/journal_probe.hpp"
 #include "support/loop.hpp"
 

@@ -5,4 +5,9 @@
 #include <catch2/catch.hpp>
 #endif
 
-int main(int argc, char** argv) { return Catch::Session().run(argc, argv); }
+#include "perdure/core/detail/invariant.hpp"
+
+int main(int argc, char** argv) {
+  perdure::detail::auditsEnabled = true;
+  return Catch::Session().run(argc, argv);
+}

@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "cli/journal/actions.hpp"
-#include "cli/journal/json.hpp"
+#include "cli/journal/json_lines.hpp"
 #include "cli/journal/progress.hpp"
 #include "cli/journal/stores.hpp"
 #include "cli/journal/viewer.hpp"
@@ -124,7 +124,7 @@ class PendingLister final : public Viewer {
       });
       PERDURE_DO(printed);
     }
-    for (const auto& [name, timer] : ledger->agenda.all()) {
+    for (const auto& [name, timer] : ledger->timers.all()) {
       Json line = actorToJson(key());
       line["timer"] = textToJson(name);
       line["due"] = timeToJson(timer.due);

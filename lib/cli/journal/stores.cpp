@@ -7,8 +7,8 @@
 
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/text.hpp"
-#include "perdure/journal/detail/open_journal.hpp"
-#include "perdure/journal/detail/postgres/postgres_journal.hpp"
+#include "perdure/journal/open/open_journal.hpp"
+#include "perdure/journal/postgres/postgres_journal.hpp"
 
 namespace perdure::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "perdure/journal/detail/archive.hpp"
+#include "perdure/journal/archive/archive.hpp"
 #include "perdure/journal/journal_access.hpp"
 
 namespace perdure::cli {

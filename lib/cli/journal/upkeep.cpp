@@ -3,16 +3,16 @@
 
 #include "cli/journal/actions.hpp"
 #include "cli/journal/files.hpp"
-#include "cli/journal/json.hpp"
+#include "cli/journal/json_lines.hpp"
 #include "cli/journal/progress.hpp"
 #include "cli/journal/stores.hpp"
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/text.hpp"
-#include "perdure/journal/detail/archive_checker.hpp"
-#include "perdure/journal/detail/archive_file.hpp"
-#include "perdure/journal/detail/open_journal.hpp"
-#include "perdure/journal/detail/postgres/postgres_journal.hpp"
+#include "perdure/journal/archive/archive_checker.hpp"
+#include "perdure/journal/archive/archive_file.hpp"
+#include "perdure/journal/open/open_journal.hpp"
+#include "perdure/journal/postgres/postgres_journal.hpp"
 #include "perdure/runtime/detail/native_platform.hpp"
 
 namespace perdure::cli {

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "cli/journal/actions.hpp"
-#include "cli/journal/json.hpp"
-#include "perdure/journal/detail/archive.hpp"
+#include "cli/journal/json_lines.hpp"
+#include "perdure/journal/archive/archive.hpp"
 
 namespace perdure::cli {
 

@@ -97,7 +97,8 @@ class ActorRef {
   /// goes to the dead-letter hook.
   template <class M = detail::Deduce, class... A>
   [[nodiscard]] Result<void> tell(A&&... message) const {
-    return detail::Letter::tell(target_, detail::makeMessageFor<P, M>(std::forward<A>(message)...));
+    return detail::TellEnvelope::tell(target_,
+                                      detail::makeMessageFor<P, M>(std::forward<A>(message)...));
   }
 
   /// Stops the actor after the messages before it. An entity loads again on its next message.

@@ -8,6 +8,7 @@ core_lib = static_library(
     'detail/hidden_members.cpp',
     'detail/inspect.cpp',
     'detail/logger.cpp',
+    'detail/probe.cpp',
     'detail/schema.cpp',
     'detail/text.cpp',
     'detail/transcode.cpp',

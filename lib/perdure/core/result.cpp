@@ -33,8 +33,10 @@ std::string toString(const Error& error) {
 BadResult::BadResult(Error failure)
     : bad_expected_access(std::move(failure)), text_(toString(error())) {}
 
-void detail::brokenInvariant(const char* what) {
-  std::fprintf(stderr, "perdure: broken invariant: %s\n", what);
+constinit std::atomic<bool> detail::auditsEnabled = false;
+
+void detail::brokenInvariant(const char* rule) {
+  std::fprintf(stderr, "perdure: broken invariant: %s\n", rule);
   std::abort();
 }
 

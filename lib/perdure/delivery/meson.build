@@ -3,11 +3,11 @@ delivery_lib = static_library(
   'perdure-delivery',
   files(
     'delivery_id.cpp',
-    'detail/agenda.cpp',
     'detail/inbox.cpp',
     'detail/ledger.cpp',
     'detail/ledger_log.cpp',
     'detail/outbox.cpp',
+    'detail/timer_table.cpp',
   ),
   dependencies: delivery_deps,
 )

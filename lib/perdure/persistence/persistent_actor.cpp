@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "perdure/core/detail/logger.hpp"
-#include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/event_cursor.hpp"
 #include "perdure/persistence/detail/instruction.hpp"
+#include "perdure/persistence/detail/ledger_manager.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -48,15 +48,15 @@ std::shared_ptr<EventCursor> Persistence::cursor(const ActorBase& actor, std::ui
 }
 
 std::size_t Persistence::unconfirmedCount(const ActorBase& actor) {
-  const Bookkeeper* books = durableCellOf(actor).booksIfAny();
-  return books != nullptr ? books->ledger.outbox.unconfirmed() : 0;
+  const LedgerManager* ledgerManager = durableCellOf(actor).ledgerManagerIfAny();
+  return ledgerManager != nullptr ? ledgerManager->ledger.outbox.unconfirmed() : 0;
 }
 
 Task<void> Persistence::unconfirmedAtMost(ActorBase& actor, std::size_t count) {
   DurableCell& cell = durableCellOf(actor);
   while (unconfirmedCount(actor) > count) {
     if (const Error* failure = cell.gate().failure()) throw WriteFailed(*failure);
-    if (!co_await cell.books().courier.settlements().wait("deliveries to settle"))
+    if (!co_await cell.ledgerManager().sender.settlements().wait("deliveries to settle"))
       throw Cancelled();
   }
 }

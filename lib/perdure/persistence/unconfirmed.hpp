@@ -15,7 +15,7 @@
 namespace perdure {
 
 namespace detail {
-class Courier;
+class DeliverySender;
 struct Decisions;
 }  // namespace detail
 
@@ -67,7 +67,7 @@ class Unconfirmed {
   }
 
  private:
-  friend class detail::Courier;
+  friend class detail::DeliverySender;
   friend struct detail::Decisions;
 
   detail::BodyPtr readAs(const detail::ValueType& type) const;

@@ -22,18 +22,19 @@ constexpr Duration abandonmentCheck = std::chrono::seconds(10);
 /// Messages that have been leased and are on their way to a receiver.
 struct Handout {
   std::vector<Received> messages;
-  Parcel parcel;
+  ContentBatch contentBatch;
 };
 
-/// Moves the contents of a complete parcel into `messages`.
+/// Moves the contents of a complete content batch into `messages`.
 template <class T>
-std::vector<T> unpack(std::vector<T> messages, Parcel& parcel) {
+std::vector<T> unpack(std::vector<T> messages, ContentBatch& contentBatch) {
   for (std::size_t i = 0; i < messages.size(); ++i) {
-    auto& content = parcel.contents()[i];
+    auto& content = contentBatch.contents()[i];
     messages[i].body = std::move(content.body);
     messages[i].key = std::move(content.key);
     messages[i].sentAt = content.sentAt;
-    if constexpr (std::is_same_v<T, DeadLetter>) messages[i].damaged = parcel.lost(content.id);
+    if constexpr (std::is_same_v<T, DeadLetter>)
+      messages[i].damaged = contentBatch.lost(content.id);
   }
   return messages;
 }
@@ -103,9 +104,9 @@ class BrokerActor final : public HostingActor {
     if (auto checked = check(request); !checked) co_return responder.reply(fail(checked.error()));
     if (responder.abandoned()) co_return;
     auto handout = handOut(request);
-    if (handout.parcel.complete() &&
+    if (handout.contentBatch.complete() &&
         (!handout.messages.empty() || request.wait == Duration::zero())) {
-      co_return responder.reply(unpack(std::move(handout.messages), handout.parcel));
+      co_return responder.reply(unpack(std::move(handout.messages), handout.contentBatch));
     }
     background(finishReceive(std::move(request), std::move(handout), std::move(responder)));
   }
@@ -138,8 +139,8 @@ class BrokerActor final : public HostingActor {
     }
     std::vector<DeadLetter> letters;
     for (const auto id : ids) {
-      const auto career = backlog().career(id);
-      letters.push_back({.id = id, .position = career.mark, .attempts = career.attempts});
+      const auto jobHistory = backlog().jobHistory(id);
+      letters.push_back({.id = id, .position = jobHistory.mark, .attempts = jobHistory.attempts});
     }
     background(
         finishList(std::move(letters), engine_->contents().collect(ids), std::move(responder)));
@@ -200,8 +201,9 @@ class BrokerActor final : public HostingActor {
     Handout handout{{}, engine_->lease(ids, visibility, false)};
     handout.messages.reserve(ids.size());
     for (const auto id : ids) {
-      const auto career = backlog().career(id);
-      handout.messages.push_back({.receipt = {id, career.leases}, .attempts = career.attempts});
+      const auto jobHistory = backlog().jobHistory(id);
+      handout.messages.push_back(
+          {.receipt = {id, jobHistory.leases}, .attempts = jobHistory.attempts});
     }
     return handout;
   }
@@ -219,13 +221,13 @@ class BrokerActor final : public HostingActor {
     for (bool again = true; again;) {
       const Duration wait = end - engine_->now();
       outcome = co_await waitInLine(engine_->receivers(), request.queue, wait, std::ref(take));
-      if (outcome) outcome = co_await engine_->contents().complete(handout.parcel);
+      if (outcome) outcome = co_await engine_->contents().complete(handout.contentBatch);
       if (!outcome || handout.messages.empty()) break;
-      handout.messages = unpack(std::move(handout.messages), handout.parcel);
+      handout.messages = unpack(std::move(handout.messages), handout.contentBatch);
       std::erase_if(handout.messages, [&](const Received& message) {
-        return handout.parcel.lost(message.receipt.id);
+        return handout.contentBatch.lost(message.receipt.id);
       });
-      handout.parcel = {};
+      handout.contentBatch = {};
       again = handout.messages.empty();
     }
     const bool stopping = !outcome && outcome.error().code == ErrorCode::Cancelled;
@@ -252,10 +254,10 @@ class BrokerActor final : public HostingActor {
     co_return {};
   }
 
-  Task<Result<void>> finishList(std::vector<DeadLetter> letters, Parcel parcel,
+  Task<Result<void>> finishList(std::vector<DeadLetter> letters, ContentBatch contentBatch,
                                 Responder<std::vector<DeadLetter>> responder) {
-    const auto outcome = co_await engine_->contents().complete(parcel);
-    answer(responder, outcome.map([&] { return unpack(std::move(letters), parcel); }));
+    const auto outcome = co_await engine_->contents().complete(contentBatch);
+    answer(responder, outcome.map([&] { return unpack(std::move(letters), contentBatch); }));
     co_return {};
   }
 

@@ -15,7 +15,7 @@
 
 namespace perdure::queue {
 namespace detail {
-class Link;
+class BrokerClient;
 class Pump;
 }  // namespace detail
 
@@ -88,7 +88,7 @@ class Receiver {
   Task<Result<std::vector<Stale>>> extend(std::vector<Receipt> receipts, Duration visibility);
 
  private:
-  std::unique_ptr<detail::Link> link_;
+  std::unique_ptr<detail::BrokerClient> client_;
   std::string queue_;
 };
 

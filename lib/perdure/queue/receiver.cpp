@@ -1,10 +1,10 @@
 #include "perdure/queue/client.hpp"
-#include "perdure/queue/detail/link.hpp"
+#include "perdure/queue/detail/broker_client.hpp"
 
 namespace perdure::queue {
 
 Receiver::Receiver(std::vector<Broker> brokers, std::string queue, ClientOptions options)
-    : link_(std::make_unique<detail::Link>(std::move(brokers), std::move(options))),
+    : client_(std::make_unique<detail::BrokerClient>(std::move(brokers), std::move(options))),
       queue_(std::move(queue)) {}
 Receiver::Receiver(Receiver&& other) noexcept = default;
 Receiver& Receiver::operator=(Receiver&& other) noexcept = default;
@@ -19,7 +19,7 @@ Task<Result<std::vector<Received>>> Receiver::poll(std::uint32_t limit, Duration
                                                    std::optional<Duration> visibility) {
   for (wait = std::max(wait, Duration::zero());;) {
     const Receive request{queue_, limit, std::min(wait, detail::longestPoll), visibility};
-    auto messages = co_await link_->ask(&request, request.wait);
+    auto messages = co_await client_->ask(&request, request.wait);
     wait -= request.wait;
     if (!messages || !messages->empty() || wait == Duration::zero()) co_return messages;
   }
@@ -27,23 +27,23 @@ Task<Result<std::vector<Received>>> Receiver::poll(std::uint32_t limit, Duration
 
 Task<Result<std::vector<Stale>>> Receiver::remove(std::vector<Receipt> receipts) {
   const Delete request{std::move(receipts)};
-  co_return co_await link_->ask(&request);
+  co_return co_await client_->ask(&request);
 }
 
 Task<Result<std::vector<Stale>>> Receiver::release(std::vector<Receipt> receipts, Duration delay) {
   const Release request{std::move(receipts), delay};
-  co_return co_await link_->ask(&request);
+  co_return co_await client_->ask(&request);
 }
 
 Task<Result<std::vector<Stale>>> Receiver::putBack(std::vector<Receipt> receipts) {
   const Release request{.receipts = std::move(receipts), .attempted = false};
-  co_return co_await link_->ask(&request);
+  co_return co_await client_->ask(&request);
 }
 
 Task<Result<std::vector<Stale>>> Receiver::extend(std::vector<Receipt> receipts,
                                                   Duration visibility) {
   const Extend request{std::move(receipts), visibility};
-  co_return co_await link_->ask(&request);
+  co_return co_await client_->ask(&request);
 }
 
 std::vector<Receipt> receiptsOf(const std::vector<Received>& messages) {

@@ -7,7 +7,7 @@
 #include "perdure/actor/detach.hpp"
 #include "perdure/queue/client.hpp"
 #include "perdure/queue/detail/bell.hpp"
-#include "perdure/queue/detail/link.hpp"
+#include "perdure/queue/detail/broker_client.hpp"
 #include "perdure/queue/detail/validation.hpp"
 #include "perdure/runtime/when.hpp"
 
@@ -19,14 +19,14 @@ namespace detail {
 /// buffered does not depend on the Sender's lifetime.
 class Pump : public std::enable_shared_from_this<Pump> {
  public:
-  Pump(Link link, std::string queue)
-      : link_(std::move(link)),
+  Pump(BrokerClient client, std::string queue)
+      : client_(std::move(client)),
         batch_{.queue = std::move(queue)},
         broken_(checkName(batch_.queue)) {}
 
   bool hasRoom() const {
-    return idle() ||
-           (held() < link_.options().bufferedMessages && bytes_ < link_.options().bufferedBytes);
+    return idle() || (held() < client_.options().bufferedMessages &&
+                      bytes_ < client_.options().bufferedBytes);
   }
   bool idle() const { return held() == 0; }
   bool running() const { return running_; }
@@ -46,7 +46,7 @@ class Pump : public std::enable_shared_from_this<Pump> {
 
   /// The Sender is gone, and with it whatever its `onRetry` refers to.
   void disown() {
-    link_.stopReporting();
+    client_.stopReporting();
     owned_ = false;
     if (running_) givingUp_.ring();
   }
@@ -106,7 +106,7 @@ class Pump : public std::enable_shared_from_this<Pump> {
 
   Task<Result<void>> awaitGivingUp() {
     while (owned_ && !abandoned_) PERDURE_CHECK(co_await givingUp_.wait());
-    if (!abandoned_) co_await sleep(link_.options().linger);
+    if (!abandoned_) co_await sleep(client_.options().linger);
     co_return fail(ErrorCode::TimedOut, "their Sender is gone, and ClientOptions::linger is over");
   }
 
@@ -140,9 +140,9 @@ class Pump : public std::enable_shared_from_this<Pump> {
     for (Backoff backoff;;) {
       if (batch_.producer == 0) {
         const OpenProducer open;
-        PERDURE_TRY(batch_.producer, co_await link_.ask(&open));
+        PERDURE_TRY(batch_.producer, co_await client_.ask(&open));
       }
-      const auto accepted = co_await link_.ask(&batch_, Duration::zero(), &inDoubt_);
+      const auto accepted = co_await client_.ask(&batch_, Duration::zero(), &inDoubt_);
       if (accepted) co_return accepted->count;
       if (accepted.error().code == ErrorCode::Rejected) {
         if (inDoubt_) co_return forgottenInDoubt();
@@ -150,11 +150,11 @@ class Pump : public std::enable_shared_from_this<Pump> {
         continue;
       }
       if (accepted.error().code != ErrorCode::Full) co_return fail(accepted.error());
-      link_.report(accepted.error());
+      client_.report(accepted.error());
       // Only a full queue can be waited for at the broker. A full store or mailbox is polled.
       co_await backoff.pause();
       const AwaitRoom wait{batch_.queue, longestPoll};
-      PERDURE_CHECK(co_await link_.ask(&wait, longestPoll));
+      PERDURE_CHECK(co_await client_.ask(&wait, longestPoll));
     }
   }
 
@@ -165,7 +165,7 @@ class Pump : public std::enable_shared_from_this<Pump> {
                             batch_.messages.size()));
   }
 
-  Link link_;
+  BrokerClient client_;
   Send batch_;
   Result<void> broken_;
   std::deque<Message> waiting_;
@@ -182,8 +182,8 @@ class Pump : public std::enable_shared_from_this<Pump> {
 }  // namespace detail
 
 Sender::Sender(std::vector<Broker> brokers, std::string queue, ClientOptions options)
-    : pump_(std::make_shared<detail::Pump>(detail::Link(std::move(brokers), std::move(options)),
-                                           std::move(queue))) {}
+    : pump_(std::make_shared<detail::Pump>(
+          detail::BrokerClient(std::move(brokers), std::move(options)), std::move(queue))) {}
 Sender::Sender(Sender&& other) noexcept = default;
 
 Sender& Sender::operator=(Sender&& other) noexcept {

@@ -6,20 +6,9 @@
 #include <vector>
 
 #include "perdure/core/time.hpp"
+#include "perdure/transport/tls_options.hpp"
 
 namespace perdure {
-
-/// Paths of PEM files. Give all three or none; docs/delivery.md shows how to make them. When a file
-/// changes, new connections use it.
-struct TlsOptions {
-  /// This node's certificate, followed by any intermediate ones.
-  std::string certificate{};
-  /// Its private key, without a passphrase.
-  std::string key{};
-  /// The only authorities that are trusted to sign a peer's certificate. Each may be a root or an
-  /// intermediate one.
-  std::string authority{};
-};
 
 struct NetworkOptions {
   TlsOptions tls{};

@@ -10,8 +10,8 @@
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/system/detail/host.hpp"
 #include "perdure/system/detail/node.hpp"
+#include "perdure/system/detail/node_runner.hpp"
 
 namespace perdure {
 namespace {
@@ -76,7 +76,7 @@ Error tooSlowToStop(Duration grace) {
 }
 
 Result<void> runApp(Options options, const App& app) {
-  PERDURE_GET(const auto host, detail::Host::start(std::move(options)));
+  PERDURE_GET(const auto host, detail::NodeRunner::start(std::move(options)));
   detail::Node& node = host->node();
   const Duration grace = node.options().shutdownGrace;
   const StopSignals signals;

@@ -10,8 +10,8 @@
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/event_cursor.hpp"
 #include "perdure/runtime/detail/promised.hpp"
-#include "perdure/system/detail/host.hpp"
 #include "perdure/system/detail/node.hpp"
+#include "perdure/system/detail/node_runner.hpp"
 
 namespace perdure {
 
@@ -31,13 +31,13 @@ Task<Result<std::vector<Unconfirmed>>> heldOnShard(detail::Node& node, unsigned 
 
 }  // namespace
 
-System::System(detail::Node& node, std::unique_ptr<detail::Host> host)
-    : node_(node), host_(std::move(host)) {}
+System::System(detail::Node& node, std::unique_ptr<detail::NodeRunner> host)
+    : node_(node), runner_(std::move(host)) {}
 
 System::~System() = default;
 
 Result<std::unique_ptr<System>> System::start(Options options) {
-  PERDURE_GET(auto host, detail::Host::start(std::move(options)));
+  PERDURE_GET(auto host, detail::NodeRunner::start(std::move(options)));
   detail::Node& node = host->node();
   return std::unique_ptr<System>(new System(node, std::move(host)));
 }

@@ -23,7 +23,7 @@
 namespace perdure {
 
 namespace detail {
-class Host;
+class NodeRunner;
 class Node;
 }  // namespace detail
 
@@ -156,9 +156,9 @@ class System {
   void log(LogLevel level, std::string_view text) const;
 
  private:
-  friend class detail::Host;
+  friend class detail::NodeRunner;
   friend class detail::Node;
-  System(detail::Node& node, std::unique_ptr<detail::Host> host);
+  System(detail::Node& node, std::unique_ptr<detail::NodeRunner> host);
 
   template <class A, class... Args>
   static detail::Kind describe(Args... arguments) {
@@ -200,7 +200,7 @@ class System {
 
   detail::Node& node_;
   /// Null in the System that actors and simulations see, which the node owns.
-  std::unique_ptr<detail::Host> host_;
+  std::unique_ptr<detail::NodeRunner> runner_;
 };
 
 using App = std::function<Task<Result<void>>(System&)>;

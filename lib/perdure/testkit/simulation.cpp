@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/system/detail/node.hpp"
 #include "perdure/testkit/detail/simulation_parts.hpp"
 
@@ -130,6 +131,7 @@ void Simulation::Node::jumpClock(Duration by) { node_.jumpClock(by); }
 Simulation::Simulation(std::uint64_t seed)
     : parts_(std::make_unique<detail::SimulationParts>(
           numberFromEnvironment("PERDURE_SEED").value_or(seed))) {
+  detail::auditsEnabled = true;
   if (const auto lines = numberFromEnvironment("PERDURE_TRACE")) {
     parts_->world.clock().trace().keep(*lines);
   }

@@ -94,7 +94,7 @@ inline bool Cell::mayGiveDeskBack() const {
 bool Cell::isIdle() const {
   return phase_ == Phase::Running && handlings_.empty() &&
          (desk_ == nullptr || (desk_->mailbox.empty() && desk_->gate.empty())) &&
-         (extras_ == nullptr || (extras_->reminders.empty() && !anyoneWaits(extras_->joiners)));
+         (extras_ == nullptr || (extras_->timers.empty() && !anyoneWaits(extras_->joiners)));
 }
 
 void Cell::arrive(Envelope& envelope) {
@@ -191,16 +191,16 @@ void Cell::takeMessage(Desk& busy) {
 [[gnu::noinline]] void Cell::take(Envelope& envelope) {
   switch (envelope.type) {
     case Envelope::Type::Delivery:
-      return takeDelivery(static_cast<Parcel&>(envelope));
+      return takeDelivery(static_cast<TrackedEnvelope&>(envelope));
     case Envelope::Type::Release:
-      return release(static_cast<Parcel&>(envelope));
+      return release(static_cast<TrackedEnvelope&>(envelope));
     case Envelope::Type::Stop:
       beginStop();
       [[fallthrough]];
     case Envelope::Type::Wake:
       return envelope.complete();
     case Envelope::Type::Timer:
-      static_cast<Reminder&>(envelope).forget();
+      static_cast<ActorTimer&>(envelope).forget();
       [[fallthrough]];
     default:
       return handle(envelope);
@@ -216,19 +216,19 @@ Error Cell::releaseTooEarly() {
   return {ErrorCode::Unavailable, "a delivery that the release covers is still being handled"};
 }
 
-void Cell::release(Parcel& parcel) {
-  const Transmission& header = parcel.transmission;
+void Cell::release(TrackedEnvelope& tracked) {
+  const Transmission& header = tracked.transmission;
   if (header.origin.epoch != 0) inbox().fence(header.origin);
   const bool taken = inbox().release(header.id) != Inbox::Released::NotYet;
-  taken ? parcel.complete() : parcel.refuse(releaseTooEarly());
+  taken ? tracked.complete() : tracked.refuse(releaseTooEarly());
 }
 
-[[gnu::flatten]] void Cell::takeDelivery(Parcel& parcel) {
-  const Inbox::Judgement judgement = inbox().judge(parcel.transmission);
-  if (!judgement.verdict) return handle(parcel, parcel.transmission.id);
-  parcel.verdict = *judgement.verdict;
-  if (parcel.verdict != Verdict::Deferred) shard_.counters().duplicates.add();
-  answerUnhandled(parcel, answerFor(parcel.verdict, judgement.reason));
+[[gnu::flatten]] void Cell::takeDelivery(TrackedEnvelope& tracked) {
+  const Inbox::Judgement judgement = inbox().judge(tracked.transmission);
+  if (!judgement.verdict) return handle(tracked, tracked.transmission.id);
+  tracked.verdict = *judgement.verdict;
+  if (tracked.verdict != Verdict::Deferred) shard_.counters().duplicates.add();
+  answerUnhandled(tracked, answerFor(tracked.verdict, judgement.reason));
 }
 
 [[gnu::noinline]] void Cell::answerUnhandled(Envelope& envelope, Answer&& answer) {
@@ -403,14 +403,14 @@ void Cell::startTimer(std::string_view key, Duration delay, BodyPtr message) {
   if (isEnding()) return;
   const std::string kept(key);  // it may point into the message that is cancelled
   cancelTimer(kept);
-  auto* reminder = new Reminder(*this, extras().reminders, kept, std::move(message));
-  shard_.scheduler().startTimer(*reminder, delay);
+  auto* timer = new ActorTimer(*this, extras().timers, kept, std::move(message));
+  shard_.scheduler().startTimer(*timer, delay);
 }
 
 void Cell::cancelTimer(std::string_view key) {
   if (extras_ == nullptr) return;
-  const auto place = extras_->reminders.find(key);
-  if (place != extras_->reminders.end()) delete place->second;
+  const auto place = extras_->timers.find(key);
+  if (place != extras_->timers.end()) delete place->second;
 }
 
 }  // namespace perdure::detail

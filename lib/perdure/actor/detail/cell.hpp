@@ -133,7 +133,7 @@ class Cell : public Job, public Pooled {
   /// Sets the verdict of a request that has its answer, and records that it is consumed.
   virtual void conclude(Handling& handling, Envelope& request);
   /// Takes a Release that has left the mailbox.
-  virtual void release(Parcel& parcel);
+  virtual void release(TrackedEnvelope& tracked);
   /// Whether a Responder's answer has to wait for the end of its handler, which is running.
   virtual bool defersAnswer(const Handling&, const Answer&) const { return false; }
   /// False if it has arranged to be run again once messages may be taken.
@@ -162,7 +162,7 @@ class Cell : public Job, public Pooled {
     Resting,
     Failed,
   };
-  class Reminder;
+  class ActorTimer;
   struct Extras;
 
   /// What a cell needs only while it is busy. Among many actors, an idle one gives it back.
@@ -193,7 +193,7 @@ class Cell : public Job, public Pooled {
 
   void run() final;
   void takeMessage(Desk& busy);
-  void takeDelivery(Parcel& parcel);
+  void takeDelivery(TrackedEnvelope& tracked);
   Handling& begin(Handling::Role role);
   /// Decodes the request's body and gives its handler, or else ends the handling and gives null.
   const Handler* decode(Handling& handling);

@@ -15,16 +15,16 @@ namespace perdure::detail {
 
 /// An actor's timer, which becomes the envelope of its own message. So destroying it cancels it,
 /// even in the mailbox.
-class Cell::Reminder final : public Envelope, public Timer {
+class Cell::ActorTimer final : public Envelope, public Timer {
  public:
-  using ByKey = std::map<std::string, Reminder*, std::less<>>;
+  using ByKey = std::map<std::string, ActorTimer*, std::less<>>;
 
-  Reminder(Cell& cell, ByKey& all, std::string_view key, BodyPtr message)
+  ActorTimer(Cell& cell, ByKey& all, std::string_view key, BodyPtr message)
       : Envelope(Type::Timer, cell.target(), std::move(message)),
         cell_(cell),
         all_(&all),
         place_(all.emplace(key, this).first) {}
-  ~Reminder() override { forget(); }
+  ~ActorTimer() override { forget(); }
 
   /// It can no longer be cancelled.
   void forget() {
@@ -42,7 +42,7 @@ class Cell::Reminder final : public Envelope, public Timer {
 struct Cell::Extras {
   explicit Extras(Cell& cell) : lifeTimer(cell) {}
 
-  Reminder::ByKey reminders;
+  ActorTimer::ByKey timers;
   /// A plain actor's.
   std::unique_ptr<Inbox> inbox;
   List<Envelope> joiners;

@@ -87,7 +87,7 @@ Task<Result<void>> Cell::startUp() {
       if (error == nullptr || handling.cancelled()) return;
       if (Handling* served = handling.served()) served->fail(failureAfter(*served, *error));
       return blame("in the background");
-    case Handling::Role::Chore:
+    case Handling::Role::Internal:
       if (error != nullptr) shard_.logger().warning(error->message);
       return;
     case Handling::Role::Message:
@@ -161,7 +161,7 @@ void Cell::endIncarnation() {
   discard();
   desk().mailbox.dropNotes();
   if (extras_ != nullptr) {
-    while (!extras_->reminders.empty()) delete extras_->reminders.begin()->second;
+    while (!extras_->timers.empty()) delete extras_->timers.begin()->second;
     extras_->inbox.reset();
     extras_->lifeTimer.cancelTimer();
   }

@@ -11,7 +11,7 @@ namespace {
 
 /// The `tell` that this thread is in.
 struct Telling {
-  const Letter* letter = nullptr;
+  const TellEnvelope* letter = nullptr;
   std::unique_ptr<Error> refusal;
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local Telling* telling = nullptr;
@@ -31,13 +31,13 @@ struct Telling {
 
 void Envelope::drop() { refuse(systemStopped()); }
 
-Letter::Letter(TargetPtr to, BodyPtr message)
+TellEnvelope::TellEnvelope(TargetPtr to, BodyPtr message)
     : Envelope(Type::Tell, std::move(to), std::move(message)),
       name_(body->type() != nullptr ? body->type()->name : body->schema()->name()) {}
 
-[[gnu::flatten]] Result<void> Letter::tell(const TargetPtr& to, BodyPtr message) {
+[[gnu::flatten]] Result<void> TellEnvelope::tell(const TargetPtr& to, BodyPtr message) {
   if (const Error* defect = defectOf(to)) return fail(*defect);
-  auto* letter = new Letter(to, std::move(message));
+  auto* letter = new TellEnvelope(to, std::move(message));
   Telling call{letter, nullptr};
   Telling* outer = std::exchange(telling, &call);
   post(*letter);
@@ -46,12 +46,12 @@ Letter::Letter(TargetPtr to, BodyPtr message)
   return {};
 }
 
-[[gnu::flatten]] void Letter::complete() {
+[[gnu::flatten]] void TellEnvelope::complete() {
   if (answer.error != nullptr) reportFailure();
   delete this;
 }
 
-[[gnu::noinline]] void Letter::reportFailure() {
+[[gnu::noinline]] void TellEnvelope::reportFailure() {
   if (telling != nullptr && telling->letter == this) {
     telling->refusal = std::move(answer.error);
   } else if (Router* router = target->router().get()) {

@@ -22,10 +22,11 @@ class Envelope : public Job, public Pooled {
     Send,
     /// Waits for room; complete once answered.
     Ask,
-    /// A Parcel.
+    /// A TrackedEnvelope.
     Delivery,
     // The rest take no room in a mailbox, but keep their place in it.
-    /// A Parcel, whose id is the last that the receiver may forget. Complete once that is durable.
+    /// A TrackedEnvelope, whose id is the last that the receiver may forget. Complete once that is
+    /// durable.
     Release,
     Stop,
     /// Loads the actor; complete once it runs.
@@ -38,11 +39,12 @@ class Envelope : public Job, public Pooled {
     Reply,
     // These three are an actor's notes to itself, and end with its incarnation.
     Timer,
-    Appointment,
+    DurableTimer,
     Hook,
   };
 
-  /// How far it has come between two nodes that share a journal. All but None mark a Parcel.
+  /// How far it has come between two nodes that share a journal. All but None mark a
+  /// TrackedEnvelope.
   enum class Relay : std::uint8_t {
     None,
     /// It has not left, or was bounced, so it has had no effect.
@@ -86,16 +88,17 @@ class Envelope : public Job, public Pooled {
   std::atomic<bool> abandoned = false;
 };
 
-/// Which holders of two partitions a parcel passes between. An epoch is 0 where there is none.
+/// Which holders of two partitions a tracked envelope passes between. An epoch is 0 where there is
+/// none.
 struct Epochs {
   std::uint32_t senderPartition = 0;
   std::uint64_t sender = 0;
   std::uint64_t destination = 0;
 };
 
-class Parcel : public Envelope {
+class TrackedEnvelope : public Envelope {
  public:
-  Parcel(Type what, TargetPtr to, BodyPtr message, const Transmission& header)
+  TrackedEnvelope(Type what, TargetPtr to, BodyPtr message, const Transmission& header)
       : Envelope(what, std::move(to), std::move(message)), transmission(header) {}
 
   Transmission transmission;
@@ -103,9 +106,9 @@ class Parcel : public Envelope {
 };
 
 /// A Tell, which becomes a dead letter if it fails.
-class Letter final : public Envelope {
+class TellEnvelope final : public Envelope {
  public:
-  Letter(TargetPtr to, BodyPtr message);
+  TellEnvelope(TargetPtr to, BodyPtr message);
   /// Posts a letter. An error that arises at once is returned instead.
   static Result<void> tell(const TargetPtr& to, BodyPtr message);
   void complete() override;

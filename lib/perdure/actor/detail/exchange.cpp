@@ -53,7 +53,7 @@ class Exchange::Request final : public Envelope {
       prefetch(target.get(), usualTargetSize);
     } else {
       exchange_->prefetchTask();
-      exchange_->Link<Timer>::prefetchNeighbours();
+      exchange_->ListHook<Timer>::prefetchNeighbours();
       prefetch(exchange_->caller_, usualFrameSize);
     }
   }

@@ -33,7 +33,7 @@ class HandlingRef {
 
 /// One task that an actor runs, most often a handler, and the scope of its child tasks. It lasts
 /// until the task, its children and its Responder are all gone.
-class Handling final : public Scope, public Link<Handling>, public Pooled {
+class Handling final : public Scope, public ListHook<Handling>, public Pooled {
  public:
   enum class Role : std::uint8_t {
     // These three take the actor's turn.
@@ -43,7 +43,7 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
     /// The user's; cancelled when the incarnation ends.
     Background,
     /// The library's; awaited when the incarnation ends.
-    Chore,
+    Internal,
   };
 
   Handling(Cell& owner, Role what) : cell(&owner), role(what) { fiber_.emplace(*this); }
@@ -90,7 +90,7 @@ class Handling final : public Scope, public Link<Handling>, public Pooled {
   void prefetchParts() const {
     if (fiber_) fiber_->prefetchRoot();
     prefetch(message.get());
-    prefetch(request, sizeof(Parcel));
+    prefetch(request, sizeof(TrackedEnvelope));
   }
 
   /// Sends the task's output on its way.

@@ -20,14 +20,14 @@ void Mailbox::accept(Envelope& envelope, const Rules& rules) {
     rules.queued.add();
   }
   if (envelope.type != Envelope::Type::Send) return queue_.pushBack(envelope);
-  queue_.pushBack(*new Letter(envelope.target, std::move(envelope.body)));
+  queue_.pushBack(*new TellEnvelope(envelope.target, std::move(envelope.body)));
   envelope.complete();
 }
 
 [[gnu::noinline]] void Mailbox::overflow(Envelope& envelope, const Rules& rules) {
   // Of one sender's deliveries only the oldest waits, and its settling brings the others back.
   if (envelope.type == Envelope::Type::Delivery &&
-      !static_cast<Parcel&>(envelope).transmission.isFirst()) {
+      !static_cast<TrackedEnvelope&>(envelope).transmission.isFirst()) {
     envelope.verdict = Verdict::Deferred;
     return envelope.complete();
   }

@@ -32,7 +32,7 @@ class Mailbox {
   Envelope* pop(const Rules& rules) {
     Envelope* envelope = queue_.popFront();
     queue_.prefetchFront(
-        [](const Envelope& each) { prefetch(&each, sizeof(Parcel)); },
+        [](const Envelope& each) { prefetch(&each, sizeof(TrackedEnvelope)); },
         [](const Envelope& each) { prefetch(each.body.get(), sizeof(EncodedBody)); },
         [](const Envelope& each) {
           if (each.body != nullptr) each.body->prefetchBytes();

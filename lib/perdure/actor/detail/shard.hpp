@@ -32,7 +32,7 @@ class Placement {
  public:
   /// Takes every envelope whose address names no peer, and passes some to `Shard::accept`.
   virtual void place(Envelope& envelope) = 0;
-  /// For a parcel from a loaded actor.
+  /// For a tracked envelope from a loaded actor.
   virtual Epochs epochsFrom(const Target& sender) const = 0;
   virtual void unloaded(const Target& target) = 0;
 

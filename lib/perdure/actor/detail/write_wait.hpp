@@ -9,7 +9,7 @@ namespace perdure::detail {
 class Handling;
 
 /// A task that waits for a write.
-class WriteWait : public Wait, public Link<> {
+class WriteWait : public Wait, public ListHook<> {
  public:
   /// Keeps `waits` in the order of their tickets.
   void joinQueue(List<WriteWait>& waits) {

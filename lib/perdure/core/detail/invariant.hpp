@@ -1,6 +1,11 @@
-// What the library does with failures that are not values.
+// Checks of the library's own rules. A broken rule aborts the process, since carrying on could
+// store wrong data, and a crash loses nothing.
+//
+// They are for what only a bug can break. Whatever a user, a peer or a disk can cause is an Error.
 #pragma once
 
+#include <atomic>
+#include <concepts>
 #include <exception>
 #include <string>
 #include <utility>
@@ -9,12 +14,25 @@
 
 namespace perdure::detail {
 
-[[noreturn]] void brokenInvariant(const char* what);
+/// `rule` says what should have been true.
+[[noreturn, gnu::cold]] void brokenInvariant(const char* rule);
 
-/// Aborts, in release builds too: carrying on could store wrong data.
-inline void invariant(bool holds, const char* what) {
+/// Checked in every build.
+inline void invariant(bool holds, const char* rule) {
   if (!holds) [[unlikely]] {
-    brokenInvariant(what);
+    brokenInvariant(rule);
+  }
+}
+
+/// Set by the tests and by every Simulation. It is a variable, and not a build option, so that the
+/// tests audit the very library that users get.
+extern constinit std::atomic<bool> auditsEnabled;
+
+/// An invariant that costs too much for production, such as one that walks a list.
+template <std::predicate Check>
+void audit(Check holds, const char* rule) {
+  if (auditsEnabled.load(std::memory_order_relaxed)) [[unlikely]] {
+    invariant(holds(), rule);
   }
 }
 

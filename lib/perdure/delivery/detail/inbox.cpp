@@ -76,13 +76,13 @@ bool Inbox::hasConsumed(const RawId& id) const {
   return receipt != nullptr && id.sequence <= receipt->consumed.sequence;
 }
 
-Fact& Inbox::consume(const RawId& id) {
+LedgerEntry& Inbox::consume(const RawId& id) {
   Receipt& receipt = findOrAdd(id.token);
   receipt.consumed.sequence = std::max(receipt.consumed.sequence, id.sequence);
   return receipt;
 }
 
-Fact& Inbox::remember(const RawId& id, Verdict verdict, std::string_view reason) {
+LedgerEntry& Inbox::remember(const RawId& id, Verdict verdict, std::string_view reason) {
   const auto [place, added] = findOrAdd(id.token).exceptions.try_emplace(id.sequence);
   exceptions_ += added ? 1 : 0;
   place->second.id = id;

@@ -43,11 +43,11 @@ class Inbox : public Pooled {
   Judgement judge(const Transmission& transmission);
   bool hasConsumed(const RawId& id) const;
   /// These three return what a persistent actor has to store.
-  Fact& consume(const RawId& id);
+  LedgerEntry& consume(const RawId& id);
   /// `verdict` is Rejected or PartlyDone, and replaces an earlier one.
-  Fact& remember(const RawId& id, Verdict verdict, std::string_view reason);
+  LedgerEntry& remember(const RawId& id, Verdict verdict, std::string_view reason);
   /// From now on, transmissions from earlier epochs of that partition get the verdict Failed.
-  Fact& fence(const Origin& origin) { return consume({origin.epoch, fenceToken(origin)}); }
+  LedgerEntry& fence(const Origin& origin) { return consume({origin.epoch, fenceToken(origin)}); }
   /// The delivery has been answered, consumed or not.
   void close(const RawId& id);
   /// The sender has stored the settlement of all deliveries of this token up to this one.
@@ -57,14 +57,14 @@ class Inbox : public Pooled {
 
  private:
   /// A delivery below the watermark that was not confirmed.
-  struct Exception final : Fact {
+  struct Exception final : LedgerEntry {
     void write(std::string& frames) const override;
     RawId id;
     Verdict verdict = Verdict::Rejected;
     std::string reason;
   };
 
-  struct Receipt final : Fact, Pooled {
+  struct Receipt final : LedgerEntry, Pooled {
     std::uint64_t hash() const { return consumed.token[0]; }
     void write(std::string& frames) const override;
     bool isOpen(std::uint64_t sequence) const;

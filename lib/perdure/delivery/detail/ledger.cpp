@@ -43,7 +43,7 @@ Result<void> Ledger::replay(std::string_view record) {
       understood = replaySchedule(reader);
       break;
     case LedgerTag::Unschedule:
-      agenda.remove(reader.rest());
+      timers.remove(reader.rest());
       understood = true;
       break;
   }
@@ -109,7 +109,7 @@ bool Ledger::replaySchedule(LedgerReader& reader) {
   const std::string_view key = reader.bytes();
   const std::uint64_t type = reader.fixed();
   const std::string_view payload = reader.rest();
-  if (reader.ok()) log.pin(agenda.set(key, id, due, type, payload));
+  if (reader.ok()) log.pin(timers.set(key, id, due, type, payload));
   return true;
 }
 
@@ -162,12 +162,12 @@ void Ledger::writeUnscheduled(std::string_view key, std::string& frames) {
 }
 
 std::uint64_t Ledger::compact(std::string& frames) {
-  return log.compact(outbox.size() + outbox.tokens() + inbox.size() + agenda.all().size(), frames);
+  return log.compact(outbox.size() + outbox.tokens() + inbox.size() + timers.all().size(), frames);
 }
 
 Timestamp Ledger::wake() const {
   if (outbox.stored() != 0) return atOnce;
-  return std::max(atOnce, std::min(outbox.tokens() != 0 ? releasesDue : never, agenda.earliest()));
+  return std::max(atOnce, std::min(outbox.tokens() != 0 ? releasesDue : never, timers.earliest()));
 }
 
 std::vector<std::uint64_t> Ledger::types() const {
@@ -176,7 +176,7 @@ std::vector<std::uint64_t> Ledger::types() const {
        lane = outbox.lanes().after(*lane)) {
     lane->forEach([&](const Outgoing& each) { found.insert(each.type); });
   }
-  for (const auto& [key, appointment] : agenda.all()) found.insert(appointment.type);
+  for (const auto& [key, durableTimer] : timers.all()) found.insert(durableTimer.type);
   return {found.begin(), found.end()};
 }
 

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "perdure/core/result.hpp"
-#include "perdure/delivery/detail/agenda.hpp"
 #include "perdure/delivery/detail/inbox.hpp"
 #include "perdure/delivery/detail/ledger_log.hpp"
 #include "perdure/delivery/detail/outbox.hpp"
+#include "perdure/delivery/detail/timer_table.hpp"
 
 namespace perdure::detail {
 
@@ -34,13 +34,13 @@ class Ledger {
   std::uint64_t compact(std::string& frames);
   /// The actor's entry in the wake index.
   Timestamp wake() const;
-  /// The fingerprints of the messages in the outbox and the agenda.
+  /// The fingerprints of the messages in the outbox and the timer table.
   std::vector<std::uint64_t> types() const;
 
   LedgerLog log;
   Outbox outbox;
   Inbox inbox;
-  Agenda agenda;
+  TimerTable timers;
   /// When to load the actor if all that it has left to send are releases.
   Timestamp releasesDue{};
 

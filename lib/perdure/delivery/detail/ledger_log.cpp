@@ -76,7 +76,7 @@ std::uint64_t LedgerLog::compact(std::size_t liveFacts, std::string& frames) {
   constexpr std::uint64_t slack = 32;
   constexpr std::size_t maxDebt = std::size_t{1} << 20;
   debt_ -= std::min(debt_, 4 * std::exchange(freshBytes_, 0));
-  while (Fact* oldest = facts_.front()) {
+  while (LedgerEntry* oldest = facts_.front()) {
     if (last_ - oldest->position_ <= 3 * liveFacts + slack || debt_ >= maxDebt) {
       return oldest->position_ - 1;
     }

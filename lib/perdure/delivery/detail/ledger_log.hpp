@@ -70,11 +70,11 @@ class LedgerReader {
 };
 
 /// A piece of state that one record restores. Destroying it makes that record garbage.
-class Fact : public Link<Fact> {
+class LedgerEntry : public ListHook<LedgerEntry> {
  public:
-  virtual ~Fact() = default;
+  virtual ~LedgerEntry() = default;
   virtual void write(std::string& frames) const = 0;
-  bool isStored() const { return Link<Fact>::linked(); }
+  bool isStored() const { return ListHook<LedgerEntry>::linked(); }
 
  private:
   friend class LedgerLog;
@@ -93,18 +93,18 @@ class LedgerLog {
   /// Counts a record that was read or written.
   void advance() { ++last_; }
   /// The last record is now the one that restores `fact`.
-  void pin(Fact& fact) {
+  void pin(LedgerEntry& fact) {
     fact.position_ = last_;
     facts_.pushBack(fact);
   }
-  void write(Fact& fact, std::string& frames) { freshBytes_ += append(fact, frames); }
+  void write(LedgerEntry& fact, std::string& frames) { freshBytes_ += append(fact, frames); }
 
   /// Rewrites a bounded amount of old facts, and returns the number up to which to trim.
   std::uint64_t compact(std::size_t liveFacts, std::string& frames);
 
  private:
   /// Returns the size of the record.
-  std::size_t append(Fact& fact, std::string& frames) {
+  std::size_t append(LedgerEntry& fact, std::string& frames) {
     const std::size_t before = frames.size();
     fact.write(frames);
     advance();
@@ -112,7 +112,7 @@ class LedgerLog {
     return frames.size() - before;
   }
 
-  List<Fact, Fact> facts_;
+  List<LedgerEntry, LedgerEntry> facts_;
   std::uint64_t last_;
   /// Written since the last `compact`.
   std::size_t freshBytes_ = 0;

@@ -95,7 +95,7 @@ void Lane::append(Outgoing& delivery) {
 
 void Lane::takeOut(Outgoing& delivery) {
   if (delivery.stage != Stage::Rejected) --size_;
-  if (!delivery.isQueued()) return delivery.Link<Lane>::unlink();
+  if (!delivery.isQueued()) return delivery.ListHook<Lane>::unlink();
   Outgoing* following = queue_.after(delivery);
   prefetchAfter(delivery);
   if (cursor_ == &delivery) cursor_ = following;
@@ -105,7 +105,7 @@ void Lane::takeOut(Outgoing& delivery) {
   }
   unanswered_ -= delivery.unanswered;
   if (allowance_ != 0) ++allowance_;
-  delivery.Link<Lane>::unlink();
+  delivery.ListHook<Lane>::unlink();
   if (!queue_.empty()) return;
   stopped_ = false;
   allowance_ = 0;
@@ -250,7 +250,7 @@ void Outbox::setAside(Outgoing& delivery, Stage stage, std::string_view reason) 
 void Outbox::abandon(Outgoing& delivery) {
   invariant(delivery.stage == Stage::Unsettled, "only an unsettled delivery is abandoned");
   setStage(delivery, Stage::Abandoned);
-  delivery.Link<Fact>::unlink();
+  delivery.ListHook<LedgerEntry>::unlink();
 }
 
 void Outbox::detach(Outgoing& delivery, bool receiverKeepsVerdict) {

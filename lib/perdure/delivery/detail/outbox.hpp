@@ -19,7 +19,7 @@ class Lane;
 
 /// A token that a lane's destination may keep a receipt for. It is stored from its first delivery
 /// until the destination has acknowledged its last release, so no crash can leave a receipt behind.
-struct LaneToken final : Fact, Link<Lane>, Pooled {
+struct LaneToken final : LedgerEntry, ListHook<Lane>, Pooled {
   enum class Release : std::uint8_t { Idle, InFlight, Failed };
 
   LaneToken(Lane& owner, const Token& drawn) : lane(owner), token(drawn) {}
@@ -37,7 +37,7 @@ struct LaneToken final : Fact, Link<Lane>, Pooled {
 };
 
 /// A delivery that is not settled for good.
-struct Outgoing final : Fact, Link<Lane>, Pooled {
+struct Outgoing final : LedgerEntry, ListHook<Lane>, Pooled {
   enum class Stage : std::uint8_t {
     Unsettled,
     /// Sent on as if unsettled until the abandonment is durable. Were it skipped sooner, a crash
@@ -91,7 +91,7 @@ struct Outgoing final : Fact, Link<Lane>, Pooled {
 ///
 /// The window shrinks to what the receiver took when it defers one, and grows back as they settle.
 /// So a full mailbox slows the lane without stopping it. Only a failure stops it, until `rewind`.
-class Lane : public Link<Lane>, public Pooled {
+class Lane : public ListHook<Lane>, public Pooled {
  public:
   /// For whoever drives the lane; destroyed with it.
   struct Attachment {

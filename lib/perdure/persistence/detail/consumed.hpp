@@ -11,7 +11,7 @@ namespace perdure::detail {
 /// has it, so its id is enough. A timer or a rejection is gone from the ledger once it is consumed,
 /// and comes back as a held delivery from this copy.
 struct Consumed {
-  /// Delivery, Appointment or Hook.
+  /// Delivery, DurableTimer or Hook.
   Envelope::Type what = Envelope::Type::Delivery;
   RawId id;
   /// A timer's key, or the bytes of a rejected delivery's Address.
@@ -42,7 +42,7 @@ struct PartlyDone {
 /// Whether handling it has to be stored, so that it is not handled again.
 inline bool needsReceipt(const Envelope& request) {
   using Type = Envelope::Type;
-  return request.type == Type::Delivery || request.type == Type::Appointment ||
+  return request.type == Type::Delivery || request.type == Type::DurableTimer ||
          (request.type == Type::Hook &&
           static_cast<const LedgerNote&>(request).hook == LedgerNote::Hook::Rejected);
 }

@@ -6,9 +6,9 @@
 
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/core/detail/logger.hpp"
-#include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/ledger_manager.hpp"
 #include "perdure/runtime/detail/promised.hpp"
 
 namespace perdure::detail {
@@ -24,7 +24,7 @@ tl::unexpected<Error> notHeld(const Target& sender, DeliveryId id) {
 Task<Result<void>> storeDecision(DurableCell& cell, DeliveryId id, Decision decision) {
   constexpr std::array<std::string_view, 3> verbs{"abandon", "resend", "compensate"};
   if (!cell.isStoring()) co_return fail(ErrorCode::Unavailable, cell.name() + " is restarting");
-  const Outgoing* delivery = cell.books().ledger.outbox.find(rawId(id));
+  const Outgoing* delivery = cell.ledgerManager().ledger.outbox.find(rawId(id));
   if (delivery == nullptr || !delivery->isHeld()) co_return notHeld(*cell.target(), id);
   const Record record = Persistence::decide(id, decision);
   const WritePart part{.records = {&record, 1}};
@@ -57,7 +57,7 @@ Task<Result<Result<void>>> postDecision(const TargetPtr& sender, DeliveryId id, 
     if (!durable.isStoring()) {
       return outcome.keep(fail(ErrorCode::Unavailable, cell->name() + " is restarting"));
     }
-    cell->runBeside(Handling::Role::Chore,
+    cell->runBeside(Handling::Role::Internal,
                     keepOutcome(storeDecision(durable, id, decision), outcome));
   });
   return outcome.value();

@@ -4,8 +4,8 @@
 
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/ledger_manager.hpp"
 
 namespace perdure::detail {
 
@@ -25,25 +25,25 @@ DurableShard& DurableCell::home() const { return static_cast<DurableShard&>(shar
 const StateType& DurableCell::stateType() const { return *kind().state; }
 PersistenceOptions DurableCell::options() const { return stateType().options(actor()); }
 
-Bookkeeper& DurableCell::books() {
-  if (books_ == nullptr) openBooks(last_.ledger);
-  return *books_;
+LedgerManager& DurableCell::ledgerManager() {
+  if (ledgerManager_ == nullptr) openLedger(last_.ledger);
+  return *ledgerManager_;
 }
 
-[[gnu::noinline]] void DurableCell::openBooks(std::uint64_t lastRecord) {
-  books_ = std::make_unique<Bookkeeper>(*this, lastRecord);
+[[gnu::noinline]] void DurableCell::openLedger(std::uint64_t lastRecord) {
+  ledgerManager_ = std::make_unique<LedgerManager>(*this, lastRecord);
 }
 
 Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) {
-  Committer& committer = home().committer();
-  PERDURE_DO(draft.prepare(parts, stateType(), committer.batch()));
-  if (committer.pendingBytes() > Committer::maxPendingBytes) [[unlikely]] {
+  WriteBatcher& batcher = home().batcher();
+  PERDURE_DO(draft.prepare(parts, stateType(), batcher.batch()));
+  if (batcher.pendingBytes() > WriteBatcher::maxPendingBytes) [[unlikely]] {
     return fail(ErrorCode::Full,
                 fmt::format("{} MiB of writes are waiting for the journal: co_await flush() now "
                             "and then",
-                            Committer::maxPendingBytes >> 20));
+                            WriteBatcher::maxPendingBytes >> 20));
   }
-  if (!draft.records().empty()) PERDURE_DO(books().checkLimits(draft));
+  if (!draft.records().empty()) PERDURE_DO(ledgerManager().checkLimits(draft));
   if (draft.drains()) return {};
   return home().journal().checkRoom();
 }
@@ -60,16 +60,16 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
                    "onStart or onStop"},
                   false);
   }
-  Committer& committer = home().committer();
+  WriteBatcher& batcher = home().batcher();
   Fiber* fiber = current.fiber;
-  if (fiber == nullptr || fiber->stretch() == 0) committer.submitIfLarge();
+  if (fiber == nullptr || fiber->stretch() == 0) batcher.submitIfLarge();
   Draft& draft = home().draft();
   if (auto admitted = admit(draft, parts); !admitted) [[unlikely]] {
     draft.discard();
     return refuse(handling, std::move(admitted).error(), Draft::marksMayBeLost(parts));
   }
   if (fiber != nullptr && fiber->stretch() != 0 &&
-      committer.bytesOfOpenWrite(*this) + draft.bytes() > Draft::maxWriteSize) [[unlikely]] {
+      batcher.bytesOfOpenWrite(*this) + draft.bytes() > Draft::maxWriteSize) [[unlikely]] {
     fiber->beginStretch(0);
   }
   const bool atomic = fiber != nullptr && fiber->stretch() != 0;
@@ -82,7 +82,7 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
   }
 
   const std::uint64_t next = gate().issued() + 1;
-  if (books_ != nullptr) books_->writePutOff();
+  if (ledgerManager_ != nullptr) ledgerManager_->writePutOff();
   if (served != nullptr) {
     Progress& progress = served->progress;
     // Most writes are for an ask, and say nothing more.
@@ -94,7 +94,7 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
     }
   }
   if (hasOpenResponder()) accountForResponders(handling, draft);
-  if (!draft.records().empty()) books().carryOut(draft, next);
+  if (!draft.records().empty()) ledgerManager().carryOut(draft, next);
   const std::uint64_t ticket = seal(static_cast<std::uint32_t>(draft.events().size()),
                                     draft.tagged(), draft.drains(), atomic);
   if (last_.events >= nextSnapshotAt_) [[unlikely]] {
@@ -109,9 +109,9 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
   draft.discard();
   if (served != nullptr && served->progress.effect != 0 && !draft.mayBeLost() &&
       needsReceipt(*served->request)) {
-    books().writePutOff();
+    ledgerManager().writePutOff();
     rulePartlyDone(*served, "after a write, " + why);
-    sealBooks();
+    sealLedgerWrite();
   }
   const std::uint64_t ticket = gate().issue();
   if (served != nullptr && served->progress.firstWrite == 0) served->progress.firstWrite = ticket;
@@ -120,18 +120,19 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
 }
 
 std::uint64_t DurableCell::seal(std::uint32_t events, bool tagged, bool drains, bool atomic) {
-  WriteBatch& batch = home().committer().batch();
-  const bool booked = books_ != nullptr && books_->ledger.log.last() != last_.ledger;
-  if (events == 0 && !booked) return gate().issued();
+  WriteBatch& batch = home().batcher().batch();
+  const bool hasRecords =
+      ledgerManager_ != nullptr && ledgerManager_->ledger.log.last() != last_.ledger;
+  if (events == 0 && !hasRecords) return gate().issued();
 
   const std::uint64_t ticket = gate().issue();
-  AtomicWrite& write = home().committer().add(*this, ticket, atomic);
+  AtomicWrite& write = home().batcher().add(*this, ticket, atomic);
   write.tagged = write.tagged || tagged;
   write.drains = write.drains || drains;
   batch.extend(Stream::Events, events);
   last_.events += events;
-  if (booked) {
-    Ledger& ledger = books_->ledger;
+  if (hasRecords) {
+    Ledger& ledger = ledgerManager_->ledger;
     write.trimLedger = ledger.compact(batch.frames.ledger);
     batch.extend(Stream::Ledger, static_cast<std::uint32_t>(ledger.log.last() - last_.ledger));
     last_.ledger = ledger.log.last();
@@ -140,10 +141,10 @@ std::uint64_t DurableCell::seal(std::uint32_t events, bool tagged, bool drains, 
   return ticket;
 }
 
-void DurableCell::writeBooks() {
+void DurableCell::writeLedger() {
   if (!isStoring()) return;
-  books_->writePutOff();
-  sealBooks();
+  ledgerManager_->writePutOff();
+  sealLedgerWrite();
 }
 
 [[gnu::noinline]] Write DurableCell::flush() {
@@ -193,7 +194,7 @@ AtomicWrite& DurableCell::beginWrite(WriteBatch& batch) {
 void DurableCell::writeLanded(std::uint64_t ticket) {
   --writesInFlight_;
   gate().open(ticket);
-  if (books_ != nullptr) books_->writesLanded();
+  if (ledgerManager_ != nullptr) ledgerManager_->writesLanded();
   wakeWaiters();
 }
 
@@ -209,22 +210,22 @@ void DurableCell::writeFailed(std::uint64_t ticket, Error error) {
   error.message = fmt::format("a write of {} failed: {}", name(), error.message);
   gate().fail(ticket, error);
   fault(std::move(error), blame);
-  if (books_ != nullptr) books_->courier.settlements().wakeAll();
+  if (ledgerManager_ != nullptr) ledgerManager_->sender.settlements().wakeAll();
   wakeWaiters();
 }
 
 bool DurableCell::mayTakeMessage() {
-  Committer& committer = home().committer();
-  if (committer.pendingBytes() < Committer::congestedBytes) return true;
-  committer.stall(*this);
+  WriteBatcher& batcher = home().batcher();
+  if (batcher.pendingBytes() < WriteBatcher::congestedBytes) return true;
+  batcher.stall(*this);
   return false;
 }
 
 bool DurableCell::canUnload() const {
   // One that the waker would load again at once stays, or its timer might never get a turn.
   return isIdle() && writesInFlight_ == 0 &&
-         (books_ == nullptr ||
-          (books_->ledger.outbox.size() == 0 && books_->ledger.wake() > home().tickTime()));
+         (ledgerManager_ == nullptr || (ledgerManager_->ledger.outbox.size() == 0 &&
+                                        ledgerManager_->ledger.wake() > home().tickTime()));
 }
 
 void DurableCell::unload() {
@@ -237,10 +238,10 @@ void DurableCell::becameIdle() {
 }
 
 bool DurableCell::finishWrites() {
-  if (books_ != nullptr) {
-    writeBooks();
-    books_->courier.finish();
-    books_->halt();
+  if (ledgerManager_ != nullptr) {
+    writeLedger();
+    ledgerManager_->sender.finish();
+    ledgerManager_->halt();
   }
   writable_ = false;
   return writesInFlight_ == 0;
@@ -248,8 +249,8 @@ bool DurableCell::finishWrites() {
 
 void DurableCell::discard() {
   writable_ = snapshotting_ = false;
-  if (books_ != nullptr) home().keepUnwritten(*this, books_->takeUnwritten());
-  books_.reset();
+  if (ledgerManager_ != nullptr) home().keepUnwritten(*this, ledgerManager_->takeUnwritten());
+  ledgerManager_.reset();
 }
 
 }  // namespace perdure::detail

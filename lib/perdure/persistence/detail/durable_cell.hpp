@@ -11,7 +11,7 @@
 
 namespace perdure::detail {
 
-class Bookkeeper;
+class LedgerManager;
 class Draft;
 class DurableShard;
 class Unloader;
@@ -25,7 +25,7 @@ struct Refusal {
 
 /// The cell of a persistent actor. durable_cell.cpp writes; durable_cell_consume.cpp consumes
 /// messages once; durable_cell_state.cpp recovers, saves snapshots and deletes.
-class DurableCell final : public Cell, public Link<Unloader> {
+class DurableCell final : public Cell, public ListHook<Unloader> {
  public:
   DurableCell(DurableShard& shard, std::shared_ptr<const Kind> kind, TargetPtr target);
   ~DurableCell() override;
@@ -33,16 +33,16 @@ class DurableCell final : public Cell, public Link<Unloader> {
   DurableShard& home() const;
   std::uint64_t lastEventNumber() const { return last_.events; }
   PersistenceOptions options() const;
-  Bookkeeper& books();
-  const Bookkeeper* booksIfAny() const { return books_.get(); }
+  LedgerManager& ledgerManager();
+  const LedgerManager* ledgerManagerIfAny() const { return ledgerManager_.get(); }
 
   Write write(std::span<const WritePart> parts);
   Write flush();
-  /// Stores what the bookkeeper has put off.
-  void writeBooks();
-  /// Whether the bookkeeper may append records, which `sealBooks` then makes a write of.
+  /// Stores what the ledger manager has put off.
+  void writeLedger();
+  /// Whether the ledger manager may append records, which `sealLedgerWrite` then makes a write of.
   bool isStoring() { return writable_ && gate().failure() == nullptr; }
-  void sealBooks() { seal(0, false, true, true); }
+  void sealLedgerWrite() { seal(0, false, true, true); }
   Task<Result<void>> saveSnapshot();
   Task<Result<void>> deleteEvents(std::uint64_t upTo);
 
@@ -51,7 +51,7 @@ class DurableCell final : public Cell, public Link<Unloader> {
   void enqueue(WriteWait& wait);
   void refusalWentUnheard(const Error& error);
 
-  /// For Committer, which reports on each write that it began.
+  /// For WriteBatcher, which reports on each write that it began.
   AtomicWrite& beginWrite(WriteBatch& batch);
   void writeLanded(std::uint64_t ticket);
   void writeFailed(std::uint64_t ticket, Error error);
@@ -66,7 +66,7 @@ class DurableCell final : public Cell, public Link<Unloader> {
   void* state() const { return stateType().stateOf(actor()); }
   std::string key() const { return std::string(target()->key().bytes()); }
 
-  void openBooks(std::uint64_t lastRecord);
+  void openLedger(std::uint64_t lastRecord);
   Result<void> admit(Draft& draft, std::span<const WritePart> parts);
   Write refuse(Handling* handling, Error error, bool mayBeLost);
   Write applyThrew(Handling* served, Draft& draft);
@@ -81,7 +81,7 @@ class DurableCell final : public Cell, public Link<Unloader> {
   void rulePartlyDone(Handling& served, std::string_view why);
   Verdict concludeUnwritten(Handling& handling, Envelope& request);
   Verdict concludeIrregular(Handling& handling, Envelope& request);
-  void takeAppointment(LedgerNote& note);
+  void takeDurableTimer(LedgerNote& note);
   void takeHook(LedgerNote& note);
 
   Task<Result<void>> recover();
@@ -95,7 +95,7 @@ class DurableCell final : public Cell, public Link<Unloader> {
   Inbox& inbox() override;
   void take(Envelope& envelope) override;
   void conclude(Handling& handling, Envelope& request) override;
-  void release(Parcel& parcel) override;
+  void release(TrackedEnvelope& tracked) override;
   void attributeWrites(Handling& task, Handling& served, const Answer& answer) override;
   bool defersAnswer(const Handling& handling, const Answer& answer) const override;
   bool mayTakeMessage() override;
@@ -103,7 +103,7 @@ class DurableCell final : public Cell, public Link<Unloader> {
   bool finishWrites() override;
   void discard() override;
 
-  std::unique_ptr<Bookkeeper> books_;
+  std::unique_ptr<LedgerManager> ledgerManager_;
   std::uint64_t epoch_ = 0;
   PerStream<std::uint64_t> last_;
   /// Its entry in the wake index, once its writes have landed.

@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 
 #include "perdure/core/detail/logger.hpp"
-#include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/ledger_manager.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -40,7 +40,7 @@ std::uint64_t DurableCell::enterStretch() {
     if (draft.keepsPending() && rejection == nullptr) return;
     progress.effect = gate().issued() + 1;
     if (once || rejection != nullptr) progress.stretch = enterStretch();
-    if (once) books().consume(*served.request);
+    if (once) ledgerManager().consume(*served.request);
   } else if (progress.stretch == 0 || progress.stretch != presentStretch()) {
     if (rejection == nullptr && (draft.mayBeLost() || draft.empty())) return;
     // An ask may write as often as it likes, unless it says that it rejects.
@@ -51,7 +51,8 @@ std::uint64_t DurableCell::enterStretch() {
   }
   if (rejection == nullptr || progress.ruling != nullptr) return;
   progress.ruling = std::make_unique<Ruling>(Ruling{Verdict::Rejected, *rejection});
-  if (served.request->type == Envelope::Type::Delivery) books().reject(served.delivery, *rejection);
+  if (served.request->type == Envelope::Type::Delivery)
+    ledgerManager().reject(served.delivery, *rejection);
 }
 
 [[gnu::noinline]] void DurableCell::accountForResponders(Handling* task, const Draft& draft) {
@@ -84,11 +85,11 @@ void DurableCell::attributeWrites(Handling& task, Handling& served, const Answer
   if (progress.firstWrite == 0) progress.firstWrite = write.ticket;
   progress.effect = write.ticket;
   if (!once || !isStoring()) return;
-  books().writePutOff();
-  books_->consume(*served.request);
+  ledgerManager().writePutOff();
+  ledgerManager_->consume(*served.request);
   progress.stretch = presentStretch();
   if (write.stretch != progress.stretch) rulePartlyDone(served, wroteApart);
-  sealBooks();
+  sealLedgerWrite();
 }
 
 // The caller seals it into a write, if the cell is storing. If that write fails, the next
@@ -104,49 +105,51 @@ void DurableCell::attributeWrites(Handling& task, Handling& served, const Answer
   PartlyDone record{isDelivery ? Consumed{.id = served.delivery}
                                : static_cast<const LedgerNote&>(*served.request).subject,
                     ruling->reason};
-  books().recordPartlyDone(std::move(record), isStoring());
+  ledgerManager().recordPartlyDone(std::move(record), isStoring());
 }
 
 void DurableCell::loaded() {
   std::vector<PartlyDone> unwritten = home().takeUnwritten(*this);
   if (unwritten.empty() || !isStoring()) return;
-  books().writePutOff();
+  ledgerManager().writePutOff();
   for (PartlyDone& record : unwritten) {
-    if (books_->isConsumed(record.message)) books_->recordPartlyDone(std::move(record), true);
+    if (ledgerManager_->isConsumed(record.message))
+      ledgerManager_->recordPartlyDone(std::move(record), true);
   }
-  sealBooks();
+  sealLedgerWrite();
 }
 
-Inbox& DurableCell::inbox() { return books().ledger.inbox; }
+Inbox& DurableCell::inbox() { return ledgerManager().ledger.inbox; }
 
-void DurableCell::release(Parcel& parcel) {
-  if (books_ == nullptr && parcel.transmission.origin.epoch == 0) return parcel.complete();
-  if (!books().release(parcel)) parcel.refuse(releaseTooEarly());
+void DurableCell::release(TrackedEnvelope& tracked) {
+  if (ledgerManager_ == nullptr && tracked.transmission.origin.epoch == 0)
+    return tracked.complete();
+  if (!ledgerManager().release(tracked)) tracked.refuse(releaseTooEarly());
 }
 
 void DurableCell::take(Envelope& envelope) {
-  if (envelope.type == Envelope::Type::Appointment) {
-    return takeAppointment(static_cast<LedgerNote&>(envelope));
+  if (envelope.type == Envelope::Type::DurableTimer) {
+    return takeDurableTimer(static_cast<LedgerNote&>(envelope));
   }
   if (envelope.type == Envelope::Type::Hook) return takeHook(static_cast<LedgerNote&>(envelope));
   Cell::take(envelope);
 }
 
-void DurableCell::takeAppointment(LedgerNote& note) {
-  const Appointment* appointment = books_->alarm.stillDue(note);
-  if (appointment == nullptr) return note.complete();
-  note.subject.type = appointment->type;
-  note.subject.created = appointment->due;
-  note.subject.payload = appointment->payload;
+void DurableCell::takeDurableTimer(LedgerNote& note) {
+  const DurableTimer* durableTimer = ledgerManager_->timerDriver.stillDue(note);
+  if (durableTimer == nullptr) return note.complete();
+  note.subject.type = durableTimer->type;
+  note.subject.created = durableTimer->due;
+  note.subject.payload = durableTimer->payload;
   note.body =
-      std::make_unique<EncodedBody>(home().schemaOf(appointment->type), appointment->payload);
-  handle(note, appointment->id);
+      std::make_unique<EncodedBody>(home().schemaOf(durableTimer->type), durableTimer->payload);
+  handle(note, durableTimer->id);
 }
 
 void DurableCell::takeHook(LedgerNote& note) {
-  const Outgoing* delivery = books_->courier.subjectOf(note);
+  const Outgoing* delivery = ledgerManager_->sender.subjectOf(note);
   if (delivery == nullptr) return note.complete();
-  Unconfirmed copy = books_->courier.describe(*delivery);
+  Unconfirmed copy = ledgerManager_->sender.describe(*delivery);
   const bool rejected = needsReceipt(note);
   if (rejected) {
     note.subject.place = delivery->lane->destination().bytes();
@@ -193,13 +196,13 @@ void DurableCell::conclude(Handling& handling, Envelope& request) {
                                          toString(*error)));
   }
   if (error != nullptr && !rejected) {
-    books_->retry(request);
+    ledgerManager_->retry(request);
     return Verdict::Failed;
   }
-  books_->writePutOff();
-  books_->consume(request);
-  if (rejected && isDelivery) books_->reject(handling.delivery, error->message);
-  sealBooks();
+  ledgerManager_->writePutOff();
+  ledgerManager_->consume(request);
+  if (rejected && isDelivery) ledgerManager_->reject(handling.delivery, error->message);
+  sealLedgerWrite();
   return rejected ? Verdict::Rejected : Verdict::Confirmed;
 }
 
@@ -211,9 +214,9 @@ void DurableCell::conclude(Handling& handling, Envelope& request) {
     return Verdict::Confirmed;
   }
   if (progress.ruling == nullptr) {
-    if (isStoring()) books_->writePutOff();
+    if (isStoring()) ledgerManager_->writePutOff();
     rulePartlyDone(handling, "it failed after a write, with " + toString(*request.answer.error));
-    if (isStoring()) sealBooks();
+    if (isStoring()) sealLedgerWrite();
   }
   fitToWrites(request.answer, progress);
   return progress.ruling->verdict;

@@ -6,9 +6,9 @@
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/persistence/detail/bookkeeper.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/ledger_manager.hpp"
 #include "perdure/persistence/detail/recovery.hpp"
 
 namespace perdure::detail {
@@ -53,9 +53,9 @@ Task<Result<void>> DurableCell::recover() {
   Recovery recovery(home(), target()->key(), head);
   if (head.last.events != 0) PERDURE_CHECK(co_await recovery.restoreState(stateType(), state()));
   if (head.last.ledger != head.trimmed.ledger) {
-    openBooks(head.trimmed.ledger);
-    PERDURE_CHECK(co_await recovery.restoreLedger(books_->ledger));
-    books_->recovered();
+    openLedger(head.trimmed.ledger);
+    PERDURE_CHECK(co_await recovery.restoreLedger(ledgerManager_->ledger));
+    ledgerManager_->recovered();
   }
 
   writable_ = true;
@@ -94,7 +94,7 @@ Result<Snapshot> DurableCell::takeSnapshot() {
 [[gnu::noinline]] void DurableCell::snapshotIfDue() {
   if (snapshotting_ || last_.events < nextSnapshotAt_ || gate().failure() != nullptr) return;
   snapshotting_ = true;
-  runBeside(Handling::Role::Chore,
+  runBeside(Handling::Role::Internal,
             storeAutomatically(takeSnapshot(), Write(*this, gate().issued())));
 }
 

@@ -48,7 +48,7 @@ DurableShard::DurableShard(std::shared_ptr<Router> owner, unsigned index, Schedu
       journal_(std::move(journal)),
       generation_(journal_ != nullptr ? journal_->generation().number : 0),
       storeHash_(journal_ != nullptr ? hashOfStore(*journal_) : 0),
-      committer_(scheduler, journal_.get(), counters().batches),
+      batcher_(scheduler, journal_.get(), counters().batches),
       unloader_(scheduler, limits().unloadAfter, shareOf(limits().loadedEntities, *router())),
       freePermits_(shareOf(limits().recoveries, *router())) {}
 
@@ -115,7 +115,7 @@ void DurableShard::wakeAnew() {
 }
 
 void DurableShard::evict(const Selection& selected, const Error& why) {
-  committer_.forget(selected);
+  batcher_.forget(selected);
   Shard::evict(selected, why);
 }
 
@@ -127,7 +127,7 @@ void DurableShard::addRoute(Route& route) {
 std::vector<Unconfirmed> DurableShard::heldDeliveries(std::size_t limit) const {
   std::vector<Unconfirmed> held;
   for (const Route* route = routes_.front(); route != nullptr; route = routes_.after(*route)) {
-    route->courier.listHeld(route->lane, held, limit);
+    route->sender.listHeld(route->lane, held, limit);
   }
   return held;
 }
@@ -149,7 +149,7 @@ void DurableShard::nudge(const std::function<bool(Address)>& appeared) {
   ++nudges_;
   for (Route *route = stalled_.front(), *next = nullptr; route != nullptr; route = next) {
     next = stalled_.after(*route);
-    if (appeared(route->target->address())) route->courier.nudge(*route);
+    if (appeared(route->target->address())) route->sender.nudge(*route);
   }
 }
 

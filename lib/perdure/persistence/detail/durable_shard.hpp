@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "perdure/actor/detail/shard.hpp"
-#include "perdure/persistence/detail/committer.hpp"
-#include "perdure/persistence/detail/courier.hpp"
+#include "perdure/persistence/detail/delivery_sender.hpp"
 #include "perdure/persistence/detail/draft.hpp"
 #include "perdure/persistence/detail/recovery.hpp"
 #include "perdure/persistence/detail/unloader.hpp"
+#include "perdure/persistence/detail/write_batcher.hpp"
 
 namespace perdure::detail {
 
@@ -48,7 +48,7 @@ class DurableShard final : public Shard {
 
   Result<std::shared_ptr<Journal>> sharedJournal() const { return requireJournal(journal_); }
   Journal& journal() const { return *journal_; }
-  Committer& committer() { return committer_; }
+  WriteBatcher& batcher() { return batcher_; }
   Draft& draft() { return draft_; }
   Unloader& unloader() { return unloader_; }
   RecoveryMemory& recoveryMemory() { return recoveryMemory_; }
@@ -94,7 +94,7 @@ class DurableShard final : public Shard {
   const std::uint64_t storeHash_;
   std::uint64_t stretches_ = 0;
   std::map<const DurableCell*, std::vector<PartlyDone>> unwritten_;
-  Committer committer_;
+  WriteBatcher batcher_;
   Draft draft_;
   Unloader unloader_;
   std::map<std::string, std::unique_ptr<Waker>, std::less<>> wakers_;

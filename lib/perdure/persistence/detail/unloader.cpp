@@ -18,7 +18,7 @@ void Unloader::added() {
 void Unloader::idle(DurableCell& cell) {
   const Duration now = scheduler_.now();
   const bool crowded = staying_ > limit_;
-  if (!crowded && cell.Link<Unloader>::linked() && now - cell.idleSince < after_ / coarseness)
+  if (!crowded && cell.ListHook<Unloader>::linked() && now - cell.idleSince < after_ / coarseness)
     return;
   cell.idleSince = now;
   idle_.pushBack(cell);

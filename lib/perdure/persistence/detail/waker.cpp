@@ -6,8 +6,8 @@
 
 #include "perdure/actor/detail/exchange.hpp"
 #include "perdure/core/detail/logger.hpp"
-#include "perdure/persistence/detail/alarm.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/timer_driver.hpp"
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/runtime/when.hpp"
 

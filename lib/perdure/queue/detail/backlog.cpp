@@ -61,11 +61,11 @@ void Backlog::apply(const Leased& event) {
   for (const auto id : event.ids) {
     auto& job = existing(id);
     leave(job);
-    auto& career = careerOf(job);
-    career.mark = markOf(event.until);
-    career.tied = event.tied;
-    ++career.leases;
-    ++career.attempts;
+    auto& jobHistory = jobHistoryOf(job);
+    jobHistory.mark = markOf(event.until);
+    jobHistory.tied = event.tied;
+    ++jobHistory.leases;
+    ++jobHistory.attempts;
     enter(job, Phase::Leased);
   }
   note(event.ids);
@@ -76,7 +76,7 @@ void Backlog::apply(const Extended& event) {
   for (const auto id : event.ids) {
     auto& job = existing(id);
     leave(job);
-    careerOf(job).mark = markOf(event.until);
+    jobHistoryOf(job).mark = markOf(event.until);
     enter(job, Phase::Leased);
   }
   note(event.ids);
@@ -87,12 +87,12 @@ void Backlog::apply(const Returned& event) {
   for (const auto id : event.ids) {
     auto& job = existing(id);
     leave(job);
-    auto& career = careerOf(job);
-    count(career, event.cause);
-    if (event.cause == Cause::Released) career.delaySeconds = 0;
-    if (event.cause == Cause::PutBack) --career.attempts;
+    auto& jobHistory = jobHistoryOf(job);
+    count(jobHistory, event.cause);
+    if (event.cause == Cause::Released) jobHistory.delaySeconds = 0;
+    if (event.cause == Cause::PutBack) --jobHistory.attempts;
     if (job.phase == Phase::Dead) {
-      career.attempts = 0;
+      jobHistory.attempts = 0;
       joinKey(job);
     }
     job.priority = event.priority.value_or(job.priority);
@@ -105,7 +105,7 @@ void Backlog::apply(const Died& event) {
   for (const auto id : event.ids) {
     auto& job = existing(id);
     leave(job);
-    count(careerOf(job), event.cause);
+    count(jobHistoryOf(job), event.cause);
     job.priority = event.priority.value_or(job.priority);
     kill(job);
   }
@@ -133,7 +133,7 @@ void Backlog::apply(const Deleted& event) {
     leaveKey(job);
     releaseContent(job);
     jobs_.erase(id);
-    careers_.erase(id);
+    jobHistories_.erase(id);
     auto& queue = queues_[job.queue];
     queue.bytes -= job.size;
     if (--queue.size > 0) continue;
@@ -170,14 +170,14 @@ void Backlog::apply(const ClockSet& event) {
   history_.append(0, bytesPerEvent);
 }
 
-Career Backlog::career(std::uint64_t id) const {
-  const auto* career = careers_.find(id);
-  return career ? *career : Career{.id = id};
+JobHistory Backlog::jobHistory(std::uint64_t id) const {
+  const auto* jobHistory = jobHistories_.find(id);
+  return jobHistory ? *jobHistory : JobHistory{.id = id};
 }
 
 bool Backlog::current(Receipt receipt) const {
   const auto* found = job(receipt.id);
-  return found && found->phase == Phase::Leased && career(receipt.id).leases == receipt.lease;
+  return found && found->phase == Phase::Leased && jobHistory(receipt.id).leases == receipt.lease;
 }
 
 const Queue* Backlog::queue(std::string_view name) const {
@@ -196,9 +196,9 @@ Job& Backlog::existing(std::uint64_t id) {
   return *job;
 }
 
-Career& Backlog::careerOf(const Job& job) {
-  auto* career = careers_.find(job.id);
-  return career ? *career : careers_.insert({.id = job.id});
+JobHistory& Backlog::jobHistoryOf(const Job& job) {
+  auto* jobHistory = jobHistories_.find(job.id);
+  return jobHistory ? *jobHistory : jobHistories_.insert({.id = job.id});
 }
 
 std::uint32_t Backlog::openQueue(const std::string& name) {
@@ -233,19 +233,19 @@ void Backlog::releaseContent(const Job& job) {
 }
 
 void Backlog::kill(Job& job) {
-  auto& career = careerOf(job);
-  ++career.burials;
-  career.mark = ++deaths_;
+  auto& jobHistory = jobHistoryOf(job);
+  ++jobHistory.burials;
+  jobHistory.mark = ++deaths_;
   enter(job, Phase::Dead);
   leaveKey(job);
 }
 
 void Backlog::note(const Ids& ids) { history_.append(0, bytesPerEvent + bytesPerId * ids.size()); }
 
-void Backlog::count(Career& career, Cause cause) {
-  if (cause == Cause::Released) ++career.releases;
-  if (cause == Cause::Expired) ++career.timeouts;
-  if (cause == Cause::Requeued) ++career.requeues;
+void Backlog::count(JobHistory& jobHistory, Cause cause) {
+  if (cause == Cause::Released) ++jobHistory.releases;
+  if (cause == Cause::Expired) ++jobHistory.timeouts;
+  if (cause == Cause::Requeued) ++jobHistory.requeues;
 }
 
 void Backlog::add(const Job& job) {
@@ -266,16 +266,16 @@ void Backlog::leave(const Job& job) {
       --queue.blocked;
       break;
     case Phase::Delayed:
-      queue.delayed.erase({careerOf(job).mark, job.id});
-      timetable_.erase({careerOf(job).mark, job.id});
+      queue.delayed.erase({jobHistoryOf(job).mark, job.id});
+      timetable_.erase({jobHistoryOf(job).mark, job.id});
       break;
     case Phase::Leased:
       --queue.leased;
-      timetable_.erase({careerOf(job).mark, job.id});
+      timetable_.erase({jobHistoryOf(job).mark, job.id});
       if (job.keyHash != 0) leasedKeys_.erase(job.keyHash);
       break;
     case Phase::Dead:
-      queue.dead.erase({careerOf(job).mark, job.id});
+      queue.dead.erase({jobHistoryOf(job).mark, job.id});
       break;
   }
 }
@@ -292,16 +292,16 @@ void Backlog::enter(Job& job, Phase phase) {
       ++queue.blocked;
       break;
     case Phase::Delayed:
-      queue.delayed.insert({careerOf(job).mark, job.id});
-      timetable_.insert({careerOf(job).mark, job.id});
+      queue.delayed.insert({jobHistoryOf(job).mark, job.id});
+      timetable_.insert({jobHistoryOf(job).mark, job.id});
       break;
     case Phase::Leased:
       ++queue.leased;
-      timetable_.insert({careerOf(job).mark, job.id});
+      timetable_.insert({jobHistoryOf(job).mark, job.id});
       if (job.keyHash != 0) leasedKeys_.insert(job.keyHash);
       break;
     case Phase::Dead:
-      queue.dead.insert({careerOf(job).mark, job.id});
+      queue.dead.insert({jobHistoryOf(job).mark, job.id});
       break;
   }
 }
@@ -309,9 +309,9 @@ void Backlog::enter(Job& job, Phase phase) {
 void Backlog::enqueue(Job& job, Timestamp at, Duration delay) {
   using namespace std::chrono;
   if (delay > Duration::zero()) {
-    auto& career = careerOf(job);
-    career.mark = markOf(at + ceil<microseconds>(delay));
-    career.delaySeconds = static_cast<std::uint32_t>(floor<seconds>(delay).count());
+    auto& jobHistory = jobHistoryOf(job);
+    jobHistory.mark = markOf(at + ceil<microseconds>(delay));
+    jobHistory.delaySeconds = static_cast<std::uint32_t>(floor<seconds>(delay).count());
     enter(job, Phase::Delayed);
   } else {
     enter(job, job.keyHash == 0 ? Phase::Ready : Phase::Blocked);

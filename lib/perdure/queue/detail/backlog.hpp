@@ -35,7 +35,7 @@ struct Job {
 static_assert(sizeof(Job) == 40, "the documented cost of a waiting message depends on this");
 
 /// The rest, for a message that has been delayed or handed out.
-struct Career {
+struct JobHistory {
   std::uint64_t id = 0;
   /// Delayed or leased: until when, in microseconds. Dead: its position among the dead.
   std::uint64_t mark = 0;
@@ -95,11 +95,11 @@ struct BacklogImage {
   std::vector<std::string> queues{};
   /// Rows of differences, a few bytes each.
   std::vector<std::byte> jobs{};
-  std::vector<std::byte> careers{};
+  std::vector<std::byte> jobHistories{};
   Timestamp latest{};
   Timestamp::duration wallAhead{};
   PERDURE_RECORD("perdure.queue.backlogImage", nextId, deaths, history, producers, queues, jobs,
-                 careers, latest, wallAhead);
+                 jobHistories, latest, wallAhead);
 };
 
 /// Every message of a broker, without its content: a state machine with no clock and no I/O.
@@ -125,7 +125,7 @@ class Backlog {
 
   const SortedChunks<Job>& jobs() const { return jobs_; }
   const Job* job(std::uint64_t id) const { return jobs_.find(id); }
-  Career career(std::uint64_t id) const;
+  JobHistory jobHistory(std::uint64_t id) const;
   /// Whether the receipt's lease still runs.
   bool current(Receipt receipt) const;
 
@@ -153,13 +153,13 @@ class Backlog {
 
  private:
   Job& existing(std::uint64_t id);
-  Career& careerOf(const Job& job);
+  JobHistory& jobHistoryOf(const Job& job);
   std::uint32_t openQueue(const std::string& name);
   void remember(std::uint64_t producer, Progress progress);
   void releaseContent(const Job& job);
   void kill(Job& job);
   void note(const Ids& ids);
-  static void count(Career& career, Cause cause);
+  static void count(JobHistory& jobHistory, Cause cause);
 
   void add(const Job& job);
   /// Takes `job` out of the indexes of its phase, and puts it into those of `phase`.
@@ -173,7 +173,7 @@ class Backlog {
   void advanceKey(std::uint64_t keyHash);
 
   SortedChunks<Job> jobs_;
-  SortedChunks<Career> careers_;
+  SortedChunks<JobHistory> jobHistories_;
   std::vector<Queue> queues_;
   std::vector<std::uint32_t> freeSlots_;
   Names names_;

@@ -62,7 +62,7 @@ bool readRows(const std::vector<std::byte>& bytes, Take take) {
 }
 
 constexpr std::size_t jobWidth = 8;
-constexpr std::size_t careerWidth = 10;
+constexpr std::size_t jobHistoryWidth = 10;
 
 std::uint32_t low(std::uint64_t field) { return static_cast<std::uint32_t>(field); }
 
@@ -75,12 +75,12 @@ Job jobFrom(const Row<jobWidth>& r) {
   return Job{r[0], r[1], r[2], low(r[3]), Phase(r[4]), low(r[5]), low(r[6]), low(r[7])};
 }
 
-Row<careerWidth> rowOf(const Career& c) {
+Row<jobHistoryWidth> rowOf(const JobHistory& c) {
   return {c.id,       c.mark,     c.leases,  c.attempts, c.delaySeconds,
           c.timeouts, c.releases, c.burials, c.requeues, c.tied ? 1U : 0U};
 }
 
-Career careerFrom(const Row<careerWidth>& r) {
+JobHistory jobHistoryFrom(const Row<jobHistoryWidth>& r) {
   return {r[0],      r[1],      low(r[2]), low(r[3]), low(r[4]),
           low(r[5]), low(r[6]), low(r[7]), low(r[8]), r[9] != 0};
 }
@@ -104,7 +104,7 @@ BacklogImage Backlog::image() const {
                      .history = history_,
                      .producers = producers_,
                      .jobs = pack<jobWidth>(jobs_),
-                     .careers = pack<careerWidth>(careers_),
+                     .jobHistories = pack<jobHistoryWidth>(jobHistories_),
                      .latest = latest_,
                      .wallAhead = wallAhead_};
   for (const auto& queue : queues_) image.queues.push_back(queue.name);
@@ -130,8 +130,8 @@ Result<Backlog> Backlog::fromImage(BacklogImage image) {
       backlog.names_[name] = slot;
     }
   }
-  const auto takeCareer = [&](const Row<careerWidth>& row) {
-    backlog.careers_.insert(careerFrom(row));
+  const auto takeJobHistory = [&](const Row<jobHistoryWidth>& row) {
+    backlog.jobHistories_.insert(jobHistoryFrom(row));
     return true;
   };
   const auto takeJob = [&](const Row<jobWidth>& row) {
@@ -146,7 +146,7 @@ Result<Backlog> Backlog::fromImage(BacklogImage image) {
     backlog.enter(job, job.phase);
     return true;
   };
-  if (!readRows<careerWidth>(image.careers, takeCareer) ||
+  if (!readRows<jobHistoryWidth>(image.jobHistories, takeJobHistory) ||
       !readRows<jobWidth>(image.jobs, takeJob)) {
     return fail(ErrorCode::Corrupt, "the table of messages in a queue's snapshot is malformed");
   }

@@ -23,16 +23,16 @@ constexpr std::uint64_t thresholdWhenFull = 16 << 10;
 }  // namespace
 
 std::uint64_t Compactor::threshold() const {
-  return std::max(stepBytes_, trafficPerMessage * host_.backlog().jobs().size());
+  return std::max(stepBytes_, trafficPerMessage * eventLog_.backlog().jobs().size());
 }
 
 void Compactor::notice() {
-  const auto& history = host_.backlog().history();
+  const auto& history = eventLog_.backlog().history();
   const auto traffic = history.written + history.freed;
   // With no sender, no refusal would show that receivers are using up the store's reserve.
   if (traffic - measured_ >= thresholdWhenFull) {
     measured_ = traffic;
-    atLimit_ = host_.storeAtLimit();
+    atLimit_ = eventLog_.storeAtLimit();
   }
   const auto interval = storeFull() ? thresholdWhenFull : threshold() / looksPerThreshold;
   if (traffic - noticed_ < interval) return;
@@ -59,7 +59,7 @@ Task<Result<void>> Compactor::run() {
 
 // What an old snapshot covers is deleted first: a full store may need that room for a new one.
 Task<Result<void>> Compactor::compact() {
-  const auto& history = host_.backlog().history();
+  const auto& history = eventLog_.backlog().history();
   const auto prefix = history.bestPrefix();
   const bool worthwhile = prefix.gain >= (storeFull() ? thresholdWhenFull : threshold());
   while (worthwhile && history.trimmed < prefix.lastEvent) {
@@ -71,15 +71,15 @@ Task<Result<void>> Compactor::compact() {
 }
 
 Task<Result<void>> Compactor::takeSnapshot() {
-  const auto end = host_.backlog().history().end();
-  PERDURE_CHECK(co_await host_.snapshot());
+  const auto end = eventLog_.backlog().history().end();
+  PERDURE_CHECK(co_await eventLog_.snapshot());
   snapshot_ = end;
   co_return {};
 }
 
 // A replay reads no content, so the snapshot may be older than the copies.
 Task<Result<void>> Compactor::deleteSome(std::uint64_t upTo) {
-  const auto& history = host_.backlog().history();
+  const auto& history = eventLog_.backlog().history();
   auto last = history.trimmed;
   std::uint64_t rewritten = 0;
   for (std::size_t i = 0; i < history.eras.size() && rewritten < rewriteAtOnce; ++i) {
@@ -90,17 +90,17 @@ Task<Result<void>> Compactor::deleteSome(std::uint64_t upTo) {
     rewritten += era.live;
     last = era.lastEvent;
   }
-  co_await host_.durable();
+  co_await eventLog_.durable();
   while (contents_.pinned(last)) co_await sleep(5ms);
-  PERDURE_CHECK(co_await host_.erase(last));
-  host_.record(Trimmed{last});
+  PERDURE_CHECK(co_await eventLog_.erase(last));
+  eventLog_.record(Trimmed{last});
   co_return {};
 }
 
 Task<Result<void>> Compactor::rewrite(std::uint64_t first, std::uint64_t last) {
   Rewritten copies;
   const auto lives = [&](const Content& content, std::uint64_t event) {
-    const auto* job = host_.backlog().job(content.id);
+    const auto* job = eventLog_.backlog().job(content.id);
     return job && job->event == event;
   };
   for (auto event = first; event <= last;) {
@@ -114,21 +114,21 @@ Task<Result<void>> Compactor::rewrite(std::uint64_t first, std::uint64_t last) {
     }
   }
   std::erase_if(copies.contents, [&](const Content& c) {
-    const auto* job = host_.backlog().job(c.id);
+    const auto* job = eventLog_.backlog().job(c.id);
     return !job || job->damaged();
   });
   std::sort(copies.contents.begin(), copies.contents.end(),
             [](const Content& a, const Content& b) { return a.id < b.id; });
   for (const auto& content : copies.contents)
-    contents_.forget(host_.backlog().job(content.id)->event);
+    contents_.forget(eventLog_.backlog().job(content.id)->event);
   Rewritten part;
   const auto recordPart = [&] {
     part.digest = digestOf(part.contents);
-    host_.record(std::exchange(part, {}));
+    eventLog_.record(std::exchange(part, {}));
   };
   std::size_t bytes = 0;
   for (auto& content : copies.contents) {
-    bytes += host_.backlog().job(content.id)->size;
+    bytes += eventLog_.backlog().job(content.id)->size;
     part.contents.push_back(std::move(content));
     if (bytes < bytesPerRewrite && part.contents.size() < contentsPerRewrite) continue;
     recordPart();

@@ -13,12 +13,12 @@ namespace perdure::queue::detail {
 /// falls as they grow.
 class Compactor {
  public:
-  Compactor(Host& host, Contents& contents, std::uint64_t stepBytes)
-      : host_(host),
+  Compactor(EventLog& eventLog, Contents& contents, std::uint64_t stepBytes)
+      : eventLog_(eventLog),
         contents_(contents),
         stepBytes_(stepBytes),
-        snapshot_(host.backlog().loadedAt()),
-        atLimit_(host.storeAtLimit()) {}
+        snapshot_(eventLog.backlog().loadedAt()),
+        atLimit_(eventLog.storeAtLimit()) {}
 
   /// Until it is cancelled.
   Task<Result<void>> run();
@@ -37,7 +37,7 @@ class Compactor {
   Task<Result<void>> deleteSome(std::uint64_t upTo);
   Task<Result<void>> rewrite(std::uint64_t first, std::uint64_t last);
 
-  Host& host_;
+  EventLog& eventLog_;
   Contents& contents_;
   std::uint64_t stepBytes_;
   History::Point snapshot_;

@@ -44,27 +44,28 @@ void Contents::drop(Pages::iterator page) {
   pages_.erase(page);
 }
 
-Parcel Contents::collect(const Ids& ids) {
-  Parcel parcel;
-  parcel.contents_.reserve(ids.size());
+ContentBatch Contents::collect(const Ids& ids) {
+  ContentBatch contentBatch;
+  contentBatch.contents_.reserve(ids.size());
   for (const auto id : ids) {
-    const auto event = host_.backlog().job(id)->event;
+    const auto event = eventLog_.backlog().job(id)->event;
     const auto page = pages_.find(event);
     const auto* cached = page == pages_.end() ? nullptr : contentWithId(page->second.contents, id);
-    if (!cached) parcel.missing_.push_back({event, parcel.contents_.size()});
-    parcel.contents_.push_back(cached ? *cached : Content{.id = id});
+    if (!cached) contentBatch.missing_.push_back({event, contentBatch.contents_.size()});
+    contentBatch.contents_.push_back(cached ? *cached : Content{.id = id});
   }
-  if (parcel.complete()) return parcel;
-  std::sort(parcel.missing_.begin(), parcel.missing_.end(), [](const auto& a, const auto& b) {
-    return std::tie(a.event, a.index) > std::tie(b.event, b.index);
-  });
-  parcel.pin_ = std::make_shared<std::uint64_t>(parcel.missing_.back().event);
+  if (contentBatch.complete()) return contentBatch;
+  std::sort(contentBatch.missing_.begin(), contentBatch.missing_.end(),
+            [](const auto& a, const auto& b) {
+              return std::tie(a.event, a.index) > std::tie(b.event, b.index);
+            });
+  contentBatch.pin_ = std::make_shared<std::uint64_t>(contentBatch.missing_.back().event);
   if (pins_.size() == pins_.capacity()) {
     std::erase_if(pins_, [](const auto& pin) { return pin.expired(); });
     pins_.reserve(2 * pins_.size());
   }
-  pins_.push_back(parcel.pin_);
-  return parcel;
+  pins_.push_back(contentBatch.pin_);
+  return contentBatch;
 }
 
 bool Contents::pinned(std::uint64_t event) {
@@ -74,34 +75,34 @@ bool Contents::pinned(std::uint64_t event) {
   });
 }
 
-Task<Result<void>> Contents::complete(Parcel& parcel) {
-  const auto pin = std::move(parcel.pin_);
-  while (!parcel.complete()) {
-    const auto page = pages_.find(parcel.missing_.back().event);
-    if (page != pages_.end() && fill(parcel, page->first, page->second.contents)) continue;
-    PERDURE_CHECK(co_await load(parcel));
+Task<Result<void>> Contents::complete(ContentBatch& contentBatch) {
+  const auto pin = std::move(contentBatch.pin_);
+  while (!contentBatch.complete()) {
+    const auto page = pages_.find(contentBatch.missing_.back().event);
+    if (page != pages_.end() && fill(contentBatch, page->first, page->second.contents)) continue;
+    PERDURE_CHECK(co_await load(contentBatch));
   }
   co_return {};
 }
 
-Task<Result<void>> Contents::load(Parcel& parcel) {
-  const auto first = parcel.missing_.back().event;
-  const auto id = parcel.contents_[parcel.missing_.back().index].id;
+Task<Result<void>> Contents::load(ContentBatch& contentBatch) {
+  const auto first = contentBatch.missing_.back().event;
+  const auto id = contentBatch.contents_[contentBatch.missing_.back().index].id;
   if (first == 0) {
-    lose(parcel, first, {});
+    lose(contentBatch, first, {});
     co_return {};
   }
   if (first > knownDurable_) {
-    const auto last = host_.backlog().history().lastEvent;
-    co_await host_.durable();
+    const auto last = eventLog_.backlog().history().lastEvent;
+    co_await eventLog_.durable();
     knownDurable_ = std::max(knownDurable_, last);
   }
   PERDURE_TRY(auto events, co_await read(first, eventsWorthReading(first, id)));
   auto event = first;
   for (auto& contents : events) {
-    if (!fill(parcel, event, contents)) lose(parcel, event, contents);
+    if (!fill(contentBatch, event, contents)) lose(contentBatch, event, contents);
     const auto live = std::count_if(contents.begin(), contents.end(), [&](const Content& content) {
-      const auto* job = host_.backlog().job(content.id);
+      const auto* job = eventLog_.backlog().job(content.id);
       return job && job->event == event;
     });
     keep(event++, std::move(contents), static_cast<std::size_t>(live));
@@ -113,14 +114,14 @@ Task<Result<void>> Contents::load(Parcel& parcel) {
 Task<Result<Contents::ByEvent>> Contents::read(std::uint64_t first, std::size_t limit) {
   ByEvent events;
   for (; limit > 0; limit /= 2) {
-    auto changes = co_await host_.read(first, limit);
+    auto changes = co_await eventLog_.read(first, limit);
     if (!changes && changes.error().code == ErrorCode::Corrupt) continue;
     if (!changes) co_return fail(changes.error());
     events.reserve(changes->size());
     for (auto& change : *changes) events.push_back(contentsOf(std::move(change)));
     co_return events;
   }
-  PERDURE_TRY(auto damaged, co_await host_.readDamaged(first));
+  PERDURE_TRY(auto damaged, co_await eventLog_.readDamaged(first));
   events.emplace_back();
   if (const auto page = pages_.find(first); page != pages_.end()) {
     events.back() = page->second.contents;
@@ -130,14 +131,15 @@ Task<Result<Contents::ByEvent>> Contents::read(std::uint64_t first, std::size_t 
   co_return events;
 }
 
-// Fills in what `contents` has of the parcel's messages in `event`, and gives up the others.
-void Contents::lose(Parcel& parcel, std::uint64_t event, const std::vector<Content>& contents) {
+// Fills in what `contents` has of the content batch's messages in `event`, and gives up the others.
+void Contents::lose(ContentBatch& contentBatch, std::uint64_t event,
+                    const std::vector<Content>& contents) {
   Ids ids;
-  while (!fill(parcel, event, contents)) {
-    const auto id = parcel.contents_[parcel.missing_.back().index].id;
-    parcel.missing_.pop_back();
-    parcel.lost_.insert(id);
-    const auto* job = host_.backlog().job(id);
+  while (!fill(contentBatch, event, contents)) {
+    const auto id = contentBatch.contents_[contentBatch.missing_.back().index].id;
+    contentBatch.missing_.pop_back();
+    contentBatch.lost_.insert(id);
+    const auto* job = eventLog_.backlog().job(id);
     if (job && (job->event == event || job->damaged())) ids.push_back(id);
   }
   onLost_(std::move(ids));
@@ -145,7 +147,7 @@ void Contents::lose(Parcel& parcel, std::uint64_t event, const std::vector<Conte
 
 void Contents::loseAllUpTo(std::uint64_t last) {
   Ids ids;
-  host_.backlog().jobs().forEachFrom(0, [&](const Job& job) {
+  eventLog_.backlog().jobs().forEachFrom(0, [&](const Job& job) {
     if (!job.damaged() && job.event <= last) ids.push_back(job.id);
     return true;
   });
@@ -156,7 +158,7 @@ void Contents::loseAllUpTo(std::uint64_t last) {
 std::size_t Contents::eventsWorthReading(std::uint64_t event, std::uint64_t id) const {
   auto last = event;
   std::size_t bytes = 0;
-  host_.backlog().jobs().forEachFrom(id, [&](const Job& job) {
+  eventLog_.backlog().jobs().forEachFrom(id, [&](const Job& job) {
     bytes += job.size + sizeof(Content);
     if (job.event < last || job.event >= event + readAheadEvents || bytes > readAheadBytes) {
       return false;
@@ -167,13 +169,14 @@ std::size_t Contents::eventsWorthReading(std::uint64_t event, std::uint64_t id) 
   return last - event + 1;
 }
 
-bool Contents::fill(Parcel& parcel, std::uint64_t event, const std::vector<Content>& contents) {
-  while (!parcel.complete() && parcel.missing_.back().event == event) {
-    auto& slot = parcel.contents_[parcel.missing_.back().index];
+bool Contents::fill(ContentBatch& contentBatch, std::uint64_t event,
+                    const std::vector<Content>& contents) {
+  while (!contentBatch.complete() && contentBatch.missing_.back().event == event) {
+    auto& slot = contentBatch.contents_[contentBatch.missing_.back().index];
     const auto* content = contentWithId(contents, slot.id);
     if (!content) return false;
     slot = *content;
-    parcel.missing_.pop_back();
+    contentBatch.missing_.pop_back();
   }
   return true;
 }

@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "perdure/queue/detail/digest.hpp"
-#include "perdure/queue/detail/host.hpp"
+#include "perdure/queue/detail/event_log.hpp"
 
 namespace perdure::queue::detail {
 
 /// The contents of some messages, which can be had even if the messages are deleted meanwhile.
-class Parcel {
+class ContentBatch {
  public:
   bool complete() const { return missing_.empty(); }
   /// Until it is complete, some have only their ids.
@@ -45,8 +45,8 @@ class Contents {
   /// The contents of each of some consecutive events.
   using ByEvent = std::vector<std::vector<Content>>;
 
-  Contents(Host& host, std::size_t cacheBytes, OnLost onLost)
-      : host_(host), cacheBytes_(cacheBytes), onLost_(std::move(onLost)) {}
+  Contents(EventLog& eventLog, std::size_t cacheBytes, OnLost onLost)
+      : eventLog_(eventLog), cacheBytes_(cacheBytes), onLost_(std::move(onLost)) {}
 
   /// Caches the contents of `event`, of which `live` belong to messages that exist.
   void keep(std::uint64_t event, std::vector<Content> contents, std::size_t live);
@@ -54,9 +54,9 @@ class Contents {
   void forget(std::uint64_t event);
 
   /// The messages must exist.
-  Parcel collect(const Ids& ids);
-  Task<Result<void>> complete(Parcel& parcel);
-  /// Whether a parcel still has to read `event` or an earlier one.
+  ContentBatch collect(const Ids& ids);
+  Task<Result<void>> complete(ContentBatch& contentBatch);
+  /// Whether a content batch still has to read `event` or an earlier one.
   bool pinned(std::uint64_t event);
 
   /// From durable event `first` on: at least one event and at most `limit`. Contents that are lost
@@ -74,13 +74,14 @@ class Contents {
   };
   using Pages = std::map<std::uint64_t, Page>;
 
-  Task<Result<void>> load(Parcel& parcel);
+  Task<Result<void>> load(ContentBatch& contentBatch);
   std::size_t eventsWorthReading(std::uint64_t event, std::uint64_t id) const;
-  void lose(Parcel& parcel, std::uint64_t event, const std::vector<Content>& contents);
-  static bool fill(Parcel& parcel, std::uint64_t event, const std::vector<Content>& contents);
+  void lose(ContentBatch& contentBatch, std::uint64_t event, const std::vector<Content>& contents);
+  static bool fill(ContentBatch& contentBatch, std::uint64_t event,
+                   const std::vector<Content>& contents);
   void drop(Pages::iterator page);
 
-  Host& host_;
+  EventLog& eventLog_;
   std::size_t cacheBytes_;
   OnLost onLost_;
   Pages pages_;

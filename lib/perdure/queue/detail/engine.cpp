@@ -28,13 +28,14 @@ Timestamp later(Timestamp now, Duration duration) {
 
 }  // namespace
 
-Engine::Engine(Host& host, BrokerOptions options)
-    : host_(host),
+Engine::Engine(EventLog& eventLog, BrokerOptions options)
+    : eventLog_(eventLog),
       options_(std::move(options)),
-      clock_(host),
-      contents_(host, options_.cacheBytes, [this](Ids ids) { markDamaged(std::move(ids)); }),
-      compactor_(host, contents_, options_.compactionBytes),
-      mostBytes_(host.storeLimit() != 0 ? host.storeLimit() / 100 * backlogPercent : UINT64_MAX) {}
+      clock_(eventLog),
+      contents_(eventLog, options_.cacheBytes, [this](Ids ids) { markDamaged(std::move(ids)); }),
+      compactor_(eventLog, contents_, options_.compactionBytes),
+      mostBytes_(eventLog.storeLimit() != 0 ? eventLog.storeLimit() / 100 * backlogPercent
+                                            : UINT64_MAX) {}
 
 const QueueOptions& Engine::optionsOf(const std::string& queue) const {
   const auto found = options_.queues.find(queue);
@@ -68,10 +69,10 @@ Result<Accepted> Engine::send(Sent event) {
   }
   if (event.messages.size() > room) event.messages.resize(room);
   event.firstId = backlog().nextId();
-  event.at = host_.wallClock();
+  event.at = eventLog_.wallClock();
   event.brokerTime = now();
   event.digest = digestOf(event);
-  const auto admitted = host_.admit(event);
+  const auto admitted = eventLog_.admit(event);
   compactor_.setRefused(!admitted && admitted.error().code == ErrorCode::Full);
   if (!admitted) return fail(admitted.error());
 
@@ -103,9 +104,9 @@ Ids Engine::firstOf(const Index& index, std::size_t limit, Place from) const {
 Ids Engine::nextBatch(const Queue& queue, std::size_t limit) const {
   const auto maxAttempts = optionsOf(queue.name).maxAttempts;
   const auto goesAlone = [&](std::uint64_t id) {
-    const auto career = backlog().career(id);
-    return (career.attempts > 0 && career.timeouts > 0) ||
-           (maxAttempts != 0 && career.attempts + 1 >= maxAttempts);
+    const auto jobHistory = backlog().jobHistory(id);
+    return (jobHistory.attempts > 0 && jobHistory.timeouts > 0) ||
+           (maxAttempts != 0 && jobHistory.attempts + 1 >= maxAttempts);
   };
   if (goesAlone(queue.ready.front().id)) return {queue.ready.front().id};
   auto ids = firstOf(queue.ready, limit);
@@ -113,11 +114,11 @@ Ids Engine::nextBatch(const Queue& queue, std::size_t limit) const {
   return ids;
 }
 
-Parcel Engine::lease(Ids ids, Duration duration, bool tied) {
-  auto parcel = contents_.collect(ids);
+ContentBatch Engine::lease(Ids ids, Duration duration, bool tied) {
+  auto contentBatch = contents_.collect(ids);
   const auto at = now();
   record(Leased{std::move(ids), later(at, duration), tied, at});
-  return parcel;
+  return contentBatch;
 }
 
 void Engine::extend(Ids ids, Duration duration) {
@@ -152,10 +153,11 @@ void Engine::markDamaged(Ids ids) {
   });
   if (ids.empty()) return;
   const auto& first = *backlog().job(ids.front());
-  host_.log(LogLevel::Error,
-            fmt::format("message {} of queue {} and {} more are damaged in the journal, and are "
-                        "now dead letters without a body",
-                        first.id, backlog().queueOf(first).name, ids.size() - 1));
+  eventLog_.log(
+      LogLevel::Error,
+      fmt::format("message {} of queue {} and {} more are damaged in the journal, and are "
+                  "now dead letters without a body",
+                  first.id, backlog().queueOf(first).name, ids.size() - 1));
   const auto queues = awaitedQueuesOf(ids);
   record(Damaged{std::move(ids)}, queues);
 }
@@ -182,8 +184,8 @@ bool Engine::outOfAttempts(std::uint64_t id) const {
   const auto& job = *backlog().job(id);
   if (job.phase != Phase::Leased) return false;
   const auto limit = optionsOf(backlog().queueOf(job).name).maxAttempts;
-  const auto career = backlog().career(id);
-  return !career.tied && limit != 0 && career.attempts >= limit;
+  const auto jobHistory = backlog().jobHistory(id);
+  return !jobHistory.tied && limit != 0 && jobHistory.attempts >= limit;
 }
 
 std::vector<std::string> Engine::awaitedQueuesOf(const Ids& ids) const {
@@ -199,7 +201,7 @@ std::vector<std::string> Engine::awaitedQueuesOf(const Ids& ids) const {
 }
 
 void Engine::record(const Change& change, const std::vector<std::string>& queues) {
-  host_.record(change);
+  eventLog_.record(change);
   changed();
   for (const auto& queue : queues) serveWaiters(queue);
 }
@@ -223,7 +225,7 @@ Task<Result<void>> Engine::keepTime() {
       PERDURE_CHECK(co_await timetableChanged_.wait(alarm_ - now));
     } else {
       endDue(now);
-      co_await host_.durable();
+      co_await eventLog_.durable();
     }
   }
 }

@@ -17,7 +17,7 @@ namespace perdure::queue::detail {
 /// name messages in a phase that the call makes sense for.
 class Engine {
  public:
-  Engine(Host& host, BrokerOptions options);
+  Engine(EventLog& eventLog, BrokerOptions options);
 
   /// Ends leases and delays when they are due, until it is cancelled.
   Task<Result<void>> keepTime();
@@ -35,7 +35,7 @@ class Engine {
   Ids firstOf(const Index& index, std::size_t limit, Place from = {}) const;
   /// The ready messages of `queue` that a receiver gets together.
   Ids nextBatch(const Queue& queue, std::size_t limit) const;
-  Parcel lease(Ids ids, Duration duration, bool tied);
+  ContentBatch lease(Ids ids, Duration duration, bool tied);
   void extend(Ids ids, Duration duration);
   /// Makes messages wait again, or die if they are leased and out of attempts.
   void giveBack(Ids ids, Cause cause, std::optional<std::uint32_t> priority = {},
@@ -45,8 +45,8 @@ class Engine {
   /// Offers the ready messages of `queue` to those who wait for them.
   void serveWaiters(std::string_view queue);
 
-  Host& host() { return host_; }
-  const Backlog& backlog() const { return host_.backlog(); }
+  EventLog& eventLog() { return eventLog_; }
+  const Backlog& backlog() const { return eventLog_.backlog(); }
   const BrokerOptions& options() const { return options_; }
   const QueueOptions& optionsOf(const std::string& queue) const;
   Contents& contents() { return contents_; }
@@ -68,7 +68,7 @@ class Engine {
   void endDue(Timestamp now);
   void markDamaged(Ids ids);
 
-  Host& host_;
+  EventLog& eventLog_;
   BrokerOptions options_;
   BrokerClock clock_;
   Contents contents_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "perdure/persistence/persistent_actor.hpp"
-#include "perdure/queue/detail/host.hpp"
+#include "perdure/queue/detail/event_log.hpp"
 #include "perdure/queue/detail/old_snapshot.hpp"
 
 namespace perdure::queue::detail {
@@ -22,7 +22,7 @@ struct BrokerState {
 };
 
 /// The broker's dealings with the journal.
-class HostingActor : public PersistentActor<BrokerState, Protocol>, public Host {
+class HostingActor : public PersistentActor<BrokerState, Protocol>, public EventLog {
  public:
   /// The Compactor takes the snapshots.
   PersistenceOptions options() const override { return {.snapshotEvery = 0}; }

@@ -8,9 +8,9 @@
 
 #include "perdure/remote/detail/frame.hpp"
 #include "perdure/remote/detail/hello.hpp"
-#include "perdure/remote/detail/stream.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 #include "perdure/runtime/detail/wait_list.hpp"
+#include "perdure/transport/detail/stream.hpp"
 
 namespace perdure::detail {
 

@@ -38,9 +38,9 @@ Token tokenFrom(WireReader& in) { return {in.fixed<std::uint64_t>(), in.fixed<st
 
 }  // namespace
 
-class Inbound::Request final : public Parcel {
+class Inbound::Request final : public TrackedEnvelope {
  public:
-  using Parcel::Parcel;
+  using TrackedEnvelope::TrackedEnvelope;
 
   void complete() override {
     Router& router = *target->router();
@@ -53,13 +53,13 @@ class Inbound::Request final : public Parcel {
   }
 
   void run() override {
-    if (!homeward_) return Parcel::run();
+    if (!homeward_) return TrackedEnvelope::run();
     if (owner != nullptr) owner->answer(*this);
     delete this;
   }
 
   void drop() override {
-    if (!homeward_) return Parcel::drop();
+    if (!homeward_) return TrackedEnvelope::drop();
     invariant(owner == nullptr, "a connection has outlived its scheduler");
     delete this;
   }

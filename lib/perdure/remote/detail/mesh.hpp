@@ -11,10 +11,10 @@
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/remote/detail/connection.hpp"
-#include "perdure/remote/detail/trusted_users.hpp"
 #include "perdure/remote/network_options.hpp"
 #include "perdure/runtime/listener.hpp"
 #include "perdure/runtime/task_group.hpp"
+#include "perdure/transport/detail/trusted_users.hpp"
 
 namespace perdure::detail {
 

@@ -63,7 +63,7 @@ void Refusals::run() {
 }
 
 /// Exists while something to its destination waits or is in flight.
-struct Outbound::Flow final : Link<>, Pooled {
+struct Outbound::Flow final : ListHook<>, Pooled {
   explicit Flow(TargetPtr to) : target(std::move(to)) {}
   std::uint64_t hash() const { return target->hash(); }
 
@@ -203,7 +203,8 @@ void Outbound::writeRequest(const Envelope& envelope, std::uint32_t slot, const 
     if (envelope.takesRoom()) out.number(payload.type).bytes(payload.bytes);
     return;
   }
-  const auto& [id, predecessor, origin] = static_cast<const Parcel&>(envelope).transmission;
+  const auto& [id, predecessor, origin] =
+      static_cast<const TrackedEnvelope&>(envelope).transmission;
   if (std::exchange(origin_, origin) != origin) {
     writer_->start(Item::Origin).fixed(origin.partition).number(origin.epoch);
   }
@@ -221,7 +222,7 @@ void Outbound::writeRequest(const Envelope& envelope, std::uint32_t slot, const 
 
 FrameWriter& Outbound::startRequest(const Envelope& envelope, Item item) {
   if (envelope.relay == Envelope::Relay::None) return writer_->start(item);
-  const Epochs& epochs = static_cast<const Parcel&>(envelope).epochs;
+  const Epochs& epochs = static_cast<const TrackedEnvelope&>(envelope).epochs;
   const Body* body = envelope.body.get();
   const bool encoded = body != nullptr && body->type() == nullptr;
   return writer_->start(Item::Relay)

@@ -9,7 +9,7 @@ namespace perdure::detail {
 /// A place in the line. It is apart from the awaiter, which may be destroyed while its wake-up
 /// crosses threads.
 class ChannelCore::Ticket final : public Job,
-                                  public Link<Ticket>,
+                                  public ListHook<Ticket>,
                                   public std::enable_shared_from_this<Ticket> {
  public:
   explicit Ticket(Wait& waiter) : wait(&waiter) {}
@@ -93,7 +93,7 @@ ChannelCore::Awaiter::~Awaiter() {
   if (!ticket_) return;
   ticket_->wait = nullptr;
   const std::lock_guard lock(core_.mutex_);
-  ticket_->Link<Ticket>::unlink();
+  ticket_->ListHook<Ticket>::unlink();
   if (ticket_->hasPermit) core_.release(side_);
 }
 

@@ -13,7 +13,7 @@ constexpr unsigned startsPerRound = 32;
 constexpr unsigned mostForSteadySpawning = 1024;
 }  // namespace
 
-class ChildTasks::Child final : public ChildFiber, public Link<ChildTasks>, public Pooled {
+class ChildTasks::Child final : public ChildFiber, public ListHook<ChildTasks>, public Pooled {
  public:
   Child(ChildTasks& owner, Task<void> task) : owner_(owner), task_(std::move(task)) {
     start(TaskAccess::handle(task_));
@@ -23,7 +23,7 @@ class ChildTasks::Child final : public ChildFiber, public Link<ChildTasks>, publ
   // The frame goes last, because its parameters may be what keeps `owner_` alive.
   void finished() override {
     const std::unique_ptr<Child> self(this);
-    Link<ChildTasks>::unlink();
+    ListHook<ChildTasks>::unlink();
     try {
       task_.await_resume();
     } catch (const Cancelled&) {
@@ -44,7 +44,7 @@ ChildTasks::ChildTasks() = default;
 ChildTasks::~ChildTasks() {
   while (Child* child = running_.back()) {
     invariant(child != current.fiber, "a task destroyed the TaskGroup that runs it");
-    child->Link<ChildTasks>::unlink();
+    child->ListHook<ChildTasks>::unlink();
     delete child;
   }
 }

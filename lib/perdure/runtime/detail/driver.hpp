@@ -39,7 +39,7 @@ class Descriptor {
 using Opened = tl::expected<std::unique_ptr<Descriptor>, int>;
 
 /// One request to a Driver. While it is `pending`, it and what it points to must stay in place.
-class Operation : public Link<Operation> {
+class Operation : public ListHook<Operation> {
  public:
   enum class Kind : std::uint8_t { Receive, Send, Accept, Connect, Readable };
 

@@ -53,7 +53,7 @@ class Scope {
 };
 
 /// A derived class owns the root Task, as a member so that it is destroyed first.
-class Fiber : public Job, public Link<AllFibers> {
+class Fiber : public Job, public ListHook<AllFibers> {
  public:
   /// Belongs to the current scheduler. `scope` may be null.
   explicit Fiber(Scope* scope) : scheduler_(current.scheduler), scope_(scope) {
@@ -116,7 +116,7 @@ class Fiber : public Job, public Link<AllFibers> {
 };
 
 /// A fiber with the scope of the running one, and cancelled with it. Either may end first.
-class ChildFiber : public Fiber, public Link<ChildFiber> {
+class ChildFiber : public Fiber, public ListHook<ChildFiber> {
  public:
   ChildFiber();
 };

@@ -5,7 +5,7 @@
 namespace perdure::detail {
 
 /// Something for a scheduler to do. Destroying it takes it off the ready queue.
-class Job : public Link<> {
+class Job : public ListHook<> {
  public:
   virtual ~Job() = default;
   virtual void run() = 0;

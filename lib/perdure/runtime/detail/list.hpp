@@ -7,12 +7,12 @@ namespace perdure::detail {
 
 /// A place in one List at a time. `Tag` tells apart several links of one object.
 template <class Tag = void>
-class Link {
+class ListHook {
  public:
-  Link() = default;
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
-  ~Link() { unlink(); }
+  ListHook() = default;
+  ListHook(const ListHook&) = delete;
+  ListHook& operator=(const ListHook&) = delete;
+  ~ListHook() { unlink(); }
 
   bool linked() const { return previous_ != nullptr; }
   void prefetchNeighbours() const {
@@ -31,11 +31,11 @@ class Link {
   friend class List;
   friend class Port;
 
-  Link* previous_ = nullptr;
-  Link* next_ = nullptr;
+  ListHook* previous_ = nullptr;
+  ListHook* next_ = nullptr;
 };
 
-/// Owns nothing. `T` derives from `Link<Tag>`.
+/// Owns nothing. `T` derives from `ListHook<Tag>`.
 template <class T, class Tag = void>
 class List {
  public:
@@ -50,8 +50,10 @@ class List {
   /// These four give null past an end.
   T* front() const { return member(ends_.next_); }
   T* back() const { return member(ends_.previous_); }
-  T* after(const T& item) const { return member(static_cast<const Link<Tag>&>(item).next_); }
-  T* before(const T& item) const { return member(static_cast<const Link<Tag>&>(item).previous_); }
+  T* after(const T& item) const { return member(static_cast<const ListHook<Tag>&>(item).next_); }
+  T* before(const T& item) const {
+    return member(static_cast<const ListHook<Tag>&>(item).previous_);
+  }
 
   /// Starts loading the first three items, each one step further than the next. Call it after each
   /// `popFront`. The first step may only take an item's address, and the others may read it.
@@ -68,17 +70,17 @@ class List {
   /// These three take `item` out of the list that it was in.
   void pushBack(T& item) { link(item, ends_); }
   void pushFront(T& item) {
-    static_cast<Link<Tag>&>(item).unlink();
+    static_cast<ListHook<Tag>&>(item).unlink();
     link(item, *ends_.next_);
   }
   /// At the back if `place` is null.
   void insertBefore(T* place, T& item) {
-    link(item, place != nullptr ? static_cast<Link<Tag>&>(*place) : ends_);
+    link(item, place != nullptr ? static_cast<ListHook<Tag>&>(*place) : ends_);
   }
 
   T* popFront() {
     T* first = front();
-    if (first != nullptr) static_cast<Link<Tag>*>(first)->unlink();
+    if (first != nullptr) static_cast<ListHook<Tag>*>(first)->unlink();
     return first;
   }
 
@@ -93,9 +95,9 @@ class List {
   }
 
  private:
-  T* member(Link<Tag>* link) const { return link == &ends_ ? nullptr : static_cast<T*>(link); }
+  T* member(ListHook<Tag>* link) const { return link == &ends_ ? nullptr : static_cast<T*>(link); }
 
-  static void link(Link<Tag>& item, Link<Tag>& next) {
+  static void link(ListHook<Tag>& item, ListHook<Tag>& next) {
     item.unlink();
     item.next_ = &next;
     item.previous_ = next.previous_;
@@ -103,7 +105,7 @@ class List {
     next.previous_ = &item;
   }
 
-  Link<Tag> ends_;
+  ListHook<Tag> ends_;
 };
 
 }  // namespace perdure::detail

@@ -29,9 +29,9 @@ void Port::post(Job& job) { push(&job, &job); }
 void Port::post(std::function<void()> work) { post(*new FunctionJob(std::move(work))); }
 
 void Port::post(List<Job>& jobs) {
-  Link<>* oldest = jobs.popFront();
+  ListHook<>* oldest = jobs.popFront();
   if (oldest == nullptr) return;
-  Link<>* newest = oldest;
+  ListHook<>* newest = oldest;
   while (Job* job = jobs.popFront()) {
     job->next_ = newest;
     newest = job;
@@ -40,8 +40,8 @@ void Port::post(List<Job>& jobs) {
 }
 
 // Sequentially consistent, with maySleep: either the sleeper sees the job or we see the sleeper.
-void Port::push(Link<>* newest, Link<>* oldest) {
-  Link<>* before = newest_.load(std::memory_order_acquire);
+void Port::push(ListHook<>* newest, ListHook<>* oldest) {
+  ListHook<>* before = newest_.load(std::memory_order_acquire);
   do {
     if (before == &closed_) {
       oldest->next_ = nullptr;
@@ -60,14 +60,14 @@ bool Port::maySleep() {
 }
 
 bool Port::hasJobs() const {
-  const Link<>* newest = newest_.load();
+  const ListHook<>* newest = newest_.load();
   return newest != nullptr && newest != &closed_;
 }
 
-void Port::collect(Link<>* newest, List<Job>& into) {
+void Port::collect(ListHook<>* newest, List<Job>& into) {
   List<Job> ordered;
   while (newest != nullptr) {
-    Link<>* older = newest->next_;
+    ListHook<>* older = newest->next_;
     ordered.pushFront(static_cast<Job&>(*newest));
     newest = older;
   }
@@ -79,7 +79,7 @@ void Port::takeAll(List<Job>& into) {
 }
 
 void Port::close() {
-  Link<>* newest = newest_.exchange(&closed_);
+  ListHook<>* newest = newest_.exchange(&closed_);
   if (newest == &closed_) return;
   List<Job> jobs;
   collect(newest, jobs);

@@ -23,7 +23,7 @@ class Port {
  private:
   friend class Scheduler;
 
-  void push(Link<>* newest, Link<>* oldest);
+  void push(ListHook<>* newest, ListHook<>* oldest);
   void takeAll(List<Job>& into);
   /// Until `awake`, a post wakes the driver. False if something is already waiting.
   bool maySleep();
@@ -31,12 +31,12 @@ class Port {
   bool hasJobs() const;
   /// Drops what is waiting and everything posted later.
   void close();
-  static void collect(Link<>* newest, List<Job>& into);
+  static void collect(ListHook<>* newest, List<Job>& into);
 
   std::function<void()> wake_;
-  alignas(64) std::atomic<Link<>*> newest_ = nullptr;
+  alignas(64) std::atomic<ListHook<>*> newest_ = nullptr;
   std::atomic<bool> sleeping_ = false;
-  Link<> closed_;  // `newest_` points here once closed
+  ListHook<> closed_;  // `newest_` points here once closed
 };
 
 }  // namespace perdure::detail

@@ -14,7 +14,7 @@ constexpr unsigned jobsPerTimer = 5;
 constexpr Duration tickTimePerTimer = std::chrono::microseconds(10);
 }  // namespace
 
-class Scheduler::Spawned final : public Fiber, public Link<Scheduler>, public Pooled {
+class Scheduler::Spawned final : public Fiber, public ListHook<Scheduler>, public Pooled {
  public:
   explicit Spawned(Task<void> task) : Fiber(nullptr), task_(std::move(task)) {
     start(TaskAccess::handle(task_));

@@ -13,7 +13,7 @@
 namespace perdure::detail {
 
 /// Started with Scheduler::startTimer. Destroying it cancels it.
-class Timer : public Link<Timer> {
+class Timer : public ListHook<Timer> {
  public:
   bool pending() const { return linked(); }
   void cancelTimer() { unlink(); }

@@ -10,7 +10,7 @@ namespace perdure::detail {
 /// A condition variable for the fibers of one scheduler. Waiters wake in order of arrival.
 class WaitList {
  public:
-  class Awaiter final : public Wait, public Link<> {
+  class Awaiter final : public Wait, public ListHook<> {
    public:
     Awaiter(WaitList& list, const char* what, bool interruptible)
         : list_(list), what_(what), interruptible_(interruptible) {}

@@ -9,7 +9,7 @@
 #include "perdure/runtime/detail/endpoint.hpp"
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/system/detail/cluster/cluster.hpp"
-#include "perdure/system/detail/host.hpp"
+#include "perdure/system/detail/node_runner.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -129,9 +129,11 @@ Task<Result<void>> Node::start() {
 }
 
 Task<void> Node::handOver(Duration limit) {
-  Keeper& keeper = *cluster_->keeper();
-  keeper.retire();
-  const std::function<bool()> given = [&] { return !keeper.hasHeirs() || !keeper.holdsAny(); };
+  LeaseManager& leaseManager = *cluster_->leaseManager();
+  leaseManager.retire();
+  const std::function<bool()> given = [&] {
+    return !leaseManager.hasHeirs() || !leaseManager.holdsAny();
+  };
   co_await pollUntil(given, limit);
 }
 
@@ -144,8 +146,8 @@ Task<Result<void>> Node::shutdown(Duration grace) {
   requestStop();
   const Duration began = platform_.monotonic();
   const auto left = [&](Duration span) { return span - (platform_.monotonic() - began); };
-  Keeper* keeper = cluster_ != nullptr ? cluster_->keeper() : nullptr;
-  if (keeper != nullptr) co_await handOver(grace / 2);
+  LeaseManager* leaseManager = cluster_ != nullptr ? cluster_->leaseManager() : nullptr;
+  if (leaseManager != nullptr) co_await handOver(grace / 2);
 
   // Quiet twice running, because a message between two threads is in no counter.
   std::int64_t handledWhenQuiet = -1;
@@ -162,14 +164,14 @@ Task<Result<void>> Node::shutdown(Duration grace) {
   const bool stopped = co_await pollUntil(empty, left(grace));
   // Briefly, because the answer to a tell takes as long as some other node's actor does.
   const std::function<bool()> sent = [&] {
-    const bool relaying =
-        keeper != nullptr && keeper->hasHeirs() && router_->total(&Counters::relaying) != 0;
+    const bool relaying = leaseManager != nullptr && leaseManager->hasHeirs() &&
+                          router_->total(&Counters::relaying) != 0;
     return !relaying && !network_.isBusy();
   };
   co_await pollUntil(sent, std::min(longestFarewell, left(grace)));
-  if (keeper != nullptr) {
-    keeper->leave();
-    const std::function<bool()> gone = [&] { return keeper->hasLeft(); };
+  if (leaseManager != nullptr) {
+    leaseManager->leave();
+    const std::function<bool()> gone = [&] { return leaseManager->hasLeft(); };
     co_await pollUntil(gone, std::min(longestFarewell, left(grace)));
   }
 

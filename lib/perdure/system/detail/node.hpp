@@ -23,7 +23,7 @@ class Platform;
 /// Invalid, naming the option, if a system cannot run with these.
 Result<void> checkOptions(const Options& options);
 
-/// A system without its threads: a Host or a simulation brings the schedulers.
+/// A system without its threads: a NodeRunner or a simulation brings the schedulers.
 ///
 /// Its life: `attach` each of `Options::threads` schedulers, await `start` on the first, ..., await
 /// `shutdown` there unless it is to be a crash, `detach` each before it closes, `closeJournal`.
@@ -73,7 +73,7 @@ class Node {
   void fail(Error error);
 
   /// Null in a simulation.
-  Host* host = nullptr;
+  NodeRunner* host = nullptr;
 
  private:
   Task<void> handOver(Duration limit);

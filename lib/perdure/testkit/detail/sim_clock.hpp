@@ -15,7 +15,7 @@
 namespace perdure::detail {
 
 /// Stands for a thread, or a pool of them.
-class Activity : public Link<Activity> {
+class Activity : public ListHook<Activity> {
  public:
   static constexpr Duration idle = Duration::max();
 

@@ -58,7 +58,7 @@ class SimHost::Thread final : public Activity {
 };
 
 /// A job runs all at once, at the moment when a real one would finish.
-class SimHost::Pool final : public Workers, public Activity, public Link<SimHost> {
+class SimHost::Pool final : public Workers, public Activity, public ListHook<SimHost> {
  public:
   Pool(SimHost& host, std::string_view name, unsigned threads)
       : host_(host), name_(name), pace_(host.pace(name)), threads_(std::max(threads, 1U)) {

@@ -35,7 +35,7 @@ void leavePending(Operation& operation, Operations& among) {
 
 /// Both ends of one connection. It leaves the network's list only when the network is destroyed,
 /// after which closing it is all that can happen.
-class SimNetwork::Connection : public Link<>, public std::enable_shared_from_this<Connection> {
+class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from_this<Connection> {
  public:
   enum class Packet : std::uint8_t { Syn, SynAck, Data, Fin, Reset };
   struct Segment {
@@ -246,7 +246,7 @@ class SimNetwork::Stream final : public Descriptor {
 };
 
 /// Listens for as long as it is in the network's list.
-class SimNetwork::Acceptor final : public Descriptor, public Link<> {
+class SimNetwork::Acceptor final : public Descriptor, public ListHook<> {
  public:
   Acceptor(HostId host, const Endpoint& local) : host_(host), local_(local) {}
 

@@ -7,7 +7,7 @@
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/journal/detail/block_journal.hpp"
+#include "perdure/journal/embedded/block_journal.hpp"
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/system/detail/node.hpp"
 

@@ -10,7 +10,7 @@
 #include <memory>
 #include <string>
 
-#include "perdure/journal/detail/key_value.hpp"
+#include "perdure/journal/embedded/key_value.hpp"
 
 namespace perdure::detail {
 

@@ -37,7 +37,7 @@ class Connection {
     reader.spawn(read());
     const auto ended = co_await converse();
     if (!ended && ended.error().code == ErrorCode::Cancelled) co_return ended;
-    while (session_.releaseSome()) co_await engine_.host().durable();
+    while (session_.releaseSome()) co_await engine_.eventLog().durable();
     if (foreign_) (void)co_await timeout(lingerTime, discardInput());
     co_return {};
   }
@@ -72,7 +72,7 @@ class Connection {
         PERDURE_CHECK(co_await bell_.wait());
         continue;
       }
-      while (engine_.host().congested()) co_await engine_.host().durable();
+      while (engine_.eventLog().congested()) co_await engine_.eventLog().durable();
       if (input_.size() >= inputLimit) inputTaken_.ring();
       PERDURE_CHECK(co_await execute(std::exchange(input_, {})));
       PERDURE_CHECK(co_await sendReplies());
@@ -90,7 +90,8 @@ class Connection {
       const auto next = session_.execute(std::move(*command));
       quit_ = next == Session::Next::Close;
       if (next == Session::Next::Wait) PERDURE_CHECK(co_await awaitJob(limit));
-      while (next == Session::Next::Kick && session_.kickSome()) co_await engine_.host().durable();
+      while (next == Session::Next::Kick && session_.kickSome())
+        co_await engine_.eventLog().durable();
       if (session_.replies().size() >= outputLimit) PERDURE_CHECK(co_await sendReplies());
     }
     co_return {};
@@ -167,7 +168,7 @@ Task<Result<void>> serveConnection(Site& site, Socket socket) {
   // The kernel's limit also ends a client that reads nothing, so it must not undercut ours.
   const auto probed =
       socket.keepAlive(std::clamp(options.writeTimeout, shortestSilence, longestSilence));
-  if (!probed) site.engine.host().log(LogLevel::Warning, probed.error().message);
+  if (!probed) site.engine.eventLog().log(LogLevel::Warning, probed.error().message);
   Connection connection(site, std::move(socket));
   co_return co_await connection.run();
 }

@@ -14,7 +14,7 @@ Task<void> Server::start() {
   const auto& backlog = site_.engine.backlog();
   std::vector<Ids> orphans(1);
   backlog.timetable().forEachFrom({}, [&](Place place) {
-    if (backlog.job(place.id)->phase == Phase::Leased && backlog.career(place.id).tied) {
+    if (backlog.job(place.id)->phase == Phase::Leased && backlog.jobHistory(place.id).tied) {
       if (orphans.back().size() == maxBatch) orphans.emplace_back();
       orphans.back().push_back(place.id);
     }
@@ -34,15 +34,16 @@ Task<Result<void>> Server::run() {
 
 Task<Result<void>> Server::accept(TaskGroup& connections) {
   for (std::string told; !listener_;) {
-    const Host& host = site_.engine.host();
+    const EventLog& eventLog = site_.engine.eventLog();
     if (address_.error().code == ErrorCode::Cancelled) co_return fail(address_.error());
     if (told != address_.error().message) {
       told = address_.error().message;
-      host.log(LogLevel::Warning, "the queue does not serve beanstalk, and keeps trying: " + told);
+      eventLog.log(LogLevel::Warning,
+                   "the queue does not serve beanstalk, and keeps trying: " + told);
     }
     co_await sleep(1s);
     co_await tryToListen();
-    if (listener_) host.log(LogLevel::Info, "the queue now serves beanstalk on " + *address_);
+    if (listener_) eventLog.log(LogLevel::Info, "the queue now serves beanstalk on " + *address_);
   }
   // Held here so that the port is free as soon as the broker stops.
   Listener listener = std::move(*listener_);

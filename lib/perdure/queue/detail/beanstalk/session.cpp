@@ -125,7 +125,7 @@ void Session::lease(const Job& job) {
   const std::size_t size = job.size;
   replyWithJob("RESERVED", engine_.lease({id}, timeToRun(engine_, job), true), size);
   if (held_.size() > 2 * heldAfterSweep_ + 64) dropExpired();
-  held_[id] = engine_.backlog().career(id).leases;
+  held_[id] = engine_.backlog().jobHistory(id).leases;
 }
 
 void Session::remove(std::uint64_t id) {
@@ -270,7 +270,7 @@ std::optional<Duration> Session::untilDeadlineSoon() {
   if (held_.empty()) return std::nullopt;
   auto first = Timestamp::max();
   for (const auto& entry : held_)
-    first = std::min(first, engine_.backlog().career(entry.first).until());
+    first = std::min(first, engine_.backlog().jobHistory(entry.first).until());
   return first - safetyMargin - engine_.now();
 }
 
@@ -294,8 +294,8 @@ void Session::dropExpired() {
   heldAfterSweep_ = held_.size();
 }
 
-void Session::replyWithJob(std::string_view word, Parcel parcel, std::size_t size) {
-  replies_.add(std::move(parcel), size, [word](const Content& content) {
+void Session::replyWithJob(std::string_view word, ContentBatch contentBatch, std::size_t size) {
+  replies_.add(std::move(contentBatch), size, [word](const Content& content) {
     return fmt::format("{} {} {}\r\n{}\r\n", word, content.id, content.body.size(), content.body);
   });
 }

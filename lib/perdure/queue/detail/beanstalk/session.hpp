@@ -58,7 +58,7 @@ class Session {
   void dropExpired();
   void count(Verb verb);
   void becomeWorker();
-  void replyWithJob(std::string_view word, Parcel parcel, std::size_t size);
+  void replyWithJob(std::string_view word, ContentBatch contentBatch, std::size_t size);
 
   Site& site_;
   Engine& engine_;

@@ -166,11 +166,11 @@ std::chrono::seconds timeToRun(const Engine& engine, const Job& job) {
 
 JobReport::JobReport(Engine& engine, const Job& itsJob)
     : job(itsJob),
-      career(engine.backlog().career(job.id)),
+      jobHistory(engine.backlog().jobHistory(job.id)),
       tube(engine.backlog().queueOf(job).name),
       timeToRun(beanstalk::timeToRun(engine, job).count()),
       now(engine.now()),
-      wallClock(engine.host().wallClock()) {}
+      wallClock(engine.eventLog().wallClock()) {}
 
 std::string JobReport::render(Timestamp sentAt) const {
   const bool timed = job.phase == Phase::Delayed || job.phase == Phase::Leased;
@@ -180,15 +180,15 @@ std::string JobReport::render(Timestamp sentAt) const {
   yaml.add("state", stateName(job.phase));
   yaml.add("pri", job.priority);
   yaml.add("age", secondsBetween(sentAt, wallClock));
-  yaml.add("delay", career.delaySeconds);
+  yaml.add("delay", jobHistory.delaySeconds);
   yaml.add("ttr", timeToRun);
-  yaml.add("time-left", timed ? secondsBetween(now, career.until()) : 0);
+  yaml.add("time-left", timed ? secondsBetween(now, jobHistory.until()) : 0);
   yaml.add("file", 0);
-  yaml.add("reserves", career.leases);
-  yaml.add("timeouts", career.timeouts);
-  yaml.add("releases", career.releases);
-  yaml.add("buries", career.burials);
-  yaml.add("kicks", career.requeues);
+  yaml.add("reserves", jobHistory.leases);
+  yaml.add("timeouts", jobHistory.timeouts);
+  yaml.add("releases", jobHistory.releases);
+  yaml.add("buries", jobHistory.burials);
+  yaml.add("kicks", jobHistory.requeues);
   return yaml.reply();
 }
 

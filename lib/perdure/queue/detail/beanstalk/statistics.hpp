@@ -18,7 +18,7 @@ struct JobReport {
   std::string render(Timestamp sentAt) const;
 
   Job job;
-  Career career;
+  JobHistory jobHistory;
   std::string tube;
   std::int64_t timeToRun;
   Timestamp now;

@@ -23,20 +23,20 @@ Cluster::Cluster(Node& node, Journal& journal)
       feature_(fmt::format("journal-{:016x}",
                            XXH3_64bits(journal.storeId().data(), journal.storeId().size()))),
       partitions_(journal.leases()->partitionCount()),
-      dispatchers_(node.options().threads) {}
+      partitionRouters_(node.options().threads) {}
 
 void Cluster::attach(Shard& shard) {
   const auto vacated = [this](std::uint32_t partition) {
-    node_.onShard(0, [this, partition](DurableShard&) { keeper_->vacated(partition); });
+    node_.onShard(0, [this, partition](DurableShard&) { leaseManager_->vacated(partition); });
   };
-  dispatchers_[shard.index()] =
-      std::make_unique<Dispatcher>(shard, partitions_, node_.options().cluster, vacated);
+  partitionRouters_[shard.index()] =
+      std::make_unique<PartitionRouter>(shard, partitions_, node_.options().cluster, vacated);
 }
 
 void Cluster::detach(unsigned index) {
-  dispatchers_[index].reset();
+  partitionRouters_[index].reset();
   if (index != 0) return;
-  keeper_.reset();
+  leaseManager_.reset();
   served_ = 0;
 }
 
@@ -50,17 +50,18 @@ std::string Cluster::ownAddress() const {
 
 Task<Result<void>> Cluster::start() {
   const Options& options = node_.options();
-  Keeper::Settings settings{options.name, ownAddress(), options.cluster.lease, options.threads};
-  Keeper::Observer& observer = *this;
-  keeper_ =
-      std::make_unique<Keeper>(std::move(settings), node_.journal(), observer, node_.logger());
-  return keeper_->join();
+  LeaseManager::Settings settings{options.name, ownAddress(), options.cluster.lease,
+                                  options.threads};
+  LeaseManager::Observer& observer = *this;
+  leaseManager_ = std::make_unique<LeaseManager>(std::move(settings), node_.journal(), observer,
+                                                 node_.logger());
+  return leaseManager_->join();
 }
 
 bool Cluster::includes(std::string_view peer) const { return hasMember(others_, peer); }
 
 void Cluster::stirred() {
-  if (keeper_ != nullptr) keeper_->hurry();
+  if (leaseManager_ != nullptr) leaseManager_->hurry();
   nudgeDeliveries();
 }
 
@@ -68,11 +69,13 @@ void Cluster::nudgeDeliveries() {
   node_.nudge([](Address address) { return address.peer().empty(); });
 }
 
-void Cluster::charted(ChartPtr chart) {
-  served_ = std::ranges::count(chart->partitions, Chart::Duty::Serve, &Chart::Partition::duty);
-  for (unsigned index = 0; index < dispatchers_.size(); ++index) {
-    node_.onShard(index,
-                  [this, index, chart](DurableShard&) { dispatchers_[index]->follow(chart); });
+void Cluster::mapChanged(PartitionMapPtr partitionMap) {
+  served_ = std::ranges::count(partitionMap->partitions, PartitionMap::Duty::Serve,
+                               &PartitionMap::Partition::duty);
+  for (unsigned index = 0; index < partitionRouters_.size(); ++index) {
+    node_.onShard(index, [this, index, partitionMap](DurableShard&) {
+      partitionRouters_[index]->follow(partitionMap);
+    });
   }
 }
 
@@ -101,7 +104,7 @@ void Cluster::membersChanged(std::vector<LeaseView::Node> others) {
 }
 
 void Cluster::moved(bool gained) {
-  // Posted, so that it all follows the chart on every shard.
+  // Posted, so that it all follows the partition map on every shard.
   node_.onShard(0, [this, gained](DurableShard& shard) {
     if (gained) {
       for (const std::string& name : shard.router()->spawnedNames()) {

@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "perdure/remote/detail/membership.hpp"
-#include "perdure/system/detail/cluster/dispatcher.hpp"
-#include "perdure/system/detail/cluster/keeper.hpp"
+#include "perdure/system/detail/cluster/lease_manager.hpp"
+#include "perdure/system/detail/cluster/partition_router.hpp"
 
 namespace perdure::detail {
 
 class Node;
 
-/// A node's part in sharing a journal: joins its Keeper to its shards and its network. Used on
-/// shard 0, unless a function says otherwise.
-class Cluster final : public Membership, Keeper::Observer {
+/// A node's part in sharing a journal: joins its LeaseManager to its shards and its network. Used
+/// on shard 0, unless a function says otherwise.
+class Cluster final : public Membership, LeaseManager::Observer {
  public:
   Cluster(Node& node, Journal& journal);
 
@@ -27,7 +27,7 @@ class Cluster final : public Membership, Keeper::Observer {
   /// Once the network has started.
   Task<Result<void>> start();
   /// Null before `start`.
-  Keeper* keeper() const { return keeper_.get(); }
+  LeaseManager* leaseManager() const { return leaseManager_.get(); }
   /// From any thread.
   std::size_t servedPartitions() const { return served_.load(std::memory_order_relaxed); }
 
@@ -36,7 +36,7 @@ class Cluster final : public Membership, Keeper::Observer {
   void stirred() override;
 
  private:
-  void charted(ChartPtr chart) override;
+  void mapChanged(PartitionMapPtr partitionMap) override;
   void membersChanged(std::vector<LeaseView::Node> others) override;
   void moved(bool gained) override;
   void expelled(Error why) override;
@@ -47,8 +47,8 @@ class Cluster final : public Membership, Keeper::Observer {
   Node& node_;
   const std::string feature_;
   const std::uint32_t partitions_;
-  std::vector<std::unique_ptr<Dispatcher>> dispatchers_;
-  std::unique_ptr<Keeper> keeper_;
+  std::vector<std::unique_ptr<PartitionRouter>> partitionRouters_;
+  std::unique_ptr<LeaseManager> leaseManager_;
   std::vector<LeaseView::Node> others_;
   std::atomic<std::size_t> served_ = 0;
 };

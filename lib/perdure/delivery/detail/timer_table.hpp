@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "perdure/delivery/detail/ledger_log.hpp"
+
+namespace perdure::detail {
+
+/// A durable timer.
+struct DurableTimer final : LedgerEntry {
+  void write(std::string& frames) const override;
+
+  std::string_view key;
+  RawId id;
+  Timestamp due;
+  std::uint64_t type = 0;
+  std::string payload;
+  /// How often its handler has failed in this incarnation.
+  std::uint32_t failures = 0;
+};
+
+/// One actor's durable timers. Each is waiting, or taken: in the mailbox, being handled, or
+/// pausing after a failure.
+class TimerTable {
+ public:
+  using ByKey = std::map<std::string, DurableTimer, std::less<>>;
+
+  const ByKey& all() const { return byKey_; }
+  DurableTimer* find(std::string_view key);
+
+  /// Replaces the one with that key.
+  DurableTimer& set(std::string_view key, const RawId& id, Timestamp due, std::uint64_t type,
+                    std::string_view payload);
+  void remove(std::string_view key);
+
+  /// The earliest due time of all, or Timestamp::max().
+  Timestamp earliest() const {
+    return byDue_.empty() ? Timestamp::max() : byDue_.begin()->first.first;
+  }
+  /// When one of those waiting can next be taken, or Timestamp::max().
+  Timestamp nextToTake() const {
+    return waiting_.empty() ? Timestamp::max() : waiting_.begin()->first.first;
+  }
+  DurableTimer* take(Timestamp now);
+  void putBack(DurableTimer& taken);
+
+ private:
+  using ByTime = std::map<std::pair<Timestamp, std::uint64_t>, DurableTimer*>;
+
+  ByKey byKey_;
+  ByTime byDue_;
+  ByTime waiting_;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,315 @@
+#include "perdure/journal/embedded/block_journal.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+#include <type_traits>
+
+#include "perdure/core/detail/logger.hpp"
+#include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/embedded/blocks/backup.hpp"
+#include "perdure/journal/embedded/blocks/branches.hpp"
+#include "perdure/journal/embedded/blocks/group_committer.hpp"
+#include "perdure/journal/embedded/blocks/head_lookups.hpp"
+#include "perdure/journal/embedded/blocks/opening.hpp"
+#include "perdure/journal/embedded/blocks/peer_stores.hpp"
+#include "perdure/journal/embedded/blocks/queries.hpp"
+#include "perdure/journal/embedded/blocks/verify.hpp"
+#include "perdure/journal/embedded/lmdb/store.hpp"
+#include "perdure/runtime/detail/run_on.hpp"
+
+namespace perdure::detail {
+namespace blocks {
+namespace {
+
+/// Each holds one of LMDB's 126 reader slots while it reads.
+constexpr unsigned mostReaderThreads = 32;
+
+Task<Result<void>> finished(Result<void> result) { co_return result; }
+
+class BlockLog final : public BlockJournal {
+ public:
+  BlockLog(std::shared_ptr<KeyValueStore> store, const BlockLogOptions& options, Platform& platform,
+           Logger& logger)
+      : options_(options),
+        opening_(options.readOnly ? inspect(*store) : claim(*store, platform)),
+        lookups_(log_, opening_.epoch) {
+    log_.store = std::move(store);
+    log_.follows = options.readOnly;
+    if (opening_.branched) {
+      logger.warning(
+          fmt::format("journal {}: {}", log_.store->name(), describeBranching(opening_.lineage)));
+    }
+    if (options.readOnly) {
+      follow();
+    } else {
+      writer_.emplace(log_, options_, opening_.epoch, watchers_, platform, logger);
+    }
+    readers_ = platform.makeWorkers("journal-reader",
+                                    std::clamp(options.readerThreads, 1U, mostReaderThreads));
+  }
+
+  ~BlockLog() override { watchers_.notifyAll(); }
+
+  std::string_view storeId() const override { return opening_.lineage.storeId; }
+  Generation generation() const override { return opening_.lineage.current(); }
+
+  Task<Result<Provenance>> provenance(Sequence sequence, std::string name) override {
+    return query([this, sequence, name = std::move(name)] {
+      (sequence == Sequence::Actor ? checkKey : checkTag)(name);
+      return readProvenance(*log_.store->beginRead(), opening_.lineage, sequence, name);
+    });
+  }
+
+  Task<Result<std::string>> pinPeerStore(std::string peer, std::string store,
+                                         bool replace) override {
+    PERDURE_CHECK(checkPeerStore(peer, store));
+    if (!replace) {
+      PERDURE_TRY(std::optional<std::string> known, co_await peerStore(peer));
+      if (known) co_return std::move(*known);
+    }
+    auto pinning = runErrand(PeerPin{peer, store, replace});
+    PERDURE_CHECK(co_await pinning);
+    if (replace) co_return store;
+    // Another task may have pinned one first.
+    PERDURE_TRY(const std::optional<std::string> known, co_await peerStore(peer));
+    co_return known.value_or(store);
+  }
+
+  void append(std::shared_ptr<WriteBatch> batch, std::function<void()> done) override {
+    if (writer_) return writer_->submit({std::move(batch), std::move(done)});
+    for (std::size_t index = 0; index < batch->writes.size(); ++index) {
+      batch->failures.push_back({index, readOnlyError()});
+    }
+    done();
+  }
+
+  Result<void> checkRoom() const override {
+    if (!writer_) return fail(readOnlyError());
+    PERDURE_DO(writer_->checkRunning());
+    const std::uint64_t used = writer_->usedBytes();
+    if (used < options_.maxBytes) return {};
+    return fail(fullError(log_.store->name(), used, options_));
+  }
+
+  Task<Result<Head>> head(std::string key) override {
+    PERDURE_CHECK(checkRunning());
+    const auto completion = lookups_.submit(std::move(key), *readers_);
+    co_await completion->arrival();
+    co_return completion->take();
+  }
+
+  Task<Result<Chunk>> read(std::string key, Stream stream, std::uint64_t from, std::uint64_t to,
+                           std::size_t maxBytes) override {
+    return query([=, this, key = std::move(key)] {
+      return blocks::read(log_, key, stream, from, to, maxBytes);
+    });
+  }
+
+  Task<Result<Chunk>> readUnchecked(std::string key, std::uint64_t number) override {
+    return query(
+        [=, this, key = std::move(key)] { return blocks::readUnchecked(log_, key, number); });
+  }
+
+  Task<Result<const Schema*>> schema(std::uint64_t fingerprint) override {
+    return query([=, this] { return &readType(*log_.store->beginRead(), fingerprint); });
+  }
+
+  Task<Result<void>> saveSnapshot(std::string key, std::uint64_t epoch,
+                                  Snapshot snapshot) override {
+    return runErrand(Upload{std::move(key), epoch, std::move(snapshot), {}, 0});
+  }
+
+  Task<Result<Snapshot>> loadSnapshot(std::string key, std::uint64_t number) override {
+    return query(
+        [=, this, key = std::move(key)] { return blocks::loadSnapshot(log_, key, number); });
+  }
+
+  Task<Result<void>> deleteEvents(std::string key, std::uint64_t epoch,
+                                  std::uint64_t upTo) override {
+    return runErrand(Deletion{std::move(key), epoch, upTo});
+  }
+
+  Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
+                                               std::size_t limit) override {
+    return query([=, this] { return blocks::names(log_, kind, after, limit); });
+  }
+
+  Task<Result<std::vector<WakeEntry>>> wakeEntries(std::string kind, std::optional<WakeEntry> after,
+                                                   std::size_t limit) override {
+    return query([=, this] { return blocks::wakeEntries(log_, kind, after, limit); });
+  }
+
+  Task<Result<std::vector<TaggedEvent>>> readTag(std::string tag, std::uint64_t after,
+                                                 std::size_t limit, bool skipDeleted) override {
+    return query([=, this] { return blocks::readTag(log_, tag, after, limit, skipDeleted); });
+  }
+
+  Task<Result<void>> waitForTag(std::string tag, std::uint64_t after) override {
+    Watchers::Watch watch(watchers_, Watchers::Topic::Tag, tag);
+    PERDURE_TRY(const std::uint64_t end, co_await endOfTag(tag));
+    if (end > after) co_return {};
+    co_return co_await watch.wait();
+  }
+
+  Task<Result<void>> waitForEvents(std::string key, std::uint64_t after) override {
+    Watchers::Watch watch(watchers_, Watchers::Topic::Actor, key);
+    PERDURE_TRY(const Head now, co_await head(key));
+    if (now.last.events > after) co_return {};
+    co_return co_await watch.wait();
+  }
+
+  JournalStats stats() const override {
+    JournalStats stats;
+    if (writer_) {
+      stats = writer_->stats();
+    } else {
+      stats.usedBytes = followedBytes_;
+    }
+    stats.limitBytes = options_.maxBytes;
+    return stats;
+  }
+
+  void onStopped(std::function<void(Error)> stopped) override {
+    if (writer_) writer_->onStopped(std::move(stopped));
+  }
+
+  Result<bool> refresh() override {
+    return guarded([this] { return !writer_ && follow(); });
+  }
+
+  Result<VerifyReport> verify(const Progress& progress) override {
+    return guarded([&] { return verifyStore(*log_.store, progress); });
+  }
+
+  Result<void> backup(const std::string& directory, const Progress& progress) override {
+    return guarded([&] { backUpStore(*log_.store, directory, options_.access, progress); });
+  }
+
+ private:
+  Result<void> checkRunning() const { return writer_ ? writer_->checkRunning() : Result<void>(); }
+
+  Error readOnlyError() const {
+    return {ErrorCode::Invalid,
+            fmt::format("journal {} is open for reading only", log_.store->name())};
+  }
+
+  template <class F>
+  Result<std::invoke_result_t<const F&>> guarded(const F& step) const {
+    PERDURE_DO(checkRunning());
+    return attempt(log_.store->name(), step);
+  }
+
+  template <class F>
+  Task<Result<std::invoke_result_t<const F&>>> query(F step) {
+    return runOn(*readers_, [this, step = std::move(step)] { return guarded(step); });
+  }
+
+  Task<Result<std::uint64_t>> endOfTag(const std::string& tag) {
+    return query([this, tag] {
+      checkTag(tag);
+      return tagEnd(*log_.store->beginRead(), tag);
+    });
+  }
+
+  Task<Result<std::optional<std::string>>> peerStore(const std::string& peer) {
+    return query([this, peer] { return findPeerStore(*log_.store->beginRead(), peer); });
+  }
+
+  Task<Result<void>> runErrand(GroupCommitter::AuxiliaryWrite::What what) {
+    if (!writer_) return finished(fail(readOnlyError()));
+    auto auxiliary = std::make_unique<GroupCommitter::AuxiliaryWrite>();
+    auxiliary->what = std::move(what);
+    return await(*writer_, std::move(auxiliary));
+  }
+
+  static Task<Result<void>> await(GroupCommitter& writer,
+                                  std::unique_ptr<GroupCommitter::AuxiliaryWrite> auxiliary) {
+    const auto completion = std::make_shared<Completion<void>>();
+    auxiliary->completion = completion;
+    writer.submit(std::move(auxiliary));
+    co_await completion->arrival();
+    co_return completion->take();
+  }
+
+  /// Whether anything was committed since the last call.
+  bool follow() {
+    const auto version = log_.beginRead([](ReadTransaction&, const RecentHeads&) {})->version();
+    if (followedVersion_.exchange(version) == version) return false;
+    followedBytes_ = log_.store->usedBytes();
+    watchers_.notifyAll();
+    return true;
+  }
+
+  const BlockLogOptions options_;
+  const Opening opening_;
+  SharedLog log_;
+  Watchers watchers_;
+  HeadLookups lookups_;
+  std::atomic<std::uint64_t> followedVersion_ = 0;
+  std::atomic<std::uint64_t> followedBytes_ = 0;
+  /// These two come last, so that their jobs end before the rest goes.
+  std::optional<GroupCommitter> writer_;
+  std::unique_ptr<Workers> readers_;
+};
+
+/// A process that may write to files that it does not own cannot do this, and goes on without.
+void keepPrivate(const std::string& directory, Logger& logger) {
+  const Result<bool> changed =
+      attempt(directory, [&] { return lmdb::makeFilesPrivate(directory); });
+  if (!changed) {
+    logger.warning(changed.error().message);
+  } else if (*changed) {
+    logger.warning(fmt::format(
+        "journal {}: other users had access to its files, which are now private to their owner",
+        directory));
+  }
+}
+
+}  // namespace
+}  // namespace blocks
+
+std::uint64_t BlockLogOptions::reserve() const {
+  return reserveBytes.value_or(std::max(maxBytes / 8, std::uint64_t{4} << 20));
+}
+
+std::uint64_t BlockLogOptions::capacity() const {
+  return maxBytes + std::min(reserve(), std::numeric_limits<std::uint64_t>::max() - maxBytes);
+}
+
+Result<std::unique_ptr<BlockJournal>> openBlockJournal(std::shared_ptr<KeyValueStore> store,
+                                                       BlockLogOptions options, Platform& platform,
+                                                       Logger& logger) {
+  options.blockSize = blocks::usableBlockSize(options.blockSize);
+  return attempt(store->name(), [&]() -> std::unique_ptr<BlockJournal> {
+    return std::make_unique<blocks::BlockLog>(store, options, platform, logger);
+  });
+}
+
+Result<std::unique_ptr<BlockJournal>> openLmdbJournal(const std::string& directory,
+                                                      BlockLogOptions options, Platform& platform,
+                                                      Logger& logger) {
+  PERDURE_GET(auto store, options.readOnly ? lmdb::openForReading(directory)
+                                           : lmdb::openForWriting(directory, options.capacity(),
+                                                                  options.access));
+  PERDURE_GET(auto journal, openBlockJournal(std::move(store), options, platform, logger));
+  // Only now are the files known to be a journal's.
+  if (!options.readOnly && options.access == JournalAccess::Private)
+    blocks::keepPrivate(directory, logger);
+  return journal;
+}
+
+Result<Generation> branchLmdbJournal(const std::string& directory, Platform& platform) {
+  PERDURE_GET(auto store, lmdb::openForReading(directory));
+  PERDURE_GET(const std::uint64_t used, attempt(directory, [&] { return store->usedBytes(); }));
+  store.reset();
+  PERDURE_GET(store, lmdb::openForWriting(directory, std::max(used, BlockLogOptions().capacity())));
+  return attempt(directory, [&] {
+    blocks::disown(*store);
+    return blocks::claim(*store, platform).lineage.current();
+  });
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,112 @@
+// Turns writes into commits of the store, one commit at a time.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "perdure/journal/detail/watchers.hpp"
+#include "perdure/journal/embedded/blocks/shared_log.hpp"
+#include "perdure/journal/embedded/blocks/snapshots.hpp"
+#include "perdure/journal/embedded/blocks/tags.hpp"
+#include "perdure/journal/embedded/blocks/upkeep.hpp"
+
+namespace perdure::detail::blocks {
+
+struct Deletion {
+  std::string key;
+  std::uint64_t epoch = 0;
+  std::uint64_t upTo = 0;
+};
+
+struct PeerPin {
+  std::string peer;
+  std::string store;
+  bool replace = false;
+};
+
+/// A snapshot on its way into the store.
+struct Upload {
+  std::string key;
+  std::uint64_t epoch = 0;
+  Snapshot snapshot;
+  PieceSet pieces;
+  std::uint64_t offset = 0;
+};
+
+/// The Full error of a store that holds `used` bytes.
+Error fullError(const std::string& store, std::uint64_t used, const BlockLogOptions& options);
+
+/// Call `begin`, any of the `stage` functions, then `commit`. What is refused leaves no trace and
+/// comes back as a value. What is thrown spoils the whole commit: call `abort`.
+class CommitBuilder {
+ public:
+  /// `epoch` is that of this opening, which is committed.
+  CommitBuilder(SharedLog& log, const BlockLogOptions& options, std::uint64_t epoch);
+
+  /// Learns what the store holds, also after a commit whose outcome was unknown.
+  void reload();
+
+  void begin();
+  /// Refusals go to `batch.failures`.
+  void stage(WriteBatch& batch);
+  Result<void> stage(const Deletion& deletion);
+  Result<void> stage(const PeerPin& pin);
+  /// Stages about `budget` more bytes of it. True if that completes it.
+  Result<bool> stage(Upload& upload, std::uint64_t budget);
+  /// Gives up on an upload that did not complete.
+  void abandon(const Upload& upload);
+  /// Adds background work if `upkeep`, commits, and lets readers see it. False if there was
+  /// nothing to commit.
+  bool commit(bool upkeep, Watchers& watchers);
+  void abort();
+
+  bool upkeepDue() const { return mayHaveLoose_ || upkeep_.due(full()); }
+  std::uint64_t usedBytes() const { return used_; }
+  /// These two count from `begin`.
+  std::uint64_t stagedBytes() const { return editor_.written(); }
+  std::uint64_t stagedRecords() const { return records_; }
+
+ private:
+  struct StagedHead {
+    RecentHead* item;
+    ActorHead head;
+  };
+
+  bool full() const { return used_ >= options_.maxBytes; }
+  /// Valid until the next call.
+  Result<ActorHead*> headFor(std::string_view key, std::uint64_t epoch);
+  Result<void> checkRoom(std::uint64_t bytes, bool drains) const;
+  Result<void> stageWrite(const WriteBatch& batch, const AtomicWrite& write);
+  void stageType(const Schema& type);
+  void keepSnapshot(const Upload& upload, ActorHead& head);
+  void publish(std::uint64_t version);
+  void notify(Watchers& watchers) const;
+
+  SharedLog& log_;
+  const BlockLogOptions& options_;
+  const std::uint64_t epoch_;
+  Editor editor_;
+  ChainWriter chains_;
+  TagWriter tags_;
+  Upkeep upkeep_;
+
+  std::uint64_t used_ = 0;
+  std::uint64_t nextBlock_ = 0;
+  std::uint64_t lastPieceSet_ = 0;
+  std::unordered_set<const Schema*> storedTypes_;
+  /// The loose pieces of the uploads in progress.
+  std::vector<PieceSet> uploading_;
+  bool mayHaveLoose_ = false;
+
+  /// Of the commit in progress.
+  std::uint64_t firstBlock_ = 0;
+  std::vector<StagedHead> staged_;
+  std::vector<const Schema*> stagedTypes_;
+  std::size_t newHeads_ = 0;
+  std::uint64_t records_ = 0;
+  std::uint64_t snapshotBytes_ = 0;
+};
+
+}  // namespace perdure::detail::blocks

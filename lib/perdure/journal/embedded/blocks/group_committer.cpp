@@ -1,0 +1,282 @@
+#include "perdure/journal/embedded/blocks/group_committer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "perdure/core/detail/logger.hpp"
+
+namespace perdure::detail::blocks {
+namespace {
+
+/// LMDB holds a commit's pages in memory, so past this size the rest waits for the next one.
+constexpr std::uint64_t largestCommit = std::uint64_t{32} << 20;
+/// After so many failures in a row, background work waits for a write instead of spinning.
+constexpr unsigned mostFailures = 8;
+
+/// Gives `error` to the writes of `batch` that have none yet.
+void failBatch(WriteBatch& batch, const Error& error) {
+  std::vector<WriteBatch::Failure> refused = std::exchange(batch.failures, {});
+  auto next = refused.begin();
+  for (std::size_t index = 0; index < batch.writes.size(); ++index) {
+    if (next != refused.end() && next->index == index) {
+      batch.failures.push_back(std::move(*next++));
+    } else {
+      batch.failures.push_back({index, error});
+    }
+  }
+}
+
+std::uint64_t sizeOf(const WriteBatch& batch) {
+  return batch.keys.size() + batch.frames.events.size() + batch.frames.ledger.size();
+}
+
+/// What it adds to its first commit, roughly.
+std::uint64_t sizeOf(const GroupCommitter::AuxiliaryWrite& auxiliary, std::size_t blockSize) {
+  const auto* upload = std::get_if<Upload>(&auxiliary.what);
+  return 1024 + (upload != nullptr ? std::min(upload->snapshot.payload.size(), blockSize) : 0);
+}
+
+}  // namespace
+
+GroupCommitter::GroupCommitter(SharedLog& log, const BlockLogOptions& options, std::uint64_t epoch,
+                               Watchers& watchers, Platform& platform, Logger& logger)
+    : options_(options),
+      name_(log.store->name()),
+      watchers_(watchers),
+      platform_(platform),
+      logger_(logger),
+      commitBuilder_(log, options, epoch) {
+  commitBuilder_.reload();
+  used_ = commitBuilder_.usedBytes();
+  ownedWorker_ = platform.makeWorkers("journal-writer", 1);
+  worker_ = ownedWorker_.get();
+  // A full store gets no write that would set this going.
+  posted_ = commitBuilder_.upkeepDue();
+  if (posted_) worker_->post([this] { work(); });
+}
+
+GroupCommitter::~GroupCommitter() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  ownedWorker_.reset();
+}
+
+void GroupCommitter::submit(Append append) { enqueue(std::move(append)); }
+
+void GroupCommitter::submit(std::unique_ptr<AuxiliaryWrite> auxiliary) {
+  enqueue(std::move(auxiliary));
+}
+
+void GroupCommitter::enqueue(Request request) {
+  {
+    const std::scoped_lock lock(mutex_);
+    submitted_.push_back(std::move(request));
+    if (std::exchange(posted_, true)) return;
+  }
+  worker_->post([this] { work(); });
+}
+
+Result<void> GroupCommitter::checkRunning() const {
+  if (!stopped_.load(std::memory_order_acquire)) return {};
+  return fail(ErrorCode::Stopped, stopMessage_);
+}
+
+void GroupCommitter::onStopped(std::function<void(Error)> stopped) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!stopped_) {
+      onStopped_ = std::move(stopped);
+      return;
+    }
+  }
+  if (stopped) stopped(checkRunning().error());
+}
+
+JournalStats GroupCommitter::stats() const {
+  const std::scoped_lock lock(mutex_);
+  JournalStats stats = stats_;
+  stats.usedBytes = usedBytes();
+  return stats;
+}
+
+// One commit per job, so that a simulation can run other things in between.
+void GroupCommitter::work() {
+  std::unique_lock lock(mutex_);
+  do {
+    const bool closing = closing_;
+    takeRequests();
+    lock.unlock();
+    commitOnce(closing);
+    lock.lock();
+    posted_ = hasWork();
+  } while (posted_ && closing_);
+  if (!posted_) return;
+  lock.unlock();
+  worker_->post([this] { work(); });
+}
+
+bool GroupCommitter::hasWork() const {
+  return !submitted_.empty() || !taken_.empty() || !uploads_.empty() ||
+         (!closing_ && !stopped_ && failures_ < mostFailures && commitBuilder_.upkeepDue());
+}
+
+void GroupCommitter::takeRequests() {
+  if (taken_.empty()) taken_.swap(submitted_);
+  std::uint64_t bytes = 0;
+  for (committing_ = 0; committing_ < taken_.size() && bytes < largestCommit; ++committing_) {
+    const Request& request = taken_[committing_];
+    if (const auto* append = std::get_if<Append>(&request)) {
+      bytes += sizeOf(*append->batch);
+    } else {
+      bytes += sizeOf(*std::get<std::unique_ptr<AuxiliaryWrite>>(request), options_.blockSize);
+    }
+  }
+}
+
+void GroupCommitter::commitOnce(bool closing) {
+  if (const Result<void> running = checkRunning(); !running) {
+    failRequests(running.error());
+    return completeRequests();
+  }
+  const Duration start = platform_.monotonic();
+  try {
+    commitBuilder_.begin();
+    stageRequests();
+    stageUploads();
+    // After a failure, writes go without background work, in case that was the cause.
+    const bool upkeep = !closing && (failures_ == 0 || (committing_ == 0 && uploads_.empty()));
+    const bool committed = commitBuilder_.commit(upkeep, watchers_);
+    failures_ = 0;
+    used_.store(commitBuilder_.usedBytes(), std::memory_order_relaxed);
+    if (committed) {
+      const Duration took = platform_.monotonic() - start;
+      const std::scoped_lock lock(mutex_);
+      ++stats_.commits;
+      stats_.records += commitBuilder_.stagedRecords();
+      stats_.commitTime += took;
+    }
+  } catch (const StoreFailure& failure) {
+    recover(failure);
+  } catch (const std::exception& exception) {
+    // Such as a lack of memory, which may have struck on either side of the commit.
+    recover({ErrorCode::Unavailable, exception.what(), StoreFailure::Effect::Unknown});
+  }
+  completeRequests();
+}
+
+void GroupCommitter::stageRequests() {
+  for (std::size_t i = 0; i < committing_; ++i) {
+    if (auto* append = std::get_if<Append>(&taken_[i])) {
+      commitBuilder_.stage(*append->batch);
+      continue;
+    }
+    AuxiliaryWrite& auxiliary = *std::get<std::unique_ptr<AuxiliaryWrite>>(taken_[i]);
+    if (const auto* deletion = std::get_if<Deletion>(&auxiliary.what)) {
+      auxiliary.outcome = commitBuilder_.stage(*deletion);
+    } else if (const auto* pin = std::get_if<PeerPin>(&auxiliary.what)) {
+      auxiliary.outcome = commitBuilder_.stage(*pin);
+    } else {
+      stageUpload(auxiliary, 0);
+    }
+  }
+}
+
+void GroupCommitter::stageUploads() {
+  const std::uint64_t end = commitBuilder_.stagedBytes() + 4 * options_.sliceBytes + 1;
+  for (const auto& auxiliary : uploads_) {
+    if (commitBuilder_.stagedBytes() >= end) return;
+    stageUpload(*auxiliary, end - commitBuilder_.stagedBytes());
+  }
+}
+
+void GroupCommitter::stageUpload(AuxiliaryWrite& auxiliary, std::uint64_t budget) {
+  const Result<bool> complete = commitBuilder_.stage(std::get<Upload>(auxiliary.what), budget);
+  if (!complete) {
+    auxiliary.outcome = fail(complete.error());
+  } else if (*complete) {
+    auxiliary.outcome.emplace();
+  }
+}
+
+void GroupCommitter::recover(const StoreFailure& failure) {
+  using Effect = StoreFailure::Effect;
+  commitBuilder_.abort();
+  failures_ = std::min(failures_ + 1, mostFailures);
+  const bool certain = failure.effect() == Effect::NotStored;
+  const Error error(certain ? failure.error().code : ErrorCode::OutcomeUnknown,
+                    fmt::format("a commit to journal {} failed: {}", name_, failure.what()));
+  failRequests(error);
+  if (failure.effect() == Effect::Fatal) return stop(failure.what());
+  logger_.warning(error.message);
+  if (certain) return;
+  try {
+    commitBuilder_.reload();
+    used_.store(commitBuilder_.usedBytes(), std::memory_order_relaxed);
+    watchers_.notifyAll();
+  } catch (const std::exception& exception) {
+    stop(exception.what());
+  }
+}
+
+void GroupCommitter::failRequests(const Error& error) {
+  const auto failAuxiliary = [&error](AuxiliaryWrite& auxiliary) {
+    if (!auxiliary.outcome || *auxiliary.outcome) auxiliary.outcome = fail(error);
+  };
+  for (std::size_t i = 0; i < committing_; ++i) {
+    if (auto* append = std::get_if<Append>(&taken_[i])) {
+      failBatch(*append->batch, error);
+    } else {
+      failAuxiliary(*std::get<std::unique_ptr<AuxiliaryWrite>>(taken_[i]));
+    }
+  }
+  for (const auto& auxiliary : uploads_) failAuxiliary(*auxiliary);
+}
+
+void GroupCommitter::completeRequests() {
+  for (; !uploads_.empty() && uploads_.front()->outcome; uploads_.pop_front()) {
+    complete(*uploads_.front());
+  }
+  for (std::size_t i = 0; i < committing_; ++i) {
+    if (auto* append = std::get_if<Append>(&taken_[i])) {
+      append->done();
+      append->batch.reset();
+    } else if (auto& auxiliary = std::get<std::unique_ptr<AuxiliaryWrite>>(taken_[i]);
+               auxiliary->outcome) {
+      complete(*auxiliary);
+    } else {
+      uploads_.push_back(std::move(auxiliary));
+    }
+  }
+  taken_.erase(taken_.begin(), taken_.begin() + static_cast<std::ptrdiff_t>(committing_));
+}
+
+void GroupCommitter::complete(AuxiliaryWrite& auxiliary) {
+  Result<void> outcome = auxiliary.outcome.value_or(Result<void>());
+  auto* upload = std::get_if<Upload>(&auxiliary.what);
+  if (upload != nullptr && !outcome) commitBuilder_.abandon(*upload);
+  if (upload != nullptr && upload->snapshot.payload.size() > largestCommit) {
+    // Freeing this much memory here would hold up the next commit.
+    platform_.sharedWorkers().post([payload = std::move(upload->snapshot.payload)] {});
+  }
+  Completion<void>::send(std::move(auxiliary.completion), std::move(outcome));
+}
+
+void GroupCommitter::stop(const std::string& cause) {
+  std::function<void(Error)> tell;
+  {
+    const std::scoped_lock lock(mutex_);
+    stopMessage_ =
+        fmt::format("journal {} has stopped: {}; check the disk, then open it again", name_, cause);
+    stopped_.store(true, std::memory_order_release);
+    tell = std::move(onStopped_);
+  }
+  logger_.error(stopMessage_);
+  watchers_.notifyAll();
+  if (tell) tell(checkRunning().error());
+}
+
+}  // namespace perdure::detail::blocks

@@ -1,0 +1,101 @@
+// Group commit: one worker commits all that has gathered since its last commit.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "perdure/journal/embedded/blocks/commit_builder.hpp"
+#include "perdure/journal/embedded/blocks/completion.hpp"
+
+namespace perdure::detail {
+class Logger;
+}
+
+namespace perdure::detail::blocks {
+
+/// Its public functions work from any thread.
+class GroupCommitter {
+ public:
+  struct Append {
+    std::shared_ptr<WriteBatch> batch;
+    std::function<void()> done;
+  };
+  /// A deletion, a snapshot or a pin, and who waits for it.
+  struct AuxiliaryWrite {
+    using What = std::variant<Deletion, Upload, PeerPin>;
+    What what;
+    std::shared_ptr<Completion<void>> completion;
+    /// Set once it is refused or wholly staged.
+    std::optional<Result<void>> outcome;
+  };
+
+  /// Blocks while it rescans the store, and throws StoreFailure.
+  GroupCommitter(SharedLog& log, const BlockLogOptions& options, std::uint64_t epoch,
+                 Watchers& watchers, Platform& platform, Logger& logger);
+  GroupCommitter(const GroupCommitter&) = delete;
+  GroupCommitter& operator=(const GroupCommitter&) = delete;
+  /// Completes all that was submitted.
+  ~GroupCommitter();
+
+  void submit(Append append);
+  void submit(std::unique_ptr<AuxiliaryWrite> auxiliary);
+
+  /// Stopped, once an I/O error has stopped it.
+  Result<void> checkRunning() const;
+  void onStopped(std::function<void(Error)> stopped);
+  std::uint64_t usedBytes() const { return used_.load(std::memory_order_relaxed); }
+  JournalStats stats() const;
+
+ private:
+  using Request = std::variant<Append, std::unique_ptr<AuxiliaryWrite>>;
+
+  void enqueue(Request request);
+  void work();
+  bool hasWork() const;
+  void commitOnce(bool closing);
+  void takeRequests();
+  void stageRequests();
+  void stageUploads();
+  void stageUpload(AuxiliaryWrite& auxiliary, std::uint64_t budget);
+  void complete(AuxiliaryWrite& auxiliary);
+  void recover(const StoreFailure& failure);
+  void failRequests(const Error& error);
+  void completeRequests();
+  void stop(const std::string& cause);
+
+  const BlockLogOptions& options_;
+  const std::string name_;
+  Watchers& watchers_;
+  Platform& platform_;
+  Logger& logger_;
+
+  mutable std::mutex mutex_;
+  std::vector<Request> submitted_;
+  bool posted_ = false;
+  bool closing_ = false;
+  JournalStats stats_;
+  std::function<void(Error)> onStopped_;
+  std::string stopMessage_;
+  std::atomic<bool> stopped_ = false;
+  std::atomic<std::uint64_t> used_ = 0;
+
+  // The rest is the worker's.
+  CommitBuilder commitBuilder_;
+  std::vector<Request> taken_;
+  /// How many of `taken_` are in this commit.
+  std::size_t committing_ = 0;
+  /// Snapshots that need more commits. They go first to last.
+  std::deque<std::unique_ptr<AuxiliaryWrite>> uploads_;
+  /// How many commits in a row have failed.
+  unsigned failures_ = 0;
+  Workers* worker_ = nullptr;
+  std::unique_ptr<Workers> ownedWorker_;
+};
+
+}  // namespace perdure::detail::blocks

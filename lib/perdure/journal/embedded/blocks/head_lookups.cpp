@@ -1,0 +1,69 @@
+#include "perdure/journal/embedded/blocks/head_lookups.hpp"
+
+#include <algorithm>
+
+#include "perdure/journal/embedded/blocks/queries.hpp"
+#include "perdure/runtime/detail/pool.hpp"
+
+namespace perdure::detail::blocks {
+namespace {
+
+/// So that the writer never waits long for the recent heads.
+constexpr std::size_t lookupsAtOnce = 512;
+
+}  // namespace
+
+std::shared_ptr<Completion<Head>> HeadLookups::submit(std::string key, Workers& readers) {
+  auto completion = std::allocate_shared<Completion<Head>>(PoolAllocator<Completion<Head>>());
+  bool first = false;
+  {
+    const std::scoped_lock lock(mutex_);
+    first = waiting_.empty();
+    waiting_.push_back({std::move(key), completion});
+  }
+  if (first) readers.post([this] { work(); });
+  return completion;
+}
+
+void HeadLookups::work() {
+  std::vector<Lookup> lookups;
+  {
+    const std::scoped_lock lock(mutex_);
+    lookups.swap(waiting_);
+  }
+  std::vector<Result<Head>> results = lookUp(lookups);
+  for (std::size_t i = 0; i < lookups.size();) {
+    const std::shared_ptr<Port> port = lookups[i].completion->port();
+    List<Job> jobs;
+    for (; i < lookups.size() && lookups[i].completion->port() == port; ++i) {
+      jobs.pushBack(
+          Completion<Head>::fill(std::move(lookups[i].completion), std::move(results[i])));
+    }
+    port->post(jobs);
+  }
+}
+
+std::vector<Result<Head>> HeadLookups::lookUp(const std::vector<Lookup>& lookups) {
+  std::vector<Result<Head>> results;
+  results.reserve(lookups.size());
+  std::vector<std::string_view> keys;
+  keys.reserve(lookups.size());
+  for (const Lookup& lookup : lookups) keys.emplace_back(lookup.key);
+  // A failure is for the first key without a result. The rest go on in a new transaction.
+  while (results.size() < keys.size()) {
+    const auto rest = std::span(keys).subspan(results.size());
+    const auto slice = rest.first(std::min(rest.size(), lookupsAtOnce));
+    try {
+      HeadsView heads(log_, slice);
+      for (std::size_t i = 0; i < slice.size(); ++i) {
+        results.emplace_back(heads.head(i).published(epoch_));
+      }
+      heads.cacheFound();
+    } catch (const StoreFailure& failure) {
+      results.emplace_back(fail(errorIn(log_.store->name(), failure)));
+    }
+  }
+  return results;
+}
+
+}  // namespace perdure::detail::blocks

@@ -1,0 +1,37 @@
+// Actors load in crowds, so their heads are looked up in crowds: one hop and one transaction.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "perdure/journal/embedded/blocks/completion.hpp"
+#include "perdure/journal/embedded/blocks/shared_log.hpp"
+
+namespace perdure::detail::blocks {
+
+/// It must outlive the jobs that it posts.
+class HeadLookups {
+ public:
+  HeadLookups(SharedLog& log, std::uint64_t epoch) : log_(log), epoch_(epoch) {}
+
+  /// From any scheduler.
+  std::shared_ptr<Completion<Head>> submit(std::string key, Workers& readers);
+
+ private:
+  struct Lookup {
+    std::string key;
+    std::shared_ptr<Completion<Head>> completion;
+  };
+
+  void work();
+  std::vector<Result<Head>> lookUp(const std::vector<Lookup>& lookups);
+
+  SharedLog& log_;
+  std::uint64_t epoch_;
+  std::mutex mutex_;
+  std::vector<Lookup> waiting_;
+};
+
+}  // namespace perdure::detail::blocks

@@ -1,0 +1,30 @@
+// What a writer does to a store before its first write. Everything here throws StoreFailure.
+#pragma once
+
+#include <cstdint>
+
+#include "perdure/journal/detail/lineage.hpp"
+#include "perdure/journal/embedded/key_value.hpp"
+
+namespace perdure::detail::blocks {
+
+struct Opening {
+  Lineage lineage;
+  std::uint64_t epoch = 0;
+  /// Whether it began the current generation.
+  bool branched = false;
+};
+
+/// Creates the store if it is blank, migrates it if it is old, begins a new generation if it is a
+/// copy, and begins a new epoch. That commit also makes durable whatever a process that died in
+/// mid-commit left in the page cache, before anyone reads it.
+Opening claim(KeyValueStore& store, Platform& platform);
+/// As its last writer left it.
+Opening inspect(KeyValueStore& store);
+
+/// Whether it is away from its home, or has been overwritten there with an older state.
+bool isCopy(KeyValueStore& store);
+/// Takes its home from it, so that it counts as a copy.
+void disown(KeyValueStore& store);
+
+}  // namespace perdure::detail::blocks

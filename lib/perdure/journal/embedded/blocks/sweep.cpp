@@ -1,0 +1,107 @@
+#include "perdure/journal/embedded/blocks/sweep.hpp"
+
+#include <algorithm>
+
+#include "perdure/journal/embedded/blocks/tags.hpp"
+
+namespace perdure::detail::blocks {
+
+bool Sweeper::advance(SweepPlace& place, std::uint64_t end, std::uint64_t budget, bool eager) {
+  eager_ = eager;
+  knownKey_.clear();
+  for (std::uint64_t seen = 0; seen < budget;) {
+    const char table = place.next.front();
+    const bool inBlocks = table == static_cast<char>(Table::Blocks);
+    const auto entry = editor_.view().atOrAfter(place.next);
+    if (!entry || entry->key < place.next || entry->key.front() != table ||
+        (inBlocks && entry->key >= std::string_view(blockKey(end)))) {
+      if (!inBlocks) return false;
+      place.next = Key(Table::TagPages);
+      continue;
+    }
+    place.next.assign(entry->key).push_back('\0');
+    seen += entry->value.size() + entry->key.size();
+    std::uint64_t kept = entry->value.size();
+    unlessDamaged([&] { kept = inBlocks ? sweepBlock(*entry) : sweepTagPage(*entry); });
+    if (inBlocks) place.keptBytes += kept;
+  }
+  return true;
+}
+
+std::uint64_t Sweeper::trimmed(std::string_view key, Stream stream) {
+  if (key != knownKey_) {
+    const auto head = readUnlessDamaged([&] { return heads_.current(editor_.view(), key); });
+    known_ = head.value_or(ActorHead());
+    knownKey_ = key;
+  }
+  return known_.streams[stream].trimmed;
+}
+
+bool Sweeper::worthRewriting(std::uint64_t live, std::uint64_t total) const {
+  return (total - live) * (eager_ ? 16 : 3) >= total;
+}
+
+std::uint64_t Sweeper::sweepBlock(const KeyValue& block) {
+  const std::uint64_t number = lastNumberOf(block.key);
+  directory_.read(number, block.value);
+  live_.clear();
+  deadMarks_.clear();
+  std::uint64_t total = 0;
+  std::uint64_t live = 0;
+  for (const Run& run : directory_.runs()) {
+    total += run.footprint();
+    if (run.count == 0) continue;
+    const std::uint64_t upTo = trimmed(run.key, run.stream);
+    if (run.last() <= upTo) {
+      if (run.marked) deadMarks_.emplace_back(markKey(run.key, run.stream, run.last()));
+      continue;
+    }
+    live_.push_back(run);
+    const std::uint64_t dead = upTo < run.first ? 0 : upTo - run.first + 1;
+    live += run.footprint() - run.frames.size() / run.count * dead;
+  }
+  if (!worthRewriting(live, total)) return block.value.size();
+
+  builder_.start(number);
+  for (Run& run : live_) {
+    // A fresh checksum would hide the damage.
+    if (!run.intact()) return block.value.size();
+    if (const std::uint64_t upTo = trimmed(run.key, run.stream); upTo >= run.first) {
+      std::uint64_t dead = upTo - run.first + 1;
+      takeFrames(run.frames, dead);
+      run.first += dead;
+      run.count -= dead;
+      run.previous = 0;
+    }
+    run.change = {};
+    builder_.add(run);
+  }
+  for (const std::string& mark : deadMarks_) editor_.erase(mark);
+  if (live_.empty()) {
+    editor_.erase(blockKey(number));
+    return 0;
+  }
+  const std::string_view rewritten = builder_.finish();
+  editor_.putWhole(blockKey(number), rewritten, false);
+  return rewritten.size();
+}
+
+std::uint64_t Sweeper::sweepTagPage(const KeyValue& page) {
+  const Key key(page.key);
+  checkKeyOf(page);
+  const std::string_view body = bodyOf(page);
+  std::string live;
+  for (FieldReader entries(body); !entries.atEnd();) {
+    const TagEntry entry = takeTagEntry(entries);
+    if (entry.number > trimmed(entry.key, Stream::Events)) addTagEntry(live, entry);
+  }
+  if (!worthRewriting(live.size(), body.size())) return body.size();
+  if (live.empty()) {
+    editor_.erase(key);
+  } else {
+    editor_.put(key, live);
+  }
+  return live.size();
+}
+
+}  // namespace perdure::detail::blocks

@@ -1,0 +1,101 @@
+#include "perdure/journal/embedded/blocks/tags.hpp"
+
+namespace perdure::detail::blocks {
+namespace {
+
+/// With its key and one more entry, a page still fits within a leaf of LMDB's tree.
+constexpr std::size_t tagPageSize = 1300;
+
+}  // namespace
+
+Key tagPagePrefix(std::string_view tag) { return Key(Table::TagPages).addSized(tag); }
+
+void addTagEntry(std::string& page, const TagEntry& entry) {
+  addNumber(page, entry.position);
+  addText(page, entry.key);
+  addNumber(page, entry.number);
+  addNumber(page, entry.run);
+}
+
+TagEntry takeTagEntry(FieldReader& page) {
+  return {page.number(), page.text(), page.number(), page.number()};
+}
+
+std::uint64_t tagEnd(ReadTransaction& view, std::string_view tag) {
+  const auto body = find(view, Key(Table::TagEnds).add(tag));
+  return body ? FieldReader(*body).number() : 0;
+}
+
+void putTagEnd(Editor& editor, std::string_view tag, std::uint64_t end) {
+  std::string body;
+  addNumber(body, end);
+  editor.put(Key(Table::TagEnds).add(tag), body);
+}
+
+void scanTag(ReadTransaction& view, std::string_view tag, std::uint64_t after,
+             const std::function<bool(const TagEntry&)>& visit) {
+  scan(view, tagPagePrefix(tag), tagPagePrefix(tag).addNumber(after + 1),
+       [&](const KeyValue& page) {
+         for (FieldReader entries(bodyOf(page)); !entries.atEnd();) {
+           const TagEntry entry = takeTagEntry(entries);
+           if (entry.position > after && !visit(entry)) return false;
+         }
+         return true;
+       });
+}
+
+void TagPageWriter::add(Editor& editor, std::string_view tag, const TagEntry& entry) {
+  addTagEntry(page_, entry);
+  last_ = entry.position;
+  if (page_.size() >= tagPageSize) flush(editor, tag);
+}
+
+void TagPageWriter::flush(Editor& editor, std::string_view tag) {
+  if (page_.empty()) return;
+  editor.put(tagPagePrefix(tag).addNumber(last_), page_);
+  page_.clear();
+}
+
+void TagWriter::prepare(std::string_view frames) {
+  for (RecordView record; takeRecord(frames, record);) {
+    record.forEachTag([&](std::string_view tag) {
+      if (!open_.contains(tag)) open_.emplace(tag, Open{tagEnd(editor_.view(), tag), false, {}});
+    });
+  }
+}
+
+void TagWriter::add(const Run& run) {
+  std::string_view frames = run.frames;
+  std::uint64_t number = run.first;
+  for (RecordView record; takeRecord(frames, record); ++number) {
+    record.forEachTag([&](std::string_view tag) {
+      Open& open = open_.find(tag)->second;
+      open.grew = true;
+      open.pages.add(editor_, tag, {++open.end, run.key, number, run.position});
+    });
+  }
+}
+
+void TagWriter::flush() {
+  for (auto& [tag, open] : open_) {
+    open.pages.flush(editor_, tag);
+    if (open.grew) putTagEnd(editor_, tag, open.end);
+  }
+}
+
+RecordView TaggedReader::record(const TagEntry& entry) {
+  if (entry.run != run_.position || entry.key != run_.key || entry.number < run_.first ||
+      entry.number - run_.first >= run_.count) {
+    run_ = chains_.runAt(entry.run, entry.key, Stream::Events, entry.number);
+  }
+  std::uint64_t skipped = entry.number - run_.first;
+  takeFrames(run_.frames, skipped);
+  run_.first += skipped;
+  run_.count -= skipped;
+  std::string_view frames = run_.frames;
+  RecordView record;
+  if (!takeRecord(frames, record)) corrupt("a run has fewer records than it should");
+  return record;
+}
+
+}  // namespace perdure::detail::blocks

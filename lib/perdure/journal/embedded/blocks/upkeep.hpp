@@ -1,0 +1,68 @@
+// Decides what background work each commit takes on: checkpoints and sweeps, at the pace of the
+// writes that make them necessary.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "perdure/journal/embedded/block_journal.hpp"
+#include "perdure/journal/embedded/blocks/checkpoints.hpp"
+#include "perdure/journal/embedded/blocks/sweep.hpp"
+
+namespace perdure::detail::blocks {
+
+class Upkeep {
+ public:
+  /// What the writes of one commit did.
+  struct Load {
+    /// The first block of the commit.
+    std::uint64_t firstBlock = 0;
+    std::uint64_t addedBytes = 0;
+    std::uint64_t deadBytes = 0;
+    std::size_t newHeads = 0;
+  };
+
+  Upkeep(Editor& editor, RecentHeads& heads, const BlockLogOptions& options)
+      : editor_(editor), heads_(heads), options_(options), sweeper_(editor, heads) {}
+
+  /// Starts afresh from what the store holds. `tailBytes` is the size of the blocks to rescan.
+  void reset(const LogState& state, std::uint64_t tailBytes);
+  /// Whether a commit without writes would have something to do.
+  bool due(bool full) const;
+
+  /// Follow it with `committed` or `failed`. Unless `work`, it only keeps count.
+  void stage(const Load& load, bool full, bool work);
+  /// Changes the recent heads.
+  void committed();
+  void failed() { checkpoint_.failed(); }
+
+ private:
+  /// A sweep begins with a checkpoint, since it can touch only the blocks below one.
+  struct Reclaiming {
+    /// The dead bytes that it will deal with, all in blocks below `end`.
+    std::uint64_t deadBytes = 0;
+    std::uint64_t end = 0;
+    SweepPlace place;
+  };
+  struct Progress {
+    LogState state;
+    std::uint64_t bytesSinceCheckpoint = 0;
+    std::optional<Reclaiming> reclaiming;
+  };
+
+  bool crowded() const { return heads_.size() > options_.checkpointHeads; }
+  bool checkpointDue(const Progress& progress) const;
+  bool sweepDue(bool full) const;
+  bool stageCheckpoint(const Load& load);
+  bool stageSweep(const Load& load, bool full);
+
+  Editor& editor_;
+  RecentHeads& heads_;
+  const BlockLogOptions& options_;
+  Checkpoint checkpoint_;
+  Sweeper sweeper_;
+  Progress done_;
+  Progress staged_;
+};
+
+}  // namespace perdure::detail::blocks

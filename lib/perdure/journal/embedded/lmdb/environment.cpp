@@ -1,0 +1,235 @@
+#include "perdure/journal/embedded/lmdb/environment.hpp"
+
+#include <fcntl.h>
+#include <lmdb.h>
+
+#include <cerrno>
+#include <map>
+#include <mutex>
+
+#include "perdure/journal/embedded/lmdb/pages.hpp"
+
+namespace perdure::detail::lmdb {
+namespace {
+
+/// All of a small store, and the top of a large one, in a few milliseconds.
+constexpr std::uint64_t pagesCheckedAtOpening = 2048;
+/// A reader that was killed keeps freed pages from being used again until its slot is cleared.
+constexpr std::uint64_t commitsPerReaderCheck = 32;
+
+void require(int code, const char* action) {
+  if (code != MDB_SUCCESS) throwFailure(action, code);
+}
+
+MDB_val toValue(std::string_view bytes) { return {bytes.size(), const_cast<char*>(bytes.data())}; }
+
+std::string_view toView(const MDB_val& value) {
+  return {static_cast<const char*>(value.mv_data), value.mv_size};
+}
+
+template <class Interface>
+class Transaction : public Interface {
+ public:
+  explicit Transaction(MDB_env* environment) : environment_(environment) {}
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction() override { end(); }
+
+  void start(unsigned flags) {
+    int code = mdb_txn_begin(environment_, nullptr, flags, &transaction_);
+    if (code == MDB_READERS_FULL) {
+      mdb_reader_check(environment_, nullptr);
+      code = mdb_txn_begin(environment_, nullptr, flags, &transaction_);
+    }
+    require(code, "begin a transaction");
+    require(mdb_dbi_open(transaction_, nullptr, 0, &table_), "begin a transaction");
+  }
+
+  std::uint64_t usedBytes() const {
+    MDB_stat pages{};
+    require(mdb_stat(transaction_, table_, &pages), "measure it");
+    return (pages.ms_branch_pages + pages.ms_leaf_pages + pages.ms_overflow_pages) * pages.ms_psize;
+  }
+
+  std::uint64_t version() const override { return mdb_txn_id(transaction_); }
+
+  std::optional<std::string_view> get(std::string_view key) override {
+    const auto entry = move(key, MDB_SET);
+    return entry ? std::optional(entry->value) : std::nullopt;
+  }
+  std::optional<KeyValue> atOrAfter(std::string_view key) override {
+    return move(key, MDB_SET_RANGE);
+  }
+  std::optional<KeyValue> before(std::string_view key) override {
+    return move({}, atOrAfter(key) ? MDB_PREV : MDB_LAST);
+  }
+
+ protected:
+  void end() noexcept {
+    closeCursor();
+    if (transaction_ != nullptr) mdb_txn_abort(std::exchange(transaction_, nullptr));
+  }
+  void closeCursor() noexcept {
+    if (cursor_ != nullptr) mdb_cursor_close(std::exchange(cursor_, nullptr));
+  }
+
+  MDB_env* environment_;
+  MDB_txn* transaction_ = nullptr;
+  MDB_dbi table_ = 0;
+
+ private:
+  /// One cursor serves all, because it finds a key near the last one without descending the tree.
+  std::optional<KeyValue> move(std::string_view to, MDB_cursor_op how) {
+    if (cursor_ == nullptr) require(mdb_cursor_open(transaction_, table_, &cursor_), "read it");
+    MDB_val key = toValue(to);
+    MDB_val value{};
+    const int code = mdb_cursor_get(cursor_, &key, &value, how);
+    if (code == MDB_SUCCESS) return KeyValue{toView(key), toView(value)};
+    closeCursor();  // past an end, its state differs between versions of LMDB
+    if (code != MDB_NOTFOUND) throwFailure("read it", code);
+    return std::nullopt;
+  }
+
+  MDB_cursor* cursor_ = nullptr;
+};
+
+using Reading = Transaction<ReadTransaction>;
+
+std::unique_ptr<Reading> startReading(MDB_env* environment) {
+  auto reading = std::make_unique<Reading>(environment);
+  reading->start(MDB_RDONLY);
+  return reading;
+}
+
+class Writing final : public Transaction<Environment::Writes> {
+ public:
+  using Transaction::Transaction;
+
+  void begin() override {
+    if (begun_++ % commitsPerReaderCheck == 0) mdb_reader_check(environment_, nullptr);
+    start(0);
+  }
+
+  void put(std::string_view key, std::string_view value) override { store(key, value, 0); }
+  void append(std::string_view key, std::string_view value) override {
+    store(key, value, MDB_APPEND);
+  }
+
+  void erase(std::string_view key) override {
+    closeCursor();
+    MDB_val stored = toValue(key);
+    const int code = mdb_del(transaction_, table_, &stored, nullptr);
+    if (code != MDB_NOTFOUND) check(code);
+  }
+
+  std::uint64_t commit() override {
+    closeCursor();
+    const std::uint64_t used = usedBytes();
+    check(mdb_txn_commit(std::exchange(transaction_, nullptr)));
+    return used;
+  }
+
+  void abort() noexcept override { end(); }
+
+ private:
+  void store(std::string_view key, std::string_view value, unsigned flags) {
+    closeCursor();
+    MDB_val storedKey = toValue(key);
+    MDB_val storedValue = toValue(value);
+    check(mdb_put(transaction_, table_, &storedKey, &storedValue, flags));
+  }
+
+  /// A lack of room, before the last step of a commit, leaves the store as it was. After any other
+  /// failure the kernel may have dropped pages that it could not write, so nothing is certain.
+  void check(int code) {
+    if (code == MDB_SUCCESS) return;
+    try {
+      throwFailure("write to it", code);
+    } catch (const StoreFailure& failure) {
+      const bool lacksRoom = failure.error().code == ErrorCode::Full || code == ENOMEM;
+      if (lacksRoom && !panicked()) throw;
+      throw StoreFailure(failure.error().code, failure.what(), StoreFailure::Effect::Fatal);
+    }
+  }
+
+  /// Whether the write of a commit's meta page has failed.
+  bool panicked() const {
+    MDB_txn* probe = nullptr;
+    const int code = mdb_txn_begin(environment_, nullptr, MDB_RDONLY, &probe);
+    if (code == MDB_SUCCESS) mdb_txn_abort(probe);
+    return code == MDB_PANIC;
+  }
+
+  std::uint64_t begun_ = 0;
+};
+
+/// The environments of this process, by the identity of their data files.
+struct OpenEnvironments {
+  struct Use {
+    std::unique_ptr<Environment> environment;
+    std::size_t users = 0;
+  };
+  std::mutex mutex;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, Use> uses;
+};
+
+}  // namespace
+
+void Environment::Close::operator()(MDB_env* handle) const { mdb_env_close(handle); }
+
+Environment::Environment(const std::filesystem::path& path, unsigned flags, mode_t mode,
+                         std::uint64_t mapSize)
+    : readOnly_((flags & MDB_RDONLY) != 0) {
+  MDB_env* handle = nullptr;
+  require(mdb_env_create(&handle), "open it");
+  handle_.reset(handle);
+  if (mapSize != 0) require(mdb_env_set_mapsize(handle, mapSize), "map it");
+  require(mdb_env_open(handle, path.c_str(), flags | MDB_NOTLS, mode), "open and map it");
+  int descriptor = -1;
+  require(mdb_env_get_fd(handle, &descriptor), "open it");
+  ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  data_ = File((flags & MDB_NOSUBDIR) != 0 ? path : path / dataFileName, O_RDONLY);
+}
+
+std::shared_ptr<Environment> Environment::share(const std::filesystem::path& directory,
+                                                std::uint64_t mapSize) {
+  static const auto open = std::make_shared<OpenEnvironments>();
+  const File data(directory / dataFileName, O_RDONLY);
+  const auto identity = data.deviceAndInode();
+  std::unique_lock lock(open->mutex);
+  auto use = open->uses.find(identity);
+  if (use == open->uses.end()) {
+    checkHeader(data);
+    // A missing file of readers is created for those who may use the data.
+    auto opened = std::make_unique<Environment>(directory, mapSize == 0 ? MDB_RDONLY : 0,
+                                                data.mode() | 0600, mapSize);
+    opened->checkPages(pagesCheckedAtOpening);
+    use = open->uses.emplace(identity, OpenEnvironments::Use{std::move(opened), 0}).first;
+  }
+  if (mapSize != 0 && use->second.environment->readOnly_) {
+    throw StoreFailure(ErrorCode::Unavailable,
+                       "this process has it open for reading: close that, or open it for writing "
+                       "first");
+  }
+  ++use->second.users;
+  lock.unlock();
+  return {use->second.environment.get(), [all = open, use](Environment*) {
+            const std::scoped_lock closing(all->mutex);
+            if (--use->second.users == 0) all->uses.erase(use);
+          }};
+}
+
+std::unique_ptr<ReadTransaction> Environment::beginRead() { return startReading(handle_.get()); }
+
+std::uint64_t Environment::usedBytes() { return startReading(handle_.get())->usedBytes(); }
+
+void Environment::checkPages(std::uint64_t budget) {
+  const auto pin = beginRead();
+  lmdb::checkPages(data_, budget);
+}
+
+std::unique_ptr<Environment::Writes> Environment::makeWrites() {
+  return std::make_unique<Writing>(handle_.get());
+}
+
+}  // namespace perdure::detail::lmdb

@@ -1,0 +1,51 @@
+// An open LMDB file and its transactions. Everything here throws StoreFailure.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+
+#include "perdure/journal/embedded/key_value.hpp"
+#include "perdure/journal/embedded/lmdb/files.hpp"
+
+struct MDB_env;
+
+namespace perdure::detail::lmdb {
+
+/// Its map never changes size, since LMDB cannot do that safely while anything reads.
+class Environment {
+ public:
+  /// `flags` and `mode` are those of mdb_env_open. A `mapSize` of 0 takes the one that the file
+  /// names.
+  Environment(const std::filesystem::path& path, unsigned flags, mode_t mode,
+              std::uint64_t mapSize);
+
+  /// The environment of a journal's directory, after checking its file. LMDB's locks break if one
+  /// process opens a file twice, so all who ask for it share one. A `mapSize` of 0 is for reading.
+  static std::shared_ptr<Environment> share(const std::filesystem::path& directory,
+                                            std::uint64_t mapSize);
+
+  const File& dataFile() const { return data_; }
+  std::unique_ptr<ReadTransaction> beginRead();
+  std::uint64_t usedBytes();
+  /// As `lmdb::checkPages`.
+  void checkPages(std::uint64_t budget);
+
+  /// A transaction that is begun again for each commit.
+  class Writes : public WriteTransaction {
+   public:
+    virtual void begin() = 0;
+  };
+  std::unique_ptr<Writes> makeWrites();
+
+ private:
+  struct Close {
+    void operator()(MDB_env* handle) const;
+  };
+
+  std::unique_ptr<MDB_env, Close> handle_;
+  File data_;
+  bool readOnly_;
+};
+
+}  // namespace perdure::detail::lmdb

@@ -1,0 +1,257 @@
+#include "perdure/journal/embedded/lmdb/pages.hpp"
+
+#include <fmt/format.h>
+#include <lmdb.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "perdure/journal/embedded/key_value.hpp"
+
+namespace perdure::detail::lmdb {
+namespace {
+
+// The layout of LMDB 0.9's files on 64-bit machines. It is not in lmdb.h.
+constexpr bool layoutKnown = MDB_VERSION_MAJOR == 0 && MDB_VERSION_MINOR == 9 &&
+                             MDB_VERSION_PATCH < 70 && sizeof(std::size_t) == 8;
+constexpr std::uint32_t fileMagic = 0xBEEFC0DE;
+constexpr std::uint32_t fileVersion = 1;
+constexpr std::uint64_t noPage = ~std::uint64_t{0};
+enum PageKind : std::uint16_t { BranchPage = 1, LeafPage = 2, OverflowPage = 4 };
+/// Marks that LMDB puts on a page in memory, and may leave on it.
+constexpr std::uint16_t transientPageFlags = 0xC010;
+constexpr std::uint16_t valueOverflows = 1;
+
+struct PageHeader {
+  std::uint64_t number;
+  std::uint16_t unused;
+  std::uint16_t flags;
+  /// The ends of the free space. In an overflow page, the two halves of a count of pages.
+  std::uint16_t lower;
+  std::uint16_t upper;
+};
+struct NodeHeader {
+  /// The size of the value. In a branch, with `flags` above it, the number of the child.
+  std::uint32_t size;
+  std::uint16_t flags;
+  std::uint16_t keySize;
+};
+struct Tree {
+  std::uint32_t pageSize;
+  std::uint16_t flags;
+  std::uint16_t depth;
+  std::array<std::uint64_t, 3> pageCounts;
+  std::uint64_t entries;
+  std::uint64_t root;
+};
+struct MetaPage {
+  PageHeader header;
+  std::uint32_t magic;
+  std::uint32_t version;
+  std::uint64_t address;
+  std::uint64_t mapSize;
+  Tree free;
+  Tree main;
+  std::uint64_t lastPage;
+  std::uint64_t commit;
+};
+
+[[noreturn]] void damagedFile(std::string_view what) {
+  throw StoreFailure(ErrorCode::Corrupt,
+                     fmt::format("{} {}: restore a backup", dataFileName, what));
+}
+
+[[noreturn]] void truncatedFile() { damagedFile("is truncated"); }
+
+std::array<MetaPage, 2> readMetaPages(const File& data) {
+  std::array<MetaPage, 2> metas{};
+  auto& [first, second] = metas;
+  const bool whole = data.read(0, reinterpret_cast<char*>(&first), sizeof first);
+  if (data.size() < sizeof first.header + sizeof first.magic) truncatedFile();
+  if (first.magic != fileMagic || (whole && first.version != fileVersion)) {
+    throwFailure("read it, since it is not a Perdure journal", MDB_INVALID);
+  }
+  if (!whole) truncatedFile();
+  const std::uint32_t pageSize = first.free.pageSize;
+  if (!std::has_single_bit(pageSize) || pageSize < 512) damagedFile("has a damaged header");
+  if (!data.read(pageSize, reinterpret_cast<char*>(&second), sizeof second)) truncatedFile();
+  return metas;
+}
+
+MetaPage newestMetaPage(const File& data) {
+  // A writer may be at work, so read until nothing moves.
+  std::array<MetaPage, 2> metas = readMetaPages(data);
+  for (bool steady = false; !steady;) {
+    const std::array<MetaPage, 2> before = std::exchange(metas, readMetaPages(data));
+    steady = std::memcmp(before.data(), metas.data(), sizeof metas) == 0;
+  }
+  const bool odd = metas[1].commit > metas[0].commit;
+  const MetaPage& newest = metas[odd ? 1 : 0];
+  const MetaPage& older = metas[odd ? 0 : 1];
+  const std::uint32_t pageSize = newest.free.pageSize;
+  if (newest.commit - older.commit != (newest.commit == 0 ? 0 : 1) ||
+      (newest.commit % 2 == 1) != odd || pageSize != older.free.pageSize ||
+      (newest.free.flags & 0xFF) != MDB_INTEGERKEY || newest.lastPage == 0 ||
+      newest.lastPage >= newest.mapSize / pageSize) {
+    damagedFile("has a damaged header");
+  }
+  return newest;
+}
+
+class PageWalk {
+ public:
+  PageWalk(const File& data, std::uint64_t budget)
+      : data_(data),
+        meta_(newestMetaPage(data)),
+        pageSize_(meta_.free.pageSize),
+        pagesInFile_(data.size() / pageSize_),
+        // Free pages at the end need never have been written, so a short file may be whole.
+        budget_(pagesInFile_ <= meta_.lastPage ? everyPage : budget),
+        claimed_(std::min(pagesInFile_, meta_.lastPage + 1)),
+        page_(pageSize_, '\0') {}
+
+  void run() {
+    if (meta_.main.flags != 0) damagedFile("has a damaged header");
+    walk(meta_.free, true);
+    walk(meta_.main, false);
+  }
+
+ private:
+  [[noreturn]] void damagedPage() const { damagedFile(fmt::format("is damaged at page {}", at_)); }
+
+  template <class T>
+  T field(std::size_t offset) const {
+    T value;
+    if (offset + sizeof value > page_.size()) damagedPage();
+    std::memcpy(&value, page_.data() + offset, sizeof value);
+    return value;
+  }
+
+  /// No page has two uses.
+  void claim(std::uint64_t first, std::uint64_t count, bool free) {
+    if (first < 2 || first > meta_.lastPage || count > meta_.lastPage + 1 - first) damagedPage();
+    if (first + count > pagesInFile_) {
+      if (free) return;
+      truncatedFile();
+    }
+    for (std::uint64_t page = first; page < first + count; ++page) {
+      if (claimed_[page]) damagedPage();
+      claimed_[page] = true;
+    }
+  }
+
+  void read(std::uint64_t offset, void* into, std::size_t size) {
+    if (!data_.read(offset, static_cast<char*>(into), size)) truncatedFile();
+    if (budget_ != 0) --budget_;
+  }
+
+  void walk(const Tree& tree, bool listsFreePages) {
+    entries_ = 0;
+    waiting_.clear();
+    if (tree.root != noPage) waiting_.emplace_back(tree.root, tree.depth);
+    for (; !waiting_.empty() && budget_ != 0; waiting_.pop_front()) {
+      checkPage(waiting_.front().first, waiting_.front().second, listsFreePages);
+    }
+    if (waiting_.empty() && entries_ != tree.entries) damagedFile("has lost entries");
+  }
+
+  void checkPage(std::uint64_t number, unsigned height, bool listsFreePages) {
+    at_ = number;
+    claim(number, 1, false);
+    read(number * pageSize_, page_.data(), pageSize_);
+    const auto header = field<PageHeader>(0);
+    if (header.number != number || height == 0 || header.lower <= sizeof header ||
+        header.lower % 2 != 0 || header.lower > header.upper ||
+        (header.flags & ~transientPageFlags) != (height == 1 ? LeafPage : BranchPage)) {
+      damagedPage();
+    }
+    // The nodes must fill the end of the page exactly.
+    std::vector<std::pair<std::size_t, std::size_t>> nodes;
+    for (std::size_t slot = sizeof header; slot < header.lower; slot += 2) {
+      const std::size_t start = field<std::uint16_t>(slot);
+      const std::size_t end = checkNode(start, height, listsFreePages);
+      nodes.emplace_back(start, end + end % 2);
+    }
+    std::ranges::sort(nodes);
+    std::size_t filled = header.upper;
+    for (const auto& [start, end] : nodes) {
+      if (start != std::exchange(filled, end)) damagedPage();
+    }
+    if (filled != pageSize_) damagedPage();
+  }
+
+  /// Gives where it ends.
+  std::size_t checkNode(std::size_t start, unsigned height, bool listsFreePages) {
+    const auto node = field<NodeHeader>(start);
+    const std::size_t value = start + sizeof node + node.keySize;
+    if (height > 1) {
+      waiting_.emplace_back(std::uint64_t{node.flags} << 32 | node.size, height - 1);
+      return value;
+    }
+    if (node.flags > valueOverflows) {
+      throwFailure("read it, since it is damaged or is not a Perdure journal", MDB_INCOMPATIBLE);
+    }
+    ++entries_;
+    const bool overflows = node.flags == valueOverflows;
+    const std::size_t end = value + (overflows ? sizeof(std::uint64_t) : node.size);
+    if (end > pageSize_) damagedPage();
+    const std::uint64_t offset =
+        overflows ? checkOverflow(field<std::uint64_t>(value), node.size) : at_ * pageSize_ + value;
+    if (listsFreePages) checkFreeList(offset, node.size);
+    return end;
+  }
+
+  /// Gives where the value starts in the file.
+  std::uint64_t checkOverflow(std::uint64_t number, std::uint64_t size) {
+    claim(number, 1, false);
+    PageHeader header{};
+    read(number * pageSize_, &header, sizeof header);
+    const std::uint64_t count = std::uint64_t{header.upper} << 16 | header.lower;
+    if (header.number != number || (header.flags & ~transientPageFlags) != OverflowPage ||
+        count * pageSize_ < sizeof header + size) {
+      damagedPage();
+    }
+    if (count > 1) claim(number + 1, count - 1, false);
+    return number * pageSize_ + sizeof header;
+  }
+
+  void checkFreeList(std::uint64_t offset, std::size_t size) {
+    std::vector<std::uint64_t> list(size / sizeof(std::uint64_t));
+    read(offset, list.data(), list.size() * sizeof(std::uint64_t));
+    if (list.empty() || list.front() >= list.size()) damagedPage();
+    for (std::size_t i = 1; i <= list.front(); ++i) claim(list[i], 1, true);
+  }
+
+  const File& data_;
+  MetaPage meta_;
+  std::uint64_t pageSize_;
+  std::uint64_t pagesInFile_;
+  std::uint64_t budget_;
+  std::vector<bool> claimed_;
+  /// Pages, with their heights in the tree.
+  std::deque<std::pair<std::uint64_t, unsigned>> waiting_;
+  std::uint64_t entries_ = 0;
+  std::uint64_t at_ = 0;
+  std::string page_;
+};
+
+}  // namespace
+
+void checkHeader(const File& data) {
+  if (layoutKnown) {
+    newestMetaPage(data);
+  } else if (data.size() == 0) {
+    truncatedFile();
+  }
+}
+
+void checkPages(const File& data, std::uint64_t budget) {
+  if (layoutKnown) PageWalk(data, budget).run();
+}
+
+}  // namespace perdure::detail::lmdb

@@ -1,0 +1,47 @@
+// The key-value seam on LMDB, in a directory.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "perdure/journal/embedded/key_value.hpp"
+#include "perdure/journal/embedded/lmdb/files.hpp"
+
+namespace perdure::detail::lmdb {
+
+/// Creates an empty store if there is none. It can grow to hold `capacity` bytes.
+Result<std::shared_ptr<KeyValueStore>> openForWriting(
+    const std::string& directory, std::uint64_t capacity,
+    JournalAccess access = JournalAccess::Private);
+/// Safe beside a writer.
+Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directory);
+
+/// A store that comes to exist all at once, durably, or leaves no trace. Throws StoreFailure.
+class UnfinishedStore {
+ public:
+  UnfinishedStore(const std::string& directory, std::uint64_t capacity, JournalAccess access);
+
+  KeyValueStore& store() { return *store_; }
+  /// Puts it in the place of whatever store the directory has. End all transactions first.
+  void finish();
+
+ private:
+  /// Holds the directory, and removes what was made in vain.
+  struct Site {
+    Site() = default;
+    Site(const Site&) = delete;
+    Site& operator=(const Site&) = delete;
+    ~Site();
+
+    std::filesystem::path directory;
+    bool created = false;
+    File lock;
+  };
+
+  Site site_;
+  std::shared_ptr<KeyValueStore> store_;
+};
+
+}  // namespace perdure::detail::lmdb

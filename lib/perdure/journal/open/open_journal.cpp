@@ -1,0 +1,25 @@
+#include "perdure/journal/open/open_journal.hpp"
+
+#include <utility>
+
+#include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/postgres/postgres_journal.hpp"
+
+namespace perdure::detail {
+
+Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockLogOptions options,
+                                             Platform& platform, Logger& logger) {
+  if (isPostgresAddress(address)) return openPostgresJournal(address, platform, logger);
+  PERDURE_DO(checkDirectoryAddress(address));
+  PERDURE_GET(std::unique_ptr<Journal> journal,
+              openLmdbJournal(std::move(address), options, platform, logger));
+  return journal;
+}
+
+Result<Generation> branchJournal(const std::string& address, Platform& platform) {
+  if (isPostgresAddress(address)) return branchPostgresJournal(address, platform);
+  PERDURE_DO(checkDirectoryAddress(address));
+  return branchLmdbJournal(address, platform);
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,73 @@
+// Group commit: one thread stores, in one transaction, all that has gathered since its last.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "perdure/journal/postgres/session_pool.hpp"
+#include "perdure/runtime/detail/platform.hpp"
+
+namespace perdure::detail::pg {
+
+class Appender {
+ public:
+  Appender(SessionPool& sessions, Platform& platform);
+
+  /// These two work from any thread.
+  void append(std::shared_ptr<WriteBatch> batch, std::function<void()> done);
+  JournalStats stats() const;
+
+ private:
+  class Commit;
+
+  struct Queued {
+    std::shared_ptr<WriteBatch> batch;
+    std::function<void()> done;
+  };
+  struct KnownHead {
+    PerStream<std::uint64_t> last;
+    std::uint64_t trimmedLedger = 0;
+    Timestamp wake = never;
+    /// Within a commit: its row in `actors` is to be written.
+    bool changed = false;
+  };
+  struct KeyHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  /// Nobody else writes to a partition during an epoch, so its heads need be read only once.
+  struct KnownPartition {
+    std::uint64_t epoch = 0;
+    std::unordered_map<std::string, KnownHead, KeyHash, std::equal_to<>> heads;
+  };
+
+  std::vector<Queued> takeGroup();
+  void commitGroup();
+  void store(Connection& connection, const std::vector<Queued>& group);
+  void forgetIfStale();
+  void measureSpace();
+
+  SessionPool& sessions_;
+  Platform& platform_;
+
+  mutable std::mutex mutex_;  // guards the next two
+  std::deque<Queued> queue_;
+  JournalStats stats_;
+
+  std::vector<KnownPartition> partitions_;
+  std::unordered_set<const Schema*> storedTypes_;
+  /// The session pool's generation in which the two above were true; 0 while a commit changes them.
+  std::uint64_t knownIn_ = 0;
+  CopyRows runs_;
+  Duration measureAt_{};
+
+  std::unique_ptr<Workers> thread_;  // last, so that it finishes its work first
+};
+
+}  // namespace perdure::detail::pg

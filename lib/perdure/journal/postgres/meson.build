@@ -1,0 +1,23 @@
+libpq_dep = dependency('libpq', required: get_option('postgres'))
+
+postgres_sources = files('absent.cpp')
+if libpq_dep.found()
+  postgres_sources = files(
+    'address.cpp',
+    'appender.cpp',
+    'connection.cpp',
+    'generations.cpp',
+    'maintenance.cpp',
+    'notifier.cpp',
+    'partitions.cpp',
+    'postgres_journal.cpp',
+    'presence.cpp',
+    'reads.cpp',
+    'restorer.cpp',
+    'session_pool.cpp',
+    'source.cpp',
+    'sqlstate.cpp',
+    'tables.cpp',
+    'values.cpp',
+  )
+endif

@@ -1,0 +1,28 @@
+// The journal in a PostgreSQL database. See docs/postgres.md.
+//
+// All of these block. In a build without libpq they fail, saying what is missing.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "perdure/journal/archive/archive.hpp"
+#include "perdure/journal/embedded/block_journal.hpp"
+
+namespace perdure::detail {
+
+/// Creates the tables if there are none. `platform` and `logger` outlive the journal.
+Result<std::unique_ptr<Journal>> openPostgresJournal(std::string_view address, Platform& platform,
+                                                     Logger& logger);
+
+/// As `branchJournal`.
+Result<Generation> branchPostgresJournal(std::string_view address, Platform& platform);
+
+/// These two only read, and work on a standby as well.
+Result<std::unique_ptr<ArchiveSource>> openPostgresSource(std::string_view address);
+Result<VerifyReport> verifyPostgres(std::string_view address,
+                                    const BlockJournal::Progress& progress);
+
+Result<std::unique_ptr<ArchiveSink>> openPostgresRestorer(std::string_view address);
+
+}  // namespace perdure::detail

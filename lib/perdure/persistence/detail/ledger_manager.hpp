@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "perdure/delivery/detail/ledger.hpp"
+#include "perdure/persistence/detail/delivery_sender.hpp"
+#include "perdure/persistence/detail/timer_driver.hpp"
+
+namespace perdure::detail {
+
+class Draft;
+struct Instruction;
+
+/// Keeps one incarnation's ledger: each change is made in memory and appended to the open batch,
+/// where the cell then seals it into a write. An actor that never delivers or is delivered to has
+/// none.
+class LedgerManager : public Pooled {
+ public:
+  LedgerManager(DurableCell& cell, std::uint64_t lastRecord);
+  LedgerManager(const LedgerManager&) = delete;
+  LedgerManager& operator=(const LedgerManager&) = delete;
+  ~LedgerManager();
+
+  /// The ledger has been replayed.
+  void recovered();
+  /// Nothing more is sent or written.
+  void halt();
+  void writesLanded();
+
+  Result<void> checkLimits(const Draft& draft);
+
+  /// Begins every write: the settlements and releases that were not worth a write of their own.
+  void writePutOff();
+  /// Writes that a delivery, a timer or a rejection has been handled.
+  void consume(const Envelope& request);
+  void reject(const RawId& id, std::string_view reason);
+  /// Writes it if `storing`, and keeps it until that is durable.
+  void recordPartlyDone(PartlyDone record, bool storing);
+  std::vector<PartlyDone> takeUnwritten() { return std::move(partlyDone_); }
+  bool isConsumed(const Consumed& message);
+  /// Writes the draft's records, as part of the write with that ticket.
+  void carryOut(const Draft& draft, std::uint64_t ticket);
+
+  /// It was not consumed.
+  void retry(const Envelope& request);
+  /// Completes the tracked envelope once the release is durable. False, leaving it, if it comes too
+  /// early.
+  bool release(TrackedEnvelope& tracked);
+
+  /// For the delivery sender. Each of these three makes a write of its own.
+  void hold(Outgoing& partlyDone, std::string_view reason);
+  void forget(LaneToken& released);
+  /// Lets the actor unload, though that token's destination cannot be reached.
+  void postponeReleases(LaneToken& token);
+
+  Ledger ledger;
+  DeliverySender sender;
+  TimerDriver timerDriver;
+
+ private:
+  std::string& frames() const;
+  Token drawToken();
+  std::uint64_t nextSequence();
+  Outgoing& addDelivery(Address destination, std::uint64_t type, std::string_view payload,
+                        std::uint64_t ticket);
+  void decide(const Instruction& instruction, std::uint64_t ticket);
+  void writeReleases();
+  void unschedule(std::string_view key);
+
+  DurableCell& cell_;
+  std::uint64_t lastSequence_ = 0;
+  /// For the ids of timers; all zero until there is one.
+  Token timerToken_{};
+  /// Releases in order of arrival. The last `releasesPutOff_` are not written yet, and the others
+  /// have the ticket of their write.
+  List<Envelope> releases_;
+  std::size_t releasesPutOff_ = 0;
+  /// Set if a ledger of an earlier release has deliveries whose tokens are not stored.
+  bool tokensPutOff_ = false;
+  std::vector<PartlyDone> partlyDone_;
+  MemberTimer<LedgerManager, &LedgerManager::writeReleases> releaseTimer_{*this};
+};
+
+}  // namespace perdure::detail

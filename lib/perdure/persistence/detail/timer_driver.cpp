@@ -1,0 +1,83 @@
+#include "perdure/persistence/detail/timer_driver.hpp"
+
+#include <algorithm>
+#include <memory>
+
+#include "perdure/actor/detail/shard.hpp"
+#include "perdure/persistence/detail/durable_cell.hpp"
+
+namespace perdure::detail {
+
+Duration napUntil(Timestamp due, Timestamp now) {
+  constexpr Timestamp::duration longest = std::chrono::seconds(10);
+  return std::clamp(due, now, now + longest) - now;
+}
+
+struct TimerDriver::Pause final : Timer, ListHook<> {
+  Pause(TimerDriver& owner, const DurableTimer& durableTimer)
+      : timerDriver(owner), key(durableTimer.key), id(durableTimer.id) {}
+
+  void expired() override {
+    const std::unique_ptr<Pause> self(this);
+    if (DurableTimer* durableTimer = timerDriver.find(key, id))
+      timerDriver.timers_.putBack(*durableTimer);
+    timerDriver.set();
+  }
+
+  TimerDriver& timerDriver;
+  std::string key;
+  RawId id;
+};
+
+void TimerDriver::halt() {
+  cancelTimer();
+  while (const Pause* pause = pauses_.popFront()) delete pause;
+}
+
+Timestamp TimerDriver::now() const { return cell_.shard().scheduler().platform().wallClock(); }
+
+void TimerDriver::set() {
+  const Timestamp next = timers_.nextToTake();
+  if (next == never) return cancelTimer();
+  if (pending() && setFor_ <= next) return;
+  setFor_ = next;
+  cell_.shard().scheduler().startTimer(*this, napUntil(next, now()));
+}
+
+void TimerDriver::expired() {
+  const Timestamp time = now();
+  while (const DurableTimer* due = timers_.take(time)) {
+    auto* note = new LedgerNote(Envelope::Type::DurableTimer, cell_.target(), due->id);
+    note->subject.place = due->key;
+    cell_.remind(*note);
+  }
+  set();
+}
+
+DurableTimer* TimerDriver::find(std::string_view key, const RawId& id) const {
+  DurableTimer* durableTimer = timers_.find(key);
+  return durableTimer != nullptr && durableTimer->id == id ? durableTimer : nullptr;
+}
+
+DurableTimer* TimerDriver::stillDue(const LedgerNote& note) {
+  DurableTimer* durableTimer = find(note.subject);
+  if (durableTimer == nullptr || durableTimer->due <= now()) return durableTimer;
+  timers_.putBack(*durableTimer);
+  set();
+  return nullptr;
+}
+
+void TimerDriver::retry(const LedgerNote& note, const PersistenceOptions& options) {
+  DurableTimer* durableTimer = find(note.subject);
+  if (durableTimer == nullptr) return;
+  Duration after = options.redeliverAfter;
+  for (auto left = durableTimer->failures++; left > 0 && after < options.maxRedeliverAfter;
+       --left) {
+    after = std::min(2 * after, options.maxRedeliverAfter);
+  }
+  auto* pause = new Pause(*this, *durableTimer);
+  pauses_.pushBack(*pause);
+  cell_.shard().scheduler().startTimer(*pause, after);
+}
+
+}  // namespace perdure::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "perdure/actor/detail/envelope.hpp"
+#include "perdure/delivery/detail/timer_table.hpp"
+#include "perdure/persistence/detail/consumed.hpp"
+#include "perdure/persistence/options.hpp"
+#include "perdure/runtime/detail/timer_wheel.hpp"
+
+namespace perdure::detail {
+
+class DurableCell;
+
+/// How long to sleep for a time on the wall clock: not so long that a jump of it goes unnoticed.
+Duration napUntil(Timestamp due, Timestamp now);
+
+/// Puts a loaded actor's durable timers in its mailbox when they are due.
+class TimerDriver final : Timer {
+ public:
+  TimerDriver(DurableCell& cell, TimerTable& timers) : cell_(cell), timers_(timers) {}
+  ~TimerDriver() { halt(); }
+
+  /// To be called whenever the timer table has changed.
+  void set();
+  void halt();
+
+  /// The durable timer, unless it has been replaced or removed.
+  DurableTimer* find(const Consumed& timer) const { return find(timer.place, timer.id); }
+  /// The same, unless the clock has gone back since: it then waits again.
+  DurableTimer* stillDue(const LedgerNote& note);
+  /// The back-off is on the monotonic clock, so a wall clock that is set back cannot stretch it.
+  void retry(const LedgerNote& note, const PersistenceOptions& options);
+
+ private:
+  struct Pause;
+  DurableTimer* find(std::string_view key, const RawId& id) const;
+  void expired() override;
+  Timestamp now() const;
+
+  DurableCell& cell_;
+  TimerTable& timers_;
+  Timestamp setFor_;
+  List<Pause> pauses_;
+};
+
+}  // namespace perdure::detail

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "perdure/queue/client.hpp"
+#include "perdure/runtime/sleep.hpp"
+
+namespace perdure::queue::detail {
+
+/// The longest that a client asks the broker to wait, so that it soon notices one that is stuck.
+inline constexpr Duration longestPoll = std::chrono::seconds(5);
+
+/// Pauses that double, from none.
+class Backoff {
+ public:
+  Task<void> pause() {
+    using namespace std::chrono_literals;
+    const auto length = std::exchange(next_, std::clamp<Duration>(2 * next_, 2ms, 500ms));
+    if (length > Duration::zero()) co_await sleep(length);
+  }
+
+ private:
+  Duration next_{};
+};
+
+/// Asks one broker, by whichever of several ways works.
+class BrokerClient {
+ public:
+  BrokerClient(std::vector<Broker> brokers, ClientOptions options)
+      : brokers_(std::move(brokers)), options_(std::move(options)) {}
+
+  const ClientOptions& options() const { return options_; }
+  void report(const Error& error) const {
+    if (options_.onRetry) options_.onRetry(error);
+  }
+  void stopReporting() { options_.onRetry = nullptr; }
+
+  /// Repeats `request`, which must outlive the call, until the answer is final. The broker may
+  /// hold it for `wait`. `inDoubt` is set if an attempt that failed may have been carried out.
+  template <class Request>
+  Task<Result<ReplyOf<Request>>> ask(const Request* request, Duration wait = {},
+                                     bool* inDoubt = nullptr) {
+    if (brokers_.empty())
+      co_return fail(ErrorCode::Invalid, "a queue's client was given no broker");
+    const auto limit =
+        options_.timeout > Duration::max() - wait ? Duration::max() : options_.timeout + wait;
+    for (Backoff backoff;;) {
+      const auto way = way_;
+      const auto broker = brokers_[way].withTimeout(limit);
+      auto reply = co_await broker.ask(*request);
+      if (reply || !mayPass<Request>(reply.error().code)) co_return reply;
+      if (inDoubt != nullptr && leavesDoubt(reply.error().code)) *inDoubt = true;
+      report(reply.error());
+      if (way_ == way) way_ = (way + 1) % brokers_.size();
+      co_await backoff.pause();
+    }
+  }
+
+ private:
+  static bool leavesDoubt(ErrorCode code) {
+    return code == ErrorCode::OutcomeUnknown || code == ErrorCode::TimedOut;
+  }
+
+  template <class Request>
+  static bool mayPass(ErrorCode code) {
+    using enum ErrorCode;
+    // A full queue is the Sender's to wait for. NotFound is a node that has yet to expose its
+    // broker.
+    if (code == Full) return !std::is_same_v<Request, Send>;
+    return code == Unavailable || code == OutcomeUnknown || code == TimedOut || code == Stopped ||
+           code == Fenced || code == NotFound;
+  }
+
+  std::vector<Broker> brokers_;
+  ClientOptions options_;
+  std::size_t way_ = 0;
+};
+
+}  // namespace perdure::queue::detail

@@ -1,0 +1,66 @@
+#include "perdure/system/detail/cluster/relay_envelope.hpp"
+
+#include "perdure/system/detail/cluster/partition_router.hpp"
+
+namespace perdure::detail {
+
+RelayEnvelope::RelayEnvelope(Envelope& envelope)
+    : TrackedEnvelope(envelope.type, {}, nullptr, {}), original_(envelope) {
+  if (type != Type::Delivery && type != Type::Release) return;
+  transmission = static_cast<const TrackedEnvelope&>(envelope).transmission;
+  epochs = static_cast<const TrackedEnvelope&>(envelope).epochs;
+}
+
+void RelayEnvelope::send(std::string_view node, std::uint64_t epoch) {
+  const Target& actor = *original_.target;
+  target = Target::make(actor.router(), node, actor.key().kind(), actor.key().name());
+  if (body == nullptr) body = std::move(original_.body);
+  epochs.destination = epoch;
+  answer = {};
+  relay = Relay::Unsent;
+  homeward_ = false;
+  route(*this);
+}
+
+bool RelayEnvelope::isLost() const {
+  return relay == Relay::Sent ||
+         (relay == Relay::Unsent && answer.error->code == ErrorCode::Unavailable);
+}
+
+bool RelayEnvelope::mayRepeat() const {
+  // A delivery's own sender resends it: repeated here, it could come after its release.
+  if (type == Type::Delivery || !isLost() || original_.abandoned) return false;
+  return relay == Relay::Unsent || type == Type::Join || type == Type::Release;
+}
+
+Envelope& RelayEnvelope::unwrap() {
+  const std::unique_ptr<RelayEnvelope> self(this);
+  if (body != nullptr) original_.body = std::move(body);
+  return original_;
+}
+
+void RelayEnvelope::finish() {
+  original_.answer = std::move(answer);
+  original_.verdict = verdict;
+  unwrap().complete();
+}
+
+void RelayEnvelope::giveUp(Error error) { unwrap().refuse(std::move(error)); }
+
+void RelayEnvelope::complete() {
+  homeward_ = true;
+  Router& router = *original_.target->router();
+  const std::shared_ptr<Port> home = router.port(router.shardOf(*original_.target));
+  Scheduler::send(home, *this);
+}
+
+void RelayEnvelope::run() {
+  if (!homeward_) return TrackedEnvelope::run();
+  const Shard* shard = Shard::here();
+  if (shard == nullptr) return finish();
+  static_cast<PartitionRouter*>(shard->placement())->returned(*this);
+}
+
+void RelayEnvelope::drop() { homeward_ ? finish() : TrackedEnvelope::drop(); }
+
+}  // namespace perdure::detail
