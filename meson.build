@@ -3,14 +3,21 @@ project(
   'cpp',
   version: '0.1.0',
   meson_version: '>=1.0.1',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release'],
+  default_options: [
+    'cpp_std=c++20',
+    'warning_level=2',
+    'buildtype=release',
+    # One translation unit for each target reads the headers once, and is several times quicker.
+    'unity=on',
+    'unity_size=100',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-fno-semantic-interposition', language: 'cpp')
 # The project's own code avoids what g++ 12 miscompiles. A parent project still gets the note.
 add_project_arguments('-DPERDURE_ACCEPT_GCC12', language: 'cpp')
-if cpp.get_id() == 'gcc' and get_option('unity') != 'off'
+if cpp.get_id() == 'gcc'
   # g++ takes a source that a unity file includes for a header.
   add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
 endif

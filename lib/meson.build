@@ -6,6 +6,13 @@ base_dep = declare_dependency(
 # g++ 12 raises a false alarm inside fmt 9.
 quiet_fmt = cpp.get_id() == 'gcc' ? ['-Wno-stringop-overflow'] : []
 
+# libperdure.so exports only what an installed header declares, between its visibility pragmas.
+module_options = {'gnu_symbol_visibility': 'inlineshidden'}
+if meson.is_subproject()
+  # Meson ignores a subproject's default for these.
+  module_options += {'override_options': ['unity=on', 'unity_size=100']}
+endif
+
 # Each module appends its static library to `modules` and defines `<module>_dep`.
 modules = []
 subdir('perdure/core')

@@ -11,13 +11,13 @@ libperdure = both_libraries(
   install: true,
 )
 
-# Headers lie beside their sources, and install_subdir takes no pattern.
-header_dir = meson.project_source_root() / 'lib/perdure'
-not_headers = run_command(
-  'find', header_dir, '-type', 'f', '!', '-name', '*.hpp', '-printf', '%P\\n',
-  check: true,
-).stdout().split()
-install_subdir(header_dir, exclude_files: not_headers, install_dir: get_option('includedir'))
+fs = import('fs')
+lib_dir = meson.project_source_root() / 'lib'
+foreach header : run_command('installed_headers.py', lib_dir, check: true).stdout().split()
+  install_headers(lib_dir / header, subdir: fs.parent(header))
+  # Reading a file makes Meson configure again when it changes, and so keeps this list current.
+  fs.read(lib_dir / header)
+endforeach
 
 import('pkgconfig').generate(
   libperdure,

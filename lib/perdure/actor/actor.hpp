@@ -10,6 +10,8 @@
 #include "perdure/delivery/delivery_id.hpp"
 #include "perdure/runtime/task_of.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 class System;
@@ -99,3 +101,5 @@ class Actor : public detail::ActorBase {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

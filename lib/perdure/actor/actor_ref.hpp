@@ -9,6 +9,8 @@
 #include "perdure/actor/detail/exchange.hpp"
 #include "perdure/actor/detail/protocol.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 template <class P>
@@ -142,3 +144,5 @@ struct Codec<ActorRef<P>> {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "perdure/core/result.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// A message that failed when its sender was no longer there to be told.
@@ -20,3 +22,5 @@ struct DeadLetter {
 using DeadLetterHook = std::function<void(const DeadLetter&)>;
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

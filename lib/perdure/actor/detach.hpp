@@ -5,6 +5,8 @@
 #include "perdure/core/result.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// Starts `task`, which sends something to `destination`, on this scheduler. It outlives the
@@ -18,3 +20,5 @@ namespace perdure {
 void detach(std::string destination, Task<Result<void>> task);
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

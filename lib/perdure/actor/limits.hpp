@@ -5,6 +5,8 @@
 
 #include "perdure/core/time.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// What bounds the actors of one system. docs/operations.md says what happens at each limit.
@@ -32,3 +34,5 @@ struct Limits {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

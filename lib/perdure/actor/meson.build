@@ -21,6 +21,7 @@ actor_lib = static_library(
     'responder.cpp',
   ),
   dependencies: actor_deps,
+  kwargs: module_options,
 )
 actor_dep = declare_dependency(link_with: actor_lib, dependencies: actor_deps)
 modules += actor_lib

@@ -5,6 +5,8 @@
 
 #include "perdure/actor/detail/body.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 namespace detail {
 
@@ -69,3 +71,5 @@ class Responder {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

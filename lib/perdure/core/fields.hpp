@@ -49,6 +49,8 @@
   static_assert(true)
 // NOLINTEND(bugprone-macro-parentheses)
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// Holds the place of a removed field or variant alternative. What was stored there is skipped.
@@ -74,3 +76,5 @@ template <class T>
 struct Codec {};
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

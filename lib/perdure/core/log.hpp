@@ -3,6 +3,8 @@
 #include <functional>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 enum class LogLevel { Debug, Info, Warning, Error };
@@ -12,3 +14,5 @@ enum class LogLevel { Debug, Info, Warning, Error };
 using LogSink = std::function<void(LogLevel, std::string_view)>;
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -17,6 +17,7 @@ core_lib = static_library(
     'result.cpp',
   ),
   dependencies: core_deps,
+  kwargs: module_options,
 )
 core_dep = declare_dependency(link_with: core_lib, dependencies: core_deps)
 modules += core_lib

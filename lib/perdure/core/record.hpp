@@ -9,6 +9,8 @@
 #include "perdure/core/fields.hpp"
 #include "perdure/core/result.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// The events that a State applies.
@@ -47,3 +49,5 @@ Result<T> decode(std::string_view bytes) {
 }
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

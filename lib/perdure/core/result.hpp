@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// The numbers are stored and sent between nodes.
@@ -82,3 +84,5 @@ T valueOrThrow(Result<T> result) {
     auto perdureChecked = (__VA_ARGS__);                                               \
     if (!perdureChecked) co_return ::perdure::fail(std::move(perdureChecked).error()); \
   } while (false)
+
+#pragma GCC visibility pop

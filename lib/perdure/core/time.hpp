@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 using Duration = std::chrono::nanoseconds;
@@ -9,3 +11,5 @@ using Duration = std::chrono::nanoseconds;
 using Timestamp = std::chrono::sys_time<std::chrono::microseconds>;
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

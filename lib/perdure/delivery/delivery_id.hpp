@@ -8,6 +8,8 @@
 
 #include "perdure/core/record.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 class DeliveryId;
@@ -69,3 +71,5 @@ inline DeliveryId publicId(RawId raw) { return *Codec<DeliveryId>::fromStored(ra
 }  // namespace detail
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

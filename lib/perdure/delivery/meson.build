@@ -10,6 +10,7 @@ delivery_lib = static_library(
     'detail/timer_table.cpp',
   ),
   dependencies: delivery_deps,
+  kwargs: module_options,
 )
 delivery_dep = declare_dependency(link_with: delivery_lib, dependencies: delivery_deps)
 modules += delivery_lib

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// Which users of the machine may open the files of a journal.
@@ -13,3 +15,5 @@ enum class JournalAccess : std::uint8_t {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -46,6 +46,7 @@ journal_lib = static_library(
   ),
   postgres_sources,
   dependencies: journal_deps,
+  kwargs: module_options,
 )
 journal_dep = declare_dependency(link_with: journal_lib, dependencies: journal_deps)
 modules += journal_lib
@@ -55,6 +56,7 @@ simstore_lib = static_library(
   'perdure-simstore',
   files('../testkit/detail/sim_store.cpp'),
   dependencies: journal_dep,
+  kwargs: module_options,
 )
 simstore_dep = declare_dependency(link_with: simstore_lib, dependencies: journal_dep)
 modules += simstore_lib

@@ -6,5 +6,6 @@ json_lib = static_library(
   files('detail/to_json.cpp'),
   cpp_args: quiet_fmt,
   dependencies: json_deps,
+  kwargs: module_options,
 )
 json_dep = declare_dependency(link_with: json_lib, dependencies: json_deps)

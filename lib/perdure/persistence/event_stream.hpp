@@ -17,6 +17,8 @@
 #include "perdure/actor/detail/upgrade.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// A place in the events of one tag or one actor, in one history of one store. It is opaque, and
@@ -148,3 +150,5 @@ class EventStream {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

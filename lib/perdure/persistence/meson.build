@@ -29,6 +29,7 @@ persistence_lib = static_library(
     'write.cpp',
   ),
   dependencies: persistence_deps,
+  kwargs: module_options,
 )
 persistence_dep = declare_dependency(link_with: persistence_lib, dependencies: persistence_deps)
 modules += persistence_lib

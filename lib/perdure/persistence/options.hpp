@@ -6,6 +6,8 @@
 
 #include "perdure/core/time.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// Read from an actor once it has recovered.
@@ -26,3 +28,5 @@ struct PersistenceOptions {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -15,6 +15,8 @@
 #include "perdure/persistence/event_stream.hpp"
 #include "perdure/persistence/write.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 template <class State, class P>
@@ -264,3 +266,5 @@ class PersistentActor : public Actor<P> {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include "perdure/actor/detail/upgrade.hpp"
 #include "perdure/delivery/delivery_id.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 namespace detail {
@@ -84,3 +86,5 @@ class Unconfirmed {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

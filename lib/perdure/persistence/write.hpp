@@ -12,6 +12,8 @@
 #include "perdure/actor/detail/protocol.hpp"
 #include "perdure/actor/detail/write_wait.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 namespace detail {
@@ -151,3 +153,5 @@ class [[nodiscard]] HeldWrite : public Write {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

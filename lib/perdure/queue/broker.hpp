@@ -6,6 +6,8 @@
 #include "perdure/queue/messages.hpp"
 #include "perdure/queue/options.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 class System;
 }
@@ -21,3 +23,5 @@ using Broker = ActorRef<Protocol>;
 Result<Broker> spawnBroker(System& system, std::string_view name, BrokerOptions options = {});
 
 }  // namespace perdure::queue
+
+#pragma GCC visibility pop

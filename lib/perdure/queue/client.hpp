@@ -13,6 +13,8 @@
 
 #include "perdure/queue/broker.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::queue {
 namespace detail {
 class BrokerClient;
@@ -96,3 +98,5 @@ class Receiver {
 std::vector<Receipt> receiptsOf(const std::vector<Received>& messages);
 
 }  // namespace perdure::queue
+
+#pragma GCC visibility pop

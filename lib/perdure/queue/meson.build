@@ -24,6 +24,7 @@ queue_lib = static_library(
     'sender.cpp',
   ),
   dependencies: queue_deps,
+  kwargs: module_options,
 )
 queue_dep = declare_dependency(link_with: queue_lib, dependencies: queue_deps)
 modules += queue_lib

@@ -10,6 +10,8 @@
 #include "perdure/core/record.hpp"
 #include "perdure/core/time.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::queue {
 
 inline constexpr std::size_t maxBodySize = std::size_t{1} << 20;
@@ -224,3 +226,5 @@ using Protocol = Messages<Enqueue, Send, OpenProducer, AwaitRoom, Receive, Delet
                           ListDead, Requeue, Discard, GetStats, GetBeanstalkAddress, Drain>;
 
 }  // namespace perdure::queue
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 
 #include "perdure/core/time.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::queue {
 
 struct QueueOptions {
@@ -52,3 +54,5 @@ struct BrokerOptions {
 };
 
 }  // namespace perdure::queue
+
+#pragma GCC visibility pop

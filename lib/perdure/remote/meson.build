@@ -13,6 +13,7 @@ remote_lib = static_library(
     'detail/remoting.cpp',
   ),
   dependencies: remote_deps,
+  kwargs: module_options,
 )
 remote_dep = declare_dependency(link_with: remote_lib, dependencies: remote_deps)
 modules += remote_lib

@@ -8,6 +8,8 @@
 #include "perdure/core/time.hpp"
 #include "perdure/transport/tls_options.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 struct NetworkOptions {
@@ -29,3 +31,5 @@ struct NetworkOptions {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

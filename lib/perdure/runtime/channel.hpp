@@ -12,6 +12,8 @@
 #include "perdure/runtime/moved.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// A bounded first-in, first-out queue in memory, for any number of senders and receivers on any
@@ -72,3 +74,5 @@ class Channel {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// The monotonic clock, which `sleep` and `timeout` follow and a simulation controls. Only the
@@ -9,3 +11,5 @@ namespace perdure {
 std::chrono::steady_clock::time_point monotonicNow();
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -1,5 +1,7 @@
 #pragma once
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// How schedulers talk to the kernel. Every guarantee holds with either.
@@ -12,3 +14,5 @@ enum class IoBackend {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "perdure/runtime/socket.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 namespace detail {
 class ListenerState;
@@ -51,3 +53,5 @@ class Listener {
 Task<Result<Listener>> listen(std::string address);
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -32,6 +32,7 @@ runtime_lib = static_library(
     'timeout.cpp',
   ),
   dependencies: runtime_deps,
+  kwargs: module_options,
 )
 runtime_dep = declare_dependency(link_with: runtime_lib, dependencies: runtime_deps)
 modules += runtime_lib

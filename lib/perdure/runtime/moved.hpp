@@ -6,6 +6,8 @@
 
 #include "perdure/core/detail/gcc12.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 namespace detail {
 
@@ -39,3 +41,5 @@ template <class T>
 void moved(const T&& temporary) = delete;
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

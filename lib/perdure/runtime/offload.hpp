@@ -8,6 +8,8 @@
 #include "perdure/runtime/moved.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 namespace detail {
 
@@ -47,3 +49,5 @@ Task<std::invoke_result_t<detail::Unwrapped<F>&>> offload(F&& work) {
 }
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include "perdure/core/time.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// Waits at least `duration` on the monotonic clock. Throws `Cancelled` if the task is cancelled.
@@ -13,3 +15,5 @@ Task<void> sleep(Duration duration);
 Task<void> yield();
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

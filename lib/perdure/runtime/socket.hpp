@@ -14,6 +14,8 @@
 #include "perdure/core/time.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 namespace detail {
 class Descriptor;
@@ -70,3 +72,5 @@ class Socket {
 Task<Result<Socket>> connect(std::string address, Duration limit = std::chrono::seconds(10));
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -19,6 +19,8 @@
 #pragma clang diagnostic error "-Wreturn-type"
 #endif
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// Thrown by a cancelled wait that has no Result to say so with, such as `sleep`. Let it pass.
@@ -203,3 +205,5 @@ void requireOwnCaptures(const Task<T>& task, const char* call) {
 
 }  // namespace detail
 }  // namespace perdure
+
+#pragma GCC visibility pop

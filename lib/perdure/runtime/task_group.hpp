@@ -8,6 +8,8 @@
 #include "perdure/runtime/task.hpp"
 #include "perdure/runtime/task_of.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// Tasks that run side by side on one scheduler. The first error or exception cancels the others.
@@ -45,3 +47,5 @@ class TaskGroup {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include "perdure/runtime/moved.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 namespace detail {
 
@@ -52,3 +54,5 @@ detail::TaskFrom<F> taskOf(F&& callable) {
 }
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

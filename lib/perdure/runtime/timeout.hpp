@@ -9,6 +9,8 @@
 #include "perdure/runtime/task.hpp"
 #include "perdure/runtime/task_of.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 namespace detail {
 
@@ -53,3 +55,5 @@ auto timeout(Duration limit, F&& callable) {
 }
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

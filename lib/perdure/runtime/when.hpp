@@ -11,6 +11,8 @@
 #include "perdure/runtime/detail/child_tasks.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 namespace detail {
 
@@ -69,3 +71,5 @@ Task<std::variant<detail::Stored<T>...>> whenAny(Task<T>... tasks) {
 }
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

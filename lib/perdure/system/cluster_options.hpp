@@ -5,6 +5,8 @@
 
 #include "perdure/core/time.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// For nodes that share a PostgreSQL journal. docs/scaling.md has the set-up.
@@ -18,3 +20,5 @@ struct ClusterOptions {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

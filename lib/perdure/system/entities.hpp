@@ -9,6 +9,8 @@
 #include "perdure/actor/actor_ref.hpp"
 #include "perdure/system/detail/directory.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 class System;
@@ -49,3 +51,5 @@ class Entities {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

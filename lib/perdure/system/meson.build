@@ -18,6 +18,7 @@ system_lib = static_library(
     'system.cpp',
   ),
   dependencies: system_deps,
+  kwargs: module_options,
 )
 system_dep = declare_dependency(link_with: system_lib, dependencies: system_deps)
 modules += system_lib

@@ -5,6 +5,8 @@
 
 #include "perdure/core/time.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// Counts since the system started, and the present levels. Append only.
@@ -59,3 +61,5 @@ struct Metrics {
 std::string toPrometheus(const Metrics& metrics);
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

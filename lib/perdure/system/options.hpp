@@ -13,6 +13,8 @@
 #include "perdure/runtime/io_backend.hpp"
 #include "perdure/system/cluster_options.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 // Every member has an initializer, so that designated ones draw no warning. Append only.
@@ -48,3 +50,5 @@ struct Options {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -20,6 +20,8 @@
 #include "perdure/system/metrics.hpp"
 #include "perdure/system/options.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 namespace detail {
@@ -215,3 +217,5 @@ using App = std::function<Task<Result<void>>(System&)>;
 [[nodiscard]] Result<void> run(Options options, App app);
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@ testkit_lib = static_library(
     'simulation.cpp',
   ),
   dependencies: testkit_deps,
+  kwargs: module_options,
 )
 testkit_dep = declare_dependency(link_with: testkit_lib, dependencies: testkit_deps)
 modules += testkit_lib

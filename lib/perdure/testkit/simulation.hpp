@@ -16,6 +16,8 @@
 #include "perdure/system/system.hpp"
 #include "perdure/testkit/detail/outcome.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 namespace detail {
@@ -208,3 +210,5 @@ class Simulation {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -11,6 +11,7 @@ transport_lib = static_library(
     openssl_dep.found() ? 'detail/tls_stream.cpp' : 'detail/no_tls.cpp',
   ),
   dependencies: transport_deps,
+  kwargs: module_options,
 )
 transport_dep = declare_dependency(link_with: transport_lib, dependencies: transport_deps)
 modules += transport_lib

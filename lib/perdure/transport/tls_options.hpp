@@ -2,6 +2,8 @@
 
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 /// Paths of PEM files. Give all three or none; docs/delivery.md shows how to make them. When a file
@@ -17,3 +19,5 @@ struct TlsOptions {
 };
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include "perdure/core/record.hpp"
 #include "perdure/runtime/detail/pooled_bytes.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 class Body;
@@ -173,3 +175,5 @@ struct Answer {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

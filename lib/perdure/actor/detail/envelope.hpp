@@ -9,6 +9,8 @@
 #include "perdure/delivery/detail/transmission.hpp"
 #include "perdure/runtime/detail/job.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// Whoever holds an envelope passes it on or completes it, exactly once, and then no longer touches
@@ -125,3 +127,5 @@ void route(Envelope& envelope);
 void post(Envelope& envelope);
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include "perdure/runtime/detail/timer_wheel.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// Posts an envelope when awaited, and waits for its answer, its timeout or a cancellation.
@@ -75,3 +77,5 @@ extern template Task<Result<void>> request<void>(Envelope::Type, TargetPtr, Body
                                                  std::optional<Duration>);
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "perdure/core/result.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// An exception for a failure that the library has already dealt with.
@@ -19,3 +21,5 @@ class KnownFailure : public std::exception {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include "perdure/actor/detail/body.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// A task that has not started, with its type erased. Its taker destroys the coroutine.
@@ -36,3 +38,5 @@ Invocation invocationOf(Task<T> task) {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

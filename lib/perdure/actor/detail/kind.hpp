@@ -12,6 +12,8 @@
 #include "perdure/actor/detail/invocation.hpp"
 #include "perdure/actor/detail/upgrade.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 class Shard;
@@ -118,3 +120,5 @@ Kind kindOf(Args... arguments) {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 
 #include "perdure/core/record.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 namespace detail {
 
@@ -75,3 +77,5 @@ template <class M>
 using ReplyOf = typename detail::Replies<M>::Type;
 
 }  // namespace perdure
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include "perdure/core/detail/address.hpp"
 #include "perdure/core/result.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 class Router;
@@ -115,3 +117,5 @@ const Error* defectOf(const TargetPtr& target);
 Result<void> checkKindName(std::string_view kind);
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

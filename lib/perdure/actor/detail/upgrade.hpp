@@ -13,6 +13,8 @@
 
 #include "perdure/actor/detail/body.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 struct Upgrade {
@@ -107,3 +109,5 @@ UpgradeTable upgradesOf() {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

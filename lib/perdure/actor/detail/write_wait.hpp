@@ -4,6 +4,8 @@
 
 #include "perdure/runtime/detail/fiber.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 class Handling;
@@ -32,3 +34,5 @@ class WriteWait : public Wait, public ListHook<> {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

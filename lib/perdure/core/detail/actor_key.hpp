@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 inline constexpr std::size_t maxNameSize = 255;
@@ -44,3 +46,5 @@ class ActorKey {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "perdure/core/detail/actor_key.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 inline constexpr std::size_t maxPeerSize = 255;
@@ -36,3 +38,5 @@ class Address {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include "perdure/core/detail/members.hpp"
 #include "perdure/core/fields.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 inline constexpr std::size_t maxTypeNameSize = 255;
@@ -141,3 +143,5 @@ template <class M, class... A>
 using Picked = typename Pick<M, A...>::Type;
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// Reads the compiler's spelling of `T`, so `T` may be incomplete, as a closure is in its own body.
@@ -34,3 +36,5 @@ template <class T>
 concept Closure = std::is_class_v<T> && spelledAsLambda<std::remove_cv_t<T>>;
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 #include "perdure/core/detail/schema.hpp"
 #include "perdure/core/result.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 template <class T, class Fields,
@@ -205,3 +207,5 @@ Result<void> decodeInto(std::string_view bytes, T& value) {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

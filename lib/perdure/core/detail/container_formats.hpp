@@ -17,6 +17,8 @@
 #include "perdure/core/detail/format.hpp"
 #include "perdure/core/detail/scalar_formats.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 template <class T, TypeKind Kind>
@@ -188,3 +190,5 @@ struct StandardFormat<std::unordered_map<K, V, Hash, Equal, Allocator>>
                   TypeKind::Map> {};
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -14,6 +14,8 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// Values of an enum, each widened to 64 bits with its sign.
@@ -246,3 +248,5 @@ constexpr bool hasEnumerator(std::string_view name) {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -17,6 +17,8 @@
 #include "perdure/core/detail/schema.hpp"
 #include "perdure/core/detail/wire.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 template <class T>
@@ -114,3 +116,5 @@ T makeField(WireReader& in, std::uint64_t number) {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -14,6 +14,8 @@
 // clang-format on
 #endif
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 #if !defined(__clang__) && __GNUC__ < 13
@@ -46,3 +48,5 @@ constexpr void guardKept() {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

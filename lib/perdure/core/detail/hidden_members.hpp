@@ -14,6 +14,8 @@
 #include <type_traits>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// The bytes of one object that belong to a member and are not accounted for yet.
@@ -166,3 +168,5 @@ void requireEveryMemberListed() {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

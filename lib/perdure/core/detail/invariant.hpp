@@ -12,6 +12,8 @@
 
 #include "perdure/core/result.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// `rule` says what should have been true.
@@ -39,3 +41,5 @@ void audit(Check holds, const char* rule) {
 std::string describe(const std::exception_ptr& exception);
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include "perdure/core/detail/hidden_members.hpp"
 #include "perdure/core/fields.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 template <class T>
@@ -113,3 +115,5 @@ constexpr std::size_t storedMembers() {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 inline constexpr std::size_t cacheLine = 64;
@@ -33,3 +35,5 @@ inline constexpr std::size_t cacheLine = 64;
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include "perdure/core/detail/enumerators.hpp"
 #include "perdure/core/detail/format.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 template <>
@@ -152,3 +154,5 @@ struct StandardFormat<std::array<B, Size>> {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -11,6 +11,8 @@
 #include "perdure/core/detail/type.hpp"
 #include "perdure/core/result.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 inline constexpr std::size_t maxDescriptionSize = std::size_t{256} << 10U;
@@ -51,3 +53,5 @@ class Schema {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

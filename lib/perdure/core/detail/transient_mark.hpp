@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// A member of every Transient. It tells the search for unlisted members, in hidden_members.hpp,
@@ -17,3 +19,5 @@ struct TransientMark {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "perdure/core/detail/wire.hpp"
 #include "perdure/core/fields.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 enum class TypeKind : std::uint8_t {
@@ -90,3 +92,5 @@ std::string spell(TypeNodes types, const TypeNode& type);
 bool wellFormed(TypeNodes types);
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 static_assert(std::endian::native == std::endian::little, "perdure: needs a little-endian machine");
@@ -173,3 +175,5 @@ class WireReader {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

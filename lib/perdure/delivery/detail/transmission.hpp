@@ -11,6 +11,8 @@
 
 #include "perdure/delivery/delivery_id.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// A partition of a shared journal, and the epoch in which a sender ran there. Otherwise all zero.
@@ -45,3 +47,5 @@ enum class Verdict : std::uint8_t {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

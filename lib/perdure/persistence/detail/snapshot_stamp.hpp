@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// A hash of the program's code, with its shared libraries, and of `stateName`. Never 0.
@@ -20,3 +22,5 @@ std::string beginSnapshot(std::uint64_t stamp);
 std::uint64_t takeStamp(std::string_view& payload);
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -15,6 +15,8 @@
 #include "perdure/persistence/options.hpp"
 #include "perdure/persistence/unconfirmed.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 struct Kind;
@@ -178,3 +180,5 @@ constexpr StateHistory historyOf() {
 const Error* findDefect(const Kind& kind);
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// One shared `Cancelled`, which can be recognised by comparing pointers.
@@ -43,3 +45,5 @@ class EndsCancelled {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

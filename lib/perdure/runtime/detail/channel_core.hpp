@@ -11,6 +11,8 @@
 #include "perdure/core/result.hpp"
 #include "perdure/runtime/detail/fiber.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// A Channel without its item type: two semaphores, one counting room and one counting items.
@@ -72,3 +74,5 @@ class ChannelCore {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

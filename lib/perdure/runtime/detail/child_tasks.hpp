@@ -11,6 +11,8 @@
 #include "perdure/runtime/detail/wait_list.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// Tasks that run side by side on one scheduler. An exception from one cancels them all.
@@ -70,3 +72,5 @@ Task<void> storeValue(Task<T> task, std::optional<Stored<T>>& slot) {
 }
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 #include "perdure/core/time.hpp"
 #include "perdure/runtime/detail/job.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 class ChildFiber;
@@ -168,3 +170,5 @@ class Wait {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

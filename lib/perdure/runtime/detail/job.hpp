@@ -2,6 +2,8 @@
 
 #include "perdure/runtime/detail/list.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// Something for a scheduler to do. Destroying it takes it off the ready queue.
@@ -25,3 +27,5 @@ class MemberJob final : public Job {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -22,6 +22,8 @@
 
 #include "perdure/core/detail/closure.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure {
 
 template <class T>
@@ -128,3 +130,5 @@ template <class T, perdure::detail::Closure C, class... A>
 struct std::coroutine_traits<perdure::Task<T>, C&, A...> {
   using promise_type = perdure::detail::LambdaPromise<T, C, A...>;
 };
+
+#pragma GCC visibility pop

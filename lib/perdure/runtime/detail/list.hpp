@@ -3,6 +3,8 @@
 
 #include "perdure/core/detail/prefetch.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// A place in one List at a time. `Tag` tells apart several links of one object.
@@ -109,3 +111,5 @@ class List {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 
 #include "perdure/core/detail/prefetch.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 struct FreeList {
@@ -77,3 +79,5 @@ struct PoolAllocator {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "perdure/runtime/detail/pool.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// A fixed copy of some bytes, in the pool.
@@ -31,3 +33,5 @@ class PooledBytes {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

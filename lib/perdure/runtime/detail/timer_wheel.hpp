@@ -10,6 +10,8 @@
 #include "perdure/core/time.hpp"
 #include "perdure/runtime/detail/list.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// Started with Scheduler::startTimer. Destroying it cancels it.
@@ -73,3 +75,5 @@ class TimerWheel {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "perdure/runtime/detail/fiber.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// A condition variable for the fibers of one scheduler. Waiters wake in order of arrival.
@@ -59,3 +61,5 @@ class WaitList {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

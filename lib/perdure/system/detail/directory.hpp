@@ -10,6 +10,8 @@
 #include "perdure/actor/detail/target.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 class Journal;
@@ -32,3 +34,5 @@ Task<Result<std::vector<std::string>>> namesIn(DirectoryPtr directory, std::stri
                                                std::size_t limit);
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

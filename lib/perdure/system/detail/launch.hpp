@@ -9,6 +9,8 @@
 #include "perdure/core/result.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 Error errorOf(const std::exception_ptr& exception);
@@ -56,3 +58,5 @@ class Latch {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include "perdure/core/result.hpp"
 #include "perdure/runtime/task.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace perdure::detail {
 
 /// How a task of a simulation ended. Shared, since the task may outlive the wait for it.
@@ -38,3 +40,5 @@ class Outcome {
 };
 
 }  // namespace perdure::detail
+
+#pragma GCC visibility pop

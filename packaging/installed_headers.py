@@ -1,0 +1,34 @@
+#!/usr/bin/env python3
+"""usage: installed_headers.py LIB    Lists the headers to install, relative to LIB.
+
+Those are the public headers, which lie directly in perdure/ or in a module's folder, and every
+header that they include, directly or not.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+INCLUDE = re.compile(r'^\s*#\s*include ["<](perdure/[^">]+)', re.M)
+
+
+def public_headers(lib):
+    paths = [*Path(lib).glob("perdure/*.hpp"), *Path(lib).glob("perdure/*/*.hpp")]
+    return sorted(str(path.relative_to(lib)) for path in paths)
+
+
+def installed_headers(lib):
+    found = set()
+    pending = public_headers(lib)
+    while pending:
+        header = pending.pop()
+        if header not in found:
+            found.add(header)
+            pending += INCLUDE.findall(Path(lib, header).read_text(encoding="utf-8"))
+    return sorted(found)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    print("\n".join(installed_headers(sys.argv[1])))
