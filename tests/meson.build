@@ -28,6 +28,8 @@ without_io_uring = executable(
   include_directories: include_directories('.'),
 )
 
+subdir('conformance/suite')
+
 subdir('core')
 subdir('runtime')
 subdir('journal')

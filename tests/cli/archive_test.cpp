@@ -1,8 +1,8 @@
 // The file of export and import, without the command around it.
 #include <algorithm>
 
+#include "conformance/suite/cases.hpp"
 #include "perdure/journal/archive/archive_file.hpp"
-#include "perdure/testkit/detail/journal_conformance_cases.hpp"
 #include "support/catch.hpp"
 
 namespace perdure::test {
@@ -16,7 +16,7 @@ using Item = std::function<Result<void>(ArchiveSink&)>;
 
 Item eventsItem(std::uint64_t first, const conformance::Strings& payloads,
                 const conformance::Strings& tags = {},
-                std::uint64_t type = probeType().fingerprint()) {
+                std::uint64_t type = opaqueType().fingerprint()) {
   Chunk chunk{first, payloads.size(), {}, {{static_cast<std::uint32_t>(payloads.size()), {}}}};
   for (const std::string& payload : payloads) {
     const std::size_t start = beginRecord(chunk.frames, type);
@@ -32,7 +32,7 @@ Item actorItem(const std::string& key, Head head) {
 
 Item partItem(std::uint64_t number, std::uint64_t size, std::uint64_t offset, const char* bytes) {
   return [=](ArchiveSink& sink) {
-    return sink.snapshot({number, probeType().fingerprint(), size, offset, bytes});
+    return sink.snapshot({number, opaqueType().fingerprint(), size, offset, bytes});
   };
 }
 
@@ -42,7 +42,7 @@ Item taggedItem(std::uint64_t position, std::uint64_t number) {
 
 std::vector<Item> soundItems() {
   return {[](ArchiveSink& sink) { return sink.begin({"id"}); },
-          [](ArchiveSink& sink) { return sink.type(probeType()); },
+          [](ArchiveSink& sink) { return sink.type(opaqueType()); },
           actorItem(ada, {.last = {3, 0}, .trimmed = {1, 0}, .snapshots = {3, 0}}),
           eventsItem(2, {"two", "three"}, {"t"}),
           partItem(3, 4, 0, "ab"),

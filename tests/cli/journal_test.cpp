@@ -11,10 +11,10 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "conformance/suite/cases.hpp"
 #include "perdure/core/record.hpp"
 #include "perdure/delivery/detail/ledger.hpp"
 #include "perdure/journal/archive/archive.hpp"
-#include "perdure/testkit/detail/journal_conformance_cases.hpp"
 #include "support/journal_rig.hpp"
 #include "support/postgres_server.hpp"
 #include "support/seccomp.hpp"
@@ -40,7 +40,7 @@ struct Measured {
 };
 
 template <class Event>
-ProbeEvent eventOf(const Event& event, Strings tags = {}) {
+TestEvent eventOf(const Event& event, Strings tags = {}) {
   return {encode(event), std::move(tags), &schemaOf<Event>()};
 }
 
@@ -120,7 +120,7 @@ struct JournalTool : JournalRig {
     return directory / ("store" + std::to_string(++stores));
   }
 
-  static void fill(JournalProbe& journal) {
+  static void fill(BlockingJournal& journal) {
     journal.write(
         {ada, {eventOf(Deposited{1}, {"money"}), eventOf(Deposited{2, "two"}, {"money"})}});
     journal.time += std::chrono::microseconds(1'000'005);
@@ -133,15 +133,15 @@ struct JournalTool : JournalRig {
     journal.write({ActorKey::make("", "m\xff"),
                    {eventOf(Measured{{{5, "\xc3"}}, {{"a", 0.5}, {"b", NAN}}, {}}, {"\xfe"})}});
     const std::uint64_t epoch = journal.head(ada).epoch;
-    journal.get(journal->saveSnapshot(ada, epoch, {1, &probeType(), ""}));
-    journal.get(journal->saveSnapshot(ada, epoch, {3, &probeType(), noise(snapshotSize, 1)}));
+    journal.get(journal->saveSnapshot(ada, epoch, {1, &opaqueType(), ""}));
+    journal.get(journal->saveSnapshot(ada, epoch, {3, &opaqueType(), noise(snapshotSize, 1)}));
     journal.get(journal->deleteEvents(ada, epoch, 1));
     journal.get(journal->deleteEvents(bob, journal.head(bob).epoch, 1));  // which creates no actor
   }
 
   std::string filledStore(StoreKind kind) {
     std::string address = freshAddress(kind);
-    JournalProbe journal = probe(address);
+    BlockingJournal journal = openBlocking(address);
     fill(journal);
     return address;
   }
@@ -184,7 +184,7 @@ TEST_CASE_METHOD(JournalTool, "a journal that is not there is an error, and is n
 
 TEST_CASE_METHOD(JournalTool, "a journal can be looked into while it is open") {
   const std::string address = freshAddress(GENERATE(storeKinds()));
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   fill(journal);
 
   CHECK(Json(linesOf({"list", address})) == Json::parse(R"([
@@ -233,7 +233,7 @@ TEST_CASE_METHOD(JournalTool, "a journal can be looked into while it is open") {
 
 TEST_CASE_METHOD(JournalTool, "dump goes on past an event that it cannot decode, and then fails") {
   const std::string address = freshAddress(StoreKind::Lmdb);
-  probe(address).write({ada, {{"\xff", {}, &schemaOf<Deposited>()}, eventOf(Deposited{2})}});
+  openBlocking(address).write({ada, {{"\xff", {}, &schemaOf<Deposited>()}, eventOf(Deposited{2})}});
   const Process::Outcome outcome = journalCommand({"dump", address});
   const std::vector<Json> lines = parseLines(outcome.output);
   CHECK(outcome.status == 1);
@@ -244,7 +244,7 @@ TEST_CASE_METHOD(JournalTool, "dump goes on past an event that it cannot decode,
 
 TEST_CASE_METHOD(JournalTool, "dump follows a journal and prints each event once") {
   const std::string address = freshAddress(GENERATE(storeKinds()));
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   journal.write({ada, {eventOf(Deposited{1})}});
   Process dump({PERDURE_COMMAND, "journal", "dump", "--follow", address});
   for (std::int64_t cents = 1; cents <= 4; ++cents) {
@@ -266,7 +266,7 @@ TEST_CASE_METHOD(JournalTool, "export and import carry a whole store between any
   CHECK((everythingIn(to) == everythingIn(from)));
   outputOf({"verify", to});
 
-  JournalProbe journal = probe(to);
+  BlockingJournal journal = openBlocking(to);
   CHECK(journal->storeId() == must(open(from))->storeId());
   CHECK(journal.get(journal->wakeEntries("account", {}, 9)).size() == 1);
   CHECK((journal.get(journal->loadSnapshot(ada, 3)).payload == noise(snapshotSize, 1)));
@@ -289,9 +289,9 @@ TEST_CASE_METHOD(JournalTool, "export works on a file system whose rename takes 
 
 TEST_CASE_METHOD(JournalTool, "thousands of actors, tags and events are carried over whole") {
   const std::string from = freshAddress(StoreKind::Lmdb);
-  JournalProbe journal = probe(from);
+  BlockingJournal journal = openBlocking(from);
   const std::uint64_t epoch = journal.head(ada).epoch;
-  std::vector<ProbeWrite> writes{{ada, std::vector<ProbeEvent>(5000, {noise(300, 1)})}};
+  std::vector<TestWrite> writes{{ada, std::vector<TestEvent>(5000, {noise(300, 1)})}};
   for (const std::string& name : numbered(1, 2000)) {
     writes.push_back({ActorKey::make("k", name), {{name, {name, "all"}}}, {}, Numbers{}, epoch});
   }
@@ -313,7 +313,7 @@ TEST_CASE_METHOD(JournalTool, "a damaged or cut-off import leaves nothing behind
                 file.substr(0, file.size() - 1)));
   CHECK(refuses({"list", to}, "no journal"));
 
-  JournalProbe journal = probe(to);
+  BlockingJournal journal = openBlocking(to);
   std::ofstream(directory / "export", std::ios::binary) << file;
   CHECK(journalCommand({"import", to, directory / "export"}).status == 1);
   journal.close();
@@ -329,13 +329,13 @@ TEST_CASE_METHOD(JournalTool, "a damaged or cut-off import leaves nothing behind
 
 TEST_CASE_METHOD(JournalTool, "a backup of an open journal is a journal with the same contents") {
   const std::string address = freshAddress(GENERATE(storeKinds()));
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   fill(journal);
   const std::string copy = directory / "copy";
   outputOf({"backup", address, copy});
   CHECK((everythingIn(copy) == everythingIn(address)));
   CHECK(refuses({"backup", address, copy}, "empty"));
-  CHECK(probe(copy).head(ada).last.events == 3);
+  CHECK(openBlocking(copy).head(ada).last.events == 3);
 }
 
 TEST_CASE_METHOD(JournalTool, "verify names the actor that a flipped bit affects") {
@@ -357,7 +357,7 @@ TEST_CASE_METHOD(JournalTool, "verify names the actor that a flipped bit affects
 
 TEST_CASE_METHOD(JournalTool, "damage in LMDB's own pages is reported and never ends in a signal") {
   const std::string address = freshAddress(StoreKind::Lmdb);
-  probe(address).write({ada, {eventOf(Deposited{1}, {"money"})}});
+  openBlocking(address).write({ada, {eventOf(Deposited{1}, {"money"})}});
   const std::string sound = contentsOf(address + "/data.mdb");
   const auto pageSize = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
   int reported = 0;

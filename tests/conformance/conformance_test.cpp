@@ -1,4 +1,4 @@
-#include "perdure/testkit/detail/journal_conformance.hpp"
+#include "conformance/suite/suite.hpp"
 #include "perdure/testkit/detail/sim_store.hpp"
 #include "support/journal_rig.hpp"
 #include "support/postgres_server.hpp"
@@ -10,7 +10,7 @@ namespace {
 using namespace detail;
 
 /// `newStore` makes an empty store and returns how to open it.
-void checkConformance(JournalRig& rig, const std::function<JournalProbe::Open()>& newStore) {
+void checkConformance(JournalRig& rig, const std::function<BlockingJournal::Open()>& newStore) {
   for (const ConformanceCase& each : journalConformanceCases()) {
     CHECK(each.check(rig.loop.scheduler(), newStore()));
   }

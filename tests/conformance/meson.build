@@ -3,7 +3,7 @@ test(
   executable(
     'conformance_test',
     'conformance_test.cpp',
-    dependencies: [test_dep, conformance_dep, simstore_dep, postgres_server_dep],
+    dependencies: [test_dep, conformance_dep, testkit_dep, postgres_server_dep],
   ),
   suite: 'networked',
   timeout: 300,

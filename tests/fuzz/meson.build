@@ -1,7 +1,7 @@
 # `./dev fuzz` runs NAME_fuzzer.cpp for each NAME here.
 fuzzed = {
   'beanstalk': queue_dep,
-  'block': simstore_dep,
+  'block': testkit_dep,
   'description': core_dep,
   'export': journal_dep,
   'frame': perdure_dep,

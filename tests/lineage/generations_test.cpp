@@ -25,15 +25,15 @@ TEST_CASE_METHOD(Stores, "every way of restoring a directory begins one generati
   }));
   CAPTURE(save, restore);
   const std::string address = directory / "db";
-  probe(address).write({ada, events(1, 2, {"t"})});
+  openBlocking(address).write({ada, events(1, 2, {"t"})});
   shell(save);
-  probe(address).write({ada, events(3, 5, {"t"})});
+  openBlocking(address).write({ada, events(3, 5, {"t"})});
   CHECK(stats(address)["copy"] == false);
   shell(restore);
   shell("perdure journal verify db");
   CHECK((stats(address)["copy"] == true && stats(address)["generation"] == 0));
 
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   const Generation restored = journal->generation();
   CHECK(restored.number == 1);
   CHECK(mentions(log(), "begins generation 1"));
@@ -53,26 +53,26 @@ TEST_CASE_METHOD(Stores, "moving, touching or backing up a directory begins no g
                "rm db/lock.mdb db/epoch.*; touch db/*; chmod 640 db/*; mv db moved",
                "perdure journal backup db saved; cp -a db other; mv db moved");
   CAPTURE(change);
-  probe(directory / "db").write({ada, events(1, 2)});
+  openBlocking(directory / "db").write({ada, events(1, 2)});
   shell(change);
-  CHECK(probe(directory / "moved")->generation() == Generation());
+  CHECK(openBlocking(directory / "moved")->generation() == Generation());
 }
 
 TEST_CASE_METHOD(Stores, "a process that is killed while it opens a store leaves it at home") {
-  probe(directory / "db").write({ada, events(1, 2)});
-  probe(directory / "db").close();
+  openBlocking(directory / "db").write({ada, events(1, 2)});
+  openBlocking(directory / "db").close();
   // The commit of the second opening is there, and its epoch file is not, or is beside the first.
   shell(GENERATE("mv db/epoch.2 db/epoch.1", "touch db/epoch.1"));
-  CHECK(probe(directory / "db")->generation() == Generation());
+  CHECK(openBlocking(directory / "db")->generation() == Generation());
   CHECK(shell("cd db; echo epoch.*") == "epoch.3\n");
 }
 
 TEST_CASE_METHOD(Stores, "two restores of one backup are different generations") {
   const std::string original = freshAddress(StoreKind::Lmdb);
-  probe(original).write({ada, events(1, 2)});
+  openBlocking(original).write({ada, events(1, 2)});
   const StoreKind kind = GENERATE(storeKinds());
-  const Generation one = probe(copyOf(original, kind))->generation();
-  const Generation other = probe(copyOf(original, kind))->generation();
+  const Generation one = openBlocking(copyOf(original, kind))->generation();
+  const Generation other = openBlocking(copyOf(original, kind))->generation();
   CHECK((one.number == 1 && other.number == 1));
   CHECK(one.nonce != other.nonce);
 }
@@ -81,7 +81,7 @@ TEST_CASE_METHOD(Stores,
                  "exports and backups keep the generations, their branch points and the pins") {
   const StoreKind kind = GENERATE(storeKinds());
   std::string address = freshAddress(kind);
-  JournalProbe first = probe(address);
+  BlockingJournal first = openBlocking(address);
   first.write({ada, events(1, 3, {"t", "long"})});
   first.write({detail::ActorKey::make("ledger", "only"), {}, {"record"}});
   first.get(first->deleteEvents(ada, first.head(ada).epoch, 3));
@@ -89,15 +89,15 @@ TEST_CASE_METHOD(Stores,
   const std::string id(first->storeId());
 
   address = copyOf(address, kind);
-  JournalProbe second = probe(address);
+  BlockingJournal second = openBlocking(address);
   second.write({bob, events(1, 2, {"t"})});
   address = copyOf(address, GENERATE(storeKinds()));
-  JournalProbe third = probe(address);
+  BlockingJournal third = openBlocking(address);
   third.write({ada, events(4, 4)});
   shell(R"(perdure journal backup "$1" saved)", {address});
 
   for (const std::string& copy : {copyOf(address, kind), directory / "saved"}) {
-    JournalProbe last = probe(copy);
+    BlockingJournal last = openBlocking(copy);
     CHECK((last->storeId() == id && last->generation().number == 3));
     CHECK(spans(last, Sequence::Actor, ada) == Spans{{{}, 3}, {third->generation(), 4}});
     CHECK(spans(last, Sequence::Actor, bob) == Spans{{second->generation(), 2}});
@@ -114,7 +114,7 @@ TEST_CASE_METHOD(Stores, "branch begins a generation in a journal that exists an
   const std::string branch = R"(perdure journal branch "$1")";
   CHECK(mentions(tryShell(branch, {address}).errors, "no journal"));
   CHECK(fs::is_empty(directory.path()));
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   journal.write({ada, events(1, 2)});
   CHECK(mentions(tryShell(branch, {address}).errors, "open"));
   journal.close();
@@ -133,8 +133,8 @@ TEST_CASE_METHOD(Stores, "a branching that is cut short between its commits is f
   const auto open = [&]() -> Result<std::unique_ptr<detail::Journal>> {
     return detail::openBlockJournal(disk.connect(), options, loop.platform(), logger);
   };
-  JournalProbe journal(loop.scheduler(), open);
-  std::vector<detail::ProbeWrite> writes;
+  BlockingJournal journal(loop.scheduler(), open);
+  std::vector<detail::TestWrite> writes;
   const std::uint64_t epoch = journal.head(ada).epoch;
   for (std::uint64_t index = 0; index < actors; ++index) {
     writes.push_back({keyOf(index), events(1, 1), {}, detail::conformance::Numbers{}, epoch});
@@ -160,7 +160,7 @@ TEST_CASE_METHOD(Stores, "a branching that is cut short between its commits is f
 TEST_CASE_METHOD(Stores,
                  "a copy has the branch points of stored heads, and opens with one damaged") {
   options.checkpointHeads = 4;
-  JournalProbe journal = probe(directory / "db");
+  BlockingJournal journal = openBlocking(directory / "db");
   const auto keyOf = [](const std::string& name) { return detail::ActorKey::make("kind", name); };
   journal.write({keyOf("needle"), events(1, 1)});
   for (const std::string& name : numbered(1, 30))
@@ -175,7 +175,7 @@ TEST_CASE_METHOD(Stores,
   data[data.find(head) + head.size() + 9] ^= 1;
   std::ofstream(directory / "saved/data.mdb") << data;
 
-  JournalProbe copy = probe(directory / "saved");
+  BlockingJournal copy = openBlocking(directory / "saved");
   CHECK(codeOf(copy.run(copy->head(keyOf("needle")))) == ErrorCode::Corrupt);
   for (const std::string& name : numbered(1, 30)) {
     CHECK(spans(copy, Sequence::Actor, keyOf(name)) == Spans{{{}, std::stoul(name)}});
@@ -210,9 +210,9 @@ TEST_CASE_METHOD(Stores, "restoring a dump begins a generation, which nodes then
   const std::string schema = server.freshSchema();
   const std::string address = server.address(schema);
   const Strings tools{PERDURE_POSTGRES_BIN, withoutParameters(address), schema};
-  probe(address).write({ada, events(1, 2, {"t"})});
+  openBlocking(address).write({ada, events(1, 2, {"t"})});
   shell(R"("$1/pg_dump" --dbname="$2" --schema="$3" --clean --file=saved)", tools);
-  probe(address).write({ada, events(3, 5, {"t"})});
+  openBlocking(address).write({ada, events(3, 5, {"t"})});
   shell(R"("$1/psql" --dbname="$2" --set=ON_ERROR_STOP=1 --file=saved)", tools);
   CHECK(stats(address)["copy"] == true);
 
@@ -221,7 +221,7 @@ TEST_CASE_METHOD(Stores, "restoring a dump begins a generation, which nodes then
   const auto one = start();
   const auto other = starting.get();
   CHECK((one->generation().number == 1 && one->generation() == other->generation()));
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   CHECK(spans(journal, Sequence::Actor, ada) == Spans{{{}, 2}});
   CHECK(spans(journal, Sequence::Tag, "t") == Spans{{{}, 2}});
 }
@@ -230,7 +230,7 @@ TEST_CASE_METHOD(Stores, "a node stops if its store has begun a generation while
   PostgresServer& server = PostgresServer::shared();
   const std::string schema = server.freshSchema();
   const std::string address = server.address(schema);
-  JournalProbe journal = probe(address + "&application_name=" + schema);
+  BlockingJournal journal = openBlocking(address + "&application_name=" + schema);
   journal.write({ada, events(1, 2)});
   const std::uint64_t epoch = journal.head(ada).epoch;
   server.sql(fmt::format(
@@ -245,13 +245,13 @@ TEST_CASE_METHOD(Stores, "a node stops if its store has begun a generation while
 TEST_CASE_METHOD(Stores, "a failover, a crash or a rewrite of the tables begins no generation") {
   PostgresServer primary;
   PostgresServer standby(PostgresServer::StandbyOf{primary});
-  probe(primary.address("bank")).write({ada, events(1, 2)});
+  openBlocking(primary.address("bank")).write({ada, events(1, 2)});
   primary.sql("vacuum full bank.store");
   primary.crash();
   standby.promote();
   standby.crash();
   standby.start();
-  JournalProbe journal = probe(standby.address("bank"));
+  BlockingJournal journal = openBlocking(standby.address("bank"));
   CHECK(journal->generation() == Generation());
   CHECK(journal.payloads(ada) == numbered(1, 2));
 }

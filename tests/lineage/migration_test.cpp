@@ -20,14 +20,14 @@ TEST_CASE_METHOD(Stores, "a directory of format 1 is migrated by a writer, in ge
   shell("perdure journal backup db saved");
   CHECK(formatOf(directory / "db") == 1);
 
-  CHECK(probe(directory / "db")->generation() == Generation());
+  CHECK(openBlocking(directory / "db")->generation() == Generation());
   CHECK(formatOf(directory / "db") == 2);
   CHECK((shell("perdure journal export db -") == exported));
-  CHECK(probe(directory / "db")->generation() == Generation());
-  CHECK(probe(directory / "saved")->generation().number == 1);
+  CHECK(openBlocking(directory / "db")->generation() == Generation());
+  CHECK(openBlocking(directory / "saved")->generation().number == 1);
 
   shell("cat '" FIXTURES "/store-1.mdb' > db/data.mdb; mv db/epoch.* db/epoch.100");
-  CHECK(probe(directory / "db")->generation().number == 1);
+  CHECK(openBlocking(directory / "db")->generation().number == 1);
 }
 
 TEST_CASE_METHOD(Stores, "a small backup that 0.1 made begins a generation") {
@@ -45,13 +45,13 @@ TEST_CASE_METHOD(Stores, "a small backup that 0.1 made begins a generation") {
     backup.finish();
   }
   REQUIRE(formatOf(directory / "saved") == 1);
-  CHECK(probe(directory / "saved")->generation().number == 1);
+  CHECK(openBlocking(directory / "saved")->generation().number == 1);
 }
 
 TEST_CASE_METHOD(Stores, "an import of format 1 begins a generation, and exports as format 2") {
   const std::string address = freshAddress(GENERATE(storeKinds()));
   shell(R"(perdure journal import "$1" "$2")", {address, FIXTURES "/store-1.export"});
-  CHECK(probe(address)->generation().number == 1);
+  CHECK(openBlocking(address)->generation().number == 1);
   CHECK(shell(R"(perdure journal export "$1" -)", {address}).starts_with("PERDUREX\2"));
 }
 

@@ -45,13 +45,13 @@ TEST_CASE_METHOD(UsualUmask, "the umask decides for what is to be shared") {
 TEST_CASE_METHOD(UsualUmask, "a writer closes an existing store to others, unless it is shared") {
   const std::string modes = "stat -c %a db db/data.mdb db/lock.mdb db/writer.lock db/notes";
   options.access = JournalAccess::Shared;
-  probe(directory / "db").write({ada, events(1, 1)});
+  openBlocking(directory / "db").write({ada, events(1, 1)});
   shell("touch db/notes; perdure journal verify db");
-  probe(directory / "db").close();
+  openBlocking(directory / "db").close();
   CHECK(shell(modes) == "755\n644\n644\n644\n644\n");
 
   options.access = JournalAccess::Private;
-  probe(directory / "db").close();
+  openBlocking(directory / "db").close();
   CHECK(shell(modes) == "755\n600\n600\n600\n644\n");
   CHECK(mentions(log(), "now private"));
 }
@@ -104,7 +104,7 @@ TEST_CASE("ordinary paths are not taken for connection strings") {
 }
 
 TEST_CASE_METHOD(Stores, "no command makes a file of a connection string or prints its password") {
-  probe(directory / "db").write({ada, events(1, 1)});
+  openBlocking(directory / "db").write({ada, events(1, 1)});
   shell("perdure journal export db file");
   const std::string files = shell("find . | sort");
   const std::string address = GENERATE(

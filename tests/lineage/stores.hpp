@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "perdure/testkit/detail/journal_conformance_cases.hpp"
+#include "conformance/suite/cases.hpp"
 #include "support/catch.hpp"
 #include "support/journal_rig.hpp"
 #include "support/postgres_server.hpp"
@@ -17,8 +17,8 @@
 namespace perdure::test {
 
 namespace fs = std::filesystem;
+using detail::BlockingJournal;
 using detail::Generation;
-using detail::JournalProbe;
 using detail::Sequence;
 using detail::conformance::ada;
 using detail::conformance::bob;
@@ -75,7 +75,7 @@ struct Stores : JournalRig {
   nlohmann::json stats(const std::string& address) const {
     return nlohmann::json::parse(shell(R"(perdure journal stats "$1")", {address}));
   }
-  static Spans spans(JournalProbe& journal, Sequence sequence, const std::string& name) {
+  static Spans spans(BlockingJournal& journal, Sequence sequence, const std::string& name) {
     return journal.get(journal->provenance(sequence, name)).ended;
   }
 

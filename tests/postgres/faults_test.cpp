@@ -9,7 +9,7 @@ namespace {
 
 TEST_CASE_METHOD(InPostgres, "a commit whose answer is lost is unknown, and the next read tells") {
   Relay relay(server.port());
-  JournalProbe journal = probe(server.address(schema, {relay.port()}));
+  BlockingJournal journal = openBlocking(server.address(schema, {relay.port()}));
   journal.write({ada, events(1, 1)});
   relay.arm(commitMessage, Relay::Fault::CutAfter);
   CHECK(failsWith(journal.tryWrite({ada, events(2, 2)}), ErrorCode::OutcomeUnknown));
@@ -22,7 +22,7 @@ TEST_CASE_METHOD(InPostgres, "a commit whose answer is lost is unknown, and the 
 
 TEST_CASE_METHOD(InPostgres, "a commit that is still on its way cannot overtake a later read") {
   Relay relay(server.port());
-  JournalProbe journal = probe(server.address(schema, {relay.port()}));
+  BlockingJournal journal = openBlocking(server.address(schema, {relay.port()}));
   journal.write({ada, events(1, 1)});
   const std::uint64_t epoch = journal.head(ada).epoch;
   journal.get(journal->deleteEvents(ada, epoch, 0));  // connects the session that deletes
@@ -42,7 +42,7 @@ TEST_CASE_METHOD(InPostgres, "a commit that is still on its way cannot overtake 
 
 TEST_CASE_METHOD(InPostgres, "a write that loses its connection before the commit is stored once") {
   Relay relay(server.port());
-  JournalProbe journal = probe(server.address(schema, {relay.port()}));
+  BlockingJournal journal = openBlocking(server.address(schema, {relay.port()}));
   journal.write({ada, events(1, 1, {"t"})});
   relay.arm("PGCOPY", Relay::Fault::CutAndDelay);
   CHECK(journal.tryWrite({ada, events(2, 3, {"t"})}));
@@ -52,7 +52,8 @@ TEST_CASE_METHOD(InPostgres, "a write that loses its connection before the commi
 
 TEST_CASE_METHOD(InPostgres, "a server that stops answering is given up") {
   Relay relay(server.port());
-  JournalProbe journal = probe(server.address(schema, {relay.port()}) + "&answer_timeout=1");
+  BlockingJournal journal =
+      openBlocking(server.address(schema, {relay.port()}) + "&answer_timeout=1");
   relay.arm(commitMessage, Relay::Fault::Stall);
   CHECK(failsWith(journal.tryWrite({ada, events(1, 1)}), ErrorCode::OutcomeUnknown, "no answer"));
   repeatUntil([&] { return journal.run(journal->head(ada)).has_value(); });
@@ -60,7 +61,7 @@ TEST_CASE_METHOD(InPostgres, "a server that stops answering is given up") {
 }
 
 TEST_CASE_METHOD(InPostgres, "sessions that were ended while idle are replaced unnoticed") {
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   journal.write({ada, events(1, 1)});
   server.sql(endSessions);
   CHECK(beat(journal, journal.claim()).nodes.size() == 1);
@@ -71,8 +72,8 @@ TEST_CASE_METHOD(InPostgres, "sessions that were ended while idle are replaced u
 }
 
 TEST_CASE_METHOD(InPostgres, "a journal outlasts a crash of its server, with its partitions") {
-  JournalProbe journal = probe(address, "one");
-  JournalProbe other = probe(address, "two");
+  BlockingJournal journal = openBlocking(address, "one");
+  BlockingJournal other = openBlocking(address, "two");
   journal.write({ada, events(1, 1)});
   server.crash();
   const Result<void> written = journal.tryWrite({ada, events(2, 2), {}, Numbers{1, 0}, 1});
@@ -89,7 +90,7 @@ TEST_CASE_METHOD(InPostgres, "a journal outlasts a crash of its server, with its
 }
 
 TEST_CASE_METHOD(InPostgres, "a journal whose address now leads to another store stops") {
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   std::atomic<int> stops = 0;
   journal->onStopped([&](const Error&) { ++stops; });
   server.sql(fmt::format("update {}.store set id = 'other'; {}", schema, endSessions));
@@ -99,10 +100,10 @@ TEST_CASE_METHOD(InPostgres, "a journal whose address now leads to another store
 }
 
 TEST_CASE_METHOD(InPostgres, "a damaged or missing row costs one actor, and verify names it") {
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   for (const std::uint64_t number : {1, 2, 3}) journal.write({ada, events(number, number, {"t"})});
   journal.write({bob, events(1, 1)});
-  journal.get(journal->saveSnapshot(bob, 1, {1, &probeType(), "state"}));
+  journal.get(journal->saveSnapshot(bob, 1, {1, &opaqueType(), "state"}));
   CHECK(must(verifyPostgres(address, {})).problems.empty());
 
   const std::string damage = GENERATE("update {}.runs set frames = set_bit(frames, 100, 0)",
@@ -128,7 +129,7 @@ TEST_CASE_METHOD(InPostgres,
   const std::string both = primary.address(schema, {primary.port(), standby.port()});
   CHECK(failsWith(open(both + "&options=-csynchronous_commit%3Dlocal"), ErrorCode::Invalid,
                   "synchronous_commit = local"));
-  JournalProbe journal = probe(both);
+  BlockingJournal journal = openBlocking(both);
 
   struct Writer {
     std::string key;
@@ -139,7 +140,7 @@ TEST_CASE_METHOD(InPostgres,
   for (const std::string& name : numbered(1, 20)) writers.push_back({ActorKey::make("load", name)});
   // Submits a long chain of writes, calls `meanwhile`, and returns how many were not acknowledged.
   const auto load = [&](const std::function<void()>& meanwhile) {
-    std::vector<std::pair<Writer*, std::shared_ptr<JournalProbe::Appended>>> inFlight;
+    std::vector<std::pair<Writer*, std::shared_ptr<BlockingJournal::Appended>>> inFlight;
     for (int round = 0; round < 60; ++round) {
       for (Writer& writer : writers) {
         const std::uint64_t number = ++writer.submitted;
@@ -183,11 +184,11 @@ TEST_CASE_METHOD(InPostgres,
 }
 
 TEST_CASE_METHOD(InPostgres, "a commit that no standby has is neither acknowledged nor read") {
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   journal.write({ada, events(1, 1)});
   server.set("synchronous_standby_names", "absent");
   // The checkpointer tells the sessions to wait, some time after the reload.
-  std::shared_ptr<JournalProbe::Appended> appended;
+  std::shared_ptr<BlockingJournal::Appended> appended;
   std::uint64_t last = 1;
   repeatUntil([&] {
     if (!appended || appended->rank != 0) {

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "conformance/suite/cases.hpp"
 #include "perdure/runtime/sleep.hpp"
-#include "perdure/testkit/detail/journal_conformance_cases.hpp"
 #include "support/journal_rig.hpp"
 #include "support/postgres_server.hpp"
 
@@ -30,11 +30,11 @@ struct InPostgres : JournalRig {
     }
   }
 
-  static LeaseView beat(JournalProbe& node, Heartbeat heartbeat) {
+  static LeaseView beat(BlockingJournal& node, Heartbeat heartbeat) {
     return node.get(node->leases()->heartbeat(std::move(heartbeat)));
   }
   /// Keeps what the node holds for so short a time that the next heartbeat of another can take it.
-  static void letLeaseRunOut(JournalProbe& node) {
+  static void letLeaseRunOut(BlockingJournal& node) {
     Heartbeat heartbeat = node.claim();
     heartbeat.lease = 1us;
     beat(node, heartbeat);

@@ -4,7 +4,7 @@
 namespace perdure::test {
 namespace {
 
-LeaseView::Partition placeOf(JournalProbe& node, const LeaseView& view, const std::string& key) {
+LeaseView::Partition placeOf(BlockingJournal& node, const LeaseView& view, const std::string& key) {
   return view.partitions.at(node->leases()->partitionOf(ActorKey(key)));
 }
 
@@ -15,7 +15,7 @@ Strings namesIn(const LeaseView& view) {
 }
 
 /// Moves the partition of `key` between two live nodes.
-void handOver(JournalProbe& from, JournalProbe& to, const std::string& key) {
+void handOver(BlockingJournal& from, BlockingJournal& to, const std::string& key) {
   Heartbeat release = from.claim();
   release.take.clear();
   release.release = {from->leases()->partitionOf(ActorKey(key))};
@@ -24,8 +24,8 @@ void handOver(JournalProbe& from, JournalProbe& to, const std::string& key) {
 }
 
 TEST_CASE_METHOD(InPostgres, "a live node keeps its partitions until it releases them") {
-  JournalProbe one = probe(address, "one");
-  JournalProbe two = probe(address, "two");
+  BlockingJournal one = openBlocking(address, "one");
+  BlockingJournal two = openBlocking(address, "two");
   Heartbeat heartbeat = two.claim();
   heartbeat.address = "127.0.0.1:7";
   heartbeat.release = heartbeat.take;
@@ -52,8 +52,8 @@ TEST_CASE_METHOD(InPostgres, "a live node keeps its partitions until it releases
 }
 
 TEST_CASE_METHOD(InPostgres, "a node whose lease ran out keeps what nobody took, and only that") {
-  JournalProbe one = probe(address, "one");
-  JournalProbe two = probe(address, "two");
+  BlockingJournal one = openBlocking(address, "one");
+  BlockingJournal two = openBlocking(address, "two");
   one.write({ada, events(1, 1)});
   letLeaseRunOut(one);
   Heartbeat heartbeat = two.claim();
@@ -64,14 +64,14 @@ TEST_CASE_METHOD(InPostgres, "a node whose lease ran out keeps what nobody took,
 
   CHECK(failsWith(one.tryWrite({ada, events(2, 2), {}, {}, 1}), ErrorCode::Fenced));
   CHECK(failsWith(one.run(one->deleteEvents(ada, 1, 1)), ErrorCode::Fenced));
-  CHECK(failsWith(one.run(one->saveSnapshot(ada, 1, {1, &probeType(), ""})), ErrorCode::Fenced));
+  CHECK(failsWith(one.run(one->saveSnapshot(ada, 1, {1, &opaqueType(), ""})), ErrorCode::Fenced));
   CHECK(placeOf(one, beat(one, one.claim()), bob) == LeaseView::Partition{"one", 1});
   CHECK(one.tryWrite({bob, events(1, 1), {}, {}, 1}));
 }
 
 TEST_CASE_METHOD(InPostgres, "the partitions of a node that left or is gone need no waiting") {
-  JournalProbe one = probe(address, "one");
-  JournalProbe two = probe(address, "two");
+  BlockingJournal one = openBlocking(address, "one");
+  BlockingJournal two = openBlocking(address, "two");
   one.get(one->leases()->leave());
   CHECK(namesIn(beat(two, two.claim())) == Strings{"two"});
   CHECK(two.head(ada).epoch == 2);
@@ -82,8 +82,8 @@ TEST_CASE_METHOD(InPostgres, "the partitions of a node that left or is gone need
 }
 
 TEST_CASE_METHOD(InPostgres, "a node on another machine keeps its lease when its sessions close") {
-  JournalProbe one = probe(address, "one");
-  JournalProbe two = probe(address, "two");
+  BlockingJournal one = openBlocking(address, "one");
+  BlockingJournal two = openBlocking(address, "two");
   server.sql("update " + schema + ".nodes set machine = 'elsewhere' where name = 'one'");
   one.close();
   server.awaitSql("select count(*) from " + schema + ".nodes where holder in (select id from " +
@@ -94,8 +94,8 @@ TEST_CASE_METHOD(InPostgres, "a node on another machine keeps its lease when its
 
 TEST_CASE_METHOD(InPostgres, "a lease that is renewed as it runs out is not also taken") {
   Relay relay(server.port());
-  JournalProbe late = probe(server.address(schema, {relay.port()}), "late");
-  JournalProbe other = probe(address, "other");
+  BlockingJournal late = openBlocking(server.address(schema, {relay.port()}), "late");
+  BlockingJournal other = openBlocking(address, "other");
   letLeaseRunOut(late);
   relay.arm(commitMessage, Relay::Fault::Stall);
   const auto renewing = late.start(late->leases()->heartbeat(late.claim()));
@@ -108,8 +108,8 @@ TEST_CASE_METHOD(InPostgres, "a lease that is renewed as it runs out is not also
 
 TEST_CASE_METHOD(InPostgres, "a node that is paused in a heartbeat does not keep its partitions") {
   Relay relay(server.port());
-  JournalProbe paused = probe(server.address(schema, {relay.port()}), "paused");
-  JournalProbe other = probe(address, "other");
+  BlockingJournal paused = openBlocking(server.address(schema, {relay.port()}), "paused");
+  BlockingJournal other = openBlocking(address, "other");
   letLeaseRunOut(paused);
   Heartbeat heartbeat = paused.claim();
   heartbeat.lease = 2s;
@@ -123,7 +123,7 @@ TEST_CASE_METHOD(InPostgres, "a node that is paused in a heartbeat does not keep
 }
 
 TEST_CASE_METHOD(InPostgres, "a new incarnation waits for the old one, and then fences it") {
-  JournalProbe old = probe(address, "node");
+  BlockingJournal old = openBlocking(address, "node");
   const auto journal = must(open(address));
   Heartbeat joining = old.claim();
   ++joining.incarnation;
@@ -151,8 +151,8 @@ TEST_CASE_METHOD(InPostgres, "a node paused within a transaction neither blocks 
   const std::string marker = GENERATE(std::string("PGCOPY"), commitMessage);
   CAPTURE(marker);
   Relay relay(server.port());
-  JournalProbe paused = probe(server.address(schema, {relay.port()}), "paused");
-  JournalProbe other = probe(address, "other");
+  BlockingJournal paused = openBlocking(server.address(schema, {relay.port()}), "paused");
+  BlockingJournal other = openBlocking(address, "other");
   paused.write({ada, events(1, 1, {"t"})});
   letLeaseRunOut(paused);
   relay.arm(marker, Relay::Fault::Stall);
@@ -170,8 +170,8 @@ TEST_CASE_METHOD(InPostgres, "a node paused within a transaction neither blocks 
 TEST_CASE_METHOD(InPostgres,
                  "a tag's reader never passes an event that another node commits late") {
   Relay relay(server.port());
-  JournalProbe slow = probe(server.address(schema, {relay.port()}), "slow");
-  JournalProbe quick = probe(address, "quick");
+  BlockingJournal slow = openBlocking(server.address(schema, {relay.port()}), "slow");
+  BlockingJournal quick = openBlocking(address, "quick");
   handOver(slow, quick, bob);
   relay.arm(commitMessage, Relay::Fault::Stall);
   const auto first = slow.submit({{ada, {{"begun first", {"t"}}}}});
@@ -190,8 +190,8 @@ TEST_CASE_METHOD(InPostgres,
 }
 
 TEST_CASE_METHOD(InPostgres, "a write on one node wakes a waiter on another") {
-  JournalProbe writer = probe(address, "writer");
-  JournalProbe reader = probe(address, "reader");
+  BlockingJournal writer = openBlocking(address, "writer");
+  BlockingJournal reader = openBlocking(address, "reader");
   for (std::uint64_t number = 1; number <= 5; ++number) {
     if (number == 3) server.sql(endSessions);
     const auto waiting = reader.start(reader->waitForTag("t", number - 1));

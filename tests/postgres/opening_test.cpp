@@ -49,7 +49,7 @@ TEST_CASE_METHOD(InPostgres, "missing rights are named, and owning the schema is
   CHECK(failsWith(open(asRole), ErrorCode::Invalid, "permission denied for the schema"));
 
   server.sql(fmt::format("alter schema {0} owner to {0}", schema));
-  JournalProbe journal = probe(asRole);
+  BlockingJournal journal = openBlocking(asRole);
   journal.write({ada, events(1, 2, {"t"})});
   CHECK(journal.tagged("t").size() == 2);
 }
@@ -64,7 +64,7 @@ TEST_CASE_METHOD(InPostgres, "tables of a newer version are refused") {
 TEST_CASE_METHOD(InPostgres, "settings under which a commit could be lost are refused") {
   CHECK(failsWith(open(address + "&options=-csynchronous_commit%3Doff"), ErrorCode::Invalid,
                   "set synchronous_commit = on"));
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   for (const std::string name : {"fsync", "full_page_writes"}) {
     server.set(name, "off");
     const auto opened = open(address);
@@ -78,8 +78,8 @@ TEST_CASE_METHOD(InPostgres, "settings under which a commit could be lost are re
 }
 
 TEST_CASE_METHOD(InPostgres, "a schema may have any name, and keeps its journal apart") {
-  JournalProbe odd = probe(server.address("Odd%22%3B%20drop%2C%20%27x%C3%A9"));
-  JournalProbe plain = probe(address);
+  BlockingJournal odd = openBlocking(server.address("Odd%22%3B%20drop%2C%20%27x%C3%A9"));
+  BlockingJournal plain = openBlocking(address);
   odd.write({ada, events(1, 2)});
   CHECK(server.sql("select count(*) from \"Odd\"\"; drop, 'x\xc3\xa9\".actors") == "1");
   CHECK(plain.payloads(ada).empty());

@@ -22,7 +22,7 @@ class Arrangement {
 };
 
 TEST_CASE_METHOD(InPostgres, "a publication of all tables stops nothing") {
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   const Arrangement publication("create publication capture for all tables",
                                 "drop publication capture");
   CHECK(server
@@ -35,7 +35,7 @@ TEST_CASE_METHOD(InPostgres, "a publication of all tables stops nothing") {
   journal.write({ada, events(1, 1, {"t"})});
   server.sql(endSessions);
   journal.write({ada, events(2, 2, {"t"})});
-  journal.get(journal->saveSnapshot(ada, 1, {1, &probeType(), "state"}));
+  journal.get(journal->saveSnapshot(ada, 1, {1, &opaqueType(), "state"}));
   journal.get(journal->deleteEvents(ada, 1, 1));
   journal.get(journal->leases()->leave());
   journal.reopen();
@@ -47,9 +47,9 @@ TEST_CASE_METHOD(InPostgres, "writes, reads and leases follow a switchover") {
   PostgresServer primary;
   const PostgresServer standby(PostgresServer::StandbyOf{primary});
   const std::string both = primary.address(schema, {primary.port(), standby.port()});
-  JournalProbe writer = probe(both, "writer");
-  JournalProbe reader = probe(both, "reader");
-  JournalProbe idler = probe(both, "idler");
+  BlockingJournal writer = openBlocking(both, "writer");
+  BlockingJournal reader = openBlocking(both, "reader");
+  BlockingJournal idler = openBlocking(both, "idler");
   writer.write({ada, events(1, 1)});
   CHECK(reader.payloads(ada) == numbered(1, 1));
 
@@ -62,8 +62,8 @@ TEST_CASE_METHOD(InPostgres, "writes, reads and leases follow a switchover") {
 }
 
 TEST_CASE_METHOD(InPostgres, "a node keeps its partitions when only its sessions end") {
-  JournalProbe one = probe(address, "one");
-  JournalProbe two = probe(address, "two");
+  BlockingJournal one = openBlocking(address, "one");
+  BlockingJournal two = openBlocking(address, "two");
   one.write({ada, events(1, 1)});
   SECTION("because a backend crashed") { server.crashBackend(); }
   SECTION("because an operator ended them") {
@@ -77,8 +77,8 @@ TEST_CASE_METHOD(InPostgres, "a node keeps its partitions when only its sessions
 
 TEST_CASE_METHOD(InPostgres, "a listener that does not read is cut off, and then catches up") {
   Relay relay(server.port());
-  JournalProbe writer = probe(address, "writer");
-  JournalProbe paused = probe(server.address(schema, {relay.port()}), "paused");
+  BlockingJournal writer = openBlocking(address, "writer");
+  BlockingJournal paused = openBlocking(server.address(schema, {relay.port()}), "paused");
   relay.arm("listen perdure_", Relay::Fault::StallAfter);
   const auto waiting = paused.start(paused->waitForTag("t", 0));
   const std::string listening =
@@ -117,8 +117,8 @@ TEST_CASE_METHOD(InPostgres, "while others fill the queue of notifications, comm
       drop function pg_notification_queue_usage, pg_notify;
       alter function real_usage rename to pg_notification_queue_usage;
       alter function real_notify rename to pg_notify)");
-  JournalProbe writer = probe(address, "writer");
-  JournalProbe reader = probe(address, "reader");
+  BlockingJournal writer = openBlocking(address, "writer");
+  BlockingJournal reader = openBlocking(address, "reader");
   for (std::uint64_t number = 1; number <= 2; ++number) {
     const auto waiting = reader.start(reader->waitForTag("t", number - 1));
     for (int trip = 0; trip < 5; ++trip) reader.head(ada);
@@ -147,7 +147,7 @@ TEST_CASE_METHOD(InPostgres, "an error of the server says whether trying again c
       {"object_not_in_prerequisite_state", ErrorCode::Invalid},
       {"raise_exception", ErrorCode::Invalid},
   }));
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   server.sql(fmt::format(R"(
       set search_path = {};
       create function refuse() returns trigger language plpgsql as 'begin raise {}; end';
@@ -163,7 +163,7 @@ TEST_CASE_METHOD(InPostgres, "a database that does not exist is no outage") {
 }
 
 TEST_CASE_METHOD(InPostgres, "no timeout that the server sets for its users ends a long write") {
-  JournalProbe journal = probe(address);
+  BlockingJournal journal = openBlocking(address);
   journal.close();
   // Each of them that this server has; transaction_timeout came with PostgreSQL 17.
   const std::string options = server.sql(R"(
@@ -175,7 +175,7 @@ TEST_CASE_METHOD(InPostgres, "no timeout that the server sets for its users ends
         'begin perform pg_sleep(0.4); return null; end';
       create trigger dawdle before insert on runs execute function dawdle())",
                          schema));
-  CHECK(probe(address + "&options=" + options).tryWrite({ada, events(1, 1)}));
+  CHECK(openBlocking(address + "&options=" + options).tryWrite({ada, events(1, 1)}));
 }
 
 }  // namespace

@@ -9,13 +9,13 @@ namespace {
 
 TEST_CASE_METHOD(InPostgres, "a journal works through a pool in session mode") {
   PgBouncer pool(server, "pool_mode = session");
-  JournalProbe journal = probe(pool.address(schema));
+  BlockingJournal journal = openBlocking(pool.address(schema));
   for (std::uint64_t number = 1; number <= 3; ++number) {
     const auto waiting = journal.start(journal->waitForTag("t", number - 1));
     repeatUntil([&] { return journal.run(journal->head(ada)).has_value(); });
     journal.write({ada, events(number, number, {"t"})});
     CHECK(journal.await(waiting));
-    journal.get(journal->saveSnapshot(ada, journal.head(ada).epoch, {number, &probeType(), "s"}));
+    journal.get(journal->saveSnapshot(ada, journal.head(ada).epoch, {number, &opaqueType(), "s"}));
     if (number == 1) journal.reopen();  // and so gets sessions that the pool has used before
     if (number == 2) {
       pool.restart();
@@ -42,7 +42,7 @@ TEST_CASE_METHOD(InPostgres, "a pool that shares sessions is refused by name, be
 TEST_CASE_METHOD(InPostgres, "a reply whose end lies in the buffer of TLS is not waited for") {
   // The server's TLS records fit into libpq's buffer; those of a proxy can be twice as large.
   const PgBouncer pool(server, "pool_mode = session\npkt_buf = 65536", PgBouncer::Tls::On);
-  JournalProbe journal = probe(pool.address(schema));
+  BlockingJournal journal = openBlocking(pool.address(schema));
   constexpr std::size_t count = 24;
   for (std::size_t index = 0; index < count; ++index)
     journal.write({ada, {{std::string(4'000, 'e')}}});

@@ -3,9 +3,9 @@
 #include <mutex>
 #include <string>
 
+#include "conformance/suite/blocking_journal.hpp"
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/journal/open/open_journal.hpp"
-#include "perdure/testkit/detail/journal_probe.hpp"
 #include "support/loop.hpp"
 
 namespace perdure::test {
@@ -16,7 +16,7 @@ class JournalRig {
   Result<std::unique_ptr<detail::Journal>> open(const std::string& address) {
     return detail::openJournal(address, options, loop.platform(), logger);
   }
-  detail::JournalProbe probe(const std::string& address, std::string node = "probe") {
+  detail::BlockingJournal openBlocking(const std::string& address, std::string node = "tester") {
     return {loop.scheduler(), [this, address] { return open(address); }, std::move(node)};
   }
   std::string log() {

@@ -50,13 +50,3 @@ journal_lib = static_library(
 )
 journal_dep = declare_dependency(link_with: journal_lib, dependencies: journal_deps)
 modules += journal_lib
-
-# Apart from the rest of the test kit, so that the journal's own tests can use it.
-simstore_lib = static_library(
-  'perdure-simstore',
-  files('../testkit/detail/sim_store.cpp'),
-  dependencies: journal_dep,
-  kwargs: module_options,
-)
-simstore_dep = declare_dependency(link_with: simstore_lib, dependencies: journal_dep)
-modules += simstore_lib

@@ -1,4 +1,4 @@
-#include "perdure/testkit/detail/journal_probe.hpp"
+#include "conformance/suite/blocking_journal.hpp"
 
 #include <numeric>
 
@@ -7,9 +7,9 @@
 namespace perdure::detail {
 namespace {
 
-struct ProbeRecord {
+struct OpaqueRecord {
   std::string text;
-  PERDURE_RECORD("probe.record", text);
+  PERDURE_RECORD("conformance.record", text);
 };
 
 void addRecord(std::string& frames, std::uint64_t type, std::string_view payload,
@@ -21,14 +21,14 @@ void addRecord(std::string& frames, std::uint64_t type, std::string_view payload
 
 }  // namespace
 
-const Schema& probeType() { return schemaOf<ProbeRecord>(); }
+const Schema& opaqueType() { return schemaOf<OpaqueRecord>(); }
 
-JournalProbe::JournalProbe(Scheduler& scheduler, Open open, std::string node)
+BlockingJournal::BlockingJournal(Scheduler& scheduler, Open open, std::string node)
     : scheduler_(scheduler), open_(std::move(open)), node_(std::move(node)) {
   reopen();
 }
 
-void JournalProbe::reopen() {
+void BlockingJournal::reopen() {
   close();
   journal_ = valueOf(open_());
   incarnation_ = scheduler_.platform().entropy();
@@ -43,23 +43,23 @@ void JournalProbe::reopen() {
   }
 }
 
-Heartbeat JournalProbe::claim() const {
+Heartbeat BlockingJournal::claim() const {
   Heartbeat heartbeat{node_, incarnation_, "", std::chrono::hours(1), {}, {}};
   heartbeat.take.resize(journal_->leases()->partitionCount());
   std::iota(heartbeat.take.begin(), heartbeat.take.end(), 0U);
   return heartbeat;
 }
 
-std::shared_ptr<JournalProbe::Appended> JournalProbe::submit(
-    const std::vector<ProbeWrite>& writes) {
+std::shared_ptr<BlockingJournal::Appended> BlockingJournal::submit(
+    const std::vector<TestWrite>& writes) {
   auto appended = std::make_shared<Appended>();
   WriteBatch& batch = appended->batch;
   batch.time = time;
-  for (const ProbeWrite& each : writes) {
+  for (const TestWrite& each : writes) {
     const Head present = each.epoch && each.expected ? Head{} : head(each.key);
     AtomicWrite& write = batch.begin(ActorKey(each.key), each.epoch.value_or(present.epoch),
                                      each.expected.value_or(present.last));
-    for (const ProbeEvent& event : each.events) {
+    for (const TestEvent& event : each.events) {
       addRecord(batch.frames.events, event.type->fingerprint(), event.payload, event.tags);
       batch.addType(*event.type);
       write.tagged = write.tagged || !event.tags.empty();
@@ -77,20 +77,20 @@ std::shared_ptr<JournalProbe::Appended> JournalProbe::submit(
   return appended;
 }
 
-std::vector<WriteBatch::Failure> JournalProbe::await(const std::shared_ptr<Appended>& appended) {
+std::vector<WriteBatch::Failure> BlockingJournal::await(const std::shared_ptr<Appended>& appended) {
   scheduler_.runUntil([&] { return appended->rank != 0; });
   return appended->batch.failures;
 }
 
-Result<void> JournalProbe::tryWrite(const ProbeWrite& write) {
+Result<void> BlockingJournal::tryWrite(const TestWrite& write) {
   const std::vector<WriteBatch::Failure> failures = await(submit({write}));
   if (!failures.empty()) return fail(failures.front().error);
   return {};
 }
 
-std::vector<std::string> JournalProbe::payloads(const std::string& key, Stream stream,
-                                                std::uint64_t from, std::uint64_t to,
-                                                std::size_t maxBytes) {
+std::vector<std::string> BlockingJournal::payloads(const std::string& key, Stream stream,
+                                                   std::uint64_t from, std::uint64_t to,
+                                                   std::size_t maxBytes) {
   std::vector<std::string> found;
   for (;;) {
     const std::uint64_t next = from + found.size();
@@ -107,8 +107,8 @@ std::vector<std::string> JournalProbe::payloads(const std::string& key, Stream s
   }
 }
 
-std::vector<TaggedEvent> JournalProbe::tagged(const std::string& tag, std::uint64_t after,
-                                              bool skipDeleted) {
+std::vector<TaggedEvent> BlockingJournal::tagged(const std::string& tag, std::uint64_t after,
+                                                 bool skipDeleted) {
   constexpr std::size_t page = 100;
   std::vector<TaggedEvent> found;
   for (;; after = found.back().position) {

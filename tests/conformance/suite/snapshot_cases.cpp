@@ -1,38 +1,38 @@
 #include <array>
 
+#include "conformance/suite/cases.hpp"
 #include "perdure/core/record.hpp"
-#include "perdure/testkit/detail/journal_conformance_cases.hpp"
 
 namespace perdure::detail::conformance {
 namespace {
 
 struct StateType {
   bool open = false;
-  PERDURE_RECORD("probe.state", open);
+  PERDURE_RECORD("conformance.state", open);
 };
 
 using Kept = std::array<std::uint64_t, 2>;
 
-Result<void> trySave(JournalProbe& journal, std::uint64_t number, std::string payload) {
+Result<void> trySave(BlockingJournal& journal, std::uint64_t number, std::string payload) {
   return journal.run(journal->saveSnapshot(ada, journal.head(ada).epoch,
                                            {number, &schemaOf<StateType>(), std::move(payload)}));
 }
 
-void save(JournalProbe& journal, std::uint64_t number, std::string payload) {
-  JournalProbe::valueOf(trySave(journal, number, std::move(payload)));
+void save(BlockingJournal& journal, std::uint64_t number, std::string payload) {
+  BlockingJournal::valueOf(trySave(journal, number, std::move(payload)));
 }
 
-std::string load(JournalProbe& journal, std::uint64_t number) {
+std::string load(BlockingJournal& journal, std::uint64_t number) {
   Snapshot snapshot = journal.get(journal->loadSnapshot(ada, number));
   PERDURE_EXPECT(snapshot.number == number && snapshot.type == &schemaOf<StateType>());
   return std::move(snapshot.payload);
 }
 
-bool isAbsent(JournalProbe& journal, const std::string& key, std::uint64_t number) {
+bool isAbsent(BlockingJournal& journal, const std::string& key, std::uint64_t number) {
   return failed(journal.run(journal->loadSnapshot(key, number)), ErrorCode::NotFound);
 }
 
-void keepsTheNewestTwo(JournalProbe& journal) {
+void keepsTheNewestTwo(BlockingJournal& journal) {
   journal.write({ada, events(1, 15)});
   PERDURE_EXPECT(isAbsent(journal, ada, 11));
   save(journal, 11, "11");
@@ -45,7 +45,7 @@ void keepsTheNewestTwo(JournalProbe& journal) {
   PERDURE_EXPECT(journal.payloads(ada) == numbered(1, 15));
 }
 
-void replacesBySize(JournalProbe& journal) {
+void replacesBySize(BlockingJournal& journal) {
   journal.write({ada, events(1, 2)});
   save(journal, 1, "older");
   for (const std::size_t size : {10'000, (3 << 20) + 1, 1 << 20, 0}) {
@@ -55,14 +55,14 @@ void replacesBySize(JournalProbe& journal) {
   PERDURE_EXPECT(journal.head(ada).snapshots == Kept{2, 1} && load(journal, 1) == "older");
 }
 
-void refusesSnapshotsOfTheFuture(JournalProbe& journal) {
+void refusesSnapshotsOfTheFuture(BlockingJournal& journal) {
   PERDURE_EXPECT(!trySave(journal, 1, "s"));
   journal.write({ada, events(1, 2)});
   PERDURE_EXPECT(!trySave(journal, 3, "s"));
   PERDURE_EXPECT(journal.head(ada).snapshots == Kept{});
 }
 
-void deletesSnapshotsBelowTheTrimPoint(JournalProbe& journal) {
+void deletesSnapshotsBelowTheTrimPoint(BlockingJournal& journal) {
   journal.write({ada, events(1, 15)});
   save(journal, 13, "13");
   save(journal, 14, "14");
@@ -74,14 +74,14 @@ void deletesSnapshotsBelowTheTrimPoint(JournalProbe& journal) {
   PERDURE_EXPECT(isAbsent(journal, ada, 13) && load(journal, 14) == "14");
 }
 
-void appendsBesideASnapshot(JournalProbe& journal) {
+void appendsBesideASnapshot(BlockingJournal& journal) {
   journal.write({ada, events(1, 1)});
   const std::string payload = noise(4 << 20, 4);
   const auto saving = journal.start(
       journal->saveSnapshot(ada, journal.head(ada).epoch, {1, &schemaOf<StateType>(), payload}));
   for (std::uint64_t number = 2; number <= 10; ++number)
     journal.write({ada, events(number, number)});
-  JournalProbe::valueOf(journal.await(saving));
+  BlockingJournal::valueOf(journal.await(saving));
   PERDURE_EXPECT(load(journal, 1) == payload && journal.payloads(ada) == numbered(1, 10));
 }
 

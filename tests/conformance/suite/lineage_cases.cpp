@@ -1,14 +1,14 @@
-#include "perdure/testkit/detail/journal_conformance_cases.hpp"
+#include "conformance/suite/cases.hpp"
 
 namespace perdure::detail::conformance {
 namespace {
 
-std::string pinned(JournalProbe& journal, std::string peer, std::string store,
+std::string pinned(BlockingJournal& journal, std::string peer, std::string store,
                    bool replace = false) {
   return journal.get(journal->pinPeerStore(std::move(peer), std::move(store), replace));
 }
 
-void staysInItsGeneration(JournalProbe& journal) {
+void staysInItsGeneration(BlockingJournal& journal) {
   for (std::uint64_t number = 1; number <= 3; ++number) {
     journal.write({ada, events(number, number, {"t"})});
     journal.reopen();
@@ -18,7 +18,7 @@ void staysInItsGeneration(JournalProbe& journal) {
   }
 }
 
-void keepsTheFirstPin(JournalProbe& journal) {
+void keepsTheFirstPin(BlockingJournal& journal) {
   const std::string first = noise(40, 1);
   PERDURE_EXPECT(pinned(journal, "east", first) == first);
   PERDURE_EXPECT(pinned(journal, "east", "second") == first);
@@ -33,11 +33,11 @@ void keepsTheFirstPin(JournalProbe& journal) {
       failed(journal.run(journal->pinPeerStore(noise(600, 2), first, false)), ErrorCode::Invalid));
 }
 
-void agreesOnOnePin(JournalProbe& journal) {
+void agreesOnOnePin(BlockingJournal& journal) {
   const auto one = journal.start(journal->pinPeerStore("east", "one", false));
   const auto other = journal.start(journal->pinPeerStore("east", "other", false));
-  const std::string known = JournalProbe::valueOf(journal.await(one));
-  PERDURE_EXPECT(JournalProbe::valueOf(journal.await(other)) == known);
+  const std::string known = BlockingJournal::valueOf(journal.await(one));
+  PERDURE_EXPECT(BlockingJournal::valueOf(journal.await(other)) == known);
   PERDURE_EXPECT(pinned(journal, "east", "late") == known);
 }
 

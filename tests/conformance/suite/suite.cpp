@@ -1,15 +1,15 @@
-#include "perdure/testkit/detail/journal_conformance.hpp"
+#include "conformance/suite/suite.hpp"
 
 #include <fmt/format.h>
 
+#include "conformance/suite/cases.hpp"
 #include "perdure/runtime/detail/random.hpp"
-#include "perdure/testkit/detail/journal_conformance_cases.hpp"
 
 namespace perdure::detail {
 
-Result<void> ConformanceCase::check(Scheduler& scheduler, JournalProbe::Open open) const {
+Result<void> ConformanceCase::check(Scheduler& scheduler, BlockingJournal::Open open) const {
   try {
-    JournalProbe journal(scheduler, std::move(open));
+    BlockingJournal journal(scheduler, std::move(open));
     body(journal);
     return {};
   } catch (const std::runtime_error& error) {
@@ -36,8 +36,8 @@ Strings numbered(std::uint64_t first, std::uint64_t last) {
   return texts;
 }
 
-std::vector<ProbeEvent> events(std::uint64_t first, std::uint64_t last, const Strings& tags) {
-  std::vector<ProbeEvent> made;
+std::vector<TestEvent> events(std::uint64_t first, std::uint64_t last, const Strings& tags) {
+  std::vector<TestEvent> made;
   for (const std::string& text : numbered(first, last)) made.push_back({text, tags});
   return made;
 }

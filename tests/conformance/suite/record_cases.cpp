@@ -1,38 +1,38 @@
 // Appending, reading, fencing and deleting.
 #include <map>
 
+#include "conformance/suite/cases.hpp"
 #include "perdure/core/record.hpp"
 #include "perdure/runtime/detail/random.hpp"
-#include "perdure/testkit/detail/journal_conformance_cases.hpp"
 
 namespace perdure::detail::conformance {
 namespace {
 
 struct SecondType {
   std::int64_t amount = 0;
-  PERDURE_RECORD("probe.second", amount);
+  PERDURE_RECORD("conformance.second", amount);
 };
 
 /// Events 1 to 5 of `ada`, the last two in one write.
-void writeFive(JournalProbe& journal) {
+void writeFive(BlockingJournal& journal) {
   for (const std::uint64_t number : {1, 2, 3}) journal.write({ada, events(number, number)});
   journal.write({ada, events(4, 5)});
 }
 
-Strings range(JournalProbe& journal, std::uint64_t from, std::uint64_t to) {
+Strings range(BlockingJournal& journal, std::uint64_t from, std::uint64_t to) {
   return journal.payloads(ada, Stream::Events, from, to);
 }
 
-bool isDeleted(JournalProbe& journal, Stream stream, std::uint64_t number) {
+bool isDeleted(BlockingJournal& journal, Stream stream, std::uint64_t number) {
   return failed(journal.run(journal->read(ada, stream, number, unbounded, 1000)),
                 ErrorCode::NotFound);
 }
 
-void deleteUpTo(JournalProbe& journal, std::uint64_t upTo) {
+void deleteUpTo(BlockingJournal& journal, std::uint64_t upTo) {
   journal.get(journal->deleteEvents(ada, journal.head(ada).epoch, upTo));
 }
 
-void readsEveryRange(JournalProbe& journal) {
+void readsEveryRange(BlockingJournal& journal) {
   writeFive(journal);
   PERDURE_EXPECT(range(journal, 1, unbounded) == numbered(1, 5));
   for (std::uint64_t from = 1; from <= 7; ++from) {
@@ -43,7 +43,7 @@ void readsEveryRange(JournalProbe& journal) {
   PERDURE_EXPECT(journal.head(ada).last == Numbers{5, 0});
 }
 
-void knowsNothingOfStrangers(JournalProbe& journal) {
+void knowsNothingOfStrangers(BlockingJournal& journal) {
   writeFive(journal);
   const Head head = journal.head(bob);
   PERDURE_EXPECT(head.last == Numbers{} && head.trimmed == Numbers{} && head.wake == never);
@@ -52,10 +52,10 @@ void knowsNothingOfStrangers(JournalProbe& journal) {
   PERDURE_EXPECT(journal.payloads(ada, Stream::Ledger).empty());
 }
 
-void boundsReads(JournalProbe& journal) {
+void boundsReads(BlockingJournal& journal) {
   const std::string payload(1000, 'x');
   for (int write = 0; write < 30; ++write) {
-    journal.write({ada, std::vector<ProbeEvent>(20, {payload})});
+    journal.write({ada, std::vector<TestEvent>(20, {payload})});
   }
   PERDURE_EXPECT(journal.get(journal->read(ada, Stream::Events, 7, unbounded, 0)).count >= 1);
   const Chunk chunk = journal.get(journal->read(ada, Stream::Events, 1, unbounded, 50'000));
@@ -63,7 +63,7 @@ void boundsReads(JournalProbe& journal) {
   PERDURE_EXPECT(journal.payloads(ada, Stream::Events, 1, unbounded, 5000).size() == 600);
 }
 
-void keepsRecordsAsWritten(JournalProbe& journal) {
+void keepsRecordsAsWritten(BlockingJournal& journal) {
   const Schema& second = schemaOf<SecondType>();
   const Timestamp earlier = journal.time;
   const auto first = journal.submit({{ada, {{""}, {noise(300, 1), {"a", "b"}, &second}}}});
@@ -82,19 +82,19 @@ void keepsRecordsAsWritten(JournalProbe& journal) {
   PERDURE_EXPECT(!journal.run(journal->schema(second.fingerprint() + 1)));
 }
 
-void storesTheLargestRecord(JournalProbe& journal) {
+void storesTheLargestRecord(BlockingJournal& journal) {
   const Strings payloads{"before", noise(maxRecordSize, 2), "after"};
   journal.write({ada, {{payloads[0]}, {payloads[1]}, {payloads[2]}}});
   PERDURE_EXPECT(journal.payloads(ada) == payloads);
 }
 
-void readsWithinALongWrite(JournalProbe& journal) {
+void readsWithinALongWrite(BlockingJournal& journal) {
   journal.write({ada, events(1, 10'000)});
   PERDURE_EXPECT(range(journal, 1, unbounded) == numbered(1, 10'000));
   PERDURE_EXPECT(range(journal, 4321, 5678) == numbered(4321, 5678));
 }
 
-void keepsKeysApart(JournalProbe& journal) {
+void keepsKeysApart(BlockingJournal& journal) {
   const Strings keys{ActorKey::make("a", "bc"),
                      ActorKey::make("ab", "c"),
                      ActorKey::make("", "abc"),
@@ -106,9 +106,9 @@ void keepsKeysApart(JournalProbe& journal) {
   for (const std::string& key : keys) PERDURE_EXPECT(journal.payloads(key) == Strings{key});
 }
 
-void completesBatchesInOrder(JournalProbe& journal) {
+void completesBatchesInOrder(BlockingJournal& journal) {
   const std::uint64_t epoch = journal.head(ada).epoch;
-  std::vector<std::shared_ptr<JournalProbe::Appended>> batches;
+  std::vector<std::shared_ptr<BlockingJournal::Appended>> batches;
   for (std::uint64_t last = 0; last < 200; last += 2) {
     batches.push_back(
         journal.submit({{ada, events(last + 1, last + 1), {}, Numbers{last, 0}, epoch},
@@ -122,7 +122,7 @@ void completesBatchesInOrder(JournalProbe& journal) {
   PERDURE_EXPECT(journal->checkRoom().has_value());
 }
 
-void finishesWritesWhenClosed(JournalProbe& journal) {
+void finishesWritesWhenClosed(BlockingJournal& journal) {
   const std::string id(journal->storeId());
   const auto appended = journal.submit({{ada, events(1, 3), {"l"}}});
   journal.reopen();
@@ -133,10 +133,10 @@ void finishesWritesWhenClosed(JournalProbe& journal) {
   PERDURE_EXPECT(journal.head(ada).last == Numbers{4, 1});
 }
 
-void storesNothingOfARefusedWrite(JournalProbe& journal) {
+void storesNothingOfARefusedWrite(BlockingJournal& journal) {
   journal.write({ada, events(1, 2), {"1"}});
   for (const Numbers expected : {Numbers{1, 1}, Numbers{3, 1}, Numbers{2, 0}, Numbers{2, 2}}) {
-    const ProbeWrite write{ada, events(3, 4, {"t"}), {"2"}, expected, {}, 1, atOnce};
+    const TestWrite write{ada, events(3, 4, {"t"}), {"2"}, expected, {}, 1, atOnce};
     PERDURE_EXPECT(failed(journal.tryWrite(write), ErrorCode::Fenced));
   }
   PERDURE_EXPECT(
@@ -147,7 +147,7 @@ void storesNothingOfARefusedWrite(JournalProbe& journal) {
   PERDURE_EXPECT(journal.get(journal->names("account", "", 10)) == Strings{"ada"});
 }
 
-void failsOnlyWhatBuildsOnARefusal(JournalProbe& journal) {
+void failsOnlyWhatBuildsOnARefusal(BlockingJournal& journal) {
   const auto failures = journal.await(journal.submit({
       {ada, events(1, 1), {}, Numbers{0, 0}},
       {ada, events(2, 2), {}, Numbers{1, 0}, journal.head(ada).epoch + 1},
@@ -162,19 +162,19 @@ void failsOnlyWhatBuildsOnARefusal(JournalProbe& journal) {
   PERDURE_EXPECT(journal.payloads(bob) == numbered(1, 2));
 }
 
-void fencesAnEarlierWriter(JournalProbe& journal) {
+void fencesAnEarlierWriter(BlockingJournal& journal) {
   writeFive(journal);
   const std::uint64_t old = journal.head(ada).epoch;
   journal.reopen();
   PERDURE_EXPECT(journal.head(ada).epoch != old);
   PERDURE_EXPECT(failed(journal.tryWrite({ada, events(6, 6), {}, {}, old}), ErrorCode::Fenced));
   PERDURE_EXPECT(failed(journal.run(journal->deleteEvents(ada, old, 5)), ErrorCode::Fenced));
-  PERDURE_EXPECT(failed(journal.run(journal->saveSnapshot(ada, old, {5, &probeType(), "s"})),
+  PERDURE_EXPECT(failed(journal.run(journal->saveSnapshot(ada, old, {5, &opaqueType(), "s"})),
                         ErrorCode::Fenced));
   PERDURE_EXPECT(journal.payloads(ada) == numbered(1, 5) && journal.head(ada).snapshots[0] == 0);
 }
 
-void deletesAPrefix(JournalProbe& journal) {
+void deletesAPrefix(BlockingJournal& journal) {
   writeFive(journal);
   journal.write({bob, events(1, 5)});
   for (const std::uint64_t upTo : {3, 4}) {
@@ -191,7 +191,7 @@ void deletesAPrefix(JournalProbe& journal) {
   PERDURE_EXPECT(journal.payloads(bob) == numbered(1, 5));
 }
 
-void neverReusesNumbers(JournalProbe& journal) {
+void neverReusesNumbers(BlockingJournal& journal) {
   deleteUpTo(journal, unbounded);
   writeFive(journal);
   deleteUpTo(journal, unbounded);
@@ -203,7 +203,7 @@ void neverReusesNumbers(JournalProbe& journal) {
   PERDURE_EXPECT(range(journal, 6, unbounded) == numbered(6, 6));
 }
 
-void trimsTheLedgerAlone(JournalProbe& journal) {
+void trimsTheLedgerAlone(BlockingJournal& journal) {
   journal.write({ada, events(1, 2), numbered(1, 3)});
   journal.write({.key = ada, .ledger = numbered(4, 6), .trimLedger = 2});
   PERDURE_EXPECT(journal.payloads(ada, Stream::Ledger, 3) == numbered(3, 6));
@@ -220,7 +220,7 @@ void trimsTheLedgerAlone(JournalProbe& journal) {
   PERDURE_EXPECT(journal.payloads(ada, Stream::Ledger, 9) == numbered(9, 9));
 }
 
-void agreesWithAModel(JournalProbe& journal) {
+void agreesWithAModel(BlockingJournal& journal) {
   struct Model {
     Numbers last;
     Numbers trimmed;
@@ -228,7 +228,7 @@ void agreesWithAModel(JournalProbe& journal) {
   std::map<std::string, Model> models;
   Random random(20);
   for (int round = 1; round <= 40; ++round) {
-    std::vector<ProbeWrite> writes;
+    std::vector<TestWrite> writes;
     for (std::uint64_t count = 1 + random.below(12); count > 0; --count) {
       const std::string key = ActorKey::make("model", std::to_string(random.below(6)));
       auto& [last, trimmed] = models[key];

@@ -1,5 +1,5 @@
 // Names, the wake index, tags and waiting.
-#include "perdure/testkit/detail/journal_conformance_cases.hpp"
+#include "conformance/suite/cases.hpp"
 
 namespace perdure::detail::conformance {
 namespace {
@@ -16,12 +16,13 @@ Strings summarise(const std::vector<TaggedEvent>& tagged) {
 
 Timestamp second(int count) { return Timestamp(std::chrono::seconds(count)); }
 
-void setWake(JournalProbe& journal, std::string_view kind, std::string_view name, Timestamp wake) {
+void setWake(BlockingJournal& journal, std::string_view kind, std::string_view name,
+             Timestamp wake) {
   journal.write({.key = ActorKey::make(kind, name), .ledger = {"l"}, .wake = wake});
 }
 
 /// One entry at a time, to check the paging.
-Strings waking(JournalProbe& journal, const std::string& kind) {
+Strings waking(BlockingJournal& journal, const std::string& kind) {
   Strings names;
   for (std::optional<WakeEntry> after;;) {
     const std::vector<WakeEntry> page = journal.get(journal->wakeEntries(kind, after, 1));
@@ -33,7 +34,7 @@ Strings waking(JournalProbe& journal, const std::string& kind) {
   }
 }
 
-void listsNames(JournalProbe& journal) {
+void listsNames(BlockingJournal& journal) {
   const Strings names{std::string(1, '\0'), "A", "a", "ab", "b", std::string(maxNameSize, '\xff')};
   for (const std::size_t index : {3, 0, 5})
     journal.write({ActorKey::make("k", names[index]), {{"e"}}});
@@ -51,7 +52,7 @@ void listsNames(JournalProbe& journal) {
   PERDURE_EXPECT(journal.get(journal->names("none", "", 100)).empty());
 }
 
-void sortsTheWakeIndex(JournalProbe& journal) {
+void sortsTheWakeIndex(BlockingJournal& journal) {
   setWake(journal, "k", "late", second(300));
   setWake(journal, "k", "b", second(2));
   setWake(journal, "k", "a", second(2));
@@ -63,7 +64,7 @@ void sortsTheWakeIndex(JournalProbe& journal) {
   PERDURE_EXPECT(waking(journal, "ka") == Strings{"other"} && waking(journal, "").empty());
 }
 
-void changesWakeEntries(JournalProbe& journal) {
+void changesWakeEntries(BlockingJournal& journal) {
   for (const char* name : {"kept", "moved", "removed"}) setWake(journal, "k", name, second(5));
   journal.reopen();
   journal.write({ActorKey::make("k", "kept"), {{"e"}}});
@@ -78,7 +79,7 @@ void changesWakeEntries(JournalProbe& journal) {
   PERDURE_EXPECT(waking(journal, "k") == Strings{"moved", "kept"});
 }
 
-void numbersEachTag(JournalProbe& journal) {
+void numbersEachTag(BlockingJournal& journal) {
   const std::string odd = noise(maxTagSize, 5);
   journal.write({ada, {{"x", {"red"}}, {"plain"}, {"y", {"red", odd}}}});
   journal.reopen();
@@ -91,13 +92,13 @@ void numbersEachTag(JournalProbe& journal) {
   PERDURE_EXPECT(summarise(journal.tagged("re")) == Strings{"1 ada#4=w"});
   const auto page = journal.get(journal->readTag("red", 1, 2, false));
   PERDURE_EXPECT(summarise(page) == Strings{red[1], red[2]});
-  PERDURE_EXPECT(page[0].time == journal.time && page[0].type == probeType().fingerprint());
+  PERDURE_EXPECT(page[0].time == journal.time && page[0].type == opaqueType().fingerprint());
   PERDURE_EXPECT(journal.tagged("red", 4).empty() && journal.tagged("unused").empty());
   PERDURE_EXPECT(failed(journal.run(journal->readTag("red", 5, 9, false)), ErrorCode::Invalid));
   PERDURE_EXPECT(failed(journal.run(journal->readTag("unused", 1, 9, true)), ErrorCode::Invalid));
 }
 
-void reportsDeletedTaggedEvents(JournalProbe& journal) {
+void reportsDeletedTaggedEvents(BlockingJournal& journal) {
   journal.write({bob, events(1, 1, {"t"})});
   journal.write({ada, events(1, 300, {"t"})});
   journal.write({bob, events(2, 2, {"t"})});
@@ -116,10 +117,10 @@ void reportsDeletedTaggedEvents(JournalProbe& journal) {
                  Strings{"1 bob#1=1", "302 bob#2=2", "304 bob#3=3"});
 }
 
-void followsATagWithoutSkipping(JournalProbe& journal) {
+void followsATagWithoutSkipping(BlockingJournal& journal) {
   constexpr std::uint64_t actors = 16;
   constexpr std::uint64_t rounds = 20;
-  std::vector<ProbeWrite> writes;
+  std::vector<TestWrite> writes;
   for (const std::string& name : numbered(1, actors)) {
     const std::string key = ActorKey::make("k", name);
     writes.push_back({.key = key, .epoch = journal.head(key).epoch});
@@ -129,7 +130,7 @@ void followsATagWithoutSkipping(JournalProbe& journal) {
     for (TaggedEvent& event : journal.tagged("t", seen.size())) seen.push_back(std::move(event));
   };
   for (std::uint64_t round = 1; round <= rounds; ++round) {
-    for (ProbeWrite& write : writes) {
+    for (TestWrite& write : writes) {
       write.events = events(round, round, {"t"});
       write.expected = Numbers{round - 1, 0};
       journal.submit({write});
@@ -146,7 +147,7 @@ void followsATagWithoutSkipping(JournalProbe& journal) {
 }
 
 /// A wait may end early, but one that always did would be polling. Returns one that has not.
-auto parkedWait(JournalProbe& journal, const std::function<Task<Result<void>>()>& wait) {
+auto parkedWait(BlockingJournal& journal, const std::function<Task<Result<void>>()>& wait) {
   for (int attempt = 0;; ++attempt) {
     PERDURE_EXPECT(attempt < 5);
     auto outcome = journal.start(wait());
@@ -155,7 +156,7 @@ auto parkedWait(JournalProbe& journal, const std::function<Task<Result<void>>()>
   }
 }
 
-void wakesWaiters(JournalProbe& journal) {
+void wakesWaiters(BlockingJournal& journal) {
   journal.write({ada, events(1, 1, {"t"})});
   journal.get(journal->waitForEvents(ada, 0));
   journal.get(journal->waitForTag("t", 0));
@@ -166,7 +167,7 @@ void wakesWaiters(JournalProbe& journal) {
   PERDURE_EXPECT(journal.await(forEvents).has_value() && journal.await(forTag).has_value());
 }
 
-void cancelsWaits(JournalProbe& journal) {
+void cancelsWaits(BlockingJournal& journal) {
   for (int attempt = 0;; ++attempt) {
     PERDURE_EXPECT(attempt < 5);
     const auto forEvents = parkedWait(journal, [&] { return journal->waitForEvents(ada, 0); });

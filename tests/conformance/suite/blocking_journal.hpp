@@ -17,18 +17,18 @@
 
 namespace perdure::detail {
 
-/// The type of a ProbeEvent that names none. No journal looks into a payload.
-const Schema& probeType();
+/// The type of a TestEvent that names none. No journal looks into a payload.
+const Schema& opaqueType();
 
-struct ProbeEvent {
+struct TestEvent {
   std::string payload;
   std::vector<std::string> tags{};
-  const Schema* type = &probeType();
+  const Schema* type = &opaqueType();
 };
 
-struct ProbeWrite {
+struct TestWrite {
   std::string key;
-  std::vector<ProbeEvent> events{};
+  std::vector<TestEvent> events{};
   std::vector<std::string> ledger{};
   /// These two are the present head's unless set.
   std::optional<PerStream<std::uint64_t>> expected{};
@@ -39,7 +39,7 @@ struct ProbeWrite {
 
 /// For the thread of its scheduler, outside any task. Where a call returns no Result, a failure is
 /// thrown as std::runtime_error.
-class JournalProbe {
+class BlockingJournal {
  public:
   using Open = std::function<Result<std::unique_ptr<Journal>>()>;
   static constexpr std::uint64_t unbounded = std::numeric_limits<std::uint64_t>::max();
@@ -47,12 +47,12 @@ class JournalProbe {
   /// A batch on its way.
   struct Appended {
     WriteBatch batch;
-    /// 0 until it is done; then 1 for the first of this probe's batches to be so, and so on.
+    /// 0 until it is done; then 1 for the first of this journal's batches to be so, and so on.
     std::atomic<std::uint64_t> rank = 0;
   };
 
   /// Opens the journal. If it has leases, a node of this name asks for every partition.
-  JournalProbe(Scheduler& scheduler, Open open, std::string node = "probe");
+  BlockingJournal(Scheduler& scheduler, Open open, std::string node = "tester");
 
   Journal* operator->() const { return journal_.get(); }
   Scheduler& scheduler() const { return scheduler_; }
@@ -89,10 +89,10 @@ class JournalProbe {
   Heartbeat claim() const;
   Head head(const std::string& key) { return get(journal_->head(key)); }
 
-  std::shared_ptr<Appended> submit(const std::vector<ProbeWrite>& writes);
+  std::shared_ptr<Appended> submit(const std::vector<TestWrite>& writes);
   std::vector<WriteBatch::Failure> await(const std::shared_ptr<Appended>& appended);
-  Result<void> tryWrite(const ProbeWrite& write);
-  void write(const ProbeWrite& write) { valueOf(tryWrite(write)); }
+  Result<void> tryWrite(const TestWrite& write);
+  void write(const TestWrite& write) { valueOf(tryWrite(write)); }
 
   /// The payloads of a range, through as many reads as it takes.
   std::vector<std::string> payloads(const std::string& key, Stream stream = Stream::Events,

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "perdure/testkit/detail/journal_conformance.hpp"
+#include "conformance/suite/suite.hpp"
 
 namespace perdure::detail::conformance {
 
@@ -15,7 +15,7 @@ std::vector<ConformanceCase> lineageCases();
 
 using Strings = std::vector<std::string>;
 using Numbers = PerStream<std::uint64_t>;
-inline constexpr std::uint64_t unbounded = JournalProbe::unbounded;
+inline constexpr std::uint64_t unbounded = BlockingJournal::unbounded;
 
 inline const std::string ada = ActorKey::make("account", "ada");
 inline const std::string bob = ActorKey::make("account", "bob");
@@ -23,7 +23,7 @@ inline const std::string bob = ActorKey::make("account", "bob");
 /// The texts of the numbers `first` to `last`.
 Strings numbered(std::uint64_t first, std::uint64_t last);
 /// Events with those texts.
-std::vector<ProbeEvent> events(std::uint64_t first, std::uint64_t last, const Strings& tags = {});
+std::vector<TestEvent> events(std::uint64_t first, std::uint64_t last, const Strings& tags = {});
 /// Bytes of every value, different for each `seed`.
 std::string noise(std::size_t size, std::uint64_t seed);
 

@@ -4,18 +4,18 @@
 #include <string_view>
 #include <vector>
 
-#include "perdure/testkit/detail/journal_probe.hpp"
+#include "conformance/suite/blocking_journal.hpp"
 
 namespace perdure::detail {
 
 struct ConformanceCase {
   /// The promise that it checks.
   std::string_view name;
-  void (*body)(JournalProbe& journal);
+  void (*body)(BlockingJournal& journal);
 
   /// `open` gives an empty store at first, and that same store each later time. The error says
   /// which expectation was not met.
-  Result<void> check(Scheduler& scheduler, JournalProbe::Open open) const;
+  Result<void> check(Scheduler& scheduler, BlockingJournal::Open open) const;
 };
 
 std::vector<ConformanceCase> journalConformanceCases();
