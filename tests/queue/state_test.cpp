@@ -126,7 +126,7 @@ std::string describeBacklog(const Backlog& backlog) {
   }
   std::map<std::uint64_t, int> offered;
   backlog.jobs().forEachFrom(0, [&](const Job& job) {
-    const auto c = backlog.career(job.id);
+    const auto c = backlog.jobHistory(job.id);
     text << job.id << ' ' << job.event << ' ' << job.timeToRun << ' ' << c.mark << ' ' << c.leases
          << ' ' << c.attempts << ' ' << c.delaySeconds << c.timeouts << c.releases << c.burials
          << c.requeues << c.tied << '\n';

@@ -95,11 +95,12 @@ struct BacklogImage {
   std::vector<std::string> queues{};
   /// Rows of differences, a few bytes each.
   std::vector<std::byte> jobs{};
-  std::vector<std::byte> jobHistories{};
+  /// The JobHistory rows. The name of this field is stored, so it cannot follow that of the type.
+  std::vector<std::byte> careers{};
   Timestamp latest{};
   Timestamp::duration wallAhead{};
   PERDURE_RECORD("perdure.queue.backlogImage", nextId, deaths, history, producers, queues, jobs,
-                 jobHistories, latest, wallAhead);
+                 careers, latest, wallAhead);
 };
 
 /// Every message of a broker, without its content: a state machine with no clock and no I/O.

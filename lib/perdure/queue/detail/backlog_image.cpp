@@ -104,7 +104,7 @@ BacklogImage Backlog::image() const {
                      .history = history_,
                      .producers = producers_,
                      .jobs = pack<jobWidth>(jobs_),
-                     .jobHistories = pack<jobHistoryWidth>(jobHistories_),
+                     .careers = pack<jobHistoryWidth>(jobHistories_),
                      .latest = latest_,
                      .wallAhead = wallAhead_};
   for (const auto& queue : queues_) image.queues.push_back(queue.name);
@@ -146,7 +146,7 @@ Result<Backlog> Backlog::fromImage(BacklogImage image) {
     backlog.enter(job, job.phase);
     return true;
   };
-  if (!readRows<jobHistoryWidth>(image.jobHistories, takeJobHistory) ||
+  if (!readRows<jobHistoryWidth>(image.careers, takeJobHistory) ||
       !readRows<jobWidth>(image.jobs, takeJob)) {
     return fail(ErrorCode::Corrupt, "the table of messages in a queue's snapshot is malformed");
   }
