@@ -65,7 +65,7 @@ Rig::Rig() : machine_(std::make_unique<Machine>()), logger_(silentLogger()) {
 
 Rig::Rig(std::uint64_t seed) : machine_(std::make_unique<Machine>()), logger_(silentLogger()) {
   machine_->world = std::make_unique<SimWorld>(seed);
-  machine_->scheduler = &machine_->world->addHost("node").addScheduler();
+  machine_->scheduler = &machine_->world->addMachine("node").addScheduler();
 }
 
 Rig::~Rig() = default;

@@ -79,7 +79,7 @@ struct SimulatedTalkers {
   explicit SimulatedTalkers(std::uint64_t seed = 1) : world(seed) {}
 
   Talker& add(const std::string& host, MeshOptions options) {
-    Scheduler& scheduler = world.addHost(host).addScheduler();
+    Scheduler& scheduler = world.addMachine(host).addScheduler();
     options.network.insecure = true;
     Talker& talker = talkers.emplace_back(scheduler, std::move(options));
     must(world.blockOn(scheduler, talker.mesh->start()));
@@ -197,7 +197,7 @@ TEST_CASE("nothing said on an older connection is heard after what was said on a
   CAPTURE(seed);
   SimulatedTalkers net(seed);
   SimNetwork& network = net.world.network();
-  network.weather = {.latency = 300ms, .lossOneIn = 5};
+  network.conditions = {.latency = 300ms, .lossOneIn = 5};
   Talker& a = net.addMutual("a", "b");
   Talker& b = net.addMutual("b", "a");
   Random random(seed);
@@ -211,12 +211,12 @@ TEST_CASE("nothing said on an older connection is heard after what was said on a
     const auto fault = random.below(80);
     if (fault < 4) network.resetAConnection();
     if (fault == 4) network.blackHoleAConnection();
-    if (fault == 5) network.partition(HostId{0}, HostId{1});
+    if (fault == 5) network.partition(MachineId{0}, MachineId{1});
     if (fault > 70) network.heal();
     talk(Duration(random.below(500'000'000)));
   }
   network.heal();
-  network.weather = {.latency = 1ms};
+  network.conditions = {.latency = 1ms};
   net.world.advance(60s);
   talk(1s);
   for (const Talker* each : {&a, &b}) {
@@ -352,7 +352,7 @@ Task<void> ignoreOutcome(Task<Result<void>> task) { co_await task; }
 TEST_CASE("a peer that talks but never reads is closed") {
   SimulatedTalkers net;
   Talker& server = net.add("a", {.name = "a", .listen = "a:1"});
-  net.world.addHost("b").addScheduler().spawn(ignoreOutcome(beatWithoutReading()));
+  net.world.addMachine("b").addScheduler().spawn(ignoreOutcome(beatWithoutReading()));
   net.world.advance(5s);
   server.say("deaf", std::string(4 << 20, 'x'));
   net.world.advance(15s);
@@ -378,7 +378,7 @@ TEST_CASE("listening beyond loopback needs TLS or the option insecure") {
   CHECK(checkMayListen("[::1]:1", {}));
 
   SimWorld world(1);
-  Scheduler& scheduler = world.addHost("a").addScheduler();
+  Scheduler& scheduler = world.addMachine("a").addScheduler();
   Talker byName(scheduler, {.listen = "a:1"});
   CHECK(failsWith(world.blockOn(scheduler, byName.mesh->start()), ErrorCode::Invalid, "insecure"));
 }

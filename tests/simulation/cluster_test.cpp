@@ -269,7 +269,7 @@ TEST_CASE_METHOD(Rig, "a node that was paused past its lease answers no read fro
   SECTION("while its monotonic clock went on") {}
   SECTION("while its machine was suspended") {
     detail::SimulationParts::of(*nodes["b"])
-        .host()
+        .machine()
         .wasSuspendedFor(simulation.elapsed() - pausedAt);
   }
   must(simulation.blockOn(tally("a", number).ask<Add>(2)));

@@ -56,7 +56,7 @@ Task<Result<bool>> holdsOnlyFences(detail::Journal& journal, std::string key, de
 class Director {
  public:
   Director(const MakeWorkload& make, std::uint64_t seed) : trial_(seed) {
-    parts_.world.patience.steps = mostStepsPerPhase;
+    parts_.world.limits.steps = mostStepsPerPhase;
     chooseLimits();
     workload_ = make(trial_);
     trial_.faulty = !trial_.oneIn(workload_->calmOneIn());

@@ -14,7 +14,7 @@ using namespace detail;
 /// One life of a node. Each call takes effect all at once, on one of the node's workers.
 class SharedStore::Session final : public Journal, Leases {
  public:
-  Session(SharedStore& store, SimHost& host, Duration lease)
+  Session(SharedStore& store, SimMachine& host, Duration lease)
       : store_(store),
         host_(host),
         lease_(lease),
@@ -271,7 +271,7 @@ class SharedStore::Session final : public Journal, Leases {
   }
 
   SharedStore& store_;
-  SimHost& host_;
+  SimMachine& host_;
   const Duration lease_;
   std::uint64_t incarnation_ = 0;
   std::uint64_t heartbeats_ = 0;
@@ -289,8 +289,8 @@ Simulation::Node& SharedStore::declareNode(const std::string& name, Options opti
   parts.peers.erase(name);  // the others must learn its address from the leases
   SimNode& inside = SimulationParts::of(node);
   inside.openJournal = [this, &inside, lease](Logger&) -> Result<std::unique_ptr<Journal>> {
-    cutOffUntil_.erase(inside.host().name());
-    return std::make_unique<Session>(*this, inside.host(), lease);
+    cutOffUntil_.erase(inside.machine().name());
+    return std::make_unique<Session>(*this, inside.machine(), lease);
   };
   return node;
 }

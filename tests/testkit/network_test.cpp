@@ -53,95 +53,95 @@ struct TwoHosts {
   Heard heard;
   std::array<char, 10> buffer{};
   detail::SimWorld world;
-  detail::SimHost& server = world.addHost("server");
-  detail::SimHost& client = world.addHost("client");
+  detail::SimMachine& server = world.addMachine("server");
+  detail::SimMachine& client = world.addMachine("client");
   detail::Scheduler& scheduler = client.addScheduler();
 };
 
 TEST_CASE("simulated TCP carries every byte in order, through loss and small buffers") {
-  TwoHosts hosts(GENERATE(range(0U, 20U)));
-  hosts.world.network().weather.lossOneIn = 5;
+  TwoHosts machines(GENERATE(range(0U, 20U)));
+  machines.world.network().conditions.lossOneIn = 5;
   std::string bytes;
   for (int i = 0; i < 10'000; ++i) bytes += std::to_string(i);
   {
-    Socket socket = must(hosts.dial());
-    REQUIRE(hosts.write(socket, bytes));
+    Socket socket = must(machines.dial());
+    REQUIRE(machines.write(socket, bytes));
   }
-  REQUIRE(hosts.world.runUntil([&] { return hosts.heard.end.has_value(); }));
-  CHECK(*hosts.heard.end);
-  CHECK(hosts.heard.bytes == bytes);
+  REQUIRE(machines.world.runUntil([&] { return machines.heard.end.has_value(); }));
+  CHECK(*machines.heard.end);
+  CHECK(machines.heard.bytes == bytes);
 }
 
 TEST_CASE("a simulated sender waits while the receiver does not read") {
-  TwoHosts hosts(1, 1min);
-  Socket socket = must(hosts.dial());
-  REQUIRE(hosts.write(socket, std::string(hosts.world.network().bufferSize, 'x')));
-  CHECK(hosts.world.clock().now() < 1min);
-  REQUIRE(hosts.write(socket, "x"));
-  CHECK(hosts.world.clock().now() > 1min);
+  TwoHosts machines(1, 1min);
+  Socket socket = must(machines.dial());
+  REQUIRE(machines.write(socket, std::string(machines.world.network().bufferSize, 'x')));
+  CHECK(machines.world.clock().now() < 1min);
+  REQUIRE(machines.write(socket, "x"));
+  CHECK(machines.world.clock().now() > 1min);
 }
 
 TEST_CASE("a simulated call fails where no host or no listener is") {
-  TwoHosts hosts(1, {}, "localhost:80");
-  CHECK(failsWith(hosts.dial("nobody:80"), ErrorCode::Unavailable, "no simulated node"));
-  CHECK(failsWith(hosts.dial("10.9.9.9:80"), ErrorCode::Unavailable, "No route"));
-  CHECK(failsWith(hosts.dial("server:81"), ErrorCode::Unavailable, "refused"));
-  CHECK(failsWith(hosts.dial("server:80"), ErrorCode::Unavailable, "refused"));
-  CHECK(hosts.world.blockOn(hosts.server.addScheduler(), connect("localhost:80")));
+  TwoHosts machines(1, {}, "localhost:80");
+  CHECK(failsWith(machines.dial("nobody:80"), ErrorCode::Unavailable, "no simulated node"));
+  CHECK(failsWith(machines.dial("10.9.9.9:80"), ErrorCode::Unavailable, "No route"));
+  CHECK(failsWith(machines.dial("server:81"), ErrorCode::Unavailable, "refused"));
+  CHECK(failsWith(machines.dial("server:80"), ErrorCode::Unavailable, "refused"));
+  CHECK(machines.world.blockOn(machines.server.addScheduler(), connect("localhost:80")));
 }
 
 TEST_CASE("a partition delays bytes until it heals, or until TCP gives up") {
-  TwoHosts hosts(2);
-  Socket socket = must(hosts.dial());
-  hosts.world.network().partition(hosts.server.id(), hosts.client.id());
-  REQUIRE(hosts.write(socket, "late"));
-  hosts.world.advance(1min);
-  CHECK(hosts.heard.bytes.empty());
+  TwoHosts machines(2);
+  Socket socket = must(machines.dial());
+  machines.world.network().partition(machines.server.id(), machines.client.id());
+  REQUIRE(machines.write(socket, "late"));
+  machines.world.advance(1min);
+  CHECK(machines.heard.bytes.empty());
   SECTION("healed") {
-    hosts.world.network().heal();
-    hosts.world.advance(5s);
-    CHECK(hosts.heard.bytes == "late");
+    machines.world.network().heal();
+    machines.world.advance(5s);
+    CHECK(machines.heard.bytes == "late");
   }
   SECTION("not healed") {
-    CHECK_FALSE(hosts.dial());
-    CHECK_FALSE(hosts.read(socket));
-    CHECK(hosts.world.clock().now() > 15min);
-    CHECK(hosts.world.clock().now() < 16min);
+    CHECK_FALSE(machines.dial());
+    CHECK_FALSE(machines.read(socket));
+    CHECK(machines.world.clock().now() > 15min);
+    CHECK(machines.world.clock().now() < 16min);
   }
 }
 
 TEST_CASE("a reset fails both ends, and a black hole tells neither") {
-  TwoHosts hosts(3);
-  Socket socket = must(hosts.dial());
+  TwoHosts machines(3);
+  Socket socket = must(machines.dial());
   SECTION("reset") {
-    hosts.world.network().resetAConnection();
-    CHECK_FALSE(hosts.write(socket, "lost"));
-    hosts.world.advance(1s);
-    CHECK((hosts.heard.end && !*hosts.heard.end));
+    machines.world.network().resetAConnection();
+    CHECK_FALSE(machines.write(socket, "lost"));
+    machines.world.advance(1s);
+    CHECK((machines.heard.end && !*machines.heard.end));
   }
   SECTION("black hole") {
-    hosts.world.network().blackHoleAConnection();
-    CHECK(hosts.write(socket, "lost"));
-    hosts.world.advance(1h);
-    CHECK_FALSE(hosts.heard.end);
+    machines.world.network().blackHoleAConnection();
+    CHECK(machines.write(socket, "lost"));
+    machines.world.advance(1h);
+    CHECK_FALSE(machines.heard.end);
   }
-  CHECK(hosts.heard.bytes.empty());
+  CHECK(machines.heard.bytes.empty());
 }
 
 TEST_CASE("peers see a killed host's reset at once, but a power cut only when they send") {
-  TwoHosts hosts(4);
-  Socket socket = must(hosts.dial());
+  TwoHosts machines(4);
+  Socket socket = must(machines.dial());
   const bool silently = GENERATE(false, true);
-  hosts.server.crash(silently);
+  machines.server.crash(silently);
   if (silently) {
-    hosts.world.advance(1min);
-    REQUIRE(hosts.write(socket, "anyone?"));
-    hosts.world.advance(1min);
-    hosts.server.addScheduler();
+    machines.world.advance(1min);
+    REQUIRE(machines.write(socket, "anyone?"));
+    machines.world.advance(1min);
+    machines.server.addScheduler();
   }
-  const Duration before = hosts.world.clock().now();
-  CHECK_FALSE(hosts.read(socket));
-  CHECK(hosts.world.clock().now() - before < 5s);
+  const Duration before = machines.world.clock().now();
+  CHECK_FALSE(machines.read(socket));
+  CHECK(machines.world.clock().now() - before < 5s);
 }
 
 }  // namespace

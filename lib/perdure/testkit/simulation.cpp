@@ -68,7 +68,7 @@ void detail::SimulationParts::finishStarting() {
   }
 }
 
-const std::string& Simulation::Node::name() const { return node_.host().name(); }
+const std::string& Simulation::Node::name() const { return node_.machine().name(); }
 const std::string& Simulation::Node::address() const { return parts_.addresses.at(name()); }
 bool Simulation::Node::running() const { return node_.running(); }
 
@@ -100,7 +100,7 @@ void Simulation::Node::restart() {
 }
 
 Simulation::Backup Simulation::Node::backup() const {
-  node_.host().note("is backed up");
+  node_.machine().note("is backed up");
   return Backup(node_.backup());
 }
 
@@ -162,7 +162,7 @@ Result<void> Simulation::runUntil(const std::function<bool()>& done) {
 Duration Simulation::elapsed() const { return parts_->world.clock().now(); }
 
 void Simulation::partition(Node& one, Node& other) {
-  parts_->world.network().partition(one.node_.host().id(), other.node_.host().id());
+  parts_->world.network().partition(one.node_.machine().id(), other.node_.machine().id());
 }
 
 void Simulation::heal() { parts_->world.network().heal(); }

@@ -23,7 +23,7 @@ void FaultInjector::start(const Faults& faults) {
     allow(faults.clock, {&Self::jumpClock});
     allow(faults.pauses, {&Self::pause, &Self::stallThread});
     allow(faults.network, {&Self::partition, &Self::resetConnection, &Self::silenceConnection,
-                           &Self::spoilWeather});
+                           &Self::degradeNetwork});
   }
   every_ = std::max<Duration>(faults.every, 1us);
   planNext();
@@ -118,14 +118,14 @@ void FaultInjector::pause(SimNode& node) {
 }
 
 void FaultInjector::stallThread(SimNode& node) {
-  node.host().note("one thread stalls");
-  node.host().stallAScheduler(clock_.upTo(4 * every_));
+  node.machine().note("one thread stalls");
+  node.machine().stallAScheduler(clock_.upTo(4 * every_));
 }
 
 void FaultInjector::partition(SimNode& node) {
   SimNode& other = nodes_[clock_.random().below(nodes_.size())];
   if (&other == &node) return;
-  network_.partition(node.host().id(), other.host().id());
+  network_.partition(node.machine().id(), other.machine().id());
   mendLater([this] { network_.heal(); });
 }
 
@@ -133,15 +133,15 @@ void FaultInjector::resetConnection(SimNode&) { network_.resetAConnection(); }
 
 void FaultInjector::silenceConnection(SimNode&) { network_.blackHoleAConnection(); }
 
-void FaultInjector::spoilWeather(SimNode&) {
-  if (std::exchange(weatherSpoilt_, true)) return;
+void FaultInjector::degradeNetwork(SimNode&) {
+  if (std::exchange(networkDegraded_, true)) return;
   clock_.note("network", "is slow and loses packets");
-  mendLater([this, usual = network_.weather] {
+  mendLater([this, usual = network_.conditions] {
     clock_.note("network", "is fast again");
-    network_.weather = usual;
-    weatherSpoilt_ = false;
+    network_.conditions = usual;
+    networkDegraded_ = false;
   });
-  network_.weather = {.latency = clock_.upTo(1s), .lossOneIn = 4U << clock_.random().below(4)};
+  network_.conditions = {.latency = clock_.upTo(1s), .lossOneIn = 4U << clock_.random().below(4)};
 }
 
 }  // namespace perdure::detail

@@ -41,7 +41,7 @@ class FaultInjector {
   void partition(SimNode& node);
   void resetConnection(SimNode& node);
   void silenceConnection(SimNode& node);
-  void spoilWeather(SimNode& node);
+  void degradeNetwork(SimNode& node);
 
   SimClock& clock_;
   SimNetwork& network_;
@@ -53,7 +53,7 @@ class FaultInjector {
   std::uint64_t round_ = 0;
   std::uint64_t lastMend_ = 0;
   std::map<std::uint64_t, std::function<void()>> mends_;
-  bool weatherSpoilt_ = false;
+  bool networkDegraded_ = false;
 };
 
 }  // namespace perdure::detail

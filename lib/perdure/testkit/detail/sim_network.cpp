@@ -43,7 +43,7 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
     std::string bytes;
   };
   struct End {
-    HostId host{};
+    MachineId machine{};
     Endpoint peer;
     bool established = false;
     bool shut = false;
@@ -55,9 +55,9 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
     Operations connecting, receiving, sending;
   };
 
-  Connection(SimNetwork& network, HostId from, const Endpoint& to)
+  Connection(SimNetwork& network, MachineId from, const Endpoint& to)
       : network_(network), bufferSize_(network.bufferSize) {
-    client().host = server().host = from;
+    client().machine = server().machine = from;
     client().peer = to;
     network.connections_.pushBack(*this);
   }
@@ -106,9 +106,10 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
     for (End& end : ends_) abort(end, ECONNRESET);
   }
 
-  void crash(HostId host, bool silently) {
+  void crash(MachineId machine, bool silently) {
     for (End& end : ends_) {
-      if (end.host != host || end.error != 0 || (&end == &server() && !end.established)) continue;
+      if (end.machine != machine || end.error != 0 || (&end == &server() && !end.established))
+        continue;
       if (end.shut && !silently) continue;  // the kernel outlives the process
       abort(end, ECONNRESET);
       if (!silently && dialled_) transmit(end, Packet::Reset);
@@ -119,15 +120,15 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
   End& other(const End& end) { return &end == &client() ? server() : client(); }
   SimClock& clock() { return network_.clock_; }
   void note(End& end, std::string_view what) {
-    clock().note(network_.host(end.host).name,
-                 fmt::format("{} {}", what, network_.host(other(end).host).name));
+    clock().note(network_.machine(end.machine).name,
+                 fmt::format("{} {}", what, network_.machine(other(end).machine).name));
   }
 
   void connect(Operation& operation) {
-    const auto target = network_.route(client().host, client().peer);
+    const auto target = network_.route(client().machine, client().peer);
     if (!target) return operation.complete(-EHOSTUNREACH);
     if (client().shut || client().error != 0) return operation.complete(-ECONNRESET);
-    server().host = *target;
+    server().machine = *target;
     dialled_ = true;
     leavePending(operation, client().connecting);
     transmit(client(), Packet::Syn);
@@ -169,7 +170,7 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
   void transmit(End& from, Packet kind, std::string bytes = {}) {
     clock().trace().mix(bytes.size());
     from.outgoing.push_back({kind, std::move(bytes)});
-    if (from.outgoing.size() == 1) travel(from, clock().upTo(network_.weather.latency), {});
+    if (from.outgoing.size() == 1) travel(from, clock().upTo(network_.conditions.latency), {});
   }
 
   void travel(End& from, Duration delay, Duration blockedFor) {
@@ -179,7 +180,7 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
   }
 
   void tryToArrive(End& from, Duration blockedFor) {
-    if (blackHole_ || !network_.passes(from.host, other(from).host)) {
+    if (blackHole_ || !network_.passes(from.machine, other(from).machine)) {
       const Duration patience = from.established ? sendGivesUpAfter : connectGivesUpAfter;
       if (from.error != 0 || blockedFor >= patience) {
         from.outgoing.clear();
@@ -197,7 +198,7 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
       arrive(other(from), segment);
       if (last) return serve(from);
     } while (!clock().oneIn(4));
-    travel(from, clock().upTo(network_.weather.latency), {});
+    travel(from, clock().upTo(network_.conditions.latency), {});
     serve(from);
   }
 
@@ -248,9 +249,9 @@ class SimNetwork::Stream final : public Descriptor {
 /// Listens for as long as it is in the network's list.
 class SimNetwork::Acceptor final : public Descriptor, public ListHook<> {
  public:
-  Acceptor(HostId host, const Endpoint& local) : host_(host), local_(local) {}
+  Acceptor(MachineId machine, const Endpoint& local) : machine_(machine), local_(local) {}
 
-  HostId host() const { return host_; }
+  MachineId machine() const { return machine_; }
   const Endpoint& endpoint() const override { return local_; }
   void shutdown() override {
     unlink();
@@ -276,7 +277,7 @@ class SimNetwork::Acceptor final : public Descriptor, public ListHook<> {
     }
   }
 
-  HostId host_;
+  MachineId machine_;
   Endpoint local_;
   std::deque<std::unique_ptr<Descriptor>> backlog_;
   Operations accepting_;
@@ -284,22 +285,22 @@ class SimNetwork::Acceptor final : public Descriptor, public ListHook<> {
 
 void SimNetwork::Connection::answerCall() {
   const Endpoint& dialled = client().peer;
-  Acceptor* acceptor = network_.acceptorAt(server().host, dialled.port, dialled.path);
+  Acceptor* acceptor = network_.acceptorAt(server().machine, dialled.port, dialled.path);
   if (acceptor == nullptr ||
       (!acceptor->endpoint().wildcard() && acceptor->endpoint().loopback() != dialled.loopback())) {
     abort(server(), ECONNRESET);
     return transmit(server(), Packet::Reset);
   }
   server().established = true;
-  server().peer = dialled.loopback() ? dialled : addressOf(client().host);
-  server().peer.port = network_.freePort(client().host);
+  server().peer = dialled.loopback() ? dialled : addressOf(client().machine);
+  server().peer.port = network_.freePort(client().machine);
   transmit(server(), Packet::SynAck);
   acceptor->offer(std::make_unique<Stream>(shared_from_this(), server()));
 }
 
-class SimNetwork::HostDriver final : public Driver {
+class SimNetwork::MachineDriver final : public Driver {
  public:
-  HostDriver(SimNetwork& network, HostId host) : network_(network), host_(host) {}
+  MachineDriver(SimNetwork& network, MachineId machine) : network_(network), machine_(machine) {}
 
   void poll() override {}
   void wait(std::optional<Duration>) override {}
@@ -310,28 +311,28 @@ class SimNetwork::HostDriver final : public Driver {
   Resolver resolver() override {
     return [&network = network_](const std::string& name) -> Result<std::vector<Endpoint>> {
       if (name == "localhost") return std::vector{Endpoint{.ip = {127, 0, 0, 1}}};
-      const auto found = std::ranges::find(network.hosts_, name, &Host::name);
-      if (found == network.hosts_.end()) {
+      const auto found = std::ranges::find(network.machines_, name, &Machine::name);
+      if (found == network.machines_.end()) {
         return fail(ErrorCode::Unavailable,
                     fmt::format("cannot resolve {:?}: no simulated node has that name", name));
       }
-      return std::vector{addressOf(static_cast<HostId>(found - network.hosts_.begin()))};
+      return std::vector{addressOf(static_cast<MachineId>(found - network.machines_.begin()))};
     };
   }
 
   Opened listen(const Endpoint& local) override {
-    if (network_.route(host_, local) != host_) return tl::make_unexpected(EADDRNOTAVAIL);
-    if (network_.acceptorAt(host_, local.port, local.path) != nullptr)
+    if (network_.route(machine_, local) != machine_) return tl::make_unexpected(EADDRNOTAVAIL);
+    if (network_.acceptorAt(machine_, local.port, local.path) != nullptr)
       return tl::make_unexpected(EADDRINUSE);
     Endpoint bound = local;
-    if (bound.port == 0 && !bound.isUnix()) bound.port = network_.freePort(host_);
-    auto acceptor = std::make_unique<Acceptor>(host_, bound);
+    if (bound.port == 0 && !bound.isUnix()) bound.port = network_.freePort(machine_);
+    auto acceptor = std::make_unique<Acceptor>(machine_, bound);
     network_.acceptors_.pushBack(*acceptor);
     return acceptor;
   }
 
   Opened open(const Endpoint& peer) override {
-    const auto connection = std::make_shared<Connection>(network_, host_, peer);
+    const auto connection = std::make_shared<Connection>(network_, machine_, peer);
     return std::make_unique<Stream>(connection, connection->client());
   }
 
@@ -347,61 +348,61 @@ class SimNetwork::HostDriver final : public Driver {
 
  private:
   SimNetwork& network_;
-  HostId host_;
+  MachineId machine_;
 };
 
 SimNetwork::SimNetwork(SimClock& clock)
-    : weather{.latency = clock.upTo(4ms)},
+    : conditions{.latency = clock.upTo(4ms)},
       bufferSize(std::size_t{1024} << clock.random().below(9)),
       clock_(clock) {}
 
-HostId SimNetwork::addHost(std::string_view name) {
-  hosts_.push_back({.name = name});
-  return static_cast<HostId>(hosts_.size() - 1);
+MachineId SimNetwork::addMachine(std::string_view name) {
+  machines_.push_back({.name = name});
+  return static_cast<MachineId>(machines_.size() - 1);
 }
 
-std::unique_ptr<Driver> SimNetwork::makeDriver(HostId host) {
-  return std::make_unique<HostDriver>(*this, host);
+std::unique_ptr<Driver> SimNetwork::makeDriver(MachineId machine) {
+  return std::make_unique<MachineDriver>(*this, machine);
 }
 
-Endpoint SimNetwork::addressOf(HostId host) {
-  const unsigned number = static_cast<unsigned>(host) + 1;
+Endpoint SimNetwork::addressOf(MachineId machine) {
+  const unsigned number = static_cast<unsigned>(machine) + 1;
   return {.ip = {10, 0, static_cast<std::uint8_t>(number >> 8), static_cast<std::uint8_t>(number)}};
 }
 
-std::optional<HostId> SimNetwork::route(HostId from, const Endpoint& to) const {
+std::optional<MachineId> SimNetwork::route(MachineId from, const Endpoint& to) const {
   if (to.loopback() || to.wildcard()) return from;
   const std::size_t index = (std::size_t{to.ip[2]} << 8) + to.ip[3] - 1;
-  const auto host = static_cast<HostId>(index);
-  if (to.v6 || index >= hosts_.size() || addressOf(host).ip != to.ip) return std::nullopt;
-  return host;
+  const auto machine = static_cast<MachineId>(index);
+  if (to.v6 || index >= machines_.size() || addressOf(machine).ip != to.ip) return std::nullopt;
+  return machine;
 }
 
-bool SimNetwork::passes(HostId from, HostId to) {
+bool SimNetwork::passes(MachineId from, MachineId to) {
   if (from == to) return true;
-  if (weather.lossOneIn != 0 && clock_.oneIn(weather.lossOneIn)) return false;
-  return host(from).powered && host(to).powered && !cuts_.contains(std::minmax(from, to));
+  if (conditions.lossOneIn != 0 && clock_.oneIn(conditions.lossOneIn)) return false;
+  return machine(from).powered && machine(to).powered && !cuts_.contains(std::minmax(from, to));
 }
 
-std::uint16_t SimNetwork::freePort(HostId id) {
-  std::uint16_t& port = host(id).lastPort;
+std::uint16_t SimNetwork::freePort(MachineId id) {
+  std::uint16_t& port = machine(id).lastPort;
   do {
     port = std::max(static_cast<std::uint16_t>(port + 1), firstEphemeralPort);
   } while (acceptorAt(id, port) != nullptr);
   return port;
 }
 
-SimNetwork::Acceptor* SimNetwork::acceptorAt(HostId host, std::uint16_t port,
+SimNetwork::Acceptor* SimNetwork::acceptorAt(MachineId machine, std::uint16_t port,
                                              std::string_view path) const {
   for (Acceptor* each = acceptors_.front(); each != nullptr; each = acceptors_.after(*each)) {
     const Endpoint& local = each->endpoint();
-    if (each->host() == host && local.port == port && local.path == path) return each;
+    if (each->machine() == machine && local.port == port && local.path == path) return each;
   }
   return nullptr;
 }
 
-void SimNetwork::partition(HostId one, HostId other) {
-  clock_.note(host(one).name, fmt::format("is cut off from {}", host(other).name));
+void SimNetwork::partition(MachineId one, MachineId other) {
+  clock_.note(machine(one).name, fmt::format("is cut off from {}", machine(other).name));
   cuts_.insert(std::minmax(one, other));
 }
 
@@ -410,18 +411,18 @@ void SimNetwork::heal() {
   cuts_.clear();
 }
 
-void SimNetwork::crash(HostId id, bool silently) {
-  host(id).powered = !silently;
+void SimNetwork::crash(MachineId id, bool silently) {
+  machine(id).powered = !silently;
   for (Connection* each = connections_.front(); each != nullptr; each = connections_.after(*each)) {
     each->crash(id, silently);
   }
   for (Acceptor* next = acceptors_.front(); next != nullptr;) {
     Acceptor& acceptor = *std::exchange(next, acceptors_.after(*next));
-    if (acceptor.host() == id) acceptor.shutdown();
+    if (acceptor.machine() == id) acceptor.shutdown();
   }
 }
 
-void SimNetwork::powerOn(HostId id) { host(id).powered = true; }
+void SimNetwork::powerOn(MachineId id) { machine(id).powered = true; }
 
 SimNetwork::Connection* SimNetwork::anyConnection() {
   Connection* chosen = nullptr;

@@ -1,4 +1,4 @@
-// TCP between simulated hosts.
+// TCP between simulated machines.
 //
 // Bytes arrive late and in pieces, but in order and unchanged. A sender waits when the receiver's
 // buffer is full. What cannot get through is sent again until it does or TCP gives up, so a lost
@@ -18,12 +18,12 @@
 
 namespace perdure::detail {
 
-/// A host's place in the network. Host 0 has the address 10.0.0.1.
-enum class HostId : std::uint16_t {};
+/// A machine's place in the network. Machine 0 has the address 10.0.0.1.
+enum class MachineId : std::uint16_t {};
 
 class SimNetwork {
  public:
-  struct Weather {
+  struct Conditions {
     /// The longest one-way delay.
     Duration latency;
     /// One packet in this many is lost and sent again; 0 for none.
@@ -35,23 +35,23 @@ class SimNetwork {
   SimNetwork& operator=(const SimNetwork&) = delete;
 
   /// Others reach it by `name`, which outlives the clock. It reaches itself as "localhost" too.
-  HostId addHost(std::string_view name);
+  MachineId addMachine(std::string_view name);
   /// Its `poll` and `wait` do nothing, since the clock drives everything.
-  std::unique_ptr<Driver> makeDriver(HostId host);
+  std::unique_ptr<Driver> makeDriver(MachineId machine);
 
   /// Nothing passes between the two, either way.
-  void partition(HostId one, HostId other);
+  void partition(MachineId one, MachineId other);
   void heal();
-  /// Ends the host's connections and listeners. If `silently`, as in a power cut, the host says
-  /// nothing until `powerOn`; otherwise its peers see a reset.
-  void crash(HostId host, bool silently);
-  void powerOn(HostId host);
+  /// Ends the machine's connections and listeners. If `silently`, as in a power cut, the machine
+  /// says nothing until `powerOn`; otherwise its peers see a reset.
+  void crash(MachineId machine, bool silently);
+  void powerOn(MachineId machine);
   /// These two hit one open connection, if there is any. After the second nothing passes through
   /// it ever again, and neither end is told.
   void resetAConnection();
   void blackHoleAConnection();
 
-  Weather weather;
+  Conditions conditions;
   /// How much may be on its way to one end of a new connection, or unread there.
   std::size_t bufferSize;
 
@@ -59,24 +59,24 @@ class SimNetwork {
   class Connection;
   class Stream;
   class Acceptor;
-  class HostDriver;
-  struct Host {
+  class MachineDriver;
+  struct Machine {
     std::string_view name;
     bool powered = true;
     std::uint16_t lastPort = 0;
   };
 
-  Host& host(HostId id) { return hosts_[static_cast<std::size_t>(id)]; }
-  static Endpoint addressOf(HostId host);
-  std::optional<HostId> route(HostId from, const Endpoint& to) const;
-  bool passes(HostId from, HostId to);
-  std::uint16_t freePort(HostId host);
-  Acceptor* acceptorAt(HostId host, std::uint16_t port, std::string_view path = {}) const;
+  Machine& machine(MachineId id) { return machines_[static_cast<std::size_t>(id)]; }
+  static Endpoint addressOf(MachineId machine);
+  std::optional<MachineId> route(MachineId from, const Endpoint& to) const;
+  bool passes(MachineId from, MachineId to);
+  std::uint16_t freePort(MachineId machine);
+  Acceptor* acceptorAt(MachineId machine, std::uint16_t port, std::string_view path = {}) const;
   Connection* anyConnection();
 
   SimClock& clock_;
-  std::vector<Host> hosts_;
-  std::set<std::pair<HostId, HostId>> cuts_;
+  std::vector<Machine> machines_;
+  std::set<std::pair<MachineId, MachineId>> cuts_;
   List<Connection> connections_;
   List<Acceptor> acceptors_;
 };

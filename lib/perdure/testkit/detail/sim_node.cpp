@@ -33,7 +33,7 @@ std::string_view inWords(CommitFate fate) {
 SimNode::SimNode(SimWorld& world, Options options, App app, const Peers& peers)
     : openJournal([this](Logger& logger) { return openOwnDisk(logger); }),
       clock_(world.clock()),
-      host_(world.addHost(options.name)),
+      machine_(world.addMachine(options.name)),
       options_(std::move(options)),
       app_(std::move(app)),
       peers_(peers),
@@ -58,14 +58,14 @@ Result<std::unique_ptr<Journal>> SimNode::openOwnDisk(Logger& logger) {
                                 .reclaimSlack = someSize(256, 8)};
   disk_.setCapacity(endlessDisk);
   PERDURE_GET(std::unique_ptr<Journal> journal,
-              openBlockJournal(disk_.connect(), options, host_, logger));
+              openBlockJournal(disk_.connect(), options, machine_, logger));
   if (diskFull_) disk_.setCapacity(disk_.usedBytes());
   return journal;
 }
 
 std::unique_ptr<Logger> SimNode::makeLogger() {
   const auto sink = [this](LogLevel level, std::string_view line) {
-    host_.note(std::string(line));
+    machine_.note(std::string(line));
     if (options_.log && level >= options_.logLevel) options_.log(level, line);
   };
   // A clock that races keeps the logger from dropping lines, which would leave holes in the trace.
@@ -75,7 +75,7 @@ std::unique_ptr<Logger> SimNode::makeLogger() {
 
 void SimNode::restart() {
   crash();
-  host_.note("starts");
+  machine_.note("starts");
   ++life_;
   started_ = stopping_ = false;
   startError_.reset();
@@ -89,11 +89,12 @@ void SimNode::restart() {
   auto journal = openJournal(*logger);
   if (!journal) {
     startError_ = std::move(journal).error();
-    return host_.note("cannot start: " + toString(*startError_));
+    return machine_.note("cannot start: " + toString(*startError_));
   }
-  node_ = std::make_unique<Node>(std::move(options), host_, std::move(logger), std::move(*journal));
+  node_ =
+      std::make_unique<Node>(std::move(options), machine_, std::move(logger), std::move(*journal));
   for (unsigned index = 0; index < options_.threads; ++index) {
-    node_->attach(index, *schedulers_.emplace_back(&host_.addScheduler()));
+    node_->attach(index, *schedulers_.emplace_back(&machine_.addScheduler()));
   }
   schedulers_.front()->spawn(live());
 }
@@ -110,12 +111,12 @@ Task<void> SimNode::live() {
   const Result<void> started = co_await node_->start();
   if (!started) {
     startError_ = started.error();
-    host_.note("cannot start: " + toString(*startError_));
+    machine_.note("cannot start: " + toString(*startError_));
     co_return soon([this] { exit(); });
   }
   started_ = true;
   appResult_ = co_await callApp();
-  if (!*appResult_) host_.note("the App failed: " + toString(appResult_->error()));
+  if (!*appResult_) machine_.note("the App failed: " + toString(appResult_->error()));
 }
 
 void SimNode::soon(std::function<void()> event) {
@@ -126,24 +127,24 @@ void SimNode::soon(std::function<void()> event) {
 
 void SimNode::crash(bool silently) {
   if (!running()) return;
-  host_.note(silently ? "loses power" : "crashes");
+  machine_.note(silently ? "loses power" : "crashes");
   end(silently);
 }
 
 void SimNode::end(bool silently) {
   disk_.crash();
-  host_.crash(silently, [this] {
+  machine_.crash(silently, [this] {
     for (unsigned index = 0; index < options_.threads; ++index) node_->detach(index);
   });
   schedulers_.clear();
   node_.reset();
   planned_.clear();
-  host_.pace(diskWriter).held = false;
+  machine_.speedOf(diskWriter).held = false;
 }
 
 void SimNode::beginShutdown(Duration grace) {
   if (!running() || std::exchange(stopping_, true)) return;
-  host_.note("begins to shut down");
+  machine_.note("begins to shut down");
   schedulers_.front()->spawn(shutDown(grace));
 }
 
@@ -160,7 +161,7 @@ Task<void> SimNode::shutDown(Duration grace) {
 }
 
 void SimNode::exit() {
-  host_.note("exits");
+  machine_.note("exits");
   const std::vector<Scheduler*> schedulers = std::exchange(schedulers_, {});
   for (unsigned index = 0; index < schedulers.size(); ++index) {
     node_->detach(index);
@@ -173,66 +174,66 @@ void SimNode::exit() {
 
 void SimNode::pause() {
   if (!running()) return;
-  host_.note("is paused");
-  host_.pause();
+  machine_.note("is paused");
+  machine_.pause();
 }
 
 void SimNode::resume() {
   if (!running()) return;
-  host_.note("resumes");
-  host_.resume();
+  machine_.note("resumes");
+  machine_.resume();
 }
 
 void SimNode::jumpClock(Duration by) {
-  host_.note("the wall clock jumps by " + inSeconds(by));
-  host_.jumpWallClock(by);
+  machine_.note("the wall clock jumps by " + inSeconds(by));
+  machine_.jumpWallClock(by);
 }
 
 void SimNode::replaceDisk(const DiskImage* image) {
   crash();
-  host_.note(image != nullptr ? "is restored from a backup" : "gets an empty disk");
+  machine_.note(image != nullptr ? "is restored from a backup" : "gets an empty disk");
   disk_.replace(image);
 }
 
 void SimNode::meet(const std::string& peer) {
   if (!running() || options_.peers.contains(peer)) return;
   const Result<void> met = node_->network().setPeer(peer, peers_.at(peer));
-  if (!met) host_.note(met.error().message);
+  if (!met) machine_.note(met.error().message);
 }
 
 void SimNode::holdCommits(bool held) {
-  host_.note(held ? "commits are held" : "commits are released");
-  host_.pace(diskWriter).held = held;
+  machine_.note(held ? "commits are held" : "commits are released");
+  machine_.speedOf(diskWriter).held = held;
 }
 
 void SimNode::planCommit(CommitFate fate, bool thenCrash) { planned_.push_back({fate, thenCrash}); }
 
 void SimNode::setDiskFull(bool full) {
-  host_.note(full ? "the disk is full" : "the disk has room");
+  machine_.note(full ? "the disk is full" : "the disk has room");
   diskFull_ = full;
   disk_.setCapacity(full ? disk_.usedBytes() : endlessDisk);
 }
 
 void SimNode::setDiskDelay(Duration commits, Duration reads) {
-  host_.note(fmt::format("the disk adds {} to a commit and {} to a read", inSeconds(commits),
-                         inSeconds(reads)));
-  host_.pace(diskWriter).slowness = commits;
-  host_.pace(diskReader).slowness = reads;
+  machine_.note(fmt::format("the disk adds {} to a commit and {} to a read", inSeconds(commits),
+                            inSeconds(reads)));
+  machine_.speedOf(diskWriter).slowness = commits;
+  machine_.speedOf(diskReader).slowness = reads;
 }
 
 CommitFate SimNode::commit() {
   if (schedulers_.empty()) return CommitFate::Ok;
   // While the disk syncs, actors make the writes that will follow this commit's.
-  clock_.runSchedulersFor(clock_.upTo(host_.pace(diskWriter).latency));
+  clock_.runSchedulersFor(clock_.upTo(machine_.speedOf(diskWriter).latency));
   PlannedCommit plan{CommitFate::Ok, false};
   if (!planned_.empty()) {
     plan = planned_.front();
     planned_.pop_front();
   }
   const bool mayNotFit = diskFull_ && plan.fate == CommitFate::Ok;
-  host_.note(fmt::format("a commit {}", mayNotFit ? "lands if it fits" : inWords(plan.fate)));
+  machine_.note(fmt::format("a commit {}", mayNotFit ? "lands if it fits" : inWords(plan.fate)));
   if (plan.thenCrash) {
-    host_.pause();
+    machine_.pause();
     soon([this] { crash(clock_.oneIn(2)); });
   }
   return plan.fate;

@@ -19,7 +19,7 @@ class Journal;
 class Logger;
 class Node;
 
-/// A system on a simulated host and disk, through any number of lives.
+/// A system on a simulated machine and disk, through any number of lives.
 class SimNode {
  public:
   using Peers = std::map<std::string, std::string>;
@@ -30,7 +30,7 @@ class SimNode {
   SimNode& operator=(const SimNode&) = delete;
   ~SimNode();
 
-  SimHost& host() { return host_; }
+  SimMachine& machine() { return machine_; }
   /// Null while it is down.
   Node* node() { return node_.get(); }
   bool running() const { return node_ != nullptr; }
@@ -86,7 +86,7 @@ class SimNode {
   CommitFate commit();
 
   SimClock& clock_;
-  SimHost& host_;
+  SimMachine& machine_;
   Options options_;
   App app_;
   const Peers& peers_;

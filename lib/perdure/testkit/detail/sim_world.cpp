@@ -9,17 +9,17 @@
 namespace perdure::detail {
 namespace {
 
-constexpr std::size_t mostWaitsPerHost = 40;
+constexpr std::size_t mostWaitsPerMachine = 40;
 
 }  // namespace
 
-// A host's last words go through the network, which knows every host's name.
+// A machine's last words go through the network, which knows every machine's name.
 SimWorld::~SimWorld() {
-  for (SimHost& host : hosts_) host.crash();
+  for (SimMachine& machine : machines_) machine.crash();
 }
 
-SimHost& SimWorld::addHost(std::string name) {
-  return hosts_.emplace_back(clock_, network_, std::move(name));
+SimMachine& SimWorld::addMachine(std::string name) {
+  return machines_.emplace_back(clock_, network_, std::move(name));
 }
 
 Result<void> SimWorld::runUntil(const std::function<bool()>& done) {
@@ -31,7 +31,7 @@ Result<void> SimWorld::runUntil(const std::function<bool()>& done) {
   };
   while (!done()) {
     const Duration waited = clock_.now() - began;
-    if (waited > patience.time || clock_.steps() - firstStep >= patience.steps) {
+    if (waited > limits.time || clock_.steps() - firstStep >= limits.steps) {
       return stuck(fmt::format("it gave up after {} steps and {} of simulated time",
                                clock_.steps() - firstStep, inSeconds(waited)));
     }
@@ -42,16 +42,17 @@ Result<void> SimWorld::runUntil(const std::function<bool()>& done) {
 
 std::string SimWorld::describeWaits() const {
   std::string text;
-  for (const SimHost& host : hosts_) {
+  for (const SimMachine& machine : machines_) {
     std::map<std::string, std::size_t> counts;
-    for (const std::string& line : host.describeWaits()) ++counts[printable(line)];
+    for (const std::string& line : machine.describeWaits()) ++counts[printable(line)];
     std::size_t shown = 0;
     for (const auto& [line, count] : counts) {
-      if (shown++ == mostWaitsPerHost) {
-        text += fmt::format("  {}: and {} more\n", host.name(), counts.size() - mostWaitsPerHost);
+      if (shown++ == mostWaitsPerMachine) {
+        text +=
+            fmt::format("  {}: and {} more\n", machine.name(), counts.size() - mostWaitsPerMachine);
         break;
       }
-      text += fmt::format("  {}: {}{}\n", host.name(), line, timesOver(count));
+      text += fmt::format("  {}: {}{}\n", machine.name(), line, timesOver(count));
     }
   }
   return text;

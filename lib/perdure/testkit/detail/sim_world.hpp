@@ -1,4 +1,4 @@
-// Several hosts and their network on one thread. The seed decides everything that happens.
+// Several machines and their network on one thread. The seed decides everything that happens.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 #include "perdure/runtime/task.hpp"
 #include "perdure/testkit/detail/outcome.hpp"
 #include "perdure/testkit/detail/sim_clock.hpp"
-#include "perdure/testkit/detail/sim_host.hpp"
+#include "perdure/testkit/detail/sim_machine.hpp"
 #include "perdure/testkit/detail/sim_network.hpp"
 
 namespace perdure::detail {
@@ -19,7 +19,7 @@ namespace perdure::detail {
 class SimWorld {
  public:
   /// How long `runUntil` goes on before it calls the run stuck.
-  struct Patience {
+  struct RunLimits {
     Duration time = std::chrono::days(7);
     std::uint64_t steps = 3'000'000;
   };
@@ -33,11 +33,11 @@ class SimWorld {
   const SimClock& clock() const { return clock_; }
   SimNetwork& network() { return network_; }
   /// It has no scheduler yet, and lasts as long as the world.
-  SimHost& addHost(std::string name);
+  SimMachine& addMachine(std::string name);
 
   void advance(Duration duration) { clock_.runTo(clock_.now() + duration); }
   /// Checks `done` after every step. TimedOut, with who waits for what, if nothing more can happen
-  /// or `patience` runs out.
+  /// or `limits` runs out.
   Result<void> runUntil(const std::function<bool()>& done);
 
   /// Runs `task` on `scheduler` and the world until it ends. Rethrows what it throws.
@@ -48,15 +48,15 @@ class SimWorld {
     return outcome->take(runUntil([&] { return outcome->ready(); }));
   }
 
-  /// A line for each task of each host that waits.
+  /// A line for each task of each machine that waits.
   std::string describeWaits() const;
 
-  Patience patience;
+  RunLimits limits;
 
  private:
   SimClock clock_;
   SimNetwork network_;
-  std::deque<SimHost> hosts_;
+  std::deque<SimMachine> machines_;
 };
 
 }  // namespace perdure::detail

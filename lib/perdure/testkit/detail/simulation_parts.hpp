@@ -26,7 +26,7 @@ struct SimulationParts {
   const std::uint64_t seed;
   const int exceptionsBefore = std::uncaught_exceptions();
   SimWorld world;
-  SimHost& tester = world.addHost("the test");
+  SimMachine& tester = world.addMachine("the test");
   Scheduler& scheduler = tester.addScheduler();
   /// Those of all nodes, and those that each node is told of when it starts.
   SimNode::Peers addresses, peers;

@@ -16,10 +16,10 @@
 namespace perdure::detail {
 
 /// A simulated machine, and the one process on it. All of it is used on the simulation's thread.
-class SimHost final : public Platform {
+class SimMachine final : public Platform {
  public:
   /// How the workers of one name run. It lasts through crashes.
-  struct Pace {
+  struct WorkerSpeed {
     /// The longest that a job takes.
     Duration latency;
     /// Added to each job from now on.
@@ -28,18 +28,18 @@ class SimHost final : public Platform {
     bool held = false;
   };
 
-  SimHost(SimClock& clock, SimNetwork& network, std::string name);
-  SimHost(const SimHost&) = delete;
-  SimHost& operator=(const SimHost&) = delete;
-  ~SimHost() override;
+  SimMachine(SimClock& clock, SimNetwork& network, std::string name);
+  SimMachine(const SimMachine&) = delete;
+  SimMachine& operator=(const SimMachine&) = delete;
+  ~SimMachine() override;
 
   const std::string& name() const { return name_; }
-  HostId id() const { return id_; }
+  MachineId id() const { return id_; }
   void note(std::string text) { clock_.note(name_, std::move(text)); }
 
-  /// One more thread. It lasts until the host crashes.
+  /// One more thread. It lasts until the machine crashes.
   Scheduler& addScheduler();
-  Pace& pace(std::string_view workers);
+  WorkerSpeed& speedOf(std::string_view workers);
 
   /// As by SIGSTOP and SIGCONT: time and the network go on, the process does not.
   void pause() { paused_ = true; }
@@ -54,7 +54,7 @@ class SimHost final : public Platform {
   void jumpWallClock(Duration by) { wallOffset_ += by; }
 
   /// Discards the workers' jobs, cuts the connections, calls `destroyProcess` and destroys the
-  /// schedulers with their tasks. Not from one of this host's own tasks or jobs. Workers made
+  /// schedulers with their tasks. Not from one of this machine's own tasks or jobs. Workers made
   /// before never run a job again.
   void crash(bool silently = false, const std::function<void()>& destroyProcess = {});
 
@@ -77,13 +77,13 @@ class SimHost final : public Platform {
   SimClock& clock_;
   SimNetwork& network_;
   std::string name_;
-  HostId id_;
+  MachineId id_;
   Duration bootOffset_;
   Duration suspended_{};
   Duration wallOffset_{};
   bool paused_ = false;
-  std::map<std::string, Pace, std::less<>> paces_;
-  List<Pool, SimHost> pools_;
+  std::map<std::string, WorkerSpeed, std::less<>> speeds_;
+  List<Pool, SimMachine> pools_;
   std::unique_ptr<Workers> shared_;
   std::vector<std::unique_ptr<Thread>> threads_;
 };

@@ -1,4 +1,4 @@
-#include "perdure/testkit/detail/sim_host.hpp"
+#include "perdure/testkit/detail/sim_machine.hpp"
 
 #include <fmt/format.h>
 
@@ -17,12 +17,12 @@ constexpr unsigned simulatedSharedThreads = 8;
 
 }  // namespace
 
-class SimHost::Thread final : public Activity {
+class SimMachine::Thread final : public Activity {
  public:
-  explicit Thread(SimHost& host)
-      : scheduler(host, host.network_.makeDriver(host.id_)),
-        host_(host),
-        clock_(host.clock_),
+  explicit Thread(SimMachine& machine)
+      : scheduler(machine, machine.network_.makeDriver(machine.id_)),
+        machine_(machine),
+        clock_(machine.clock_),
         longestTick_(clock_.upTo(400us)) {
     static constexpr std::array<unsigned, 4> sizes{2, 8, 64, 256};
     mostJobsPerTick_ = sizes[clock_.random().below(sizes.size())];
@@ -31,11 +31,11 @@ class SimHost::Thread final : public Activity {
   }
 
   Duration due() override {
-    if (host_.paused_) return idle;
+    if (machine_.paused_) return idle;
     if (woken_ == idle && scheduler.hasWork()) woken_ = clock_.now();
     const auto deadline = woken_ == idle ? scheduler.nextDeadline() : std::nullopt;
     if (woken_ == idle && !deadline) return idle;
-    return std::max(deadline ? *deadline - host_.bootOffset_ : woken_, stalledUntil) + lateness_;
+    return std::max(deadline ? *deadline - machine_.bootOffset_ : woken_, stalledUntil) + lateness_;
   }
 
   void step() override {
@@ -49,7 +49,7 @@ class SimHost::Thread final : public Activity {
   Duration stalledUntil{};
 
  private:
-  SimHost& host_;
+  SimMachine& machine_;
   SimClock& clock_;
   Duration longestTick_;
   unsigned mostJobsPerTick_;
@@ -58,12 +58,15 @@ class SimHost::Thread final : public Activity {
 };
 
 /// A job runs all at once, at the moment when a real one would finish.
-class SimHost::Pool final : public Workers, public Activity, public ListHook<SimHost> {
+class SimMachine::Pool final : public Workers, public Activity, public ListHook<SimMachine> {
  public:
-  Pool(SimHost& host, std::string_view name, unsigned threads)
-      : host_(host), name_(name), pace_(host.pace(name)), threads_(std::max(threads, 1U)) {
-    host.pools_.pushBack(*this);
-    host.clock_.addWorkers(*this);
+  Pool(SimMachine& machine, std::string_view name, unsigned threads)
+      : machine_(machine),
+        name_(name),
+        speed_(machine.speedOf(name)),
+        threads_(std::max(threads, 1U)) {
+    machine.pools_.pushBack(*this);
+    machine.clock_.addWorkers(*this);
   }
   ~Pool() override {
     while (!dead_ && !jobs_.empty()) run(0);
@@ -76,22 +79,22 @@ class SimHost::Pool final : public Workers, public Activity, public ListHook<Sim
   }
 
   Duration due() override {
-    if (jobs_.empty() || dead_ || pace_.held || host_.paused_) return idle;
-    return finishes_ + pace_.slowness;
+    if (jobs_.empty() || dead_ || speed_.held || machine_.paused_) return idle;
+    return finishes_ + speed_.slowness;
   }
-  void step() override { run(host_.clock_.random().below(std::min(threads_, jobs_.size()))); }
+  void step() override { run(machine_.clock_.random().below(std::min(threads_, jobs_.size()))); }
 
   void kill() { dead_ = true; }
   void discardJobs() {
     while (!jobs_.empty()) std::exchange(jobs_, {});
   }
   void describeWait(std::vector<std::string>& lines) const {
-    if (dead_ || !pace_.held || jobs_.empty()) return;
+    if (dead_ || !speed_.held || jobs_.empty()) return;
     lines.push_back(fmt::format("{} is held by the test, and has work", name_));
   }
 
  private:
-  void plan() { finishes_ = host_.clock_.now() + host_.clock_.upTo(pace_.latency); }
+  void plan() { finishes_ = machine_.clock_.now() + machine_.clock_.upTo(speed_.latency); }
   void run(std::size_t index) {
     const std::function<void()> job = std::move(jobs_[index]);
     jobs_.erase(jobs_.begin() + static_cast<std::ptrdiff_t>(index));
@@ -99,41 +102,41 @@ class SimHost::Pool final : public Workers, public Activity, public ListHook<Sim
     job();
   }
 
-  SimHost& host_;
+  SimMachine& machine_;
   std::string name_;
-  Pace& pace_;
+  WorkerSpeed& speed_;
   std::size_t threads_;
   std::deque<std::function<void()>> jobs_;
   Duration finishes_{};
   bool dead_ = false;
 };
 
-SimHost::SimHost(SimClock& clock, SimNetwork& network, std::string name)
+SimMachine::SimMachine(SimClock& clock, SimNetwork& network, std::string name)
     : clock_(clock),
       network_(network),
       name_(std::move(name)),
-      id_(network.addHost(name_)),
+      id_(network.addMachine(name_)),
       bootOffset_(clock.upTo(1000h)) {}
 
-SimHost::~SimHost() { crash(); }
+SimMachine::~SimMachine() { crash(); }
 
-Scheduler& SimHost::addScheduler() {
+Scheduler& SimMachine::addScheduler() {
   network_.powerOn(id_);
   return threads_.emplace_back(std::make_unique<Thread>(*this))->scheduler;
 }
 
-SimHost::Pace& SimHost::pace(std::string_view workers) {
-  const auto found = paces_.find(workers);
-  if (found != paces_.end()) return found->second;
-  return paces_.emplace(workers, Pace{.latency = clock_.upTo(4ms)}).first->second;
+SimMachine::WorkerSpeed& SimMachine::speedOf(std::string_view workers) {
+  const auto found = speeds_.find(workers);
+  if (found != speeds_.end()) return found->second;
+  return speeds_.emplace(workers, WorkerSpeed{.latency = clock_.upTo(4ms)}).first->second;
 }
 
-void SimHost::stallAScheduler(Duration duration) {
+void SimMachine::stallAScheduler(Duration duration) {
   if (threads_.empty()) return;
   threads_[clock_.random().below(threads_.size())]->stalledUntil = clock_.now() + duration;
 }
 
-void SimHost::crash(bool silently, const std::function<void()>& destroyProcess) {
+void SimMachine::crash(bool silently, const std::function<void()>& destroyProcess) {
   invariant(current.scheduler == nullptr || &current.scheduler->platform() != this,
             "a simulated node cannot be crashed by one of its own tasks");
   for (Pool* pool = pools_.front(); pool != nullptr; pool = pools_.after(*pool)) pool->kill();
@@ -150,7 +153,7 @@ void SimHost::crash(bool silently, const std::function<void()>& destroyProcess) 
   bootOffset_ = clock_.upTo(1000h);
 }
 
-std::vector<std::string> SimHost::describeWaits() const {
+std::vector<std::string> SimMachine::describeWaits() const {
   std::vector<std::string> lines;
   if (paused_) lines.emplace_back("the process is paused");
   for (const Pool* pool = pools_.front(); pool != nullptr; pool = pools_.after(*pool)) {
@@ -162,15 +165,15 @@ std::vector<std::string> SimHost::describeWaits() const {
   return lines;
 }
 
-Timestamp SimHost::wallClock() {
+Timestamp SimMachine::wallClock() {
   return std::chrono::floor<Timestamp::duration>(simulatedEpoch + clock_.now() + wallOffset_);
 }
 
-std::unique_ptr<Workers> SimHost::makeWorkers(std::string_view name, unsigned threads) {
+std::unique_ptr<Workers> SimMachine::makeWorkers(std::string_view name, unsigned threads) {
   return std::make_unique<Pool>(*this, name, threads);
 }
 
-Workers& SimHost::sharedWorkers() {
+Workers& SimMachine::sharedWorkers() {
   if (!shared_) shared_ = makeWorkers("offload", simulatedSharedThreads);
   return *shared_;
 }
