@@ -3,6 +3,7 @@ core_tests = executable(
   files(
     'enum_test.cpp',
     'inspect_test.cpp',
+    'invariant_test.cpp',
     'logger_test.cpp',
     'record_test.cpp',
     'schema_test.cpp',

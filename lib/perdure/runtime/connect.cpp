@@ -66,7 +66,7 @@ class ConnectAttempts {
   Channel<bool> ended_;
   std::unique_ptr<detail::Descriptor> winner_;
   int error_ = 0;
-  detail::ChildTasks attempts_;  // last, so that it goes first
+  detail::ChildTasks attempts_;  // last, so that its tasks are destroyed before what they use
 };
 
 }  // namespace

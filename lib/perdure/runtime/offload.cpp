@@ -1,3 +1,7 @@
+// Offloaded work may refer to its task's frame, yet the task can be cancelled or destroyed while a
+// worker is about to start the work. So the two race to claim it. If the task wins, the work never
+// runs. If the worker wins, it holds a mutex while the work runs, and destroying the task blocks on
+// that mutex.
 #include "perdure/runtime/offload.hpp"
 
 #include <atomic>

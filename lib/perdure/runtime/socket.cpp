@@ -1,3 +1,9 @@
+// A read or a write can be cancelled or destroyed after the kernel has already moved some bytes. A
+// stream must never go on with a gap in it, so each such case is handled:
+//
+//     a cancelled read     keeps its bytes in `unread`, for the next read
+//     a destroyed read     has lost its bytes, so later reads fail
+//     a write, either way  shuts the socket down if only a part of it may have been sent
 #include "perdure/runtime/socket.hpp"
 
 #include <fmt/format.h>
@@ -7,6 +13,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/runtime/detail/io_wait.hpp"
 #include "perdure/runtime/detail/read_buffer.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
@@ -82,7 +89,10 @@ class SocketWrite final : public detail::IoWait {
   ~SocketWrite() override {
     withdraw();
     socket_.writing = false;
-    if (halfDone || result > 0) descriptor->shutdown();
+    if (halfDone || result > 0) {
+      detail::probe<"runtime: a write ends half done and shuts its socket down">();
+      descriptor->shutdown();
+    }
   }
 
   void aim(std::string_view bytes) {

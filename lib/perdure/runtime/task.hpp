@@ -48,7 +48,7 @@ struct NewestFrame {
 
   const void* begin;
   std::size_t size;
-  /// What such an argument has left here for whoever starts the task.
+  /// A Responder that is moved into the frame leaves its address here, for whoever starts the task.
   void* cargo;
 };
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local NewestFrame newestFrame;
@@ -77,7 +77,8 @@ struct PromiseBase {
 
   std::coroutine_handle<> continuation;
   std::exception_ptr exception;
-  /// It reads the captures of a lambda that may be gone by then, or was given a task that does.
+  /// The task reads the captures of a lambda that may be gone when the task starts, or was given
+  /// a task that does.
   bool borrowsCaptures = false;
 };
 

@@ -22,18 +22,19 @@ TaskGroup::~TaskGroup() = default;
 
 void TaskGroup::spawn(Task<Result<void>> task) {
   detail::requireOwnCaptures(task, "TaskGroup::spawn");
-  children_.spawn(watch(std::move(task)));
+  children_.spawn(runChild(std::move(task)));
 }
 
 void TaskGroup::cancel() {
-  dismissed_ = true;
+  cancelRequested_ = true;
   children_.cancel();
 }
 
-Task<void> TaskGroup::watch(Task<Result<void>> task) {
+Task<void> TaskGroup::runChild(Task<Result<void>> task) {
   const bool cancelled = co_await detail::EndsCancelled<Result<void>>(task);
   Result<void> outcome = cancelled ? cancelledOutcome() : outcomeOf(task);
-  if (outcome || error_ || (dismissed_ && outcome.error().code == ErrorCode::Cancelled)) co_return;
+  if (outcome || error_ || (cancelRequested_ && outcome.error().code == ErrorCode::Cancelled))
+    co_return;
   error_ = std::move(outcome).error();
   children_.cancel();
 }
@@ -45,7 +46,7 @@ Task<Result<void>> TaskGroup::join() {
   } catch (...) {
     exception = std::current_exception();
   }
-  dismissed_ = false;
+  cancelRequested_ = false;
   std::optional<Error> error = std::exchange(error_, std::nullopt);
   if (exception) std::rethrow_exception(exception);
   if (error) co_return fail(std::move(*error));

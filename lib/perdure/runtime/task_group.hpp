@@ -39,10 +39,10 @@ class TaskGroup {
   Task<Result<void>> join();
 
  private:
-  Task<void> watch(Task<Result<void>> task);
+  Task<void> runChild(Task<Result<void>> task);
 
   std::optional<Error> error_;
-  bool dismissed_ = false;
+  bool cancelRequested_ = false;
   detail::ChildTasks children_;
 };
 

@@ -27,7 +27,7 @@ Task<bool> runWithin(Duration limit, Task<void> task) {
   co_return !timer.pending() && !current.fiber->cancelled();
 }
 
-tl::unexpected<Error> cutShort(Duration limit, bool expired) {
+tl::unexpected<Error> timedOutOrCancelled(Duration limit, bool expired) {
   if (!expired) return fail(ErrorCode::Cancelled, Cancelled().what());
   const std::chrono::duration<double> seconds = limit;
   return fail(ErrorCode::TimedOut, fmt::format("not finished within {} s", seconds.count()));

@@ -16,7 +16,7 @@ namespace detail {
 
 /// Runs `task` to its end, cancelling it after `limit`. Gives whether the limit cancelled it.
 Task<bool> runWithin(Duration limit, Task<void> task);
-tl::unexpected<Error> cutShort(Duration limit, bool expired);
+tl::unexpected<Error> timedOutOrCancelled(Duration limit, bool expired);
 
 }  // namespace detail
 
@@ -28,7 +28,7 @@ Task<Result<T>> timeout(Duration limit, Task<Result<T>> task) {
   const bool expired =
       co_await detail::runWithin(limit, detail::storeValue(std::move(task), outcome));
   if (!outcome || (expired && !*outcome && outcome->error().code == ErrorCode::Cancelled)) {
-    co_return detail::cutShort(limit, expired);
+    co_return detail::timedOutOrCancelled(limit, expired);
   }
   co_return std::move(*outcome);
 }
@@ -40,7 +40,7 @@ Task<Result<T>> timeout(Duration limit, Task<T> task) {
   std::optional<detail::Stored<T>> value;
   const bool expired =
       co_await detail::runWithin(limit, detail::storeValue(std::move(task), value));
-  if (!value) co_return detail::cutShort(limit, expired);
+  if (!value) co_return detail::timedOutOrCancelled(limit, expired);
   if constexpr (std::is_void_v<T>) {
     co_return {};
   } else {

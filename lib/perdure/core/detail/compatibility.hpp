@@ -1,4 +1,9 @@
 // The rules of change: which differences between two descriptions are safe.
+//
+// Encoded fields carry numbers and no names. So bytes that an older type wrote may well decode
+// without an error, and mean something else: two swapped integers, say. To catch that, the writer's
+// description is kept with the bytes, and is compared with the reader's before anything is decoded.
+// The outcome is a refusal that names the field, or a Mapping.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +22,8 @@ enum class Purpose : std::uint8_t {
   EventOrMessage,
   /// The same, and the writer may have more too: a receiver is upgraded before its askers.
   Reply,
-  /// Neither has more, since a new field would miss the effect of the events before it.
+  /// Neither side may have more: a new field would miss the effect of the events before the
+  /// snapshot.
   Snapshot,
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/prefetch.hpp"
 
 namespace perdure::detail {
@@ -29,15 +30,15 @@ class HashChain {
   }
 
   void insert(T& item) {
-    // Each wrong item in a chain costs a cache miss, so a table of middling size stays sparse.
-    const std::size_t spread = ++size_ >= 256 && size_ <= 16'384 ? 4 : 1;
-    if (size_ * spread > buckets_.size()) grow();
+    if (bucketsFor(++size_) > buckets_.size()) grow();
     link(item);
   }
 
   void erase(T& item) {
     T** place = &buckets_[item.hash() & (buckets_.size() - 1)];
-    while (*place != &item) place = &(*place)->nextInBucket;
+    for (; *place != &item; place = &(*place)->nextInBucket) {
+      invariant(*place != nullptr, "an erased item is in its table, under the hash that it had");
+    }
     *place = item.nextInBucket;
     --size_;
   }
@@ -57,6 +58,16 @@ class HashChain {
   }
 
  private:
+  /// Each wrong item in a chain costs a cache miss, so a table of middling size stays sparse
+  /// (`persist-many`). Small tables are many and huge ones are costly, so both stay dense
+  /// (`idle-memory`).
+  static std::size_t bucketsFor(std::size_t items) {
+    constexpr std::size_t sparseFrom = 256;
+    constexpr std::size_t sparseUpTo = 16'384;
+    constexpr std::size_t sparseBucketsPerItem = 4;
+    return items >= sparseFrom && items <= sparseUpTo ? items * sparseBucketsPerItem : items;
+  }
+
   void link(T& item) {
     T*& bucket = buckets_[item.hash() & (buckets_.size() - 1)];
     item.nextInBucket = bucket;

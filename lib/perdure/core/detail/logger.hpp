@@ -16,7 +16,7 @@ namespace perdure::detail {
 /// log. May be used from any thread.
 class Logger {
  public:
-  /// For each level apart, so that a flood of warnings hides no error.
+  /// Counted for each level separately, so that a flood of warnings hides no error.
   static constexpr std::uint32_t maxLinesPerSecond = 100;
   static constexpr std::size_t maxLineSize = 2000;
 

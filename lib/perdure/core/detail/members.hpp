@@ -1,4 +1,9 @@
 // Counts an aggregate's members, by asking which lists of initialisers it accepts.
+//
+// A member that PERDURE_RECORD leaves out would silently not be stored, and C++20 cannot list a
+// type's members. But `T{a, b, c}` compiles only if T has at least three. So this file tries lists
+// of AnyMember, which converts to anything. To learn what is at one position, it puts a value there
+// that refuses to become a Transient, or a base, and sees whether the list still compiles.
 #pragma once
 
 #include <cstddef>
@@ -67,9 +72,9 @@ struct BasesOf {
   }
 };
 
-template <class T, std::size_t At, class Probe, std::size_t... I>
+template <class T, std::size_t At, class Candidate, std::size_t... I>
 constexpr bool accepts(std::index_sequence<I...>) {
-  return requires { T{std::conditional_t<I == At, Probe, AnyMember>{}...}; };
+  return requires { T{std::conditional_t<I == At, Candidate, AnyMember>{}...}; };
 }
 
 template <class T, std::size_t Count>

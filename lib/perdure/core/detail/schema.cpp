@@ -16,6 +16,7 @@ namespace perdure::detail {
 namespace {
 
 constexpr char newestFormat = 2;
+/// The memory that descriptions of other builds' types may take in the table of the process.
 constexpr std::size_t processLimit = std::size_t{64} << 20U;
 
 struct NodeOfFormat1 {

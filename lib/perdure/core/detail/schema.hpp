@@ -48,7 +48,7 @@ class Schema {
   std::string name_;
   std::string description_;
   std::uint64_t fingerprint_ = 0;
-  /// How it compared with each type that was to read it: a list that only grows.
+  /// How this schema compared with each type that was to read it: a list that only grows.
   mutable std::atomic<const KnownMapping*> mappings_ = nullptr;
 };
 

@@ -15,7 +15,7 @@ namespace {
 
 enum class SetOrder { AsStored, Sorted };
 
-/// A sound value that this program's type cannot hold.
+/// A well-formed value that this program's type cannot hold.
 class NoCounterpart : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

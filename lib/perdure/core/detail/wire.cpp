@@ -6,14 +6,21 @@
 #include <stdexcept>
 
 namespace perdure::detail {
+namespace {
+
+/// How far a writer resizes its string beyond what it needs. More saves calls of `grow`, but
+/// resizing writes zeros, which a small value pays for in vain (`persist-async`, `large-events`).
+constexpr std::size_t leastHeadroom = 160;
+constexpr std::size_t mostHeadroom = 16384;
+
+}  // namespace
 
 void malformed(std::string_view why) { throw MalformedBytes(std::string(why)); }
 
 void WireWriter::grow(std::size_t count) {
-  // Resizing writes zeros, so stay only a little ahead, and within the capacity if that is enough.
   const auto used = size();
   const auto needed = used + count;
-  const auto ahead = needed + std::clamp<std::size_t>(used - kept_, 160, 16384);
+  const auto ahead = needed + std::clamp(used - kept_, leastHeadroom, mostHeadroom);
   out_.resize(needed <= out_.capacity() ? std::min(ahead, out_.capacity()) : ahead);
   next_ = out_.data() + used;
   end_ = out_.data() + out_.size();

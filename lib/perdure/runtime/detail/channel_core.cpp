@@ -2,19 +2,21 @@
 
 #include <fmt/format.h>
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
 
-/// A place in the line. It is apart from the awaiter, which may be destroyed while its wake-up
-/// crosses threads.
-class ChannelCore::Ticket final : public Job,
-                                  public ListHook<Ticket>,
-                                  public std::enable_shared_from_this<Ticket> {
+/// A task's place in a semaphore's queue, and the job that wakes the task. It is not part of the
+/// Awaiter, which may be destroyed while this job is on its way from another thread.
+class ChannelCore::Waiter final : public Job,
+                                  public ListHook<Waiter>,
+                                  public std::enable_shared_from_this<Waiter> {
  public:
-  explicit Ticket(Wait& waiter) : wait(&waiter) {}
+  explicit Waiter(Wait& awaiter) : wait(&awaiter) {}
 
-  void call() {
+  void notify() {
+    invariant(whilePosted_ == nullptr, "a channel notifies each waiter once");
     whilePosted_ = shared_from_this();
     Scheduler::send(port_, *this);
   }
@@ -30,7 +32,7 @@ class ChannelCore::Ticket final : public Job,
   void drop() override { const auto last = std::move(whilePosted_); }
 
   std::shared_ptr<Port> port_ = Scheduler::here().port();
-  std::shared_ptr<Ticket> whilePosted_;
+  std::shared_ptr<Waiter> whilePosted_;
 };
 
 ChannelCore::ChannelCore(std::size_t capacity) : capacity_(capacity), closed_(capacity == 0) {
@@ -51,7 +53,7 @@ void ChannelCore::close() {
   const std::lock_guard lock(mutex_);
   closed_ = true;
   for (Semaphore& side : sides_) {
-    while (Ticket* ticket = side.waiting.popFront()) ticket->call();
+    while (Waiter* waiter = side.waiting.popFront()) waiter->notify();
   }
 }
 
@@ -69,10 +71,12 @@ Result<void> ChannelCore::transfer(Side side, void* item) {
     return fail(ErrorCode::Stopped, "the channel is closed");
   }
   if (side == Sending) {
+    invariant(size_ < capacity_, "a permit to send stands for room in the channel");
     put(item);
     ++size_;
     release(Receiving);
   } else {
+    invariant(size_ != 0, "a permit to receive stands for an item in the channel");
     take(item);
     --size_;
     release(Sending);
@@ -81,20 +85,23 @@ Result<void> ChannelCore::transfer(Side side, void* item) {
 }
 
 void ChannelCore::release(Side side) {
-  if (Ticket* ticket = sides_[side].waiting.popFront()) {
-    ticket->hasPermit = true;
-    ticket->call();
+  if (Waiter* waiter = sides_[side].waiting.popFront()) {
+    waiter->hasPermit = true;
+    waiter->notify();
   } else {
     ++sides_[side].permits;
   }
 }
 
 ChannelCore::Awaiter::~Awaiter() {
-  if (!ticket_) return;
-  ticket_->wait = nullptr;
+  if (!waiter_) return;
+  waiter_->wait = nullptr;
   const std::lock_guard lock(core_.mutex_);
-  ticket_->ListHook<Ticket>::unlink();
-  if (ticket_->hasPermit) core_.release(side_);
+  waiter_->ListHook<Waiter>::unlink();
+  if (waiter_->hasPermit) {
+    probe<"runtime: a channel's waiter leaves and passes its permit on">();
+    core_.release(side_);
+  }
 }
 
 bool ChannelCore::Awaiter::await_ready() {
@@ -104,8 +111,8 @@ bool ChannelCore::Awaiter::await_ready() {
     outcome_ = core_.transferNow(side_, item_);
     return true;
   }
-  ticket_ = std::allocate_shared<Ticket>(PoolAllocator<Ticket>(), *this);
-  core_.sides_[side_].waiting.pushBack(*ticket_);
+  waiter_ = std::allocate_shared<Waiter>(PoolAllocator<Waiter>(), *this);
+  core_.sides_[side_].waiting.pushBack(*waiter_);
   return false;
 }
 
@@ -113,10 +120,12 @@ Result<void> ChannelCore::Awaiter::await_resume() {
   if (current.fiber->cancelled()) {
     return fail(ErrorCode::Cancelled, "cancelled while waiting for " + describe());
   }
-  if (ticket_) {
+  if (waiter_) {
     const std::lock_guard lock(core_.mutex_);
+    invariant(waiter_->hasPermit || core_.closed_,
+              "a channel wakes a waiter only with a permit, or by closing");
     outcome_ = core_.transfer(side_, item_);
-    ticket_ = nullptr;  // it has left the line, and its permit is spent
+    waiter_ = nullptr;  // it has left the queue, and its permit is spent
   }
   return std::move(outcome_);
 }

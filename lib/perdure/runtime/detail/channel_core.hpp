@@ -1,3 +1,12 @@
+// A Channel without its item type.
+//
+// A channel is two semaphores under one mutex: one counts room, and the other counts items. A
+// permit that is released goes straight to the longest waiter, so that no newcomer overtakes that
+// waiter.
+//
+// A waiter is handed only the permit, and moves the item itself once it runs on its own thread.
+// Handing it the item would lose that if the task were cancelled or destroyed while its wake-up was
+// on the way. A permit can simply be passed on to the next waiter.
 #pragma once
 
 #include <array>
@@ -15,10 +24,8 @@
 
 namespace perdure::detail {
 
-/// A Channel without its item type: two semaphores, one counting room and one counting items.
-/// A permit goes straight to the longest waiter, so that no newcomer overtakes it.
 class ChannelCore {
-  class Ticket;
+  class Waiter;
 
  public:
   enum Side : std::uint8_t { Sending, Receiving };
@@ -40,7 +47,7 @@ class ChannelCore {
     ChannelCore& core_;
     Side side_;
     void* item_;
-    std::shared_ptr<Ticket> ticket_;
+    std::shared_ptr<Waiter> waiter_;
     Result<void> outcome_;
   };
 
@@ -57,7 +64,7 @@ class ChannelCore {
  private:
   struct Semaphore {
     std::size_t permits = 0;
-    List<Ticket, Ticket> waiting;
+    List<Waiter, Waiter> waiting;
   };
 
   // These need the mutex.
@@ -70,7 +77,7 @@ class ChannelCore {
   std::array<Semaphore, 2> sides_;
   std::size_t capacity_;
   std::size_t size_ = 0;
-  bool closed_ = false;  // permits mean nothing from then on
+  bool closed_ = false;  // once it is set, nobody waits and permits are ignored
 };
 
 }  // namespace perdure::detail

@@ -8,10 +8,37 @@
 
 namespace perdure::detail {
 namespace {
+
+/// Fewer keep a burst in the cache, and more get it started sooner (`timers`, `latency`).
 constexpr unsigned startsPerRound = 32;
-/// How many more a round starts for those who spawn round after round.
+/// A task that spawns round after round would outrun that pace for good. So a round also starts as
+/// many as were spawned in both of the last two rounds, up to this many (`latency`).
 constexpr unsigned mostForSteadySpawning = 1024;
+
 }  // namespace
+
+void StartPacer::pace(Fiber& fiber) {
+  ++spawned_;
+  if (round_.linked()) {
+    unstarted_.pushBack(fiber);
+  } else if (spawned_ == startsPerRound) {
+    Scheduler::here().schedule(round_);
+  }
+}
+
+void StartPacer::nextRound() {
+  Scheduler& scheduler = Scheduler::here();
+  const unsigned steady = std::min({spawned_, spawnedBefore_, mostForSteadySpawning});
+  spawnedBefore_ = unstarted_.empty() ? 0 : spawned_;
+  spawned_ = 0;
+  if (unstarted_.empty()) return;
+  for (unsigned left = startsPerRound + steady; left != 0 && !unstarted_.empty(); --left) {
+    Fiber& fiber = *unstarted_.popFront();
+    fiber.prefetchRoot();
+    scheduler.schedule(fiber);
+  }
+  scheduler.schedule(round_);
+}
 
 class ChildTasks::Child final : public ChildFiber, public ListHook<ChildTasks>, public Pooled {
  public:
@@ -53,26 +80,7 @@ void ChildTasks::spawn(Task<void> task) {
   auto* child = new Child(*this, std::move(task));
   running_.pushBack(*child);
   if (cancelled_) child->cancel();
-  ++spawned_;
-  if (round_.linked()) {
-    unstarted_.pushBack(*child);
-  } else if (spawned_ == startsPerRound) {
-    Scheduler::here().schedule(round_);
-  }
-}
-
-void ChildTasks::nextRound() {
-  Scheduler& scheduler = Scheduler::here();
-  const unsigned steady = std::min({spawned_, spawnedBefore_, mostForSteadySpawning});
-  spawnedBefore_ = unstarted_.empty() ? 0 : spawned_;
-  spawned_ = 0;
-  if (unstarted_.empty()) return;
-  for (unsigned left = startsPerRound + steady; left != 0 && !unstarted_.empty(); --left) {
-    Fiber& child = *unstarted_.popFront();
-    child.prefetchRoot();
-    scheduler.schedule(child);
-  }
-  scheduler.schedule(round_);
+  pacer_.pace(*child);
 }
 
 void ChildTasks::cancel() {

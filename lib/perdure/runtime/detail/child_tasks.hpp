@@ -15,6 +15,24 @@
 
 namespace perdure::detail {
 
+/// Spreads the starts of a burst of fibers over several rounds of the ready queue, in order. All at
+/// once, they would go through each step together, out of the cache, and hold up every other job.
+class StartPacer {
+ public:
+  /// `fiber` has just been queued to start. It may be taken off the ready queue for a later round.
+  void pace(Fiber& fiber);
+
+ private:
+  void nextRound();
+
+  List<Fiber> unstarted_;
+  /// Queued behind the fibers that have been started in this round.
+  MemberJob<StartPacer, &StartPacer::nextRound> round_{*this};
+  /// In this round, and in the one before.
+  unsigned spawned_ = 0;
+  unsigned spawnedBefore_ = 0;
+};
+
 /// Tasks that run side by side on one scheduler. An exception from one cancels them all.
 class ChildTasks {
  public:
@@ -22,9 +40,7 @@ class ChildTasks {
   /// Destroys those that have not ended, newest first.
   ~ChildTasks();
 
-  /// Queues `task` as a child of the running task. Children start in order, and only so many in
-  /// each round of the ready queue: a burst would otherwise go through each step all together,
-  /// out of the cache, and hold up everything else meanwhile.
+  /// Queues `task` as a child of the running task. Children start in order.
   void spawn(Task<void> task);
   /// Also cancels what is spawned before `join` next returns.
   void cancel();
@@ -35,14 +51,7 @@ class ChildTasks {
  private:
   class Child;
 
-  void nextRound();
-
-  List<Fiber> unstarted_;
-  /// Queued behind the children that have been started in this round.
-  MemberJob<ChildTasks, &ChildTasks::nextRound> round_{*this};
-  /// In this round, and in the one before.
-  unsigned spawned_ = 0;
-  unsigned spawnedBefore_ = 0;
+  StartPacer pacer_;
   List<Child, ChildTasks> running_;
   WaitList joiners_;
   std::exception_ptr exception_;

@@ -1,3 +1,9 @@
+// The seam between tasks and I/O, which io_uring, epoll and the simulated network each implement.
+//
+// The interface reports completions, as io_uring does, because readiness can be turned into
+// completions and not the reverse. The price is that the kernel holds an operation's buffer while
+// the operation is pending. So an operation cannot just be forgotten: each one that is started
+// completes exactly once, also when it is cancelled, and only then may it be destroyed.
 #pragma once
 
 #include <sys/types.h>
@@ -10,6 +16,7 @@
 #include <string>
 #include <vector>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/result.hpp"
 #include "perdure/core/time.hpp"
 #include "perdure/runtime/detail/endpoint.hpp"
@@ -18,7 +25,7 @@
 namespace perdure::detail {
 
 /// An open socket. Any driver of the platform that opened it can use it, and it may outlive
-/// them. Destroying it closes it, on any thread, and needs that no operation is pending on it.
+/// them. Destroying it closes the socket. Any thread may do that, once no operation is pending.
 class Descriptor {
  public:
   virtual ~Descriptor() = default;
@@ -63,7 +70,7 @@ class Operation : public ListHook<Operation> {
   std::unique_ptr<Descriptor> accepted;
 
  protected:
-  ~Operation() = default;
+  ~Operation() { invariant(!pending, "an operation completes before it is destroyed"); }
   /// May be called from inside any function of the driver, so it only queues work.
   virtual void completed() = 0;
 };

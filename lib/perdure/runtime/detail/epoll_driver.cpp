@@ -29,20 +29,21 @@ class EpollDriver final : public NativeDriver {
     };
     UniqueFd epoll(epoll_create1(EPOLL_CLOEXEC));
     if (!epoll) return failed();
-    UniqueFd alarm(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-    if (!alarm || !add(epoll, wakeFd.get(), EPOLLIN) || !add(epoll, alarm.get(), EPOLLIN)) {
+    UniqueFd timerFd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    if (!timerFd || !add(epoll, wakeFd.get(), EPOLLIN) || !add(epoll, timerFd.get(), EPOLLIN)) {
       return failed();
     }
-    return std::make_unique<EpollDriver>(std::move(wakeFd), std::move(epoll), std::move(alarm));
+    return std::make_unique<EpollDriver>(std::move(wakeFd), std::move(epoll), std::move(timerFd));
   }
 
-  EpollDriver(UniqueFd wakeFd, UniqueFd epoll, UniqueFd alarm)
-      : NativeDriver(std::move(wakeFd)), epoll_(std::move(epoll)), alarm_(std::move(alarm)) {}
+  EpollDriver(UniqueFd wakeFd, UniqueFd epoll, UniqueFd timerFd)
+      : NativeDriver(std::move(wakeFd)), epoll_(std::move(epoll)), timerFd_(std::move(timerFd)) {}
 
   ~EpollDriver() override {
     for (Waiting& waiting : waiting_) {
       while (Operation* operation = waiting.front()) cancel(*operation);
     }
+    invariant(pending_ == 0, "the epoll driver counts exactly the operations that wait in it");
   }
 
   void poll() override {
@@ -51,7 +52,7 @@ class EpollDriver final : public NativeDriver {
 
   void wait(std::optional<Duration> limit) override {
     const bool blocks = !woken_ && limit != Duration::zero();
-    if (blocks && limit) ringWithin(*limit);
+    if (blocks && limit) armTimerWithin(*limit);
     collect(blocks ? -1 : 0);
     woken_ = false;
   }
@@ -68,12 +69,15 @@ class EpollDriver final : public NativeDriver {
   }
 
   void cancel(Operation& operation) override {
+    invariant(operation.pending, "only a pending operation is cancelled");
     --pending_;
     operation.complete(-ECANCELED);
   }
 
  private:
   using Waiting = List<Operation, Operation>;
+  /// Events beyond these wait for the next tick (`echo`, with PERDURE_IO=epoll).
+  static constexpr std::size_t eventsPerPoll = 256;
 
   static bool add(const UniqueFd& epoll, int fd, std::uint32_t events) {
     epoll_event event{.events = events | EPOLLET, .data = {.fd = fd}};
@@ -117,14 +121,15 @@ class EpollDriver final : public NativeDriver {
     return -EINVAL;
   }
 
-  // epoll_wait counts in milliseconds, hence the timerfd. One that rings too soon is left alone.
-  void ringWithin(Duration limit) {
+  // epoll_wait counts in milliseconds, hence the timerfd. If that is set to expire sooner already,
+  // it is left alone: waking early is allowed, and setting it costs a system call.
+  void armTimerWithin(Duration limit) {
     const Clock::time_point deadline = Clock::now() + limit;
-    if (deadline >= ringsAt_) return;
-    ringsAt_ = deadline;
+    if (deadline >= timerDue_) return;
+    timerDue_ = deadline;
     const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
     const itimerspec when{{0, 0}, {seconds.count(), (limit - seconds).count()}};
-    invariant(timerfd_settime(alarm_.get(), 0, &when, nullptr) == 0, "timerfd_settime failed");
+    invariant(timerfd_settime(timerFd_.get(), 0, &when, nullptr) == 0, "timerfd_settime failed");
   }
 
   void collect(int milliseconds) {
@@ -135,8 +140,8 @@ class EpollDriver final : public NativeDriver {
       const int fd = event.data.fd;
       if (fd == wakeFd()) {
         woken_ = true;
-      } else if (fd == alarm_.get()) {
-        ringsAt_ = Clock::time_point::max();
+      } else if (fd == timerFd_.get()) {
+        timerDue_ = Clock::time_point::max();
       } else if (static_cast<std::size_t>(fd) < waiting_.size()) {
         retry(waiting_[fd]);
       }
@@ -157,12 +162,12 @@ class EpollDriver final : public NativeDriver {
 
   std::uint64_t id_ = ++lastId;
   UniqueFd epoll_;
-  UniqueFd alarm_;
-  Clock::time_point ringsAt_ = Clock::time_point::max();
+  UniqueFd timerFd_;
+  Clock::time_point timerDue_ = Clock::time_point::max();
   std::deque<Waiting> waiting_;  // by file descriptor
   std::size_t pending_ = 0;
   bool woken_ = false;
-  std::array<epoll_event, 256> events_{};
+  std::array<epoll_event, eventsPerPoll> events_{};
 };
 
 }  // namespace

@@ -42,6 +42,9 @@ void Wait::wake() {
   fiber.scheduler_->schedule(fiber);
 }
 
-[[gnu::flatten]] void Wait::wakeNow() { unpark().run(); }
+[[gnu::flatten]] void Wait::wakeNow() {
+  invariant(parked(), "a wait is woken only once for each time that it parks");
+  unpark().run();
+}
 
 }  // namespace perdure::detail

@@ -1,5 +1,15 @@
 // A fiber is one chain of coroutines awaiting each other: the unit of scheduling and cancellation.
 //
+// A fiber is in one of four states:
+//
+//     ready     `next_` is the coroutine to resume, and the fiber is queued as a Job
+//     running   it is `current.fiber`, or has called `startNow` or `wakeNow` for the one that is
+//     parked    `wait_` is the one Wait that it is suspended in; waking that makes it ready
+//     finished  its root coroutine has returned
+//
+// Cancelling is not a state but a flag that stays set. It asks the present Wait to end early, and
+// later ones check the flag before they park.
+//
 // Destroying a suspended chain is always safe, because each awaiter's destructor withdraws it from
 // whatever it waits for. Simulated crashes, shutdown and ~TaskGroup rely on that.
 #pragma once
@@ -24,9 +34,11 @@ class Wait;
 
 struct AllFibers;
 
-/// How much of a coroutine's frame is worth prefetching.
+/// How much of a coroutine's frame is prefetched. Too little leaves cache misses, and too much
+/// loads memory that the coroutine does not touch (`persist-many`).
 inline constexpr std::size_t usualFrameSize = 256;
 
+/// What this thread is running. Any member may be null.
 struct Current {
   Scheduler* scheduler;
   Fiber* fiber;
@@ -41,6 +53,7 @@ class Scope {
  public:
   void retain() { ++references_; }
   void release() {
+    invariant(references_ != 0, "a scope is released no more often than it was retained");
     if (--references_ == 0) unused();
   }
   bool isShared() const { return references_ > 1; }
@@ -81,7 +94,8 @@ class Fiber : public Job, public ListHook<AllFibers> {
   /// Null unless it is parked.
   const Wait* waitingFor() const { return wait_; }
 
-  /// Keeps the thread until the fiber next waits, however many awaits that takes. `mark` is not 0.
+  /// A *stretch* is a run in which the fiber is not preempted: it keeps the thread until it next
+  /// waits, however many awaits that takes. `mark` names the stretch, and 0 ends it.
   void beginStretch(std::uint64_t mark) { stretch_ = mark; }
   /// The mark of `beginStretch`, or 0 if the fiber has waited since.
   std::uint64_t stretch() const { return stretch_; }
@@ -101,7 +115,8 @@ class Fiber : public Job, public ListHook<AllFibers> {
   friend class ChildFiber;
   friend class Wait;
   /// A chain of awaits that never waits goes to the back of the queue after this many, unless
-  /// it is in a stretch.
+  /// it is in a stretch. More saves trips through the queue, but holds up the other jobs for longer
+  /// (`persist-async`).
   static constexpr int transfersPerRun = 512;
 
   void run() final;
@@ -144,7 +159,7 @@ class Wait {
   }
   /// Queues the fiber, if it is parked.
   void wake();
-  /// Runs the parked fiber before returning. The awaiter may be gone by then.
+  /// Runs the fiber, which must be parked, before returning. The awaiter may be gone by then.
   void wakeNow();
 
  protected:
@@ -154,6 +169,8 @@ class Wait {
 
   /// Call from `await_suspend`. A wait that can be interrupted checks `cancelled` first.
   void park(std::coroutine_handle<> coroutine) {
+    invariant(!parked() && current.fiber->wait_ == nullptr,
+              "a fiber parks in one wait at a time, and a wait holds one fiber");
     fiber_ = current.fiber;
     fiber_->wait_ = this;
     coroutine_ = coroutine;

@@ -15,6 +15,7 @@ IoWait::IoWait(Kind what, Descriptor* target)
 }
 
 bool IoWait::await_ready() {
+  invariant(!pending, "an operation completes before it is started again");
   if (current.fiber->cancelled()) {
     result = -ECANCELED;
   } else {
@@ -41,7 +42,10 @@ void IoWait::completed() {
   if (!withdrawn_) wake();
 }
 
-void IoWait::interrupt() { driver_.cancel(*this); }
+void IoWait::interrupt() {
+  invariant(pending, "a task is parked on an operation only while that is pending");
+  driver_.cancel(*this);
+}
 
 tl::unexpected<Error> ioFailure(std::string_view action, int error) {
   return fail(error == ECANCELED ? ErrorCode::Cancelled : ErrorCode::Unavailable,

@@ -116,10 +116,10 @@ class LambdaPromise : public Task<T>::promise_type {
   }
 
   bool kept_ = false;
-  /// These two are set in the first frame.
+  /// Set in the first frame: the copy of the closure, and the frame that runs with it.
   std::shared_ptr<const void> copy_;
   std::coroutine_handle<typename Task<T>::promise_type> second_;
-  /// This is set in the second.
+  /// Set in the second frame, which owns the first.
   std::coroutine_handle<> first_;
 };
 

@@ -38,7 +38,7 @@ class NativeSocket final : public Descriptor {
 
  private:
   UniqueFd fd_;
-  std::unique_ptr<SocketFile> file_;  // goes while the socket is open
+  std::unique_ptr<SocketFile> file_;  // after `fd_`, so it is removed before the socket closes
   Endpoint endpoint_;
 };
 
@@ -50,7 +50,7 @@ class NativeDriver : public Driver {
   Opened open(const Endpoint& peer) final;
 
  protected:
-  /// Nobody reads it: each write is an edge, and its counter cannot fill in practice.
+  /// The eventfd is never read: each write is an edge, and its counter cannot fill in practice.
   static Result<UniqueFd> makeWakeFd();
   explicit NativeDriver(UniqueFd wakeFd) : wakeFd_(std::make_shared<UniqueFd>(std::move(wakeFd))) {}
 
@@ -70,8 +70,12 @@ class NativeDriver : public Driver {
   std::shared_ptr<UniqueFd> wakeFd_;
 };
 
+/// A tick that starts more operations than this needs a further system call. A larger ring takes
+/// more locked memory (`echo`).
+inline constexpr unsigned defaultRingEntries = 256;
+
 /// The error says why the kernel refused a ring, and what to do about it.
-Result<std::unique_ptr<Driver>> makeUringDriver(unsigned entries = 256);
+Result<std::unique_ptr<Driver>> makeUringDriver(unsigned entries = defaultRingEntries);
 Result<std::unique_ptr<Driver>> makeEpollDriver();
 
 }  // namespace perdure::detail

@@ -22,20 +22,22 @@ constexpr bool recycles = !__has_feature(address_sanitizer);
 constexpr bool recycles = true;
 #endif
 
+/// What one thread keeps for one size class. More spares a large burst the heap, and stays taken
+/// after the burst (`persist-many`).
 constexpr std::size_t bytesKeptPerClass = std::size_t{8} << 20;
 
 constexpr std::size_t blockSize(std::size_t index) { return index * poolGrain + 8; }
 
-class ThreadPool {
+class ThreadFreeLists {
  public:
-  ThreadPool() {
+  ThreadFreeLists() {
     for (std::size_t index = 0; index < lists_->size(); ++index) {
       (*lists_)[index].room = bytesKeptPerClass / blockSize(index);
     }
     freeLists = lists_.get();
   }
 
-  ~ThreadPool() {
+  ~ThreadFreeLists() {
     freeLists = &noFreeLists;
     for (FreeList& list : *lists_) {
       while (list.head != nullptr) ::operator delete(std::exchange(list.head, list.head->next));
@@ -52,7 +54,7 @@ constinit thread_local bool started = false;
 
 [[gnu::noinline]] void* allocateSlowly(std::size_t size) {
   if (recycles && !std::exchange(started, true)) {
-    static thread_local ThreadPool pool;
+    static thread_local ThreadFreeLists pool;
   }
   return ::operator new(size <= largestPooled ? blockSize(sizeClass(size)) : size);
 }

@@ -1,4 +1,8 @@
 // Per-thread free lists, so that frames and messages cost no heap allocation in the steady state.
+//
+// A block goes to the list of whichever thread releases it, so no list is ever shared. Each list
+// has a limit, or a thread that only releases what another allocates would hoard without end. Every
+// block comes from `operator new` on its own, and so can go back there from any thread.
 #pragma once
 
 #include <array>
@@ -20,7 +24,9 @@ struct FreeList {
   std::size_t room;
 };
 
+/// The step between size classes, which is that of malloc.
 inline constexpr std::size_t poolGrain = 16;
+/// Larger blocks go straight to the heap. More classes could keep more memory idle (`ping-pong`).
 inline constexpr std::size_t largestPooled = 2040;
 using FreeLists = std::array<FreeList, largestPooled / poolGrain + 1>;
 /// Never null: a thread without a pool has lists that are empty and have no room.

@@ -24,7 +24,7 @@ class PooledBytes {
   }
 
   std::string_view view() const { return {data_, size_}; }
-  /// The processor finds the rest by itself.
+  /// Starts loading the first bytes. The processor prefetches the rest once it sees them read.
   void prefetchStart() const { prefetch(data_, 2 * cacheLine); }
 
  private:

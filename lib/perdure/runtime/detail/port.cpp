@@ -1,5 +1,7 @@
 #include "perdure/runtime/detail/port.hpp"
 
+#include "perdure/core/detail/invariant.hpp"
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/runtime/detail/pool.hpp"
 
 namespace perdure::detail {
@@ -24,7 +26,10 @@ void dropAll(List<Job>& jobs) {
 
 }  // namespace
 
-void Port::post(Job& job) { push(&job, &job); }
+void Port::post(Job& job) {
+  invariant(!job.linked(), "a job leaves its list before it is posted");
+  push(&job, &job);
+}
 
 void Port::post(std::function<void()> work) { post(*new FunctionJob(std::move(work))); }
 
@@ -39,11 +44,11 @@ void Port::post(List<Job>& jobs) {
   push(newest, oldest);
 }
 
-// Sequentially consistent, with maySleep: either the sleeper sees the job or we see the sleeper.
 void Port::push(ListHook<>* newest, ListHook<>* oldest) {
   ListHook<>* before = newest_.load(std::memory_order_acquire);
   do {
     if (before == &closed_) {
+      probe<"runtime: a job is posted to a scheduler that has closed">();
       oldest->next_ = nullptr;
       List<Job> jobs;
       collect(newest, jobs);

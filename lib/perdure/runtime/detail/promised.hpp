@@ -7,13 +7,13 @@
 
 namespace perdure::detail {
 
-/// One value that work on another thread owes a task. Work that is dropped takes its copies of this
-/// with it, and the task then gets Stopped.
+/// A one-shot promise: one value that work on another thread owes a task. The work holds copies of
+/// this object. If the last copy is destroyed before `keep`, the task gets Stopped.
 template <class T>
 class Promised {
  public:
   void keep(T value) const { shared_->channel.trySend(std::move(value)); }
-  /// It does not count as a copy.
+  /// The task does not count as a copy, so it cannot keep itself waiting.
   Task<Result<T>> value() const { return shared_->channel.receive(); }
 
  private:

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "perdure/core/detail/invariant.hpp"
+
 namespace perdure::detail {
 
 /// Bytes that a socket has received and nobody has read yet.
@@ -15,6 +17,7 @@ class ReadBuffer {
   std::string_view bytes() const { return {storage_.data() + begin_, end_ - begin_}; }
 
   void consume(std::size_t count) {
+    invariant(count <= end_ - begin_, "only bytes that a socket has received are consumed");
     begin_ += count;
     if (begin_ != end_) return;
     begin_ = end_ = 0;
@@ -44,6 +47,8 @@ class ReadBuffer {
   }
 
  private:
+  /// Larger sizes save system calls and allocations, and cost memory for each socket that reads
+  /// frames.
   static constexpr std::size_t smallest = std::size_t{16} << 10;
   static constexpr std::size_t largestKept = std::size_t{256} << 10;
 

@@ -10,6 +10,8 @@
 
 namespace perdure::detail {
 
+/// One call of `runOn`, and the job that takes its outcome back to the scheduler. The task and the
+/// worker share it, since the task may be destroyed first.
 template <class F>
 class WorkerCall final : public Job, public Pooled {
  public:
@@ -47,9 +49,10 @@ class WorkerCall final : public Job, public Pooled {
   std::shared_ptr<WorkerCall> whilePosted_;
 };
 
-/// Runs `work`, which returns a value, on `workers`, ignoring cancellation. It goes on if the task
-/// is destroyed, so it must not refer to the task's frame. On g++ 12 a closure with captures may
-/// not be a temporary in a co_await expression: `return runOn(...)` from a plain function instead.
+/// Runs `work`, which returns a value, on `workers`, ignoring cancellation. The work goes on if the
+/// task is destroyed, so it must not refer to the task's frame. On g++ 12 a closure with captures
+/// may not be a temporary in a co_await expression: `return runOn(...)` from a plain function
+/// instead.
 template <class F>
 Task<std::invoke_result_t<F&>> runOn(Workers& workers, F work) {
   return WorkerCall<F>::await(workers, std::make_shared<WorkerCall<F>>(std::move(work)));

@@ -6,12 +6,27 @@
 
 namespace perdure::detail {
 namespace {
-/// Enough for a cell or an envelope.
-constexpr std::size_t usualJobSize = 192;
-/// About how many a timer sets off if its task makes a request.
-constexpr unsigned jobsPerTimer = 5;
-/// A slow tick earns more timers, or a slow task would leave them all late.
-constexpr Duration tickTimePerTimer = std::chrono::microseconds(10);
+
+/// With many actors, a job has left the cache by the time that it is run (`persist-many`).
+[[gnu::always_inline]] inline void prefetchUpcoming(const List<Job>& ready) {
+  constexpr std::size_t usualJobSize = 192;  // enough for a cell or an envelope
+  if (const Job* next = ready.front()) {
+    if (const Job* later = ready.after(*next)) prefetch(later, usualJobSize);
+  }
+}
+
+/// How many timers a tick fires before it postpones the rest. Waking tasks faster than they run
+/// would only make the ready queue too long for the cache, and waking them more slowly makes them
+/// late (`timers`, `latency`).
+std::size_t timerBudget(unsigned jobsPerTick, Duration sinceLastTick) {
+  // About how many jobs a timer sets off if its task makes a request.
+  constexpr unsigned jobsPerTimer = 5;
+  // A slow tick earns more timers, or one slow task would leave them all late.
+  constexpr Duration tickTimePerTimer = std::chrono::microseconds(10);
+  return 1 + jobsPerTick / jobsPerTimer +
+         static_cast<std::size_t>(sinceLastTick / tickTimePerTimer);
+}
+
 }  // namespace
 
 class Scheduler::Spawned final : public Fiber, public ListHook<Scheduler>, public Pooled {
@@ -44,7 +59,7 @@ Scheduler::Scheduler(Platform& platform, std::unique_ptr<Driver> driver)
 
 Scheduler::~Scheduler() {
   close();
-  driver_.reset();  // it wakes the fibers that outlive us, which needs the ready queue
+  driver_.reset();  // now, since it wakes the fibers that wait for I/O, which needs `ready_`
 }
 
 void Scheduler::close() {
@@ -69,25 +84,25 @@ void Scheduler::cancelSpawned() {
   }
 }
 
-void Scheduler::cross(const std::shared_ptr<Port>& port, Job& job) {
-  auto crossing = std::ranges::find_if(
-      crossings_, [&](const auto& each) { return each->port == port || !each->port; });
-  if (crossing == crossings_.end()) {
-    crossing = crossings_.insert(crossing, std::make_unique<Crossing>());
+void Scheduler::addToBatch(const std::shared_ptr<Port>& port, Job& job) {
+  auto batch = std::ranges::find_if(
+      portBatches_, [&](const auto& each) { return each->port == port || !each->port; });
+  if (batch == portBatches_.end()) {
+    batch = portBatches_.insert(batch, std::make_unique<PortBatch>());
   }
-  if (!(*crossing)->port) (*crossing)->port = port;
-  (*crossing)->jobs.pushBack(job);
+  if (!(*batch)->port) (*batch)->port = port;
+  (*batch)->jobs.pushBack(job);
 }
 
-void Scheduler::flushCrossings() {
-  ticking_ = false;  // what a closed port drops is answered directly
-  for (const auto& crossing : crossings_) {
-    if (crossing->port) std::exchange(crossing->port, nullptr)->post(crossing->jobs);
+void Scheduler::postBatches() {
+  ticking_ = false;  // a job that a closed port drops may `send`, which must not add to a batch
+  for (const auto& batch : portBatches_) {
+    if (batch->port) std::exchange(batch->port, nullptr)->post(batch->jobs);
   }
 }
 
-void Scheduler::tookTime(const Scope* scope, Duration took) {
-  jobsLeft_ = 0;  // slow jobs make short ticks
+void Scheduler::noteSlowFiber(const Scope* scope, Duration took) {
+  jobsLeft_ = 0;  // ends the tick, so that timers and I/O wait for one slow job at most
   if (took > stallLimit_) reportStall_(scope, took);
 }
 
@@ -97,21 +112,24 @@ void Scheduler::tick() {
   coarseNow_ = platform_.coarseMonotonic();
   port_->awake();
   port_->takeAll(ready_);
+  runReadyJobs();
+  fireTimers();
+  while (Job* job = endOfTick_.popFront()) job->run();
+  postBatches();
+}
+
+void Scheduler::runReadyJobs() {
   for (jobsLeft_ = jobsPerTick_; jobsLeft_ > 0 && !ready_.empty();) {
     --jobsLeft_;
     Job* job = ready_.popFront();
-    // With many actors, each job is out of the cache by the time that its turn comes.
-    if (const Job* next = ready_.front()) {
-      if (const Job* later = ready_.after(*next)) prefetch(later, usualJobSize);
-    }
+    prefetchUpcoming(ready_);
     job->run();
   }
+}
+
+void Scheduler::fireTimers() {
   const Duration before = std::exchange(now_, platform_.monotonic());
-  const auto earned = static_cast<std::size_t>((now_ - before) / tickTimePerTimer);
-  // Waking tasks faster than they run would only make the ready queue too long for the cache.
-  timers_.advance(now_, 1 + jobsPerTick_ / jobsPerTimer + earned);
-  while (Job* job = endOfTick_.popFront()) job->run();
-  flushCrossings();
+  timers_.advance(now_, timerBudget(jobsPerTick_, now_ - before));
 }
 
 bool Scheduler::hasWork() {
@@ -120,6 +138,12 @@ bool Scheduler::hasWork() {
 
 void Scheduler::runUntil(const std::function<bool()>& done) {
   const Entered entered(*this);
+  struct Restore {
+    ~Restore() { thread = outer; }
+    const Current*& thread;
+    const Current* outer;
+  };
+  const Restore restore{loopThread_, std::exchange(loopThread_, &current)};
   for (tick(); !done(); tick()) {
     if (hasWork()) {
       driver_->poll();

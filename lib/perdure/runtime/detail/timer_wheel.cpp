@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "perdure/core/detail/invariant.hpp"
+
 namespace perdure::detail {
 namespace {
 
-using Ticks = std::chrono::microseconds;
+using Micros = std::chrono::microseconds;
 
 // Keeps every deadline within a Duration.
 constexpr Duration longestDelay = std::chrono::years(100);
@@ -14,14 +16,17 @@ constexpr Duration longestDelay = std::chrono::years(100);
 }  // namespace
 
 void TimerWheel::start(Timer& timer, Duration delay) {
-  timer.ticks_ =
-      std::chrono::ceil<Ticks>(std::clamp(delay, Duration::zero(), longestDelay)).count();
-  unseen_.pushBack(timer);
+  timer.micros_ =
+      std::chrono::ceil<Micros>(std::clamp(delay, Duration::zero(), longestDelay)).count();
+  unplaced_.pushBack(timer);
 }
 
 void TimerWheel::place(Timer& timer) {
-  const unsigned level = (std::bit_width((timer.ticks_ ^ position_) | 1U) - 1) / slotBits;
-  const unsigned slot = (timer.ticks_ >> (level * slotBits)) % slots;
+  static_assert(levels * slotBits >= std::bit_width<std::uint64_t>(
+                                         std::chrono::floor<Micros>(Duration::max()).count()),
+                "the wheel has a level for every digit of a deadline");
+  const unsigned level = (std::bit_width((timer.micros_ ^ position_) | 1U) - 1) / slotBits;
+  const unsigned slot = (timer.micros_ >> (level * slotBits)) % slots;
   wheel_[level][slot].pushBack(timer);
   occupied_[level] |= std::uint64_t{1} << slot;
 }
@@ -32,27 +37,29 @@ std::optional<TimerWheel::Slot> TimerWheel::earliest() {
       const unsigned slot = std::countr_zero(bits);
       if (wheel_[level][slot].empty()) continue;
       const unsigned shift = level * slotBits;
-      const std::uint64_t turn = position_ >> (shift + slotBits) << (shift + slotBits);
-      return Slot{&wheel_[level][slot], turn | std::uint64_t{slot} << shift};
+      const std::uint64_t rotation = position_ >> (shift + slotBits) << (shift + slotBits);
+      return Slot{&wheel_[level][slot], rotation | std::uint64_t{slot} << shift};
     }
   }
   return std::nullopt;
 }
 
 void TimerWheel::advance(Duration now, std::size_t enough) {
-  const std::uint64_t origin = std::chrono::ceil<Ticks>(now).count();
-  while (Timer* timer = unseen_.front()) {
-    timer->ticks_ += origin;
+  const std::uint64_t origin = std::chrono::ceil<Micros>(now).count();
+  while (Timer* timer = unplaced_.front()) {
+    timer->micros_ += origin;
     place(*timer);
   }
-  const std::uint64_t reached = std::chrono::floor<Ticks>(now).count();
+  const std::uint64_t reached = std::chrono::floor<Micros>(now).count();
+  audit([&] { return reached >= position_; }, "the clock of a timer wheel never goes back");
   std::size_t fired = 0;
   for (auto slot = earliest(); slot && slot->begins <= reached; slot = earliest()) {
-    behind_ = fired >= enough && Ticks(reached - slot->begins) < longestPostponement;
+    behind_ = fired >= enough && Micros(reached - slot->begins) < longestPostponement;
     if (behind_) return;
     position_ = slot->begins;
     while (Timer* timer = slot->timers->popFront()) {
-      if (timer->ticks_ <= position_) {
+      if (timer->micros_ <= position_) {
+        audit([&] { return timer->micros_ == position_; }, "timers fire in order of deadline");
         ++fired;
         timer->expired();
       } else {
@@ -67,7 +74,7 @@ void TimerWheel::advance(Duration now, std::size_t enough) {
 std::optional<Duration> TimerWheel::nextDeadline() {
   const auto slot = earliest();
   if (!slot) return std::nullopt;
-  return Ticks(slot->begins);
+  return Micros(slot->begins);
 }
 
 }  // namespace perdure::detail

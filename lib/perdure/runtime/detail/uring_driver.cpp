@@ -1,3 +1,9 @@
+// The Driver on io_uring.
+//
+// `start` and `cancel` only fill an entry of the submission queue, and the next `poll` or `wait`
+// submits all the entries of a tick with one system call. An entry's user data tells what its
+// completion is for: an Operation, the driver itself for the eventfd that wakes it, or null for a
+// cancellation. The outcome of a cancellation is ignored, since its operation completes either way.
 #include <fmt/format.h>
 #include <liburing.h>
 #include <poll.h>
@@ -23,7 +29,10 @@ constexpr unsigned neededFeatures =
 // IORING_FEAT_NO_IOWAIT and IORING_ENTER_NO_IOWAIT of Linux 6.15, which older headers lack.
 constexpr unsigned featureNoIowait = 1U << 17U;
 constexpr unsigned enterNoIowait = 1U << 7U;
+// Many more operations can be pending than are submitted at once. A longer completion queue takes
+// more locked memory, and a full one makes the kernel keep the rest on a slower list (`echo`).
 constexpr unsigned completionsPerEntry = 8;
+// The entries to ask for if the limit on locked memory refuses the usual ring.
 constexpr unsigned smallRing = 8;
 
 int setUp(io_uring& ring, unsigned entries) {
@@ -196,7 +205,9 @@ class UringDriver final : public NativeDriver {
         woken_ = true;
         watchingWakeFd_ = (completion->flags & IORING_CQE_F_MORE) != 0;
       } else if (owner != nullptr) {
-        finish(*static_cast<Operation*>(owner), completion->res);
+        Operation& operation = *static_cast<Operation*>(owner);
+        invariant(operation.pending, "the ring completes an operation once for each start");
+        finish(operation, completion->res);
       }
     }
     io_uring_cq_advance(&ring_, seen);
