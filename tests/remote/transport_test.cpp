@@ -48,7 +48,7 @@ class Talker final : public Mesh::Observer {
   std::unique_ptr<Mesh> mesh;
 
  private:
-  struct Talk final : Conversation {
+  struct Talk final : ConnectionHandler {
     Talk(Talker& owner, std::string name) : talker(owner), peer(std::move(name)) {}
     Result<void> received(std::string_view frame) override {
       for (WireReader in(frame); !in.done();) talker.heard.emplace_back(in.delimited());
@@ -60,8 +60,8 @@ class Talker final : public Mesh::Observer {
     std::string peer;
   };
 
-  std::unique_ptr<Conversation> connected(const Mesh::Agreement& agreement,
-                                          Connection& connection) override {
+  std::unique_ptr<ConnectionHandler> connected(const Mesh::Agreement& agreement,
+                                               Connection& connection) override {
     const std::string& peer = agreement.peer;
     invariant(open.emplace(peer, &connection).second, "two conversations with one peer");
     ++connections;

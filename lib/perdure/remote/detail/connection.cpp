@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/runtime/when.hpp"
 
 namespace perdure::detail {
@@ -13,6 +14,13 @@ constexpr int beatsPerPatience = 4;
 constexpr Duration shortestBeat = std::chrono::milliseconds(10);
 /// A peer has to take this much within its patience to count as reading.
 constexpr std::size_t writeSlice = std::size_t{256} << 10U;
+
+/// A buffer that is kept saves allocations (`remote-deliver`), but one burst should not set its
+/// size for good.
+void shrinkAfterBurst(std::string& sent) {
+  constexpr std::size_t mostSlack = 4;
+  if (sent.capacity() > mostSlack * std::max(sent.size(), writeSlice)) std::string().swap(sent);
+}
 
 }  // namespace
 
@@ -36,7 +44,7 @@ Task<Result<void>> Connection::send() {
     wrote_ = true;
     stuckFor_ = {};
   }
-  if (sending_.capacity() > 4 * std::max(sending_.size(), writeSlice)) std::string().swap(sending_);
+  shrinkAfterBurst(sending_);
   co_return {};
 }
 
@@ -53,8 +61,9 @@ Task<Result<Hello>> Connection::receiveHello() {
   }
 }
 
-void Connection::begin(Conversation& conversation, Duration peersPatience) {
-  conversation_ = &conversation;
+void Connection::begin(ConnectionHandler& handler, Duration peersPatience) {
+  invariant(!closed() && handler_ == nullptr, "a connection gets one handler, while it is open");
+  handler_ = &handler;
   period_ = std::max(std::min(patience_, peersPatience) / beatsPerPatience, shortestBeat);
   scheduler_.startTimer(heartbeat_, period_);
 }
@@ -79,7 +88,7 @@ Task<Result<void>> Connection::readLoop() {
   while (!closed()) {
     PERDURE_TRY(const auto frame, in_.next(maxFrameSize));
     if (frame) {
-      PERDURE_CHECK(conversation_->received(*frame));
+      PERDURE_CHECK(handler_->received(*frame));
     } else {
       PERDURE_CHECK(co_await receive());
     }
@@ -91,7 +100,7 @@ Task<Result<void>> Connection::writeLoop() {
   while (!closed()) {
     if (backlog() != 0) {
       out_.take(sending_);
-      conversation_->drained();
+      handler_->drained();
       PERDURE_CHECK(co_await send());
     } else if (!co_await output_.wait("something to send")) {
       break;
@@ -106,11 +115,12 @@ void Connection::close(Error why) {
   heartbeat_.cancelTimer();
   stream_->shutdown();
   wakeWriter();
-  if (conversation_ != nullptr) conversation_->ended(*why_);
+  if (handler_ != nullptr) handler_->ended(*why_);
 }
 
-void Connection::beat() {
+void Connection::onHeartbeat() {
   const auto late = [&](std::string_view what) {
+    probe<"remote: a peer is silent or reads nothing for too long">();
     const std::chrono::duration<double> seconds = patience_;
     close(Error(ErrorCode::TimedOut,
                 fmt::format("the peer has {} nothing for {} s", what, seconds.count())));

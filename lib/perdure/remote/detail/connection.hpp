@@ -14,10 +14,10 @@
 
 namespace perdure::detail {
 
-/// What is said over one connection after the handshake. Nothing is called after `ended`.
-class Conversation {
+/// Gets the events of one connection after the handshake. Nothing is called after `ended`.
+class ConnectionHandler {
  public:
-  virtual ~Conversation() = default;
+  virtual ~ConnectionHandler() = default;
   /// The content of one frame. An error closes the connection.
   virtual Result<void> received(std::string_view frame) = 0;
   /// All that was written has been taken for sending, so the backlog is empty.
@@ -27,23 +27,25 @@ class Conversation {
 
 /// Frames over one stream, with heartbeats. Confined to a scheduler.
 ///
-/// It always reads, whatever its backlog, so two nodes can never wait for each other.
+/// A connection always reads, however much it has waiting to be sent. If it stopped reading until
+/// it could write, two nodes with full buffers would wait for each other for ever. What bounds the
+/// memory instead is the window of requests, in Outbound and Inbound.
 class Connection {
  public:
   /// `patience` is how long the peer may stay silent, or read nothing.
   Connection(std::unique_ptr<ByteStream> stream, Duration patience);
 
   ByteStream& stream() { return *stream_; }
-  /// It goes out with the next `flush`, or once the connection runs.
-  void say(const Hello& hello) { writeHello(out_, hello); }
+  /// The greeting goes out with the next `flush`, or once the connection runs.
+  void queueHello(const Hello& hello) { writeHello(out_, hello); }
   Task<Result<void>> flush();
   Task<Result<Hello>> receiveHello();
 
   /// Reads and writes until it fails or is closed. Stopped means that one end closed it on purpose.
   Task<Error> run();
-  /// Before `run`. The conversation must outlive that.
-  void begin(Conversation& conversation, Duration peersPatience);
-  /// Ends the conversation before returning; what is not sent yet is lost. The first reason stays.
+  /// Before `run`. The handler must outlive that.
+  void begin(ConnectionHandler& handler, Duration peersPatience);
+  /// Tells the handler before returning. What is unsent or unread is lost. The first reason stays.
   void close(Error why);
   bool closed() const { return why_.has_value(); }
 
@@ -63,18 +65,18 @@ class Connection {
   Task<Result<void>> writeLoop();
   Task<void> closeAfter(Task<Result<void>> loop);
   void wakeWriter() { output_.wakeAll(); }
-  void beat();
+  void onHeartbeat();
 
   Scheduler& scheduler_ = Scheduler::here();
   std::unique_ptr<ByteStream> stream_;
-  Conversation* conversation_ = nullptr;
+  ConnectionHandler* handler_ = nullptr;
   std::optional<Error> why_;
   FrameReader in_;
   FrameWriter out_;
   std::string sending_;
   WaitList output_;
   MemberJob<Connection, &Connection::wakeWriter> wakeWriter_{*this};
-  MemberTimer<Connection, &Connection::beat> heartbeat_{*this};
+  MemberTimer<Connection, &Connection::onHeartbeat> heartbeat_{*this};
   Duration patience_;
   Duration period_{};
   // Counted in beats, so that a pause of this process is not blamed on the peer.

@@ -21,7 +21,7 @@ inline constexpr std::size_t maxFrameSize = maxRemoteMessageSize + (std::size_t{
 /// Gathers items into frames.
 class FrameWriter {
  public:
-  /// As they are: in the open item, or before the first frame.
+  /// Appends bytes with no length: to the open item, or before the first frame.
   void raw(std::string_view bytes) { buffer_ += bytes; }
 
   /// Call before each item. An item never spans frames.
@@ -48,6 +48,8 @@ class FrameWriter {
   void take(std::string& into);
 
  private:
+  /// A frame ends once it has this much. Larger frames need fewer headers, but the reader can start
+  /// on none of a frame's items until all have arrived (`remote-deliver`).
   static constexpr std::size_t batchSize = std::size_t{32} << 10U;
   static constexpr std::size_t none = std::string::npos;
 
@@ -58,7 +60,8 @@ class FrameWriter {
   std::uint64_t count_ = 0;
 };
 
-/// Its memory follows what has arrived, never what a header claims.
+/// Takes frames from the bytes that arrive. Its buffer grows with those bytes, and never with the
+/// size that a header claims.
 class FrameReader {
  public:
   /// Where to put bytes that arrive; never empty. Ends the life of the views given so far.
@@ -72,6 +75,8 @@ class FrameReader {
   Result<std::optional<std::string_view>> next(std::size_t limit);
 
  private:
+  /// The size of one read. More saves system calls (`remote-deliver`), and costs memory for each
+  /// connection.
   static constexpr std::size_t leastRoom = 2048;
   static constexpr std::size_t mostRoom = std::size_t{128} << 10U;
 

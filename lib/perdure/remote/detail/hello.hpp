@@ -38,9 +38,9 @@ struct Hello {
   std::string to{};
   /// Drawn when the speaker starts.
   std::uint64_t life = 0;
-  /// Counts the greetings of that life, to tell one that was overtaken.
+  /// Counts the greetings of that life, so that one which a later one has overtaken can be refused.
   std::uint64_t serial = 0;
-  /// How long a silence the speaker bears.
+  /// The silence after which the speaker closes the connection.
   Duration patience{};
   std::vector<Feature> features{};
   Answer answer = Answer::Welcome;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "perdure/actor/detail/shard.hpp"
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
 
 namespace perdure::detail {
@@ -38,6 +39,7 @@ Token tokenFrom(WireReader& in) { return {in.fixed<std::uint64_t>(), in.fixed<st
 
 }  // namespace
 
+/// As a Job it runs twice: on its actor's shard to arrive, and on shard 0 to be answered.
 class Inbound::Request final : public TrackedEnvelope {
  public:
   using TrackedEnvelope::TrackedEnvelope;
@@ -45,7 +47,8 @@ class Inbound::Request final : public TrackedEnvelope {
   void complete() override {
     Router& router = *target->router();
     const Shard* here = Shard::here();
-    homeward_ = true;
+    invariant(!returning_, "a peer's request is completed once");
+    returning_ = true;
     if (here != nullptr && here->index() == 0 && here->router().get() == &router) return run();
     // Once posted, the envelope may take the last reference to the router with it.
     const std::shared_ptr<Port> home = router.port(0);
@@ -53,13 +56,13 @@ class Inbound::Request final : public TrackedEnvelope {
   }
 
   void run() override {
-    if (!homeward_) return TrackedEnvelope::run();
+    if (!returning_) return TrackedEnvelope::run();
     if (owner != nullptr) owner->answer(*this);
     delete this;
   }
 
   void drop() override {
-    if (!homeward_) return TrackedEnvelope::drop();
+    if (!returning_) return TrackedEnvelope::drop();
     invariant(owner == nullptr, "a connection has outlived its scheduler");
     delete this;
   }
@@ -70,7 +73,7 @@ class Inbound::Request final : public TrackedEnvelope {
   std::uint32_t bytes = 0;
 
  private:
-  bool homeward_ = false;
+  bool returning_ = false;
 };
 
 void Inbound::readDestination(WireReader& in) {
@@ -89,7 +92,7 @@ void Inbound::readOrigin(WireReader& in) {
 
 std::size_t Inbound::readSlot(WireReader& in) {
   if (!to_) malformed("a request comes before any destination");
-  // An answer frees a slot only once it is read, which none in the backlog can have been.
+  // The peer cannot have read the answers in the backlog, so it cannot reuse their slots yet.
   if (++sinceDrained_ > maxOpenRequests)
     malformed("requests keep coming, but answers are not read");
   const std::uint64_t slot = in.varint();
@@ -152,7 +155,10 @@ void Inbound::readRelayed(WireReader& in, const BodyReader& bodies, bool fromMem
   const Transmission transmission = readTransmission(item, in);
   const Payload payload = hasBody ? bodies.readPayload(in) : Payload();
 
-  if (!fromMember) return writeBounce(slot);
+  if (!fromMember) {
+    probe<"remote: a node that is not known as a member relays a request">();
+    return writeBounce(slot);
+  }
   Result<BodyPtr> body = hasBody ? bodies.bodyOf(payload, origin) : BodyPtr();
   if (!body) return writeFailure(slot, Verdict::Failed, body.error());
   Request& request = open(item, slot, transmission, std::move(*body), payload.bytes.size());
@@ -172,10 +178,13 @@ Inbound::Request& Inbound::open(Item item, std::size_t slot, const Transmission&
   return *request;
 }
 
-// It is answered at once, so that an actor that keeps the request does not keep the slot.
+// A cancelled request is answered at once, so that an actor that keeps it does not keep the slot.
 void Inbound::readCancel(WireReader& in) {
   const std::uint64_t slot = in.varint();
-  if (slot >= slots_.size() || slots_[slot] == nullptr) return;  // it has crossed the answer
+  if (slot >= slots_.size() || slots_[slot] == nullptr) {
+    probe<"remote: a cancellation crosses its answer">();
+    return;
+  }
   slots_[slot]->abandoned.store(true, std::memory_order_relaxed);
   detach(*slots_[slot]);
   writeFailure(slot, Verdict::Failed, {ErrorCode::Cancelled, ""});
@@ -187,9 +196,11 @@ void Inbound::abandonAll() {
     request->abandoned.store(true, std::memory_order_relaxed);
     detach(*request);
   }
+  invariant(openBytes_ == 0, "only requests that hold a slot count against a peer's window");
 }
 
 void Inbound::detach(Request& request) {
+  invariant(slots_[request.slot] == &request, "a request gives up only the slot that it holds");
   request.owner = nullptr;
   slots_[request.slot] = nullptr;
   openBytes_ -= request.bytes;

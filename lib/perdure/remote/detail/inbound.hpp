@@ -1,3 +1,12 @@
+// The requests that come over one connection, from their arrival to their answers.
+//
+// Each request is routed as it is read. One that has to wait for room waits at its mailbox, so the
+// connection never stops for a slow actor. The sender's window bounds how many can wait, and a peer
+// that exceeds the window breaks the protocol.
+//
+// A request holds its slot until its one answer is written. An actor may keep the envelope for
+// longer than that: after a Cancel, or after the connection has ended. The envelope is then
+// detached from its slot, and whatever the actor answers is dropped.
 #pragma once
 
 #include <cstddef>
@@ -10,11 +19,7 @@
 
 namespace perdure::detail {
 
-/// The requests that come over one connection, from their arrival to their answers. Used on shard
-/// 0, and abandoned before that closes. The `read` functions throw MalformedBytes.
-///
-/// A request is routed as it is read. One that has to wait for room waits at its mailbox, within
-/// the sender's window, so the connection never does.
+/// Used on shard 0, and abandoned before that closes. The `read` functions throw MalformedBytes.
 class Inbound {
  public:
   Inbound(std::shared_ptr<Router> router, const Exposure& exposure, ItemWriter& writer)
@@ -27,7 +32,7 @@ class Inbound {
   void readToken(WireReader& in);
   void readOrigin(WireReader& in);
   void readRequest(Item item, WireReader& in, const BodyReader& bodies);
-  /// Unless it is `fromMember`, it is bounced.
+  /// The request is bounced unless the peer is a member of the cluster.
   void readRelayed(WireReader& in, const BodyReader& bodies, bool fromMember);
   void readCancel(WireReader& in);
 
@@ -61,6 +66,7 @@ class Inbound {
   Origin origin_;
   std::vector<Request*> slots_;
   std::size_t openBytes_ = 0;
+  /// Requests read since the answers were last taken for sending.
   std::size_t sinceDrained_ = 0;
 };
 

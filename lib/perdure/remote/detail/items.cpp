@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t maxDescriptions = 4096;
 constexpr std::size_t maxDescriptionBytes = std::size_t{2} << 20U;
+/// The largest buffer for encoding that a connection keeps. Messages beyond it allocate each time.
 constexpr std::size_t scratchKept = std::size_t{1} << 20U;
 
 /// A body may outlive its connection and its system, so its schema has to last. The table is apart

@@ -16,7 +16,7 @@ namespace perdure::detail {
 
 /// The numbers are sent between nodes. Others are for features, and only for those in use.
 enum class Item : std::uint8_t {
-  // These three set the scene for later requests.
+  // These three set state of the connection that later items refer to.
   Describe = 1,
   To = 2,
   Token = 3,
@@ -42,7 +42,7 @@ enum class Item : std::uint8_t {
 
   /// The first item of each direction.
   Store = 18,
-  /// It sets the scene for later deliveries and releases.
+  /// Applies to the later deliveries and releases.
   Origin = 19,
 };
 

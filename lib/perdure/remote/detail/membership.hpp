@@ -9,10 +9,10 @@ namespace perdure::detail {
 /// exposed. Used on shard 0.
 class Membership {
  public:
-  /// What they list in their greetings.
+  /// The feature that members list in their greetings.
   virtual std::string feature() const = 0;
   virtual bool includes(std::string_view peer) const = 0;
-  /// A peer with that feature has come, has gone or has news. It may not call back.
+  /// A peer with that feature has come, has gone or has news. This may not call into Remoting.
   virtual void stirred() = 0;
 
  protected:

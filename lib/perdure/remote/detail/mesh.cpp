@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/text.hpp"
 #include "perdure/runtime/detail/endpoint.hpp"
@@ -26,6 +27,7 @@ std::string certifiedName(const std::string& name) {
 
 }  // namespace
 
+/// The connections to one peer. As a Timer, it waits out the back-off before the next dial.
 class Mesh::Peer final : public Timer {
  public:
   Peer(Mesh& mesh, std::string peerName) : name(std::move(peerName)), mesh_(mesh) {}
@@ -39,6 +41,7 @@ class Mesh::Peer final : public Timer {
     backOff = std::max(std::min(2 * backOff, options.maxReconnectAfter), options.reconnectAfter);
   }
 
+  /// Brings a planned attempt forward, once, to the shortest back-off.
   void hurry() {
     if (!pending() || std::exchange(hurried_, true)) return;
     const Duration soonest = lastAttempt_ + mesh_.options_.network.reconnectAfter;
@@ -46,7 +49,7 @@ class Mesh::Peer final : public Timer {
   }
 
   /// An outage is logged once for each of its first few reasons, not at each attempt.
-  bool isNews(const std::string& failure) {
+  bool isNewFailure(const std::string& failure) {
     constexpr std::size_t few = 8;
     return failures.size() < few && failures.insert(failure).second;
   }
@@ -71,6 +74,7 @@ class Mesh::Peer final : public Timer {
 
  private:
   void expired() override {
+    invariant(!dialling, "a node dials a peer on one connection at a time");
     dialling = true;
     lastAttempt_ = mesh_.scheduler_.now();
     mesh_.tasks_.spawn(mesh_.dial(*this));
@@ -177,7 +181,7 @@ void Mesh::forgetIfIdle(Peer& peer) {
   }
 }
 
-Error Mesh::explained(Error error) const {
+Error Mesh::explainTimeout(Error error) const {
   if (error.code == ErrorCode::TimedOut) {
     const std::chrono::duration<double> seconds = options_.network.peerTimeout;
     error.message = fmt::format("there was no greeting within {} s", seconds.count());
@@ -197,20 +201,21 @@ Task<Result<void>> Mesh::acceptLoop(Listener listener) {
                                   socket->peerAddress(), callers_));
     } else {
       ++callers_;
-      tasks_.spawn(serve(std::move(*socket)));
+      tasks_.spawn(serveCaller(std::move(*socket)));
     }
   }
   co_return {};
 }
 
-Task<Result<void>> Mesh::serve(Socket socket) {
+Task<Result<void>> Mesh::serveCaller(Socket socket) {
   const std::string from = socket.peerAddress();
   const Duration patience = options_.network.peerTimeout;
   Connection connection(streams_->wrap(std::move(socket), Side::Acceptor), patience);
-  // Nothing may run between the judgement and the conversation, so it is not in the timed part.
-  Result<Hello> theirs = co_await timeout(patience, hearCaller(connection));
+  // Only the reading is timed. `timeout` lets other tasks run as it returns, and none may run
+  // between the checks of the caller and `runConnection`.
+  Result<Hello> theirs = co_await timeout(patience, readCallersHello(connection));
   const Result<Agreement> agreement =
-      theirs ? judgeCaller(connection, *theirs) : fail(explained(theirs.error()));
+      theirs ? checkCaller(connection, *theirs) : fail(explainTimeout(theirs.error()));
   Hello ours = greeting(agreement ? agreement->peer : std::string());
   if (!agreement) {
     const Error& error = agreement.error();
@@ -218,11 +223,12 @@ Task<Result<void>> Mesh::serve(Socket socket) {
                 fmt::format("closed the connection from {}: {}", from, error.message));
     ours = {.answer = Hello::Answer::Refused, .reason = error.message};
   } else if (isCrossed(*agreement)) {
+    probe<"remote: a caller's connection gives way to another">();
     ours.answer = Hello::Answer::Crossed;
   }
-  connection.say(ours);
+  connection.queueHello(ours);
   if (ours.answer == Hello::Answer::Welcome) {
-    co_await converse(connection, *agreement);
+    co_await runConnection(connection, *agreement);
   } else if (connection.stream().isOpen()) {
     co_await timeout(patience, connection.flush());
   }
@@ -230,12 +236,12 @@ Task<Result<void>> Mesh::serve(Socket socket) {
   co_return {};
 }
 
-Task<Result<Hello>> Mesh::hearCaller(Connection& connection) {
+Task<Result<Hello>> Mesh::readCallersHello(Connection& connection) {
   PERDURE_CHECK(co_await connection.stream().open());
   co_return co_await connection.receiveHello();
 }
 
-Result<Mesh::Agreement> Mesh::judgeCaller(Connection& connection, const Hello& theirs) {
+Result<Mesh::Agreement> Mesh::checkCaller(Connection& connection, const Hello& theirs) {
   if (stopped_) return fail(ErrorCode::Stopped, "the node is stopping");
   if (users_) PERDURE_DO(users_->checkPeerOf(connection.stream().socket(), Side::Acceptor));
   if (theirs.answer != Hello::Answer::Welcome) {
@@ -265,6 +271,8 @@ bool Mesh::isCrossed(const Agreement& agreement) const {
   if (found == peers_.end()) return false;
   const Peer& peer = *found->second;
   const Hello& theirs = agreement.theirs;
+  invariant(peer.greeted == nullptr || peer.active == nullptr,
+            "a node has greeted a peer on at most one open connection");
   if (peer.greeted != nullptr) return self_ < theirs.from;
   return peer.active != nullptr && peer.life == theirs.life && theirs.serial < peer.serial;
 }
@@ -273,18 +281,19 @@ Task<Result<void>> Mesh::dial(Peer& peer) {
   const std::string address = peer.address;
   std::unique_ptr<Connection> connection;
   const Result<Agreement> agreement =
-      co_await timeout(options_.network.peerTimeout, call(peer, connection));
+      co_await timeout(options_.network.peerTimeout, handshakeAsDialler(peer, connection));
   const bool overtaken = stopped_ || peer.active != nullptr || peer.address != address ||
                          (connection && connection->closed());
+  if (overtaken && !stopped_) probe<"remote: a dial is overtaken">();
   peer.dialling = false;
   peer.greeted = nullptr;
   if (agreement && !overtaken && agreement->theirs.answer == Hello::Answer::Welcome) {
-    co_await converse(*connection, *agreement);
+    co_await runConnection(*connection, *agreement);
     co_return {};
   }
   if (!agreement && !overtaken) {
-    const Error why(ErrorCode::Unavailable, explained(agreement.error()).message);
-    if (peer.isNews(why.message)) {
+    const Error why(ErrorCode::Unavailable, explainTimeout(agreement.error()).message);
+    if (peer.isNewFailure(why.message)) {
       logger_.warning(fmt::format("cannot reach {} at {}: {}", peer.name, address, why.message));
     }
     observer_.unreachable(peer.name, why);
@@ -294,7 +303,8 @@ Task<Result<void>> Mesh::dial(Peer& peer) {
   co_return {};
 }
 
-Task<Result<Mesh::Agreement>> Mesh::call(Peer& peer, std::unique_ptr<Connection>& connection) {
+Task<Result<Mesh::Agreement>> Mesh::handshakeAsDialler(Peer& peer,
+                                                       std::unique_ptr<Connection>& connection) {
   PERDURE_TRY(Socket socket, co_await connect(peer.address, options_.network.peerTimeout));
   connection = std::make_unique<Connection>(streams_->wrap(std::move(socket), Side::Dialler),
                                             options_.network.peerTimeout);
@@ -302,7 +312,7 @@ Task<Result<Mesh::Agreement>> Mesh::call(Peer& peer, std::unique_ptr<Connection>
   PERDURE_CHECK(connection->stream().checkPeerIs(certifiedName(peer.name)));
   if (stopped_ || peer.active != nullptr) co_return fail(ErrorCode::Stopped, "it is not needed");
   peer.greeted = connection.get();
-  connection->say(greeting(peer.name));
+  connection->queueHello(greeting(peer.name));
   PERDURE_CHECK(co_await connection->flush());
   Agreement agreement{peer.name, {}, {}};
   Result<Hello> theirs = co_await connection->receiveHello();
@@ -322,9 +332,10 @@ Task<Result<Mesh::Agreement>> Mesh::call(Peer& peer, std::unique_ptr<Connection>
   co_return agreement;
 }
 
-Task<void> Mesh::converse(Connection& connection, const Agreement& agreement) {
+Task<void> Mesh::runConnection(Connection& connection, const Agreement& agreement) {
   const std::string& name = agreement.peer;
   Peer& installed = peerNamed(name);
+  if (installed.active != nullptr) probe<"remote: a new connection replaces an open one">();
   installed.closeConnections(Error(
       ErrorCode::Unavailable, "it has connected anew; if this repeats, two nodes share a name"));
   installed.active = &connection;
@@ -334,8 +345,8 @@ Task<void> Mesh::converse(Connection& connection, const Agreement& agreement) {
   // Clients come and go all day.
   const LogLevel routine = isAnonymous(name) ? LogLevel::Debug : LogLevel::Info;
   logger_.log(routine, "connected to " + name);
-  const std::unique_ptr<Conversation> conversation = observer_.connected(agreement, connection);
-  connection.begin(*conversation, agreement.theirs.patience);
+  const std::unique_ptr<ConnectionHandler> handler = observer_.connected(agreement, connection);
+  connection.begin(*handler, agreement.theirs.patience);
 
   const Duration began = scheduler_.now();
   const Error why = co_await connection.run();

@@ -1,3 +1,14 @@
+// Dialling, accepting and the handshake: which connection a node uses for each peer.
+//
+// A receiver forgets a delivery's receipt when the release arrives. If a transmission could still
+// come in afterwards over an older connection, it would look new and be handled twice. Using the
+// newest connection is therefore not enough: both ends must agree on which one is the newest, even
+// when both dial at once, or when a greeting is delayed.
+//
+// So at any moment a node has at most one connection to a peer on which it has greeted, and it
+// closes that one, with whatever is unread, before it takes another into use. Both ends then use
+// their connections in the same order. Two dials that cross are settled by the nodes' names, and a
+// greeting that was overtaken is known by its serial. docs/wire-protocol.md has the table.
 #pragma once
 
 #include <cstdint>
@@ -21,8 +32,8 @@ namespace perdure::detail {
 struct MeshOptions {
   /// May be empty.
   std::string name{};
-  /// What a node without a name is known by. If it makes deliveries, this must outlast a restart,
-  /// or peers cannot tell that its earlier connection is dead.
+  /// What a node without a name is known by. If the node makes deliveries, this must outlast a
+  /// restart, or peers cannot tell that its earlier connection is dead.
   std::uint64_t identity = 0;
   /// Empty if the node only dials out.
   std::string listen{};
@@ -32,9 +43,6 @@ struct MeshOptions {
 };
 
 /// Keeps one connection to each peer that has an address or that dials in. Confined to a scheduler.
-///
-/// At any moment a node has at most one connection to a peer on which it has greeted. So both ends
-/// use their connections in the same order, and nothing on an older one follows a newer one.
 class Mesh {
  public:
   /// The outcome of a handshake.
@@ -42,15 +50,15 @@ class Mesh {
     /// What this node calls the other.
     std::string peer;
     Hello theirs;
-    /// Those in use.
+    /// The features that both ends have.
     std::vector<std::string> features;
   };
 
   class Observer {
    public:
-    /// The previous conversation with this peer has ended.
-    virtual std::unique_ptr<Conversation> connected(const Agreement& agreement,
-                                                    Connection& connection) = 0;
+    /// The handler of the previous connection to this peer has been told that it `ended`.
+    virtual std::unique_ptr<ConnectionHandler> connected(const Agreement& agreement,
+                                                         Connection& connection) = 0;
     /// An attempt to connect has failed.
     virtual void unreachable(const std::string& peer, const Error& why) = 0;
 
@@ -61,12 +69,12 @@ class Mesh {
   Mesh(MeshOptions options, Observer& observer, Logger& logger);
   Mesh(const Mesh&) = delete;
   Mesh& operator=(const Mesh&) = delete;
-  /// Drops the connections where they stand, without ending their conversations.
+  /// Drops the connections where they stand, without telling their handlers.
   ~Mesh();
 
   /// Checks the options, listens and starts to dial.
   Task<Result<void>> start();
-  /// Ends every conversation now, and makes no new one.
+  /// Closes every connection now, and makes no new one.
   void stop();
 
   const std::string& name() const { return options_.name; }
@@ -86,16 +94,17 @@ class Mesh {
   void forgetIfIdle(Peer& peer);
 
   Task<Result<void>> acceptLoop(Listener listener);
-  Task<Result<void>> serve(Socket socket);
-  static Task<Result<Hello>> hearCaller(Connection& connection);
-  Result<Agreement> judgeCaller(Connection& connection, const Hello& theirs);
+  Task<Result<void>> serveCaller(Socket socket);
+  static Task<Result<Hello>> readCallersHello(Connection& connection);
+  Result<Agreement> checkCaller(Connection& connection, const Hello& theirs);
+  /// Whether a caller's connection must give way to another with the same peer.
   bool isCrossed(const Agreement& agreement) const;
 
   Task<Result<void>> dial(Peer& peer);
-  Task<Result<Agreement>> call(Peer& peer, std::unique_ptr<Connection>& connection);
+  Task<Result<Agreement>> handshakeAsDialler(Peer& peer, std::unique_ptr<Connection>& connection);
 
-  Task<void> converse(Connection& connection, const Agreement& agreement);
-  Error explained(Error error) const;
+  Task<void> runConnection(Connection& connection, const Agreement& agreement);
+  Error explainTimeout(Error error) const;
 
   MeshOptions options_;
   Observer& observer_;
@@ -103,6 +112,7 @@ class Mesh {
   Scheduler& scheduler_ = Scheduler::here();
   std::string self_;
   std::string address_;
+  /// For the `life` and the `serial` of each Hello.
   std::uint64_t life_;
   std::uint64_t greetings_ = 0;
   std::size_t callers_ = 0;
@@ -111,7 +121,7 @@ class Mesh {
   /// Nothing if certificates decide, or if everyone is trusted.
   std::optional<TrustedUsers> users_;
   std::map<std::string, std::unique_ptr<Peer>, std::less<>> peers_;
-  TaskGroup tasks_;  // last, so that it goes first
+  TaskGroup tasks_;  // last, so that its tasks are destroyed before what they use
 };
 
 /// `address` may be empty.

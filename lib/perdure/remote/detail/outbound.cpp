@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
 
 namespace perdure::detail {
@@ -9,8 +10,16 @@ namespace {
 
 /// A destination may hold this fraction of the room that is left.
 constexpr std::size_t windowShare = 8;
-/// Past this, requests wait in their flows, where a new one need not queue behind a bulky one.
+/// Past this many unsent bytes, requests wait in their flows, where a new one need not queue behind
+/// a bulky one. Less makes for smaller writes (`remote-deliver`).
 constexpr std::size_t requestBacklog = std::size_t{1} << 20U;
+/// How many requests a flow sends before the next flow's turn. More share one To item, and keep the
+/// other flows waiting for longer (`remote-deliver`).
+constexpr int requestsPerTurn = 64;
+/// A sweep for abandoned requests looks at every request. Up to this many it runs at once. Beyond,
+/// it waits for so long for each, which bounds its share of the thread but delays the cancellation.
+constexpr std::size_t mostSweptAtOnce = 256;
+constexpr std::chrono::microseconds sweepDelayPerRequest(1);
 
 bool isAbandoned(const Envelope& envelope) {
   return envelope.abandoned.load(std::memory_order_relaxed);
@@ -51,14 +60,14 @@ Error notReached(std::string_view peer, const Error& why) {
   return {why.code, fmt::format("cannot reach {}: {}", peer, why.message)};
 }
 
-void Refusals::add(Envelope& envelope, Error error) {
+void RefusalQueue::add(Envelope& envelope, Error error) {
   envelope.answer = Answer(std::move(error));
   envelope.verdict = Verdict::Failed;
   refused_.pushBack(envelope);
   scheduler_.schedule(*this);
 }
 
-void Refusals::run() {
+void RefusalQueue::run() {
   while (Envelope* envelope = refused_.popFront()) envelope->complete();
 }
 
@@ -76,7 +85,7 @@ struct Outbound::Flow final : ListHook<>, Pooled {
 };
 
 Outbound::~Outbound() {
-  invariant(flows_.size() == 0 && unchecked_.empty(), "requests to a peer were forgotten");
+  invariant(flows_.size() == 0 && awaitingStoreCheck_.empty(), "requests to a peer were forgotten");
 }
 
 bool Outbound::isBusy() const {
@@ -95,13 +104,14 @@ Outbound::Flow& Outbound::flowTo(const TargetPtr& target) {
   return *flow;
 }
 
-/// Puts the flow where it now belongs, which may be nowhere.
-void Outbound::review(Flow& flow) {
+/// Moves the flow to `ready_`, to `blocked_` or to neither, and deletes it if it holds nothing.
+void Outbound::refile(Flow& flow) {
   if (flow.waiting != 0) {
     (flow.open == 0 || hasRoom(flow) ? ready_ : blocked_).pushBack(flow);
   } else if (flow.open != 0) {
     flow.unlink();
   } else {
+    invariant(flow.queue.empty() && flow.openBytes == 0, "a flow is deleted only when it is empty");
     flows_.erase(flow);
     delete &flow;
   }
@@ -120,7 +130,7 @@ bool Outbound::hasRoom(const Flow& flow) const {
 void Outbound::enqueue(Flow& flow, Envelope& envelope) {
   flow.queue.pushBack(envelope);
   ++waiting_;
-  if (++flow.waiting == 1) review(flow);
+  if (++flow.waiting == 1) refile(flow);
 }
 
 Envelope& Outbound::dequeue(Flow& flow, Envelope& envelope) {
@@ -138,32 +148,37 @@ void Outbound::send(Envelope& envelope) {
   } else if (flow.waiting < maxWaitingPerActor && waiting_ < maxWaiting) {
     enqueue(flow, envelope);
   } else {
+    probe<"remote: too many requests wait for a peer">();
     taken = fail(ErrorCode::Full,
                  fmt::format("{} messages wait to be sent to {}, {} of them for {}", waiting_,
                              peer_, flow.waiting, toString(flow.target->key())));
   }
-  if (!taken || flow.open == 0) review(flow);
+  if (!taken || flow.open == 0) refile(flow);
   if (!taken) envelope.refuse(std::move(taken).error());
 }
 
 void Outbound::pump() {
-  constexpr int turn = 64;
   while (!ready_.empty() && hasRoom()) {
     Flow& flow = *ready_.front();
-    for (int sent = 0; sent < turn && flow.waiting != 0 && hasRoom() && hasRoom(flow); ++sent) {
+    for (int sent = 0; sent < requestsPerTurn && flow.waiting != 0 && hasRoom() && hasRoom(flow);
+         ++sent) {
       Envelope& envelope = dequeue(flow, *flow.queue.front());
       if (auto taken = transmit(flow, envelope); !taken) refusals_.add(envelope, taken.error());
     }
-    review(flow);
+    refile(flow);
   }
 }
 
 Result<void> Outbound::transmit(Flow& flow, Envelope& envelope) {
   if (isAbandoned(envelope)) return fail(withdrawn());
-  if (!admitted_ && concernsStore(envelope)) {
-    unchecked_.pushBack(envelope);
-    checkStore_(peer_);
-    return {};
+  if (concernsStore(envelope)) {
+    if (!admitted_) {
+      awaitingStoreCheck_.pushBack(envelope);
+      checkStore_(peer_);
+      return {};
+    }
+    invariant(awaitingStoreCheck_.empty(),
+              "no delivery or release overtakes one that waited for the check of the peer's store");
   }
   const bool relayed = envelope.relay != Envelope::Relay::None;
   if (relayed && !relays_) return fail(ErrorCode::Unavailable, peer_ + " has another journal");
@@ -177,6 +192,7 @@ Result<void> Outbound::transmit(Flow& flow, Envelope& envelope) {
   }
   const std::uint32_t slot = freeSlots_.back();
   freeSlots_.pop_back();
+  invariant(slots_[slot].envelope == nullptr, "a slot is used again only after its answer");
   slots_[slot] = {&envelope, &flow, static_cast<std::uint32_t>(payload.bytes.size())};
   ++flow.open;
   flow.openBytes += payload.bytes.size();
@@ -233,14 +249,17 @@ FrameWriter& Outbound::startRequest(const Envelope& envelope, Item item) {
       .number(static_cast<std::uint8_t>(item));
 }
 
-Envelope& Outbound::vacate(std::size_t slot) {
+Envelope& Outbound::freeSlot(std::size_t slot) {
   const Slot held = std::exchange(slots_[slot], {});
+  invariant(held.envelope != nullptr, "a slot is answered once");
+  invariant(held.flow->open != 0 && held.flow->openBytes >= held.bytes,
+            "a flow counts each request that holds a slot");
   freeSlots_.push_back(static_cast<std::uint32_t>(slot));
   --held.flow->open;
   held.flow->openBytes -= held.bytes;
   openBytes_ -= held.bytes;
   openNotices_ -= isNotice(*held.envelope) ? 1 : 0;
-  review(*held.flow);
+  refile(*held.flow);
   return *held.envelope;
 }
 
@@ -257,7 +276,8 @@ void Outbound::readBounce(WireReader& in) {
   if (slots_[slot].envelope->relay == Envelope::Relay::None) {
     malformed("a request is bounced that was not relayed");
   }
-  Envelope& envelope = vacate(slot);
+  Envelope& envelope = freeSlot(slot);
+  probe<"remote: a relayed request is bounced">();
   envelope.relay = Envelope::Relay::Unsent;
   envelope.refuse({ErrorCode::Unavailable, fmt::format("{} does not serve {} now", peer_,
                                                        toString(envelope.target->key()))});
@@ -282,7 +302,7 @@ void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
     verdict = static_cast<Verdict>(in.varint(static_cast<std::uint8_t>(Verdict::PartlyDone)));
   }
   if (item == Item::Failure) {
-    // A newer peer may have more codes, and only this one promises nothing.
+    // A newer peer may have more codes. OutcomeUnknown stands for those, as it promises nothing.
     const std::uint64_t code = in.varint();
     const bool known = code <= static_cast<std::uint64_t>(ErrorCode::Invalid);
     answer = Answer({known ? static_cast<ErrorCode>(code) : ErrorCode::OutcomeUnknown,
@@ -294,7 +314,7 @@ void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
       needsError != (item == Item::Failure)) {
     malformed("the answer to a delivery contradicts itself");
   }
-  Envelope& envelope = vacate(slot);
+  Envelope& envelope = freeSlot(slot);
   if (envelope.type == Envelope::Type::Tell && answer.error != nullptr) {
     return refusals_.add(envelope, std::move(*answer.error));
   }
@@ -305,17 +325,39 @@ void Outbound::readAnswer(Item item, WireReader& in, const BodyReader& bodies) {
 }
 
 void Outbound::lookForAbandoned() {
-  // A sweep looks at every request, so the more there are, the less often it runs.
-  constexpr std::size_t few = 256;
-  const std::size_t work = slots_.size() + waiting_;
-  if (work <= few) return sweep();
-  if (!sweeper_.pending()) Scheduler::here().startTimer(sweeper_, std::chrono::microseconds(work));
+  const std::size_t requests = slots_.size() + waiting_;
+  if (requests <= mostSweptAtOnce) return sweep();
+  if (!sweeper_.pending()) {
+    Scheduler::here().startTimer(sweeper_,
+                                 static_cast<std::int64_t>(requests) * sweepDelayPerRequest);
+  }
+}
+
+void Outbound::auditCounts() const {
+  audit(
+      [this] {
+        std::size_t waiting = 0;
+        std::size_t open = 0;
+        std::size_t openBytes = 0;
+        bool filed = true;
+        flows_.forEach([&](const Flow& flow) {
+          waiting += flow.waiting;
+          open += flow.open;
+          openBytes += flow.openBytes;
+          filed = filed && (flow.waiting == 0 || flow.linked());
+        });
+        return filed && waiting == waiting_ && open == slots_.size() - freeSlots_.size() &&
+               openBytes == openBytes_;
+      },
+      "the flows to a peer add up to its totals, and each that has a queue is ready or blocked");
 }
 
 void Outbound::sweep() {
+  auditCounts();
   for (std::size_t number = 0; number < slots_.size(); ++number) {
     Slot& slot = slots_[number];
     if (slot.envelope == nullptr || slot.cancelled || !isAbandoned(*slot.envelope)) continue;
+    probe<"remote: a request in flight is cancelled">();
     slot.cancelled = true;
     writer_->start(Item::Cancel).number(number);
   }
@@ -327,22 +369,26 @@ void Outbound::sweep() {
       next = flow->queue.after(*each);
       if (isAbandoned(*each)) refusals_.add(dequeue(*flow, *each), withdrawn());
     }
-    review(*flow);
+    refile(*flow);
   }
   pump();
 }
 
 void Outbound::attach(ItemWriter& writer, bool relays) {
+  invariant(writer_ == nullptr && slots_.empty() && !admitted_,
+            "a connection has ended for its requests before its successor carries any");
   relays_ = relays;
   writer_ = &writer;
-  if (!unchecked_.empty()) checkStore_(peer_);
+  if (!awaitingStoreCheck_.empty()) checkStore_(peer_);
   pump();
 }
 
 void Outbound::admitDeliveries() {
+  invariant(writer_ != nullptr, "deliveries are admitted only to the connection that was checked");
   admitted_ = true;
-  // They were taken from the fronts of their flows, and a release must not overtake one.
-  while (Envelope* envelope = unchecked_.back()) {
+  // These go back to the fronts of their flows, where they came from, so that no release overtakes
+  // a delivery.
+  while (Envelope* envelope = awaitingStoreCheck_.back()) {
     Flow& flow = flowTo(envelope->target);
     enqueue(flow, *envelope);
     flow.queue.pushFront(*envelope);
@@ -351,18 +397,23 @@ void Outbound::admitDeliveries() {
 }
 
 void Outbound::refuseDeliveries(const Error& why) {
-  while (Envelope* envelope = unchecked_.popFront()) refusals_.add(*envelope, why);
+  while (Envelope* envelope = awaitingStoreCheck_.popFront()) refusals_.add(*envelope, why);
 }
 
 void Outbound::detach(const Error& why) {
+  auditCounts();
+  if (slots_.size() != freeSlots_.size()) {
+    probe<"remote: a connection ends with requests in flight">();
+  }
   writer_ = nullptr;
   const Error lost(ErrorCode::OutcomeUnknown,
                    fmt::format("the connection to {} was lost before it answered, so the message "
                                "may have taken effect: {}",
                                peer_, why.message));
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
-    if (slots_[slot].envelope != nullptr) refusals_.add(vacate(slot), lost);
+    if (slots_[slot].envelope != nullptr) refusals_.add(freeSlot(slot), lost);
   }
+  invariant(openBytes_ == 0 && openNotices_ == 0, "nothing is in flight without a connection");
   slots_ = std::vector<Slot>();
   freeSlots_ = std::vector<std::uint32_t>();
   to_ = {};
@@ -378,7 +429,7 @@ void Outbound::refuseWaiting(const Error& why) {
   while (Flow* flow = ready_.popFront()) {
     while (Envelope* envelope = flow->queue.front())
       refusals_.add(dequeue(*flow, *envelope), error);
-    review(*flow);
+    refile(*flow);
   }
 }
 

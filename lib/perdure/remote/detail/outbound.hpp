@@ -1,3 +1,19 @@
+// This node's requests to one peer, from `send` to their answers.
+//
+// All actors share one connection to the peer. With one queue and one window for all, a destination
+// that stops answering would fill the window and stop the others. So each destination has a *flow*:
+// a queue, and a window that is a share of the room that is left. Destinations that stop answering,
+// however many, thus leave room for the rest, and the flows that have room take turns.
+//
+// An envelope is in exactly one place until it is completed:
+//
+//     its flow's queue        there is no connection yet, or no room
+//     awaitingStoreCheck_     a delivery or a release, until PeerStores has checked the peer's
+//     store a slot                  it was transmitted, and the peer's answer will name that slot
+//     the RefusalQueue        it has failed
+//
+// When a connection ends, what is in a slot fails with OutcomeUnknown, since it may have arrived.
+// What is queued has had no effect, and can wait for the next connection.
 #pragma once
 
 #include <cstddef>
@@ -14,9 +30,9 @@
 namespace perdure::detail {
 
 /// Completes refused envelopes a little later, since a dead-letter hook may do anything.
-class Refusals final : public Job {
+class RefusalQueue final : public Job {
  public:
-  ~Refusals() override { run(); }
+  ~RefusalQueue() override { run(); }
   void add(Envelope& envelope, Error error);
   void run() override;
 
@@ -25,17 +41,15 @@ class Refusals final : public Job {
   List<Envelope> refused_;
 };
 
-/// This node's requests to one peer, from `send` to their answers. It outlasts connections.
-///
-/// Each destination has a queue and a window of its own. A window is a share of the room that is
-/// left, so destinations that stop answering, however many, leave room for the others.
+/// Used on shard 0. It outlasts a connection if requests are waiting for the next.
 class Outbound {
  public:
   static constexpr std::size_t maxWaitingPerActor = std::size_t{1} << 17U;
   static constexpr std::size_t maxWaiting = std::size_t{1} << 20U;
 
   /// `checkStore` is called when deliveries wait for `admitDeliveries` or `refuseDeliveries`.
-  Outbound(std::string peer, Refusals& refusals, std::function<void(const std::string&)> checkStore)
+  Outbound(std::string peer, RefusalQueue& refusals,
+           std::function<void(const std::string&)> checkStore)
       : peer_(std::move(peer)), refusals_(refusals), checkStore_(std::move(checkStore)) {}
   Outbound(const Outbound&) = delete;
   Outbound& operator=(const Outbound&) = delete;
@@ -45,14 +59,14 @@ class Outbound {
   const std::string& peer() const { return peer_; }
   /// Null between connections.
   ItemWriter* writer() const { return writer_; }
-  bool hasWaiting() const { return waiting_ != 0 || !unchecked_.empty(); }
+  bool hasWaiting() const { return waiting_ != 0 || !awaitingStoreCheck_.empty(); }
   /// Whether a node that stops now would lose something that nobody resends or waits for.
   bool isBusy() const;
 
   void send(Envelope& envelope);
   /// Transmits what waits, as far as there is room.
   void pump();
-  /// Some sender has stopped waiting.
+  /// Call it when a sender has stopped waiting. It cancels that request, now or soon.
   void lookForAbandoned();
   void readAnswer(Item item, WireReader& in, const BodyReader& bodies);
   void readBounce(WireReader& in);
@@ -76,7 +90,7 @@ class Outbound {
   };
 
   Flow& flowTo(const TargetPtr& target);
-  void review(Flow& flow);
+  void refile(Flow& flow);
   bool hasRoom() const;
   bool hasRoom(const Flow& flow) const;
   void enqueue(Flow& flow, Envelope& envelope);
@@ -85,14 +99,15 @@ class Outbound {
   void writeRequest(const Envelope& envelope, std::uint32_t slot, const Payload& payload);
   FrameWriter& startRequest(const Envelope& envelope, Item item);
   std::size_t readSlot(WireReader& in) const;
-  Envelope& vacate(std::size_t slot);
+  Envelope& freeSlot(std::size_t slot);
   void sweep();
+  void auditCounts() const;
 
   std::string peer_;
-  Refusals& refusals_;
+  RefusalQueue& refusals_;
   std::function<void(const std::string&)> checkStore_;
   /// Deliveries and releases that wait, in order, until the peer's store is known.
-  List<Envelope> unchecked_;
+  List<Envelope> awaitingStoreCheck_;
   bool admitted_ = false;
   ItemWriter* writer_ = nullptr;
   bool relays_ = false;

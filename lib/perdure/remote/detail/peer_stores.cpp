@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/text.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/runtime/timeout.hpp"
@@ -36,44 +37,53 @@ Error storeChanged(const std::string& peer, std::string_view known, std::string_
 }  // namespace
 
 PeerStores::PeerStores(std::shared_ptr<Journal> journal, std::string_view ownName, Logger& logger,
-                       std::function<void(std::size_t)> counted)
+                       std::function<void(std::size_t)> onRefusedCount)
     : journal_(std::move(journal)),
       logger_(logger),
-      counted_(std::move(counted)),
+      onRefusedCount_(std::move(onRefusedCount)),
       own_(nameOfStore(journal_.get(), ownName)) {}
 
-PeerStores::Connection* PeerStores::find(const std::string& peer) {
+PeerStores::PeerState* PeerStores::find(const std::string& peer) {
   const auto found = connections_.find(peer);
   return found != connections_.end() ? &found->second : nullptr;
 }
 
+PeerStores::PeerState& PeerStores::stateOf(const std::string& peer) {
+  PeerState* state = find(peer);
+  invariant(state != nullptr,
+            "a peer's store is shown and checked only while the peer is connected");
+  return *state;
+}
+
 void PeerStores::connected(Outbound& outbound) {
+  invariant(find(outbound.peer()) == nullptr,
+            "a connection to a peer has ended before its successor begins");
   connections_[outbound.peer()] = {&outbound, ++serials_};
 }
 
 void PeerStores::shown(const std::string& peer, std::string store) {
-  Connection& connection = *find(peer);
+  PeerState& connection = stateOf(peer);
   if (connection.store || store.empty() || store.size() > maxStoreSize) {
     malformed("its store is named twice, or wrongly");
   }
   connection.store = std::move(store);
-  showing_.wakeAll();
+  storeShown_.wakeAll();
   if (connection.wanted) check(peer);
 }
 
 void PeerStores::disconnected(const std::string& peer) {
-  setRefused(*find(peer), false);
+  setRefused(stateOf(peer), false);
   connections_.erase(peer);
 }
 
-void PeerStores::setRefused(Connection& connection, bool refused) {
+void PeerStores::setRefused(PeerState& connection, bool refused) {
   if (std::exchange(connection.refused, refused) == refused) return;
-  counted_(refused ? ++refused_ : --refused_);
+  onRefusedCount_(refused ? ++refused_ : --refused_);
 }
 
 // A refusal is not remembered, since another node of this journal may accept the store meanwhile.
 void PeerStores::check(const std::string& peer) {
-  Connection& connection = *find(peer);
+  PeerState& connection = stateOf(peer);
   connection.wanted = true;
   if (!connection.store || std::exchange(connection.checking, true)) return;
   start(compare(peer, connection.serial, *connection.store));
@@ -94,8 +104,11 @@ Task<Result<void>> PeerStores::compare(std::string peer, std::uint64_t serial, s
       known = co_await journal_->pinPeerStore(peer, store, true);
     }
   }
-  Connection* connection = find(peer);
-  if (connection == nullptr || connection->serial != serial) co_return {};
+  PeerState* connection = find(peer);
+  if (connection == nullptr || connection->serial != serial) {
+    probe<"remote: the check of a peer's store is out of date when it ends">();
+    co_return {};
+  }
   connection->checking = connection->wanted = false;
   if (!known) {
     connection->outbound->refuseDeliveries(
@@ -105,6 +118,7 @@ Task<Result<void>> PeerStores::compare(std::string peer, std::uint64_t serial, s
     setRefused(*connection, false);
     connection->outbound->admitDeliveries();
   } else {
+    probe<"remote: a peer shows another store">();
     const Error why = storeChanged(peer, *known, store);
     if (!connection->refused) logger_.error(why.message);
     setRefused(*connection, true);
@@ -134,7 +148,7 @@ Task<Result<void>> PeerStores::awaitAndPin(std::string peer) {
     co_return fail(ErrorCode::Invalid, "a system without a journal makes no deliveries");
   }
   while (find(peer) == nullptr || !find(peer)->store) {
-    if (!co_await showing_.wait("a peer to connect")) {
+    if (!co_await storeShown_.wait("a peer to connect")) {
       co_return fail(ErrorCode::Cancelled, peer + " is not connected");
     }
   }
@@ -142,7 +156,7 @@ Task<Result<void>> PeerStores::awaitAndPin(std::string peer) {
   PERDURE_CHECK(co_await journal_->pinPeerStore(peer, store, true));
   logger_.info(fmt::format("accepted {} as the store of {}", printable(store), peer));
   // A check that began before this would refuse once more, so it is dropped for a new one.
-  if (Connection* connection = find(peer)) {
+  if (PeerState* connection = find(peer)) {
     connection->serial = ++serials_;
     connection->checking = false;
     check(peer);

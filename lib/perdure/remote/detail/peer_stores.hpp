@@ -31,9 +31,9 @@ class PeerStores {
  public:
   static constexpr std::size_t maxStoreSize = 256;
 
-  /// `journal` may be null. `counted` hears how many connected peers are being refused.
+  /// `journal` may be null. `onRefusedCount` hears how many connected peers are being refused.
   PeerStores(std::shared_ptr<Journal> journal, std::string_view ownName, Logger& logger,
-             std::function<void(std::size_t)> counted);
+             std::function<void(std::size_t)> onRefusedCount);
 
   /// What this node says of its own store.
   const std::string& own() const { return own_; }
@@ -50,32 +50,36 @@ class PeerStores {
   void accept(std::string peer, Duration patience, std::function<void(Result<void>)> done);
 
  private:
-  struct Connection {
+  struct PeerState {
     Outbound* outbound = nullptr;
+    /// A check whose serial is not this one any more is out of date, and is dropped.
     std::uint64_t serial = 0;
     std::optional<std::string> store{};
+    /// Deliveries wait for a check.
     bool wanted = false;
     bool checking = false;
     bool refused = false;
   };
 
-  Connection* find(const std::string& peer);
+  /// Null unless the peer is connected.
+  PeerState* find(const std::string& peer);
+  PeerState& stateOf(const std::string& peer);
   Task<Result<void>> compare(std::string peer, std::uint64_t serial, std::string store);
   Task<Result<void>> awaitAndPin(std::string peer);
   Task<Result<void>> acceptWithin(std::string peer, Duration patience,
                                   std::function<void(Result<void>)> done);
   void start(Task<Result<void>> task);
-  void setRefused(Connection& connection, bool refused);
+  void setRefused(PeerState& connection, bool refused);
 
   std::shared_ptr<Journal> journal_;
   Logger& logger_;
-  std::function<void(std::size_t)> counted_;
+  std::function<void(std::size_t)> onRefusedCount_;
   std::string own_;
-  std::map<std::string, Connection> connections_;
+  std::map<std::string, PeerState> connections_;
   std::uint64_t serials_ = 0;
   std::size_t refused_ = 0;
-  WaitList showing_;
-  TaskGroup checks_;  // last, so that it goes first
+  WaitList storeShown_;
+  TaskGroup checks_;  // last, so that its tasks are destroyed before what they use
 };
 
 }  // namespace perdure::detail

@@ -9,7 +9,7 @@
 namespace perdure::detail {
 namespace {
 
-/// `members` if the peer shares their journal, and otherwise null.
+/// `members` if the peer shares this node's journal, and otherwise null.
 Membership* agreesOn(const Mesh::Agreement& agreement, Membership* members) {
   const bool shares =
       members != nullptr && std::ranges::count(agreement.features, members->feature()) != 0;
@@ -18,10 +18,10 @@ Membership* agreesOn(const Mesh::Agreement& agreement, Membership* members) {
 
 }  // namespace
 
-/// Hands each item of a connection to the side that it is for.
-class Remoting::Session final : public Conversation {
+/// Hands each item of a connection to Inbound, Outbound or PeerStores.
+class Remoting::ItemDispatcher final : public ConnectionHandler {
  public:
-  Session(Remoting& owner, const Mesh::Agreement& agreement, Connection& connection)
+  ItemDispatcher(Remoting& owner, const Mesh::Agreement& agreement, Connection& connection)
       : owner_(owner),
         outbound_(owner.findOrAdd(agreement.peer)),
         writer_(connection),
@@ -41,6 +41,7 @@ class Remoting::Session final : public Conversation {
       return fail(ErrorCode::Corrupt,
                   fmt::format("the peer breaks the protocol: {}", error.what()));
     }
+    invariant(!writer_.connection().closed(), "a connection that has ended delivers nothing");
     outbound_.pump();
     if (std::exchange(nudged_, false)) owner_.hooks_.nudge(outbound_.peer());
     return {};
@@ -101,7 +102,7 @@ class Remoting::Session final : public Conversation {
   }
 
   Remoting& owner_;
-  Outbound& outbound_;  // may be gone once it has ended
+  Outbound& outbound_;  // may be gone after `ended`
   ItemWriter writer_;
   BodyReader bodies_;
   Inbound inbound_;
@@ -139,6 +140,7 @@ Outbound& Remoting::findOrAdd(std::string_view peer) {
 }
 
 void Remoting::erase(Outbound& outbound) {
+  invariant(outbound.writer() == nullptr, "the requests to a peer outlast its connection");
   lastUsed_ = nullptr;
   outbounds_.erase(outbounds_.find(outbound.peer()));
 }
@@ -164,12 +166,12 @@ void Remoting::send(Envelope& envelope) {
   (outbound != nullptr ? *outbound : findOrAdd(peer)).send(envelope);
 }
 
-std::unique_ptr<Conversation> Remoting::connected(const Mesh::Agreement& agreement,
-                                                  Connection& connection) {
-  auto session = std::make_unique<Session>(*this, agreement, connection);
+std::unique_ptr<ConnectionHandler> Remoting::connected(const Mesh::Agreement& agreement,
+                                                       Connection& connection) {
+  auto dispatcher = std::make_unique<ItemDispatcher>(*this, agreement, connection);
   hooks_.counted(++connections_);
   hooks_.nudge(agreement.peer);
-  return session;
+  return dispatcher;
 }
 
 void Remoting::unreachable(const std::string& peer, const Error& why) {

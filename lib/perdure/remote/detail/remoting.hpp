@@ -1,3 +1,13 @@
+// Carries envelopes between this system and its peers. The parts, from the socket up:
+//
+//     Mesh         dials, accepts and greets, and keeps one Connection to each peer
+//     Connection   frames and heartbeats over a ByteStream
+//     Outbound     this node's requests to one peer, until they are answered
+//     Inbound      a peer's requests on one connection, until they are answered
+//     PeerStores   holds deliveries back from a peer whose store has changed
+//
+// Remoting wires them together. All of them live on shard 0, so none takes a lock, and all
+// envelopes for a peer take one ordered path.
 #pragma once
 
 #include <functional>
@@ -15,17 +25,16 @@
 
 namespace perdure::detail {
 
-/// Carries envelopes between this system and its peers. It lives on shard 0, whose uplink it is,
-/// and must be destroyed before that shard's scheduler closes.
+/// The uplink of shard 0. It must be destroyed before that shard's scheduler closes.
 class Remoting final : Uplink, Mesh::Observer {
  public:
-  /// None may call back.
+  /// No hook may call into Remoting.
   struct Hooks {
     /// Deliveries to this peer that are waiting out a back-off may get through now.
     std::function<void(const std::string& peer)> nudge;
     /// The number of open connections has changed.
     std::function<void(std::size_t count)> counted;
-    /// So has the number of peers that get no deliveries, since their stores have changed.
+    /// The number of peers that get no deliveries, since they show another store, has changed.
     std::function<void(std::size_t count)> countedChanged;
     /// Null if there is none.
     std::shared_ptr<Journal> journal;
@@ -47,11 +56,11 @@ class Remoting final : Uplink, Mesh::Observer {
   bool isBusy() const;
 
  private:
-  class Session;
+  class ItemDispatcher;
 
   void send(Envelope& envelope) override;
-  std::unique_ptr<Conversation> connected(const Mesh::Agreement& agreement,
-                                          Connection& connection) override;
+  std::unique_ptr<ConnectionHandler> connected(const Mesh::Agreement& agreement,
+                                               Connection& connection) override;
   void unreachable(const std::string& peer, const Error& why) override;
   void disconnected(Outbound& outbound, const Error& why);
 
@@ -63,7 +72,7 @@ class Remoting final : Uplink, Mesh::Observer {
   const Exposure& exposure_;
   Hooks hooks_;
   std::size_t connections_ = 0;
-  Refusals refusals_;
+  RefusalQueue refusals_;
   /// For peers that are connected, or that something waits for.
   std::map<std::string, Outbound, std::less<>> outbounds_;
   Outbound* lastUsed_ = nullptr;

@@ -18,7 +18,7 @@ class ByteStream {
   explicit ByteStream(Socket socket) : socket_(std::move(socket)) {}
   virtual ~ByteStream() = default;
 
-  /// Before the first read or write.
+  /// The TLS handshake, if there is one. Await it before the first read or write.
   virtual Task<Result<void>> open() = 0;
   /// False until `open` has succeeded.
   virtual bool isOpen() const = 0;

@@ -1,4 +1,9 @@
 // Mutual TLS 1.3. OpenSSL sees only memory, so all I/O stays with the scheduler's driver.
+//
+// Given the socket, OpenSSL would make its own system calls, which the driver could neither batch
+// nor cancel. So each session reads from one memory buffer and writes to another. When OpenSSL
+// wants input, `receive` fills the first from the socket; after it has written, `transmit` empties
+// the second into the socket.
 #include <fmt/format.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -55,9 +60,9 @@ class TlsStream final : public ByteStream {
     for (;;) {
       ERR_clear_error();
       const int outcome = SSL_do_handshake(session());
-      const Result<void> sound = check(outcome);
+      const Result<void> progress = check(outcome);
       const Result<void> sent = co_await transmit();  // after a failure, the alert that says why
-      PERDURE_CHECK(sound);
+      PERDURE_CHECK(progress);
       if (!sent || outcome == 1) co_return sent;
       PERDURE_TRY(const bool more, co_await receive());
       if (!more) co_return fail(ErrorCode::Stopped, "the peer hung up in the TLS handshake");
@@ -98,6 +103,9 @@ class TlsStream final : public ByteStream {
   }
 
  private:
+  /// The buffer for the socket doubles between these while reads fill it. More saves system calls
+  /// (`remote-deliver/tls`), and costs memory for each connection.
+  static constexpr std::size_t leastReceived = 4096;
   static constexpr std::size_t mostReceived = std::size_t{128} << 10U;
 
   SSL* session() const { return session_.get(); }
@@ -133,7 +141,7 @@ class TlsStream final : public ByteStream {
   }
 
   TlsSession session_;
-  std::string received_ = std::string(4096, '\0');
+  std::string received_ = std::string(leastReceived, '\0');
   std::string sending_;
 };
 
@@ -199,7 +207,7 @@ class TlsStreams final : public StreamFactory {
     TlsFileVersions versions = versionsOf(options_);  // first, so that no change is missed
     PERDURE_GET(context_, loadTlsContext(options_, name_));
     loaded_ = std::move(versions);
-    complaint_.clear();
+    lastReloadError_.clear();
     return {};
   }
 
@@ -214,9 +222,10 @@ class TlsStreams final : public StreamFactory {
     const TlsFileVersions versions = versionsOf(options_);
     if (versions.empty() || versions == loaded_) return;
     const Result<void> reloaded = load();
-    if (reloaded || reloaded.error().message == complaint_) return;
-    complaint_ = reloaded.error().message;
-    if (warn_) warn_("the TLS files have changed, but the earlier ones stay in use: " + complaint_);
+    if (reloaded || reloaded.error().message == lastReloadError_) return;
+    lastReloadError_ = reloaded.error().message;
+    if (warn_)
+      warn_("the TLS files have changed, but the earlier ones stay in use: " + lastReloadError_);
   }
 
   TlsOptions options_;
@@ -224,7 +233,7 @@ class TlsStreams final : public StreamFactory {
   std::function<void(std::string_view)> warn_;
   TlsContext context_;
   TlsFileVersions loaded_;
-  std::string complaint_;
+  std::string lastReloadError_;
 };
 
 }  // namespace
