@@ -45,6 +45,7 @@ class Talker final : public Mesh::Observer {
   std::vector<std::string> warnings;
   int connections = 0;
   int failures = 0;
+  std::function<void()> onConnected = [] {};
   std::unique_ptr<Mesh> mesh;
 
  private:
@@ -66,6 +67,7 @@ class Talker final : public Mesh::Observer {
     invariant(open.emplace(peer, &connection).second, "two conversations with one peer");
     ++connections;
     features = agreement.features;
+    onConnected();
     return std::make_unique<Talk>(*this, peer);
   }
   void unreachable(const std::string&, const Error&) override { ++failures; }
@@ -239,6 +241,16 @@ TEST_CASE("a node that only dials out finds a half-open link, and is reachable a
   server.say("b", "welcome back");
   net.world.advance(1s);
   CHECK(client.heard == std::vector<std::string>{"welcome back"});
+}
+
+TEST_CASE("a connection that is dropped just as it is made still ends for its handler") {
+  SimulatedTalkers net;
+  net.add("a", {.name = "a", .listen = "a:1"});
+  Talker& client = net.add("b", {.name = "b", .peers = {{"a", "a:1"}}});
+  client.onConnected = [&] { client.mesh->setAddress("a", ""); };
+  net.world.advance(60s);
+  CHECK(client.connections == 1);
+  CHECK(client.open.empty());
 }
 
 TEST_CASE("an outage is retried with back-off and logged once, and a peer can move") {

@@ -62,8 +62,10 @@ Task<Result<Hello>> Connection::receiveHello() {
 }
 
 void Connection::begin(ConnectionHandler& handler, Duration peersPatience) {
-  invariant(!closed() && handler_ == nullptr, "a connection gets one handler, while it is open");
+  invariant(handler_ == nullptr, "a connection has one handler");
   handler_ = &handler;
+  // The user's log sink hears of the connection before this, and may have called `setPeer`.
+  if (closed()) return handler.ended(*why_);
   period_ = std::max(std::min(patience_, peersPatience) / beatsPerPatience, shortestBeat);
   scheduler_.startTimer(heartbeat_, period_);
 }

@@ -43,7 +43,7 @@ class Connection {
 
   /// Reads and writes until it fails or is closed. Stopped means that one end closed it on purpose.
   Task<Error> run();
-  /// Before `run`. The handler must outlive that.
+  /// Before `run`. The handler must outlive that. It is told at once if the connection has closed.
   void begin(ConnectionHandler& handler, Duration peersPatience);
   /// Tells the handler before returning. What is unsent or unread is lost. The first reason stays.
   void close(Error why);
