@@ -4,6 +4,7 @@ test(
     'persistence_test',
     'consuming_test.cpp',
     'delivery_test.cpp',
+    'exactly_once_test.cpp',
     'gate_test.cpp',
     'peers_test.cpp',
     'queries_test.cpp',

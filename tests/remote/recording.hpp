@@ -72,10 +72,11 @@ inline void record(RawPeer& toClient, RawPeer& toServer, std::string_view speake
 class HandMadeParcel final : public detail::TrackedEnvelope {
  public:
   using TrackedEnvelope::TrackedEnvelope;
-  void complete() override { back_.trySend(true); }
+  void completed() override { back_.trySend(true); }
 
   /// Sends it, and resumes once it is back.
   Task<Result<bool>> travel() {
+    reopen();
     route(*this);
     return back_.receive();
   }

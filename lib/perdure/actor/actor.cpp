@@ -34,7 +34,7 @@ std::optional<DeliveryId> ActorBase::deliveryId() const {
 
 void ActorBase::background(Task<Result<void>> task) {
   requireOwnCaptures(task, "background");
-  cell_.runBeside(Handling::Role::Background, std::move(task));
+  cell_.startTask(Handling::Role::Background, std::move(task));
 }
 
 void ActorBase::cancelTimer(std::string_view key) { cell_.cancelTimer(key); }

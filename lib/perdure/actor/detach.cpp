@@ -63,7 +63,7 @@ void detach(std::string destination, Task<Result<void>> task) {
   if (handling == nullptr) {
     detail::Scheduler::here().spawn(withoutResult(std::move(watched)));
   } else if (handling->cell != nullptr && handling->failure == nullptr) {
-    handling->cell->runBeside(detail::Handling::Role::Internal, std::move(watched));
+    handling->cell->startTask(detail::Handling::Role::Internal, std::move(watched));
   }
 }
 

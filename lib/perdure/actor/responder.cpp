@@ -4,14 +4,16 @@
 
 namespace perdure::detail {
 
-/// Keeps the handling and its request alive, and touches them only on their own thread, or once
-/// that has closed.
+/// What a Responder holds, and the envelope that takes its answer back to the actor. It keeps the
+/// Handling and its request alive, and touches them only on their own thread, or once that has
+/// closed.
 class ReplyTicket final : public Envelope {
  public:
   explicit ReplyTicket(Handling& handling)
       : Envelope(Type::Reply, handling.cell->target()),
         handling_(handling),
         request_(*handling.request) {
+    invariant(!handling_.hasResponder, "a message has at most one Responder");
     handling_.hasResponder = true;
     handling_.retain();
     handling_.cell->responderTaken();
@@ -42,8 +44,9 @@ class ReplyTicket final : public Envelope {
   }
 
   /// A gate on the way has failed it. The message was handled, in part at least.
-  void complete() override {
+  void completed() override {
     answer.error->code = ErrorCode::OutcomeUnknown;
+    reopen();
     route(*this);
   }
   void run() override { arrived(); }

@@ -2,14 +2,13 @@ persistence_deps = [actor_dep]
 persistence_lib = static_library(
   'perdure-persistence',
   files(
+    'detail/consumer.cpp',
     'detail/decisions.cpp',
     'detail/delivery_sender.cpp',
     'detail/delivery_sender_holds.cpp',
     'detail/delivery_sender_releases.cpp',
     'detail/draft.cpp',
     'detail/durable_cell.cpp',
-    'detail/durable_cell_consume.cpp',
-    'detail/durable_cell_state.cpp',
     'detail/durable_shard.cpp',
     'detail/enumerator_pins.cpp',
     'detail/event_cursor.cpp',
@@ -19,6 +18,7 @@ persistence_lib = static_library(
     'detail/recovery.cpp',
     'detail/recovery_check.cpp',
     'detail/snapshot_stamp.cpp',
+    'detail/snapshotter.cpp',
     'detail/state_type.cpp',
     'detail/timer_driver.cpp',
     'detail/unloader.cpp',

@@ -33,17 +33,19 @@ std::uint64_t Persistence::lastEventNumber(const ActorBase& actor) {
 }
 
 Task<Result<void>> Persistence::saveSnapshot(ActorBase& actor) {
-  return durableCellOf(actor).saveSnapshot();
+  DurableCell& cell = durableCellOf(actor);
+  return cell.snapshotter().save(cell);
 }
 
 Task<Result<void>> Persistence::deleteEvents(ActorBase& actor, std::uint64_t upTo) {
-  return durableCellOf(actor).deleteEvents(upTo);
+  DurableCell& cell = durableCellOf(actor);
+  return cell.snapshotter().deleteEvents(cell, upTo);
 }
 
 std::shared_ptr<EventCursor> Persistence::cursor(const ActorBase& actor, std::uint64_t first) {
   const DurableCell& cell = durableCellOf(actor);
   return withUpgradesIn(cell.shard().router(),
-                        EventCursor::ofOwnEvents(cell.home().sharedJournal(), cell.target(),
+                        EventCursor::ofOwnEvents(cell.durableShard().sharedJournal(), cell.target(),
                                                  std::max<std::uint64_t>(first, 1) - 1));
 }
 

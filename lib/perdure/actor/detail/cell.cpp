@@ -3,42 +3,19 @@
 #include <fmt/format.h>
 
 #include "perdure/actor/detail/cell_extras.hpp"
+#include "perdure/actor/detail/cell_prefetch.hpp"
 #include "perdure/actor/detail/failure.hpp"
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/actor/detail/shard.hpp"
+#include "perdure/actor/detail/supervisor.hpp"
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/core/detail/probe.hpp"
 
 namespace perdure::detail {
 namespace {
 
 /// With this many handlers and outputs waiting for a write, the next message waits for it too.
 constexpr std::uint32_t maxAwaitingWrites = 100'000;
-
-bool anyoneWaits(const List<Envelope>& joiners) {
-  for (const Envelope* each = joiners.front(); each != nullptr; each = joiners.after(*each)) {
-    if (!each->abandoned.load(std::memory_order_relaxed)) return true;
-  }
-  return false;
-}
-
-/// Looks at two others for each that it adds, so that those who gave up cannot pile up.
-[[gnu::noinline]] void addJoiner(List<Envelope>& joiners, Envelope& joiner) {
-  for (int count = 0; count < 2 && !joiners.empty(); ++count) {
-    Envelope& other = *joiners.popFront();
-    if (other.abandoned.load(std::memory_order_relaxed)) {
-      other.refuse({ErrorCode::Cancelled, "its sender stopped waiting"});
-    } else {
-      joiners.pushBack(other);
-    }
-  }
-  joiners.pushBack(joiner);
-}
-
-void prefetchWriters(const List<WriteWait>& writers) {
-  writers.prefetchFront([](const WriteWait& each) { prefetch(&each, sizeof each); },
-                        [](const WriteWait& each) { prefetch(each.handling, sizeof(Handling)); },
-                        [](const WriteWait& each) { each.handling->prefetchParts(); });
-}
 
 [[gnu::noinline]] Error failureOf(const std::exception_ptr& exception) {
   try {
@@ -50,7 +27,7 @@ void prefetchWriters(const List<WriteWait>& writers) {
   }
 }
 
-[[gnu::noinline]] Answer answerFor(Verdict verdict, std::string_view reason) {
+Answer answerFor(Verdict verdict, std::string_view reason) {
   switch (verdict) {
     case Verdict::Rejected:
       return Answer({ErrorCode::Rejected, std::string(reason)});
@@ -61,6 +38,12 @@ void prefetchWriters(const List<WriteWait>& writers) {
     default:
       return {};
   }
+}
+
+[[gnu::noinline]] void answerUnhandled(Gate& gate, Envelope& delivery, std::string_view reason) {
+  delivery.answer = answerFor(delivery.verdict, reason);
+  delivery.answered = true;
+  gate.pass(delivery);
 }
 
 [[gnu::cold, gnu::noinline]] void logEnd(const Handling& handling, const Answer& result,
@@ -75,115 +58,105 @@ void prefetchWriters(const List<WriteWait>& writers) {
 Cell::Cell(Shard& shard, std::shared_ptr<const Kind> kind, TargetPtr target)
     : shard_(shard), kind_(std::move(kind)), target_(std::move(target)) {}
 
-Cell::~Cell() = default;
+Cell::~Cell() {
+  invariant(lifecycle_.hasEnded() && tasks_.empty(), "a cell outlasts its incarnation");
+  const CellQueues* queues = queues_.ifAny();
+  invariant(queues == nullptr || (queues->mailbox.empty() && queues->gate.empty()),
+            "every envelope has left a cell before it is destroyed");
+}
 
 [[gnu::noinline]] Cell::Extras& Cell::extras() {
   if (extras_ == nullptr) extras_ = std::make_unique<Extras>(*this);
   return *extras_;
 }
 
-[[gnu::noinline]] Cell::Desk& Cell::openDesk() {
-  desk_ = std::make_unique<Desk>(tickets_);
-  return *desk_;
+void Cell::construct() { actor_ = kind_->construct(); }
+
+Task<Result<void>> Cell::load() {
+  construct();
+  co_return {};
 }
 
-inline bool Cell::mayGiveDeskBack() const {
-  return shard_.isCrowded() && desk_ != nullptr && handlings_.empty() && desk_->isClear();
+void Cell::lifeTimerExpired() { Supervisor(*this).timerExpired(); }
+
+inline bool Cell::mayFreeQueues() const {
+  const CellQueues* queues = queues_.ifAny();
+  return shard_.savesMemory() && queues != nullptr && tasks_.empty() && queues->isClear();
 }
 
 bool Cell::isIdle() const {
-  return phase_ == Phase::Running && handlings_.empty() &&
-         (desk_ == nullptr || (desk_->mailbox.empty() && desk_->gate.empty())) &&
-         (extras_ == nullptr || (extras_->timers.empty() && !anyoneWaits(extras_->joiners)));
+  const CellQueues* queues = queues_.ifAny();
+  return lifecycle_.isRunning() && tasks_.empty() &&
+         (queues == nullptr || (queues->mailbox.empty() && queues->gate.empty())) &&
+         (extras_ == nullptr || (extras_->timers.empty() && !extras_->joiners.anyoneWaits()));
 }
 
 void Cell::arrive(Envelope& envelope) {
-  if (phase_ == Phase::Failed) return envelope.refuse(*extras_->fault);
-  if (envelope.type == Envelope::Type::Join) return addJoiner(extras().joiners, envelope);
-  Desk& busy = desk();
-  busy.mailbox.push(envelope, shard_.mailboxRules());
-  if (turn_ == nullptr && busy.holds == 0) shard_.scheduler().schedule(*this);
+  if (lifecycle_.hasFailed()) return envelope.refuse(*extras_->fault);
+  if (envelope.type == Envelope::Type::Join) return extras().joiners.add(envelope);
+  CellQueues& waiting = queues();
+  waiting.mailbox.push(envelope, shard_.mailboxRules());
+  if (tasks_.isTurnFree() && !waiting.waiters.holdMessages()) shard_.scheduler().schedule(*this);
 }
 
-void Cell::remind(Envelope& note) {
-  if (closing_) return note.complete();  // or a handler could keep its mailbox from emptying
-  desk().mailbox.pushNote(note);
+void Cell::addNote(Envelope& note) {
+  // Or a handler that starts a timer each time could keep its mailbox from ever emptying.
+  if (lifecycle_.closing) return note.complete();
+  queues().mailbox.pushNote(note);
   advance();
 }
 
 void Cell::advance() {
-  if (turn_ != nullptr) return;
-  const bool ready = desk_ != nullptr && (desk_->readyWriter() != nullptr ||
-                                          (desk_->holds == 0 && !desk_->mailbox.empty()));
-  if (ready || phase_ != Phase::Running || closing_ || mayGiveDeskBack()) {
+  if (!tasks_.isTurnFree()) return;
+  const CellQueues* queues = queues_.ifAny();
+  if ((queues != nullptr && queues->hasWork()) || !lifecycle_.isRunning() || lifecycle_.closing ||
+      mayFreeQueues()) {
     shard_.scheduler().schedule(*this);
-  } else if (handlings_.empty()) {
+  } else if (tasks_.empty()) {
     becameIdle();
   }
 }
 
 [[gnu::flatten]] void Cell::run() {
-  if (turn_ != nullptr) return;
-  Desk& busy = desk();
-  if (WriteWait* writer = busy.readyWriter()) {
-    writer->unlink();
-    prefetchWriters(busy.writers);
-    --busy.yielded;
-    busy.holds -= writer->holdsMessages ? 1 : 0;
-    turn_ = writer->handling;
-    writer->wakeNow();
-  } else if (phase_ != Phase::Running) {
-    live();
-  } else if (busy.holds == 0) {
-    takeMessage(busy);
+  if (!tasks_.isTurnFree()) return;
+  CellQueues& waiting = queues();
+  if (WriteWait* handler = waiting.waiters.nextToResume(waiting.gate)) {
+    waiting.waiters.resumed(*handler);
+    CellPrefetch::nextHandlers(waiting.waiters);
+    tasks_.giveTurn(*handler->handling);
+    handler->wakeNow();
+  } else if (!lifecycle_.isRunning()) {
+    Supervisor(*this).step();
+  } else if (!waiting.waiters.holdMessages()) {
+    takeMessage(waiting);
   }
 }
 
 [[gnu::flatten]] void Cell::yieldTurn(WriteWait& wait) {
-  Desk& busy = desk();
-  wait.joinQueue(busy.writers);
-  ++busy.yielded;
-  busy.holds += wait.holdsMessages ? 1 : 0;
-  turn_ = nullptr;
+  invariant(tasks_.hasTurn(*wait.handling), "only the handler that has the turn yields it");
+  queues().waiters.addYielded(wait);
+  tasks_.takeTurnFrom(*wait.handling);
   advance();
 }
 
 [[gnu::flatten]] void Cell::wakeWaiters() {
-  Desk& busy = desk();
-  while (!busy.waiters.empty() && busy.gate.isDecided(busy.waiters.front()->ticket)) {
-    busy.waiters.popFront()->wake();
-  }
+  CellQueues& waiting = queues();
+  waiting.waiters.wakeInPlace(waiting.gate);
   advance();
 }
 
-void Cell::prefetchStep(unsigned step) const {
-  const Handling* handling = handlings_.front();
-  if (step == 0) {
-    prefetch(desk_.get(), sizeof(Desk));
-    prefetch(target_.get(), usualTargetSize);
-    prefetch(actor_.get(), sizeof(ActorBase) + 32);
-    prefetch(handling, sizeof(Handling));
-  } else if (step == 1 && handling != nullptr) {
-    handling->prefetchParts();
-    shard_.prefetchBucket(hash());
-  } else if (handling != nullptr && handling->request != nullptr) {
-    handling->request->prefetchSender(step - 2);
-  }
-}
-
-void Cell::takeMessage(Desk& busy) {
-  if (!busy.mailbox.empty()) {
-    if (busy.gate.size() + busy.yielded >= maxAwaitingWrites || !mayTakeMessage()) return;
-    Envelope& envelope = *busy.mailbox.pop(shard_.mailboxRules());
-    const bool plain = envelope.type <= Envelope::Type::Ask;
-    if (plain) return handle(envelope);  // which advances when the turn is free again
+void Cell::takeMessage(CellQueues& queues) {
+  if (!queues.mailbox.empty()) {
+    if (queues.gate.size() + queues.waiters.yieldedCount() >= maxAwaitingWrites) return;
+    if (!mayTakeMessage()) return;
+    Envelope& envelope = *queues.mailbox.pop(shard_.mailboxRules());
+    if (envelope.traits().isPlain)
+      return handle(envelope);  // which advances when it yields or ends
     take(envelope);
-  } else if (closing_) {
-    return beginStop();
-  } else if (mayGiveDeskBack()) {
-    // Only here, at the top of a job, can no caller be using it.
-    tickets_ = busy.gate.issued();
-    desk_.reset();
+  } else if (lifecycle_.closing) {
+    return Supervisor(*this).stop();
+  } else if (mayFreeQueues()) {
+    queues_.free();
   }
   advance();
 }
@@ -191,19 +164,22 @@ void Cell::takeMessage(Desk& busy) {
 [[gnu::noinline]] void Cell::take(Envelope& envelope) {
   switch (envelope.type) {
     case Envelope::Type::Delivery:
-      return takeDelivery(static_cast<TrackedEnvelope&>(envelope));
+      return takeDelivery(TrackedEnvelope::of(envelope));
     case Envelope::Type::Release:
-      return release(static_cast<TrackedEnvelope&>(envelope));
+      if (release(TrackedEnvelope::of(envelope))) return;
+      probe<"delivery: a release covers a delivery that is still being handled">();
+      return envelope.refuse(
+          {ErrorCode::Unavailable, "a delivery that the release covers is still being handled"});
     case Envelope::Type::Stop:
-      beginStop();
-      [[fallthrough]];
+      Supervisor(*this).stop();
+      return envelope.complete();
     case Envelope::Type::Wake:
       return envelope.complete();
     case Envelope::Type::Timer:
-      static_cast<ActorTimer&>(envelope).forget();
-      [[fallthrough]];
-    default:
+      ActorTimers::taken(envelope);
       return handle(envelope);
+    default:
+      brokenInvariant("a cell knows what to do with each type of envelope in its mailbox");
   }
 }
 
@@ -212,45 +188,37 @@ Inbox& Cell::inbox() {
   return *extras_->inbox;
 }
 
-Error Cell::releaseTooEarly() {
-  return {ErrorCode::Unavailable, "a delivery that the release covers is still being handled"};
-}
-
-void Cell::release(TrackedEnvelope& tracked) {
-  const Transmission& header = tracked.transmission;
+bool Cell::release(TrackedEnvelope& release) {
+  const Transmission& header = release.transmission;
   if (header.origin.epoch != 0) inbox().fence(header.origin);
-  const bool taken = inbox().release(header.id) != Inbox::Released::NotYet;
-  taken ? tracked.complete() : tracked.refuse(releaseTooEarly());
+  if (inbox().release(header.id) == Inbox::Released::NotYet) return false;
+  release.complete();
+  return true;
 }
 
-[[gnu::flatten]] void Cell::takeDelivery(TrackedEnvelope& tracked) {
-  const Inbox::Judgement judgement = inbox().judge(tracked.transmission);
-  if (!judgement.verdict) return handle(tracked, tracked.transmission.id);
-  tracked.verdict = *judgement.verdict;
-  if (tracked.verdict != Verdict::Deferred) shard_.counters().duplicates.add();
-  answerUnhandled(tracked, answerFor(tracked.verdict, judgement.reason));
-}
-
-[[gnu::noinline]] void Cell::answerUnhandled(Envelope& envelope, Answer&& answer) {
-  envelope.answer = std::move(answer);
-  envelope.answered = true;
-  gate().pass(envelope);
+[[gnu::flatten]] void Cell::takeDelivery(TrackedEnvelope& delivery) {
+  const Inbox::Judgement judgement = inbox().judge(delivery.transmission);
+  if (!judgement.verdict) return handle(delivery, delivery.transmission.id);
+  delivery.verdict = *judgement.verdict;
+  if (delivery.verdict != Verdict::Deferred) shard_.counters().duplicates.add();
+  // The receipt that this verdict rests on may not be durable yet, so it waits in the gate too.
+  answerUnhandled(gate(), delivery, judgement.reason);
 }
 
 Handling& Cell::begin(Handling::Role role) {
-  Handling& handling = role == Handling::Role::Message ? shard_.spareHandlings().take(*this)
+  Handling& handling = role == Handling::Role::Message ? shard_.handlingPool().take(*this)
                                                        : *new Handling(*this, role);
   handling.ticketBefore = gate().issued();
-  handlings_.pushBack(handling);
-  ++running_;
+  tasks_.add(handling);
   if (Handling::takesTurn(role)) {
-    turn_ = &handling;
+    tasks_.giveTurn(handling);
     shard_.counters().handling.add();
   }
   return handling;
 }
 
 Handling& Cell::beginMessage(Envelope& request) {
+  invariant(lifecycle_.isRunning(), "an actor handles messages only while it is running");
   Handling& handling = begin(Handling::Role::Message);
   handling.request = &request;
   return handling;
@@ -280,6 +248,7 @@ void Cell::handle(Envelope& envelope, const RawId& delivery) {
                         : std::move(decoded).error();
   error.message = fmt::format("{} cannot handle the message: {}", name(), error.message);
   if (handling.delivery.sequence != 0) {
+    probe<"actor: a stored message cannot be decoded">();
     shard_.counters().unreadable.add();
     shard_.logger().error(error.message + "; it is kept, and tried again after a back-off");
   }
@@ -290,15 +259,15 @@ void Cell::handle(Envelope& envelope, const RawId& delivery) {
 void Cell::finished(Handling& handling, Answer&& result, const std::exception_ptr& exception) {
   if (handling.role != Handling::Role::Message) {
     if (exception) result = Answer(failureOf(exception));
-    lifeTaskEnded(handling, result);
+    Supervisor(*this).taskEnded(handling, result);
     return endTask(handling);
   }
   shard_.counters().handled.add();
   if (shard_.logger().enabled(LogLevel::Debug)) logEnd(handling, result, exception != nullptr);
   if (exception) {
     failTask(handling, exception);
-  } else if (extras_ != nullptr && phase_ == Phase::Running) {
-    extras_->restarts = extras_->blamedRestarts = 0;
+  } else if (extras_ != nullptr && lifecycle_.isRunning()) {
+    extras_->restartPolicy.recovered();
   }
   if (!handling.hasResponder) answer(handling, std::move(result));
   endTask(handling);
@@ -315,18 +284,16 @@ void Cell::finished(Handling& handling, Answer&& result, const std::exception_pt
       handling.progress.firstWrite != 0 ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable,
       fmt::format("{} threw: {}", handling.describe(), describe(exception)));
   handling.fail(error);
-  fault(std::move(error), Blame::Actor);
+  Supervisor(*this).fault(std::move(error), Blame::Actor);
 }
 
 void Cell::endTask(Handling& handling) {
-  --running_;
+  tasks_.oneEnded();
   if (handling.takesTurn()) shard_.counters().handling.add(-1);
-  if (SpareHandlings& spares = shard_.spareHandlings(); handling.isReusable() && spares.hasRoom())
-      [[likely]] {
+  if (HandlingPool& pool = shard_.handlingPool(); pool.wants(handling)) [[likely]] {
     handling.clear();
-    if (turn_ == &handling) turn_ = nullptr;
-    handling.unlink();
-    spares.keep(handling);
+    tasks_.takeTurnFrom(handling);
+    pool.keep(handling);
   } else {
     dispose(handling);
   }
@@ -336,9 +303,9 @@ void Cell::endTask(Handling& handling) {
 [[gnu::noinline]] void Cell::dispose(Handling& handling) {
   handling.retain();
   handling.destroyTask();
-  handling.principal = {};
+  handling.responderOwner = {};
   if (const auto early = std::move(handling.earlyAnswer)) answer(handling, std::move(*early));
-  if (turn_ == &handling) turn_ = nullptr;
+  tasks_.takeTurnFrom(handling);
   if (handling.isShared()) {
     handling.release();
   } else {
@@ -361,11 +328,12 @@ std::uint64_t Cell::firstWriteOf(const Handling& handling) {
 }
 
 void Cell::answer(Handling& handling, Answer&& result) {
+  invariant(handling.request != nullptr, "a message is answered once");
   Envelope& request = *handling.request;
   request.answer = handling.failure != nullptr ? Answer(*handling.failure) : std::move(result);
-  if (request.type >= Envelope::Type::Delivery) {
+  if (!request.traits().isPlain) {
     conclude(handling, request);
-  } else if (request.answer.error != nullptr || handling.progress.ruling != nullptr) {
+  } else if (request.answer.error != nullptr || handling.progress.fixedVerdict != nullptr) {
     fitToWrites(request.answer, handling.progress);
   }
   handling.request = nullptr;
@@ -381,36 +349,35 @@ void Cell::answer(Handling& handling, Answer&& result) {
     return shard_.logger().warning(
         fmt::format("{} failed on a timer: {}", handling.describe(), toString(*error)));
   }
+  // A plain actor makes no writes, and keeps its receipts in memory.
   request.answer.value = nullptr;
-  if (error == nullptr || error->code == ErrorCode::Rejected) {
+  const Conclusion conclusion = decide(Ended{.answer = classify(request.answer)});
+  request.verdict = conclusion.verdict;
+  if (conclusion.action == Conclusion::Action::Consume) {
     inbox().consume(handling.delivery);
-    if (error != nullptr) inbox().remember(handling.delivery, Verdict::Rejected, error->message);
-    request.verdict = error == nullptr ? Verdict::Confirmed : Verdict::Rejected;
+    if (error != nullptr) inbox().remember(handling.delivery, conclusion.verdict, error->message);
   }
   inbox().close(handling.delivery);
 }
 
-void Cell::runBeside(Handling::Role role, Task<Result<void>> task) {
-  if (phase_ >= Phase::Resting || (role == Handling::Role::Background && isEnding())) return;
+void Cell::startTask(Handling::Role role, Task<Result<void>> task) {
+  invariant(!Handling::takesTurn(role),
+            "only the cell's own job starts a task that takes the turn");
+  if (lifecycle_.hasEnded() || (role == Handling::Role::Background && lifecycle_.isEnding()))
+    return;
   if (actor_ == nullptr) return extras().earlyTasks.push_back(std::move(task));
-  Handling* principal = PendingReply::carriedBy(TaskAccess::handle(task).address(), *target_);
+  Handling* responderOwner = PendingReply::carriedBy(TaskAccess::handle(task).address(), *target_);
   Handling& handling = begin(role);
-  handling.principal = HandlingRef(principal);
+  handling.responderOwner = HandlingRef(responderOwner);
   handling.start(invocationOf<void>(std::move(task)));
 }
 
 void Cell::startTimer(std::string_view key, Duration delay, BodyPtr message) {
-  if (isEnding()) return;
-  const std::string kept(key);  // it may point into the message that is cancelled
-  cancelTimer(kept);
-  auto* timer = new ActorTimer(*this, extras().timers, kept, std::move(message));
-  shard_.scheduler().startTimer(*timer, delay);
+  if (!lifecycle_.isEnding()) extras().timers.start(*this, key, delay, std::move(message));
 }
 
 void Cell::cancelTimer(std::string_view key) {
-  if (extras_ == nullptr) return;
-  const auto place = extras_->timers.find(key);
-  if (place != extras_->timers.end()) delete place->second;
+  if (extras_ != nullptr) extras_->timers.cancel(key);
 }
 
 }  // namespace perdure::detail

@@ -46,7 +46,7 @@ TellEnvelope::TellEnvelope(TargetPtr to, BodyPtr message)
   return {};
 }
 
-[[gnu::flatten]] void TellEnvelope::complete() {
+[[gnu::flatten]] void TellEnvelope::completed() {
   if (answer.error != nullptr) reportFailure();
   delete this;
 }
@@ -60,6 +60,7 @@ TellEnvelope::TellEnvelope(TargetPtr to, BodyPtr message)
 }
 
 void route(Envelope& envelope) {
+  invariant(!envelope.isComplete(), "an envelope is not passed on once it is complete");
   if (const Router* router = envelope.target->router().get()) return router->route(envelope);
   envelope.refuse({ErrorCode::Invalid, "the reference to " + toString(envelope.target->address()) +
                                            " was decoded outside any system"});

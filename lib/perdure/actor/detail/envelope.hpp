@@ -1,11 +1,17 @@
-// All that travels to an actor, and takes its answer back.
+// An envelope is all that travels to an actor, and it takes the answer back.
+//
+// It may pass threads, gates, mailboxes and connections, and any of them may refuse it. To lose no
+// answer on such a path, an envelope has one holder at a time. The holder passes it on or completes
+// it, exactly once, and then no longer touches it. What completing does is up to its maker.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 
 #include "perdure/actor/detail/body.hpp"
+#include "perdure/actor/detail/envelope_type.hpp"
 #include "perdure/actor/detail/target.hpp"
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/delivery/detail/transmission.hpp"
 #include "perdure/runtime/detail/job.hpp"
 
@@ -13,37 +19,10 @@
 
 namespace perdure::detail {
 
-/// Whoever holds an envelope passes it on or completes it, exactly once, and then no longer touches
-/// it. Envelopes from one thread to one actor arrive in the order in which they were routed.
+/// Envelopes from one thread to one actor arrive in the order in which they were routed.
 class Envelope : public Job, public Pooled {
  public:
-  enum class Type : std::uint8_t {
-    /// Refused by a full mailbox; complete once handled.
-    Tell,
-    /// Waits for room; complete once it is in the mailbox.
-    Send,
-    /// Waits for room; complete once answered.
-    Ask,
-    /// A TrackedEnvelope.
-    Delivery,
-    // The rest take no room in a mailbox, but keep their place in it.
-    /// A TrackedEnvelope, whose id is the last that the receiver may forget. Complete once that is
-    /// durable.
-    Release,
-    Stop,
-    /// Loads the actor; complete once it runs.
-    Wake,
-    /// Complete once the actor has ended.
-    Join,
-    /// For the uplink only: a request to this remote actor has been abandoned.
-    Withdrawal,
-    /// A Responder's answer, on its way back to the actor whose gate it must pass.
-    Reply,
-    // These three are an actor's notes to itself, and end with its incarnation.
-    Timer,
-    DurableTimer,
-    Hook,
-  };
+  using Type = EnvelopeType;
 
   /// How far it has come between two nodes that share a journal. All but None mark a
   /// TrackedEnvelope.
@@ -58,15 +37,18 @@ class Envelope : public Job, public Pooled {
   Envelope(Type what, TargetPtr to, BodyPtr message = nullptr)
       : target(std::move(to)), body(std::move(message)), type(what) {}
 
-  /// Hands it back to its maker with `answer` filled in. Called on any thread, and from deep inside
-  /// an actor, so it does no more than free the envelope or send it home.
-  virtual void complete() { delete this; }
-  void refuse(Error error);
-  /// The last two steps of `Cell::prefetchStep`: what the answer will wake.
-  virtual void prefetchSender(unsigned /*step*/) const {}
+  const EnvelopeTraits& traits() const { return traitsOf(type); }
 
-  bool takesRoom() const { return type <= Type::Delivery; }
-  bool isNote() const { return type >= Type::Timer; }
+  /// Hands it back to its maker, with `answer` filled in.
+  void complete() {
+    invariant(!isComplete_, "an envelope is completed once");
+    isComplete_ = true;
+    completed();
+  }
+  void refuse(Error error);
+  bool isComplete() const { return isComplete_; }
+  /// The last two steps of CellPrefetch: what the answer will wake.
+  virtual void prefetchSender(unsigned /*step*/) const {}
 
   /// It has arrived on its actor's scheduler.
   void run() override;
@@ -88,6 +70,16 @@ class Envelope : public Job, public Pooled {
   Relay relay = Relay::None;
   /// Nobody waits for the answer any more. Set from any thread.
   std::atomic<bool> abandoned = false;
+
+ protected:
+  /// Called on any thread, and from deep inside an actor, so it does no more than free the envelope
+  /// or post it to its maker's thread.
+  virtual void completed() { delete this; }
+  /// For a maker that sends it again after it has come back.
+  void reopen() { isComplete_ = false; }
+
+ private:
+  bool isComplete_ = false;
 };
 
 /// Which holders of two partitions a tracked envelope passes between. An epoch is 0 where there is
@@ -98,10 +90,16 @@ struct Epochs {
   std::uint64_t destination = 0;
 };
 
+/// An envelope with the headers by which a receiver tells a duplicate, or a sender that is stale.
 class TrackedEnvelope : public Envelope {
  public:
   TrackedEnvelope(Type what, TargetPtr to, BodyPtr message, const Transmission& header)
       : Envelope(what, std::move(to), std::move(message)), transmission(header) {}
+
+  static TrackedEnvelope& of(Envelope& envelope) {
+    invariant(envelope.traits().isTracked, "only a Delivery or a Release has a Transmission");
+    return static_cast<TrackedEnvelope&>(envelope);
+  }
 
   Transmission transmission;
   Epochs epochs;
@@ -111,11 +109,11 @@ class TrackedEnvelope : public Envelope {
 class TellEnvelope final : public Envelope {
  public:
   TellEnvelope(TargetPtr to, BodyPtr message);
-  /// Posts a letter. An error that arises at once is returned instead.
+  /// Posts one. An error that arises at once is returned instead.
   static Result<void> tell(const TargetPtr& to, BodyPtr message);
-  void complete() override;
 
  private:
+  void completed() override;
   void reportFailure();
 
   std::string_view name_;

@@ -26,7 +26,7 @@ class Exchange::Request final : public Envelope {
     disown();
   }
 
-  [[gnu::flatten]] void complete() override {
+  [[gnu::flatten]] void completed() override {
     std::shared_ptr<Port> home = std::move(home_);
     // Once posted, this may take the last reference to the router, and so to the port, with it.
     if (home.use_count() == 0 && !inTargetsSystem()) home = {target->router(), home.get()};

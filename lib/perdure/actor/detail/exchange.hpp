@@ -1,4 +1,8 @@
 // The sender's side of `ask`, `send` and `join`.
+//
+// The sender may stop waiting, by a timeout, a cancellation or its own destruction, while the
+// envelope is still on its way on another thread. So the envelope is not part of the awaiter: it is
+// a Request of its own, which the last of the two to let go of destroys.
 #pragma once
 
 #include <coroutine>

@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "perdure/core/detail/probe.hpp"
+
 namespace perdure::detail {
 
 [[gnu::noinline]] void Gate::hold(Envelope& envelope) {
   if (failure_) return refuse(envelope);
-  if (size_ >= maxHeld && !envelope.answered && envelope.takesRoom()) {
+  if (size_ >= maxHeld && !envelope.answered && envelope.traits().takesRoom) {
+    probe<"actor: a gate is full">();
     return envelope.refuse(
         {ErrorCode::Full, fmt::format("{} messages are waiting for their sender's writes: let it "
                                       "co_await flush() now and then",
@@ -18,6 +21,7 @@ namespace perdure::detail {
 }
 
 void Gate::open(std::uint64_t ticket) {
+  invariant(ticket > durable_ && ticket <= issued_, "writes land in the order of their tickets");
   // Whatever the journal says of a write after a failed one, its handler has been told otherwise.
   durable_ = hasFailed(ticket) ? std::max(durable_, failure_->ticket - 1) : ticket;
   while (!held_.empty() && isDurable(held_.front()->ticket)) {
@@ -27,6 +31,7 @@ void Gate::open(std::uint64_t ticket) {
 }
 
 void Gate::fail(std::uint64_t ticket, Error error) {
+  invariant(ticket > durable_ && ticket <= issued_, "only a write that is undecided can fail");
   if (hasFailed(ticket)) return;
   failure_ = std::make_unique<Failure>(Failure{ticket, std::move(error)});
   List<Envelope> failed;
@@ -36,6 +41,7 @@ void Gate::fail(std::uint64_t ticket, Error error) {
 }
 
 Error Gate::failureFor(std::uint64_t firstWrite) const {
+  invariant(failure_ != nullptr, "output is refused only after a write has failed");
   const Error& cause = failure_->error;
   if (firstWrite == 0) {
     return {ErrorCode::Unavailable,
@@ -48,6 +54,7 @@ Error Gate::failureFor(std::uint64_t firstWrite) const {
 }
 
 [[gnu::noinline]] void Gate::refuse(Envelope& envelope) const {
+  probe<"actor: a gate refuses output after a failed write">();
   // A handler that was cut short may have done more than write.
   const Error* own = envelope.answered ? envelope.answer.error.get() : nullptr;
   if (own != nullptr && own->code == ErrorCode::OutcomeUnknown && envelope.firstWrite == 0) {

@@ -1,3 +1,12 @@
+// The output gate (P4).
+//
+// The problem: `persistAsync` lets an actor go on before its write is durable. If a reply or a
+// message left meanwhile, another actor could act on a state that a crash then undoes. Making the
+// actor wait would be safe too, but would allow it only one write for each sync.
+//
+// The method: each write gets the actor's next *ticket*, counted from 1. Output is stamped with the
+// last ticket issued, and is held until that write is durable. Writes become durable or fail in the
+// order of their tickets, so the gate needs only one queue and two numbers.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +16,9 @@
 
 namespace perdure::detail {
 
-/// Holds an actor's output until the writes made before it are durable. Each write has a ticket,
-/// counted from 1, and writes become durable or fail in that order.
 class Gate {
  public:
+  /// Past this many envelopes, further messages are refused. Answers are always held.
   static constexpr std::uint32_t maxHeld = 1'000'000;
 
   /// The tickets up to `durable` have been used already.
@@ -42,8 +50,10 @@ class Gate {
   /// `firstWrite`, or made none if that is 0: either nothing was stored, or the outcome is unknown.
   Error failureFor(std::uint64_t firstWrite) const;
 
-  /// For the next incarnation. Nothing is held.
+  /// For the next incarnation.
   void reset() {
+    invariant(held_.empty() && isDecided(issued_),
+              "an incarnation ends only once its writes are decided and its output has left");
     failure_.reset();
     durable_ = issued_;
   }

@@ -1,7 +1,5 @@
 #include "perdure/actor/detail/handling.hpp"
 
-#include <span>
-
 #include "perdure/actor/detail/cell.hpp"
 
 namespace perdure::detail {
@@ -62,31 +60,35 @@ void Handling::emit(Envelope& envelope) {
 
 void Handling::respond(Answer answer) {
   if (cell != nullptr) return cell->respond(*this, std::move(answer));
+  invariant(request != nullptr, "a Responder that outlives its incarnation still answers once");
   Envelope& envelope = *std::exchange(request, nullptr);
   if (failure != nullptr) answer = Answer(*failure);
   if (envelope.type == Envelope::Type::Delivery) {
     return envelope.refuse({ErrorCode::OutcomeUnknown, "its receiver stopped before it answered"});
   }
   envelope.answer = std::move(answer);
-  if (envelope.answer.error != nullptr || progress.ruling != nullptr) {
+  if (envelope.answer.error != nullptr || progress.fixedVerdict != nullptr) {
     fitToWrites(envelope.answer, progress);
   }
   envelope.complete();
 }
 
 void Handling::dropResponder(std::string why) {
-  if (failure == nullptr && (cell == nullptr || cell->isEnding())) progress.cutShort = true;
+  if (failure == nullptr && (cell == nullptr || cell->lifecycle().isEnding()))
+    progress.cutShort = true;
   // Any later task may have done the work that the Responder stood for.
   const bool wrote = cell != nullptr ? cell->firstWriteOf(*this) != 0 : progress.firstWrite != 0;
   respond(Answer({wrote ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable, std::move(why)}));
 }
 
-[[gnu::noinline]] void fitToWrites(Answer& answer, const Progress& progress) {
-  if (const Ruling* ruling = progress.ruling.get()) {
-    const bool rejected = ruling->verdict == Verdict::Rejected;
-    answer = Answer({rejected ? ErrorCode::Rejected : ErrorCode::OutcomeUnknown, ruling->reason});
+[[gnu::noinline]] void fitToWrites(Answer& answer, const WriteProgress& progress) {
+  if (const FixedVerdict* fixedVerdict = progress.fixedVerdict.get()) {
+    const bool rejected = fixedVerdict->verdict == Verdict::Rejected;
+    answer =
+        Answer({rejected ? ErrorCode::Rejected : ErrorCode::OutcomeUnknown, fixedVerdict->reason});
     return;
   }
+  invariant(answer.error != nullptr, "only an error or a fixed verdict changes an answer");
   Error& error = *answer.error;
   const bool noted = error.code == ErrorCode::Rejected && progress.effect == 0;
   if (progress.firstWrite == 0 || noted || mayHaveTakenEffect(error.code)) return;
@@ -110,19 +112,6 @@ void Handling::dropResponder(std::string why) {
   Cell* owner = cell;
   delete this;
   if (owner != nullptr) owner->advance();
-}
-
-SpareHandlings::~SpareHandlings() {
-  for (Handling* spare : std::span(spares_).first(count_)) {
-    spare->cell = nullptr;
-    spare->retain();
-    spare->destroyTask();
-    spare->release();
-  }
-}
-
-[[gnu::noinline]] Handling& SpareHandlings::make(Cell& owner) {
-  return *new Handling(owner, Handling::Role::Message);
 }
 
 }  // namespace perdure::detail

@@ -1,7 +1,10 @@
+// A Handling is one task that an actor runs, most often a handler.
+//
+// The problem: a call such as `tell` must know which actor makes it, so that it can wait in that
+// actor's gate, and the call may be made by a child task many coroutines deep. The Handling is
+// therefore the Scope of its fiber, which child fibers inherit, and `Handling::current` finds it.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -9,7 +12,8 @@
 
 #include "perdure/actor/detail/envelope.hpp"
 #include "perdure/actor/detail/invocation.hpp"
-#include "perdure/actor/detail/progress.hpp"
+#include "perdure/actor/detail/write_progress.hpp"
+#include "perdure/delivery/detail/exactly_once.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
@@ -31,8 +35,7 @@ class HandlingRef {
   std::unique_ptr<Handling, LetGo> handling_;
 };
 
-/// One task that an actor runs, most often a handler, and the scope of its child tasks. It lasts
-/// until the task, its children and its Responder are all gone.
+/// It lasts until its task, the children of that task and its Responder are all gone.
 class Handling final : public Scope, public ListHook<Handling>, public Pooled {
  public:
   enum class Role : std::uint8_t {
@@ -50,7 +53,7 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
 
   static Handling* current() { return static_cast<Handling*>(currentScope()); }
 
-  static bool takesTurn(Role what) { return what <= Role::Stop; }
+  static bool takesTurn(Role what) { return what != Role::Background && what != Role::Internal; }
   bool takesTurn() const { return takesTurn(role); }
   bool running() const { return fiber_.has_value(); }
   /// Whether the running fiber is this task itself, and not a child of it.
@@ -78,7 +81,7 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
   /// Whether its task has ended as most handlers do, leaving nothing behind that refers to it.
   bool isReusable() const {
     return role == Role::Message && !isShared() && !hasResponder && failure == nullptr &&
-           progress.ruling == nullptr && !cancelled();
+           progress.fixedVerdict == nullptr && !cancelled();
   }
   /// Destroys the task and the message of one that `isReusable`, which is then as good as new.
   void clear() {
@@ -101,7 +104,7 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
   void dropResponder(std::string why);
   /// The handling of the unanswered message that this task's writes are for, if there is one.
   Handling* served() {
-    Handling* owner = role == Role::Message ? this : principal.get();
+    Handling* owner = role == Role::Message ? this : responderOwner.get();
     return owner != nullptr && owner->request != nullptr ? owner : nullptr;
   }
   /// Fails its message, its later writes and its later output, unless something has already.
@@ -111,18 +114,18 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
 
   /// Null once its incarnation has ended.
   Cell* cell;
-  /// Null once it has been answered.
+  /// The message that it handles. Null once that has been answered.
   Envelope* request = nullptr;
   BodyPtr message;
   std::unique_ptr<Error> failure;
   /// A Responder's answer that waits for the handler's end, since the handler may yet write.
   std::unique_ptr<Answer> earlyAnswer;
   /// For a background task: the handling whose Responder it was given.
-  HandlingRef principal;
+  HandlingRef responderOwner;
   RawId delivery;
   /// The actor's last ticket before this began.
   std::uint64_t ticketBefore = 0;
-  Progress progress;
+  WriteProgress progress;
   UnattributedWrite unattributed;
   const Role role;
   bool hasResponder = false;
@@ -143,35 +146,14 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
   std::optional<Root> fiber_;
 };
 
+inline Ended::Answer classify(const Answer& answer) {
+  if (answer.error == nullptr) return Ended::Answer::Success;
+  const bool rejects = answer.error->code == ErrorCode::Rejected;
+  return rejects ? Ended::Answer::Rejection : Ended::Answer::OtherError;
+}
+
 /// Makes an asker's answer agree with what was written for it, so that no code says that nothing
-/// was stored once something was. The answer has an error, or the progress a ruling.
-void fitToWrites(Answer& answer, const Progress& progress);
-
-/// A shard's cleared handlings. Making one anew would be a tenth of the cost of a message.
-class SpareHandlings {
- public:
-  SpareHandlings() = default;
-  SpareHandlings(const SpareHandlings&) = delete;
-  SpareHandlings& operator=(const SpareHandlings&) = delete;
-  ~SpareHandlings();
-
-  /// One with the role of Message.
-  Handling& take(Cell& owner) {
-    if (count_ == 0) [[unlikely]] {
-      return make(owner);
-    }
-    Handling& spare = *spares_[--count_];
-    spare.cell = &owner;
-    return spare;
-  }
-  bool hasRoom() const { return count_ < spares_.size(); }
-  void keep(Handling& cleared) { spares_[count_++] = &cleared; }
-
- private:
-  static Handling& make(Cell& owner);
-
-  std::size_t count_ = 0;
-  std::array<Handling*, 256> spares_{};
-};
+/// was stored once something was. The answer has an error, or the progress a fixed verdict.
+void fitToWrites(Answer& answer, const WriteProgress& progress);
 
 }  // namespace perdure::detail

@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "perdure/core/detail/probe.hpp"
+
 namespace perdure::detail {
 namespace {
 
 bool refuseIfAbandoned(Envelope& envelope) {
   if (!envelope.abandoned.load(std::memory_order_relaxed)) return false;
+  probe<"actor: a sender gives up waiting for room">();
   envelope.unlink();
   envelope.refuse({ErrorCode::Unavailable, "its sender stopped waiting for room"});
   return true;
@@ -15,7 +18,7 @@ bool refuseIfAbandoned(Envelope& envelope) {
 }  // namespace
 
 void Mailbox::accept(Envelope& envelope, const Rules& rules) {
-  if (envelope.takesRoom()) {
+  if (envelope.traits().takesRoom) {
     ++size_;
     rules.queued.add();
   }
@@ -25,16 +28,19 @@ void Mailbox::accept(Envelope& envelope, const Rules& rules) {
 }
 
 [[gnu::noinline]] void Mailbox::overflow(Envelope& envelope, const Rules& rules) {
-  // Of one sender's deliveries only the oldest waits, and its settling brings the others back.
+  // Only the oldest delivery of a lane waits for room. Its sender sends the others again when that
+  // one is settled.
   if (envelope.type == Envelope::Type::Delivery &&
-      !static_cast<TrackedEnvelope&>(envelope).transmission.isFirst()) {
+      !TrackedEnvelope::of(envelope).transmission.isFirst()) {
+    probe<"delivery: a full mailbox defers it">();
     envelope.verdict = Verdict::Deferred;
     return envelope.complete();
   }
   if (overflow_ != nullptr && overflow_->size >= overflow_->sweepAt) sweep();
   const bool crowded = overflow_ != nullptr && overflow_->size >= maxWaiting;
-  if (envelope.takesRoom() &&
-      (envelope.type == Envelope::Type::Tell || !envelope.mayWait || crowded)) {
+  if (envelope.traits().takesRoom &&
+      (!envelope.traits().waitsForRoom || !envelope.mayWait || crowded)) {
+    probe<"actor: a full mailbox refuses a message">();
     return envelope.refuse(
         {ErrorCode::Full, fmt::format("the mailbox of {} is full at {} messages",
                                       toString(envelope.target->address()), rules.capacity)});
@@ -50,7 +56,7 @@ void Mailbox::sweep() {
     next = waiting.after(*each);
     if (refuseIfAbandoned(*each)) --overflow_->size;
   }
-  overflow_->sweepAt = 2 * overflow_->size + Overflow().sweepAt;
+  overflow_->sweepAt = 2 * overflow_->size + Overflow::fewestToSweep;
 }
 
 [[gnu::noinline]] void Mailbox::admitWaiting(const Rules& rules) {
@@ -60,20 +66,21 @@ void Mailbox::sweep() {
     --overflow_->size;
     if (!refuseIfAbandoned(envelope)) accept(envelope, rules);
   }
+  invariant(waiting.empty() == (overflow_->size == 0), "a mailbox counts its waiting senders");
   if (waiting.empty()) overflow_.reset();
 }
 
 void Mailbox::dropNotes() {
   for (Envelope *each = queue_.front(), *next = nullptr; each != nullptr; each = next) {
     next = queue_.after(*each);
-    if (each->isNote()) delete each;
+    if (each->traits().isNote) delete each;
   }
 }
 
 void Mailbox::takeMessages(List<Envelope>& taken, const Rules& rules) {
   for (Envelope *each = queue_.front(), *next = nullptr; each != nullptr; each = next) {
     next = queue_.after(*each);
-    if (!each->isNote()) taken.pushBack(*each);
+    if (!each->traits().isNote) taken.pushBack(*each);
   }
   if (const auto overflow = std::move(overflow_)) taken.splice(overflow->waiting);
   rules.queued.add(-static_cast<std::int64_t>(std::exchange(size_, 0)));

@@ -27,17 +27,16 @@ class Mailbox {
     overflow(envelope, rules);
   }
   /// Ahead of the waiting senders. Destroying the note withdraws it.
-  void pushNote(Envelope& note) { queue_.pushBack(note); }
+  void pushNote(Envelope& note) {
+    invariant(note.traits().isNote, "only a note bypasses the senders that wait for room");
+    queue_.pushBack(note);
+  }
 
   Envelope* pop(const Rules& rules) {
     Envelope* envelope = queue_.popFront();
-    queue_.prefetchFront(
-        [](const Envelope& each) { prefetch(&each, sizeof(TrackedEnvelope)); },
-        [](const Envelope& each) { prefetch(each.body.get(), sizeof(EncodedBody)); },
-        [](const Envelope& each) {
-          if (each.body != nullptr) each.body->prefetchBytes();
-        });
-    if (envelope != nullptr && envelope->takesRoom()) {
+    prefetchNext();
+    if (envelope != nullptr && envelope->traits().takesRoom) {
+      invariant(size_ != 0, "a mailbox counts each message that takes room");
       --size_;
       rules.queued.add(-1);
       if (overflow_ != nullptr) admitWaiting(rules);
@@ -51,14 +50,28 @@ class Mailbox {
   void refuseAll(const Error& error, const Rules& rules);
 
  private:
+  /// The senders that wait for room. Those that have given up are swept out each time their number
+  /// has doubled, which costs each a constant time.
   struct Overflow {
+    static constexpr std::size_t fewestToSweep = 64;
+
     List<Envelope> waiting;
     std::size_t size = 0;
-    std::size_t sweepAt = 64;
+    std::size_t sweepAt = fewestToSweep;
   };
 
+  /// A long mailbox has left the cache by the time it is read, as in `persist-async` and `deliver`.
+  void prefetchNext() const {
+    queue_.prefetchFront(
+        [](const Envelope& each) { prefetch(&each, sizeof(TrackedEnvelope)); },
+        [](const Envelope& each) { prefetch(each.body.get(), sizeof(EncodedBody)); },
+        [](const Envelope& each) {
+          if (each.body != nullptr) each.body->prefetchBytes();
+        });
+  }
+
   bool fits(const Envelope& envelope, const Rules& rules) const {
-    return size_ < rules.capacity || !envelope.takesRoom();
+    return size_ < rules.capacity || !envelope.traits().takesRoom;
   }
   void accept(Envelope& envelope, const Rules& rules);
   void overflow(Envelope& envelope, const Rules& rules);

@@ -6,9 +6,20 @@
 
 #include "perdure/actor/detail/cell.hpp"
 #include "perdure/actor/detail/kind.hpp"
+#include "perdure/actor/detail/supervisor.hpp"
 #include "perdure/core/detail/logger.hpp"
 
 namespace perdure::detail {
+namespace {
+
+/// An idle actor that frees its queues must make them again for its next message. The 10,000 actors
+/// of `persist-many` keep theirs, and the many more of `idle-memory` do not.
+std::size_t mostActorsThatKeepQueues(const Limits& limits) {
+  constexpr std::size_t most = 16'384;
+  return std::min(most, limits.loadedEntities / 4);
+}
+
+}  // namespace
 
 Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& scheduler, Logger& logger)
     : router_(std::move(router)),
@@ -18,7 +29,7 @@ Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& schedule
       logger_(logger),
       counters_(router_->counters(index)),
       mailboxRules_{router_->limits().mailbox, counters_.queued},
-      crowd_(std::min<std::size_t>(16'384, router_->limits().loadedEntities / 4)) {
+      savesMemoryAbove_(mostActorsThatKeepQueues(router_->limits())) {
   router_->port(index) = scheduler.port();
   scheduler.setTenant(this);
   scheduler.watchForStalls(limits().stall, [this](const Scope* scope, Duration took) {
@@ -30,6 +41,7 @@ Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& schedule
 }
 
 Shard::~Shard() {
+  invariant(cells_.size() == 0, "a shard is aborted before it is destroyed");
   scheduler_.setTenant(nullptr);
   TargetPtr::dropSpares();
   scheduler_.watchForStalls(Duration::max(), nullptr);
@@ -53,11 +65,13 @@ Cell* Shard::find(const Target& target) const {
 }
 
 void Shard::accept(Envelope& envelope) {
+  invariant(current.scheduler == &scheduler_, "only a shard's own thread touches its actors");
   const Target& target = *envelope.target;
   if (closing_ && envelope.type != Envelope::Type::Join) return envelope.refuse(systemStopped());
   Cell* cell = find(target);
   // A spawned actor that failed is kept, to say why, until its name is spawned again.
-  if (cell != nullptr && cell->hasFailed() && !cell->isEntity() && router_->kindOf(target.key())) {
+  if (cell != nullptr && cell->lifecycle().hasFailed() && !cell->isEntity() &&
+      router_->kindOf(target.key())) {
     remove(*std::exchange(cell, nullptr));
   }
   if (cell == nullptr) cell = load(envelope);
@@ -67,8 +81,8 @@ void Shard::accept(Envelope& envelope) {
 [[gnu::noinline]] Cell* Shard::load(Envelope& envelope) {
   const ActorKey key = envelope.target->key();
   std::shared_ptr<const Kind> kind = closing_ ? nullptr : router_->kindOf(key);
-  const bool aboutItsEnd =
-      envelope.type == Envelope::Type::Stop || envelope.type == Envelope::Type::Join;
+  const bool aboutItsEnd = envelope.traits().concernsEnd;
+  // Neither a stop nor a release of receipts that are not stored is a reason to load an entity.
   const bool idleEntity =
       kind != nullptr && !key.kind().empty() &&
       (aboutItsEnd || (envelope.type == Envelope::Type::Release && !kind->state));
@@ -81,6 +95,8 @@ void Shard::accept(Envelope& envelope) {
     envelope.refuse(
         {ErrorCode::NotFound, fmt::format("the kind \"{}\" is not hosted", key.kind())});
   } else {
+    invariant(envelope.target->router() == router_ && router_->shardOf(*envelope.target) == index_,
+              "an actor is loaded only on the shard that its name hashes to");
     Cell* cell = makeCell(std::move(kind), envelope.target);
     cells_.insert(*cell);
     counters_.loaded.add();
@@ -91,6 +107,7 @@ void Shard::accept(Envelope& envelope) {
 }
 
 [[gnu::noinline]] void Shard::remove(Cell& cell) {
+  invariant(find(*cell.target()) == &cell, "a shard has one cell for each loaded actor");
   cells_.erase(cell);
   counters_.loaded.add(-1);
   if (placement_ != nullptr) placement_->unloaded(*cell.target());
@@ -107,7 +124,7 @@ std::vector<Cell*> Shard::select(const Selection& selected) const {
 
 void Shard::evict(const Selection& selected, const Error& why) {
   for (Cell* cell : select(selected)) {
-    cell->abort(why);
+    Supervisor(*cell).abort(why);
     remove(*cell);
   }
 }
@@ -123,12 +140,12 @@ std::vector<std::string> Shard::loadedNames(std::string_view kind) const {
 
 void Shard::close() {
   closing_ = true;
-  cells_.forEach([](Cell& cell) { cell.close(); });
+  cells_.forEach([](Cell& cell) { Supervisor(cell).close(); });
 }
 
 void Shard::abort() {
   closing_ = true;
-  cells_.forEach([](Cell& cell) { cell.abort(systemStopped()); });
+  cells_.forEach([](Cell& cell) { Supervisor(cell).abort(systemStopped()); });
   cells_.deleteAll();
   counters_.loaded.set(0);
 }

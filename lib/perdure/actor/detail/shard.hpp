@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "perdure/actor/detail/handling.hpp"
+#include "perdure/actor/detail/handling_pool.hpp"
 #include "perdure/actor/detail/mailbox.hpp"
 #include "perdure/actor/detail/router.hpp"
 #include "perdure/core/detail/hash_chain.hpp"
@@ -63,9 +63,9 @@ class Shard {
   Logger& logger() const { return logger_; }
   Counters& counters() const { return counters_; }
   const Mailbox::Rules& mailboxRules() const { return mailboxRules_; }
-  SpareHandlings& spareHandlings() { return spareHandlings_; }
-  /// With this many actors, memory counts for more than the time to get one going.
-  bool isCrowded() const { return cells_.size() > crowd_; }
+  HandlingPool& handlingPool() { return handlingPool_; }
+  /// Whether it has so many actors that idle ones free their queues.
+  bool savesMemory() const { return cells_.size() > savesMemoryAbove_; }
   /// Shard 0 has one if the system has peers.
   void setUplink(Uplink* uplink) { uplink_ = uplink; }
 
@@ -109,12 +109,12 @@ class Shard {
   Logger& logger_;
   Counters& counters_;
   Mailbox::Rules mailboxRules_;
-  std::size_t crowd_;
+  std::size_t savesMemoryAbove_;
   Uplink* uplink_ = nullptr;
   Placement* placement_ = nullptr;
   HashChain<Cell> cells_;
   bool closing_ = false;
-  SpareHandlings spareHandlings_;
+  HandlingPool handlingPool_;
 };
 
 }  // namespace perdure::detail

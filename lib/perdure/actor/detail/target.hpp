@@ -60,11 +60,12 @@ class Target {
   std::uint32_t size_ = 0;
 };
 
-/// With a short name.
+/// How much of a Target is prefetched: enough for one with a short name.
 inline constexpr std::size_t usualTargetSize = 128;
 
 /// References to one target that a shard's thread has let go of and will probably want again. Each
 /// message takes one and gives it back, and this way neither needs a locked instruction.
+/// `ping-pong` and `persist-async` measure it.
 struct SpareReferences {
   /// A thread that only receives gains one with each message, and would overflow the target's
   /// count.

@@ -3,13 +3,37 @@
 #include <algorithm>
 #include <utility>
 
+#include "perdure/core/detail/invariant.hpp"
+#include "perdure/core/detail/probe.hpp"
+#include "perdure/delivery/detail/exactly_once.hpp"
+
 namespace perdure::detail {
+namespace {
+
+[[gnu::noinline]] void probeUnhandled(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::Failed:
+      return probe<"delivery: a fence stops one from an earlier epoch">();
+    case Verdict::InProgress:
+      return probe<"delivery: a duplicate arrives while the first is being handled">();
+    case Verdict::Deferred:
+      return probe<"delivery: one arrives before its predecessor">();
+    case Verdict::Confirmed:
+      return probe<"delivery: a duplicate of a confirmed one arrives">();
+    case Verdict::Rejected:
+      return probe<"delivery: a duplicate of a rejected one arrives">();
+    case Verdict::PartlyDone:
+      return probe<"delivery: a duplicate of a partly done one arrives">();
+  }
+}
+
+}  // namespace
 
 void Inbox::Receipt::write(std::string& frames) const {
   LedgerWriter(frames, LedgerTag::Receipt).id(consumed);
 }
 
-void Inbox::Exception::write(std::string& frames) const {
+void Inbox::KeptVerdict::write(std::string& frames) const {
   const bool rejected = verdict == Verdict::Rejected;
   LedgerWriter(frames, rejected ? LedgerTag::Rejection : LedgerTag::PartlyDone).id(id).rest(reason);
 }
@@ -33,41 +57,48 @@ Inbox::Receipt& Inbox::findOrAdd(const Token& token) {
 }
 
 void Inbox::erase(Receipt& receipt) {
+  invariant(!receipt.anyOpen(), "a receipt is kept while one of its deliveries is being handled");
   receipts_.erase(receipt);
   delete &receipt;
 }
 
+void Inbox::Receipt::markOpen(std::uint64_t sequence) {
+  const auto first = open.begin() + static_cast<std::ptrdiff_t>(firstOpen);
+  const bool newest = !anyOpen() || open.back() < sequence;
+  open.insert(newest ? open.end() : std::lower_bound(first, open.end(), sequence), sequence);
+}
+
 Inbox::Judgement Inbox::judge(const Transmission& transmission) {
   const auto& [id, predecessor, origin] = transmission;
-  if (origin.epoch != 0 && hasConsumed({origin.epoch + 1, fenceToken(origin)})) {
-    return {Verdict::Failed, {}};
-  }
   Receipt* receipt = find(id.token);
-  if (receipt != nullptr) {
-    if (receipt->isOpen(id.sequence)) return {Verdict::InProgress, {}};
-    if (id.sequence <= receipt->consumed.sequence) {
-      const auto exception = receipt->exceptions.find(id.sequence);
-      if (exception != receipt->exceptions.end()) {
-        return {exception->second.verdict, exception->second.reason};
-      }
-      if (id.sequence >= receipt->since) return {Verdict::Confirmed, {}};
+  Arrived message{
+      .fenced = origin.epoch != 0 && hasConsumed({origin.epoch + 1, fenceToken(origin)}),
+      .inProgress = receipt != nullptr && receipt->isOpen(id.sequence)};
+  std::string_view reason;
+  if (receipt != nullptr && id.sequence <= receipt->consumed.sequence) {
+    if (const auto kept = receipt->verdicts.find(id.sequence); kept != receipt->verdicts.end()) {
+      message.earlier = kept->second.verdict;
+      reason = kept->second.reason;
+    } else if (id.sequence >= receipt->since) {
+      message.earlier = Verdict::Confirmed;
     }
   }
   if (!transmission.isFirst()) {
     const Receipt* before =
         sameToken(predecessor.token, id.token) ? receipt : find(predecessor.token);
-    if (before == nullptr || before->consumed.sequence < predecessor.sequence) {
-      return {Verdict::Deferred, {}};
-    }
+    message.predecessorMissing =
+        before == nullptr || before->consumed.sequence < predecessor.sequence;
+  }
+
+  if (const std::optional<Verdict> verdict = decide(message)) {
+    probeUnhandled(*verdict);
+    return {verdict, reason};
   }
   if (receipt == nullptr) {
     receipt = &findOrAdd(id.token);
     if (memory_ == Memory::Fleeting) receipt->since = id.sequence;
   }
-  auto& open = receipt->open;
-  const auto first = open.begin() + static_cast<std::ptrdiff_t>(receipt->firstOpen);
-  const bool newest = !receipt->anyOpen() || open.back() < id.sequence;
-  open.insert(newest ? open.end() : std::lower_bound(first, open.end(), id.sequence), id.sequence);
+  receipt->markOpen(id.sequence);
   return {};
 }
 
@@ -83,8 +114,10 @@ LedgerEntry& Inbox::consume(const RawId& id) {
 }
 
 LedgerEntry& Inbox::remember(const RawId& id, Verdict verdict, std::string_view reason) {
-  const auto [place, added] = findOrAdd(id.token).exceptions.try_emplace(id.sequence);
-  exceptions_ += added ? 1 : 0;
+  invariant(verdict == Verdict::Rejected || verdict == Verdict::PartlyDone,
+            "the watermark stands for Confirmed, and no other verdict is final");
+  const auto [place, added] = findOrAdd(id.token).verdicts.try_emplace(id.sequence);
+  verdicts_ += added ? 1 : 0;
   place->second.id = id;
   place->second.verdict = verdict;
   place->second.reason = reason;
@@ -92,7 +125,10 @@ LedgerEntry& Inbox::remember(const RawId& id, Verdict verdict, std::string_view 
 }
 
 void Inbox::close(const RawId& id) {
-  Receipt& receipt = *find(id.token);
+  Receipt* found = find(id.token);
+  invariant(found != nullptr && found->isOpen(id.sequence),
+            "a delivery stays open from when it is judged until it is answered");
+  Receipt& receipt = *found;
   auto& open = receipt.open;
   const auto first = open.begin() + static_cast<std::ptrdiff_t>(receipt.firstOpen);
   if (*first != id.sequence) {
@@ -111,11 +147,11 @@ Inbox::Released Inbox::release(const RawId& upTo) {
     return Released::NotYet;
   }
   const std::size_t before = size();
-  auto& exceptions = receipt->exceptions;
-  exceptions_ -= exceptions.size();
-  exceptions.erase(exceptions.begin(), exceptions.upper_bound(upTo.sequence));
-  exceptions_ += exceptions.size();
-  if (receipt->consumed.sequence <= upTo.sequence && !receipt->anyOpen() && exceptions.empty()) {
+  auto& verdicts = receipt->verdicts;
+  verdicts_ -= verdicts.size();
+  verdicts.erase(verdicts.begin(), verdicts.upper_bound(upTo.sequence));
+  verdicts_ += verdicts.size();
+  if (receipt->consumed.sequence <= upTo.sequence && !receipt->anyOpen() && verdicts.empty()) {
     erase(*receipt);
   }
   return size() != before ? Released::Something : Released::Nothing;

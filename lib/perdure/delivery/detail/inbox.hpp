@@ -1,3 +1,9 @@
+// What one actor remembers of the deliveries that it has consumed.
+//
+// A set of all ids would grow for ever, and a set that forgets by count or by age would let a late
+// duplicate through. But the deliveries of one token are consumed in order, so one *watermark* for
+// each token says which are done. Only the verdicts other than Confirmed are kept one by one. All
+// of it goes when the sender *releases* the token, which it does once it will never resend.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +20,6 @@
 
 namespace perdure::detail {
 
-/// Decides which transmissions an actor handles: each delivery once, and in order. A receipt is a
-/// watermark for one token, and stays until its sender releases it.
 class Inbox : public Pooled {
  public:
   struct Judgement {
@@ -32,7 +36,7 @@ class Inbox : public Pooled {
     NotYet,
   };
 
-  /// One that is not stored knows nothing of the deliveries before the first that it saw.
+  /// An inbox that is not stored knows nothing of the deliveries before the first that it saw.
   enum class Memory : std::uint8_t { Stored, Fleeting };
 
   explicit Inbox(Memory memory = Memory::Stored) : memory_(memory) {}
@@ -40,6 +44,7 @@ class Inbox : public Pooled {
   Inbox& operator=(const Inbox&) = delete;
   ~Inbox() { receipts_.deleteAll(); }
 
+  /// Gathers the facts for `decide` in exactly_once.hpp.
   Judgement judge(const Transmission& transmission);
   bool hasConsumed(const RawId& id) const;
   /// These three return what a persistent actor has to store.
@@ -53,11 +58,11 @@ class Inbox : public Pooled {
   /// The sender has stored the settlement of all deliveries of this token up to this one.
   Released release(const RawId& upTo);
 
-  std::size_t size() const { return receipts_.size() + exceptions_; }
+  std::size_t size() const { return receipts_.size() + verdicts_; }
 
  private:
   /// A delivery below the watermark that was not confirmed.
-  struct Exception final : LedgerEntry {
+  struct KeptVerdict final : LedgerEntry {
     void write(std::string& frames) const override;
     RawId id;
     Verdict verdict = Verdict::Rejected;
@@ -68,14 +73,16 @@ class Inbox : public Pooled {
     std::uint64_t hash() const { return consumed.token[0]; }
     void write(std::string& frames) const override;
     bool isOpen(std::uint64_t sequence) const;
+    void markOpen(std::uint64_t sequence);
     bool anyOpen() const { return firstOpen < open.size(); }
 
     Receipt* nextInBucket = nullptr;
     RawId consumed;
     /// The watermark does not speak for sequences below this.
     std::uint64_t since = 0;
-    std::map<std::uint64_t, Exception> exceptions;
-    std::vector<std::uint64_t, PoolAllocator<std::uint64_t>> open;  // sorted, from firstOpen on
+    std::map<std::uint64_t, KeptVerdict> verdicts;
+    /// The sequences that are being handled, sorted, from `firstOpen` on.
+    std::vector<std::uint64_t, PoolAllocator<std::uint64_t>> open;
     std::size_t firstOpen = 0;
   };
 
@@ -86,7 +93,7 @@ class Inbox : public Pooled {
   void erase(Receipt& receipt);
 
   HashChain<Receipt> receipts_;
-  std::size_t exceptions_ = 0;
+  std::size_t verdicts_ = 0;
   Memory memory_;
 };
 

@@ -56,9 +56,9 @@ Result<void> Ledger::replay(std::string_view record) {
 bool Ledger::replayDeliver(LedgerTag tag, LedgerReader& reader) {
   const bool ordinary = tag == LedgerTag::Deliver;
   const std::uint64_t generation = ordinary ? 0 : reader.varint();
-  const std::uint64_t standing = ordinary ? 0 : reader.varint();
+  const std::uint64_t storedStage = ordinary ? 0 : reader.varint();
   const std::string_view reason = ordinary ? std::string_view() : reader.bytes();
-  if (standing > static_cast<std::uint8_t>(Standing::PartlyCompensated)) return false;
+  if (storedStage > static_cast<std::uint8_t>(StoredStage::PartlyCompensated)) return false;
   const RawId id = reader.id();
   const Timestamp created = reader.time();
   const Address destination(reader.bytes());
@@ -70,7 +70,7 @@ bool Ledger::replayDeliver(LedgerTag tag, LedgerReader& reader) {
     delivery = &outbox.add(outbox.laneTo(destination), id, type, created, payload);
   }
   delivery->generation = generation;
-  const Outgoing::Stage stage = stageOf(static_cast<Standing>(standing));
+  const Outgoing::Stage stage = stageOf(static_cast<StoredStage>(storedStage));
   if (stage != Outgoing::Stage::Unsettled) outbox.setAside(*delivery, stage, reason);
   log.pin(*delivery);
   return true;

@@ -24,7 +24,7 @@ class Ledger {
   Result<void> replay(std::string_view record);
   void replayed() { outbox.replayed(log.last()); }
 
-  /// These four write the records that end facts. The caller changes the state.
+  /// These four write the records that end entries. The caller changes the state.
   void writeSettled(std::span<const std::uint64_t> sequences, std::string& frames);
   void writeReleased(const RawId& upTo, std::string& frames);
   void writeTokenReleased(const LaneToken& token, std::string& frames);

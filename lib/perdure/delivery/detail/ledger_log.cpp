@@ -72,12 +72,15 @@ RawId LedgerReader::id() {
   return value;
 }
 
-std::uint64_t LedgerLog::compact(std::size_t liveFacts, std::string& frames) {
+std::uint64_t LedgerLog::compact(std::size_t liveEntries, std::string& frames) {
+  // These trade the length of a recovery against the bytes that are written again (`deliver`).
+  constexpr std::uint64_t recordsPerEntry = 3;
   constexpr std::uint64_t slack = 32;
+  constexpr std::size_t rewrittenPerFreshByte = 4;
   constexpr std::size_t maxDebt = std::size_t{1} << 20;
-  debt_ -= std::min(debt_, 4 * std::exchange(freshBytes_, 0));
-  while (LedgerEntry* oldest = facts_.front()) {
-    if (last_ - oldest->position_ <= 3 * liveFacts + slack || debt_ >= maxDebt) {
+  debt_ -= std::min(debt_, rewrittenPerFreshByte * std::exchange(freshBytes_, 0));
+  while (LedgerEntry* oldest = entries_.front()) {
+    if (last_ - oldest->position_ <= recordsPerEntry * liveEntries + slack || debt_ >= maxDebt) {
       return oldest->position_ - 1;
     }
     debt_ += append(*oldest, frames);

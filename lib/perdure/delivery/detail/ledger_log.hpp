@@ -81,8 +81,8 @@ class LedgerEntry : public ListHook<LedgerEntry> {
   std::uint64_t position_ = 0;
 };
 
-/// Keeps the facts in the order of their records, so that all before the oldest can be trimmed. A
-/// fact that holds back too much garbage is written again, which keeps the stream within a
+/// Keeps the entries in the order of their records, so that all before the oldest can be trimmed.
+/// An entry that holds back too much garbage is written again, which keeps the stream within a
 /// constant factor of the state at a constant cost per record.
 class LedgerLog {
  public:
@@ -92,31 +92,32 @@ class LedgerLog {
   std::uint64_t last() const { return last_; }
   /// Counts a record that was read or written.
   void advance() { ++last_; }
-  /// The last record is now the one that restores `fact`.
-  void pin(LedgerEntry& fact) {
-    fact.position_ = last_;
-    facts_.pushBack(fact);
+  /// The last record is now the one that restores `entry`.
+  void pin(LedgerEntry& entry) {
+    entry.position_ = last_;
+    entries_.pushBack(entry);
   }
-  void write(LedgerEntry& fact, std::string& frames) { freshBytes_ += append(fact, frames); }
+  void write(LedgerEntry& entry, std::string& frames) { freshBytes_ += append(entry, frames); }
 
-  /// Rewrites a bounded amount of old facts, and returns the number up to which to trim.
-  std::uint64_t compact(std::size_t liveFacts, std::string& frames);
+  /// Rewrites a bounded amount of old entries, and returns the number up to which to trim.
+  std::uint64_t compact(std::size_t liveEntries, std::string& frames);
 
  private:
   /// Returns the size of the record.
-  std::size_t append(LedgerEntry& fact, std::string& frames) {
+  std::size_t append(LedgerEntry& entry, std::string& frames) {
     const std::size_t before = frames.size();
-    fact.write(frames);
+    entry.write(frames);
     advance();
-    pin(fact);
+    pin(entry);
     return frames.size() - before;
   }
 
-  List<LedgerEntry, LedgerEntry> facts_;
+  List<LedgerEntry, LedgerEntry> entries_;
   std::uint64_t last_;
   /// Written since the last `compact`.
   std::size_t freshBytes_ = 0;
-  /// Rewritten, and not yet paid for by fresh bytes. It keeps large facts from being copied often.
+  /// Rewritten, and not yet paid for by fresh bytes. It keeps large entries from being copied
+  /// often.
   std::size_t debt_ = 0;
 };
 

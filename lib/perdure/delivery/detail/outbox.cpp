@@ -6,15 +6,18 @@
 #include <array>
 
 #include "perdure/core/detail/invariant.hpp"
+#include "perdure/core/detail/probe.hpp"
 
 namespace perdure::detail {
 namespace {
 
+/// A window holds no more than this, whatever `PersistenceOptions::window` says.
 constexpr std::size_t windowBytes = std::size_t{16} << 20;
+/// After a deferral, the window grows by one message for every eight that are settled.
 constexpr std::size_t eighths = 8;
 
 using Stage = Outgoing::Stage;
-/// In the order of Standing.
+/// In the order of StoredStage.
 constexpr std::array storedStages{Stage::Unsettled, Stage::Rejected, Stage::PartlyDone,
                                   Stage::PartlyCompensated};
 
@@ -24,7 +27,9 @@ std::uint64_t hashOf(Address address) {
 
 }  // namespace
 
-Stage stageOf(Standing standing) { return storedStages.at(static_cast<std::size_t>(standing)); }
+Stage stageOf(StoredStage storedStage) {
+  return storedStages.at(static_cast<std::size_t>(storedStage));
+}
 
 void LaneToken::write(std::string& frames) const {
   LedgerWriter(frames, LedgerTag::TokenDrawn).id({0, token}).rest(lane.destination().bytes());
@@ -34,10 +39,10 @@ void Outgoing::write(std::string& frames) const {
   const bool ordinary = generation == 0 && token != nullptr;
   LedgerWriter writer(frames, ordinary ? LedgerTag::Deliver : LedgerTag::DeliverWithStanding);
   if (token == nullptr) {
-    const auto standing = std::ranges::find(storedStages, stage) - storedStages.begin();
-    writer.varint(generation).varint(standing).bytes(lastError->message);
+    const auto storedStage = std::ranges::find(storedStages, stage) - storedStages.begin();
+    writer.varint(generation).varint(storedStage).bytes(lastError->message);
   } else if (!ordinary) {
-    writer.varint(generation).varint(static_cast<std::uint8_t>(Standing::Queued)).bytes({});
+    writer.varint(generation).varint(static_cast<std::uint8_t>(StoredStage::Queued)).bytes({});
   }
   writer.id(id).time(created).bytes(lane->destination().bytes()).fixed(type).rest(payload.view());
 }
@@ -60,6 +65,8 @@ Outgoing* Lane::next(std::size_t window) const {
 }
 
 Transmission Lane::transmit() {
+  invariant(cursor_ != nullptr && !cursor_->sent && !cursor_->inDoubt,
+            "a lane transmits only the delivery that `next` gave");
   Outgoing& delivery = *cursor_;
   cursor_ = queue_.after(delivery);
   delivery.sent = true;
@@ -75,6 +82,7 @@ Transmission Lane::transmit() {
 
 void Lane::goBackTo(Outgoing& delivery) {
   for (Outgoing* each = &delivery; each != cursor_; each = queue_.after(*each)) {
+    invariant(each != nullptr && each->sent, "all deliveries before a lane's cursor are sent");
     each->sent = false;
     --sent_;
     sentBytes_ -= each->payload.view().size();
@@ -85,6 +93,7 @@ void Lane::goBackTo(Outgoing& delivery) {
 void Lane::rewind() {
   stopped_ = false;
   if (Outgoing* oldest = queue_.front()) goBackTo(*oldest);
+  invariant(sent_ == 0 && sentBytes_ == 0, "a lane's window is empty once it is rewound");
 }
 
 void Lane::append(Outgoing& delivery) {
@@ -107,11 +116,28 @@ void Lane::takeOut(Outgoing& delivery) {
   if (allowance_ != 0) ++allowance_;
   delivery.ListHook<Lane>::unlink();
   if (!queue_.empty()) return;
+  invariant(sent_ == 0 && unanswered_ == 0 && cursor_ == nullptr,
+            "a lane with an empty queue has an empty window");
   stopped_ = false;
   allowance_ = 0;
 }
 
+bool Outbox::countsAgree() const {
+  std::size_t all = 0;
+  std::size_t held = 0;
+  std::size_t abandoned = 0;
+  for (const Lane* lane = laneList_.front(); lane != nullptr; lane = laneList_.after(*lane)) {
+    lane->forEach([&](const Outgoing& each) {
+      ++all;
+      held += each.isHeld() ? 1 : 0;
+      abandoned += each.stage == Stage::Abandoned ? 1 : 0;
+    });
+  }
+  return all == size() && held == held_ && abandoned == abandoned_;
+}
+
 Outbox::~Outbox() {
+  audit([this] { return countsAgree(); }, "an outbox counts each delivery of its lanes once");
   lanes_.deleteAll();
   deliveries_.deleteAll();
 }
@@ -209,6 +235,7 @@ void Outbox::answered(Outgoing& delivery, std::uint32_t serial, Verdict verdict,
                       std::optional<Error> error) {
   if (!delivery.isQueued()) return;
   Lane& lane = *delivery.lane;
+  invariant(delivery.unanswered != 0, "each transmission is answered once");
   --delivery.unanswered;
   --lane.unanswered_;
   if (error) delivery.lastError = std::make_unique<Error>(std::move(*error));
@@ -227,6 +254,7 @@ void Outbox::answered(Outgoing& delivery, std::uint32_t serial, Verdict verdict,
   } else if (verdict == Verdict::Deferred) {
     --delivery.attempts;
     if (!latest || lane.stopped_) return;
+    probe<"delivery: a deferral shrinks a window">();
     lane.goBackTo(delivery);
     lane.allowance_ = std::max<std::size_t>(1, lane.sent_) * eighths;
   } else if (verdict == Verdict::Failed && latest) {
@@ -235,7 +263,8 @@ void Outbox::answered(Outgoing& delivery, std::uint32_t serial, Verdict verdict,
 }
 
 void Outbox::setAside(Outgoing& delivery, Stage stage, std::string_view reason) {
-  invariant(stage >= Stage::Rejected, "a delivery that is set aside leaves its lane's queue");
+  invariant(stage != Stage::Unsettled && stage != Stage::Abandoned,
+            "a delivery that is set aside leaves its lane's queue");
   Lane& lane = *delivery.lane;
   const ErrorCode code = stage == Stage::Rejected ? ErrorCode::Rejected : ErrorCode::OutcomeUnknown;
   delivery.lastError = std::make_unique<Error>(code, std::string(reason));
@@ -256,6 +285,7 @@ void Outbox::abandon(Outgoing& delivery) {
 void Outbox::detach(Outgoing& delivery, bool receiverKeepsVerdict) {
   LaneToken* token = std::exchange(delivery.token, nullptr);
   if (token == nullptr) return;
+  invariant(token->deliveries != 0, "a token counts each delivery that rests on its receipt");
   token->reached = token->reached || receiverKeepsVerdict || delivery.unanswered != 0;
   if (--token->deliveries == 0 || receiverKeepsVerdict) token->owed = true;
   newestRemoved_ = std::max(newestRemoved_, delivery.id.sequence);

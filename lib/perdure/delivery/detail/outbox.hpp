@@ -27,7 +27,7 @@ struct LaneToken final : LedgerEntry, ListHook<Lane>, Pooled {
 
   Lane& lane;
   const Token token;
-  /// Those for which the destination has to keep its receipt.
+  /// The deliveries for which the destination has to keep its receipt.
   std::size_t deliveries = 0;
   /// The destination could drop more than the last release let it.
   bool owed = false;
@@ -54,9 +54,12 @@ struct Outgoing final : LedgerEntry, ListHook<Lane>, Pooled {
   explicit Outgoing(std::string_view message) : payload(message) {}
   std::uint64_t hash() const { return id.sequence; }
   void write(std::string& frames) const override;
-  bool isQueued() const { return stage <= Stage::Abandoned; }
+  bool isQueued() const { return stage == Stage::Unsettled || stage == Stage::Abandoned; }
+  bool isPartlyDone() const {
+    return stage == Stage::PartlyDone || stage == Stage::PartlyCompensated;
+  }
   /// Whether it waits for a decision.
-  bool isHeld() const { return stage > Stage::Rejected || (inDoubt && stage == Stage::Unsettled); }
+  bool isHeld() const { return isPartlyDone() || (inDoubt && stage == Stage::Unsettled); }
 
   Outgoing* nextInBucket = nullptr;
   Lane* lane = nullptr;
@@ -104,7 +107,7 @@ class Lane : public ListHook<Lane>, public Pooled {
 
   Address destination() const { return Address(destination_.view()); }
   std::uint64_t hash() const { return hash_; }
-  /// Without the rejected.
+  /// Its deliveries, without the rejected ones.
   std::size_t size() const { return size_; }
   const List<Outgoing, Lane>& queue() const { return queue_; }
   const List<Outgoing, Lane>& rejected() const { return rejected_; }
@@ -125,7 +128,7 @@ class Lane : public ListHook<Lane>, public Pooled {
   Outgoing* next(std::size_t window) const;
   /// Records that `next` is being transmitted.
   Transmission transmit();
-  /// Starts loading the deliveries that follow this one.
+  /// Starts loading the deliveries that follow this one. A backlog is cold (`deliver`).
   void prefetchAfter(const Outgoing& delivery) const {
     const Outgoing* next = queue_.after(delivery);
     if (next == nullptr) return;
@@ -163,13 +166,13 @@ class Lane : public ListHook<Lane>, public Pooled {
 };
 
 /// How an Outgoing stands in a DeliverWithStanding record. The numbers are stored.
-enum class Standing : std::uint8_t {
+enum class StoredStage : std::uint8_t {
   Queued = 0,
   Rejected = 1,
   PartlyDone = 2,
   PartlyCompensated = 3
 };
-Outgoing::Stage stageOf(Standing standing);
+Outgoing::Stage stageOf(StoredStage storedStage);
 
 /// One sender's unsettled deliveries. Every operation costs the same whatever the backlog.
 class Outbox {
@@ -179,9 +182,9 @@ class Outbox {
   Outbox& operator=(const Outbox&) = delete;
   ~Outbox();
 
-  /// With the rejected.
+  /// All deliveries, the rejected ones too.
   std::size_t size() const { return deliveries_.size(); }
-  /// With the held.
+  /// Those that are unsettled or held.
   std::size_t unconfirmed() const { return unconfirmed_; }
   std::size_t held() const { return held_; }
   std::size_t tokens() const { return tokens_; }
@@ -204,7 +207,7 @@ class Outbox {
   /// there is `setAside`. `error` goes with Failed and Rejected.
   void answered(Outgoing& delivery, std::uint32_t serial, Verdict verdict,
                 std::optional<Error> error);
-  /// Gives it a stage from Rejected on that no longer rests on the receiver's receipt. The caller
+  /// Gives it a stage outside the queue that no longer rests on the receiver's receipt. The caller
   /// stores it again.
   void setAside(Outgoing& delivery, Outgoing::Stage stage, std::string_view reason);
   void setInDoubt(Outgoing& delivery, bool inDoubt);
@@ -214,12 +217,12 @@ class Outbox {
 
   /// What the token's destination may forget once all changes so far are durable.
   RawId releaseFor(const LaneToken& token) const;
-  /// It has no deliveries.
   void erase(LaneToken& token);
   /// Destroys a lane that has no deliveries and no tokens.
   bool eraseIfEmpty(Lane& lane);
 
  private:
+  bool countsAgree() const;
   /// Adds it to the counts of its stage, or with -1 takes it out.
   void count(const Outgoing& delivery, int change);
   void setStage(Outgoing& delivery, Outgoing::Stage stage);

@@ -1,5 +1,7 @@
 #include "perdure/delivery/detail/timer_table.hpp"
 
+#include "perdure/core/detail/invariant.hpp"
+
 namespace perdure::detail {
 
 void DurableTimer::write(std::string& frames) const {
@@ -38,6 +40,9 @@ DurableTimer* TimerTable::take(Timestamp now) {
   return nextToTake() <= now ? waiting_.extract(waiting_.begin()).mapped() : nullptr;
 }
 
-void TimerTable::putBack(DurableTimer& taken) { waiting_[{taken.due, taken.id.sequence}] = &taken; }
+void TimerTable::putBack(DurableTimer& taken) {
+  invariant(find(taken.key) == &taken, "only a timer that is still set waits again");
+  waiting_[{taken.due, taken.id.sequence}] = &taken;
+}
 
 }  // namespace perdure::detail

@@ -11,7 +11,7 @@ namespace perdure::detail {
 /// has it, so its id is enough. A timer or a rejection is gone from the ledger once it is consumed,
 /// and comes back as a held delivery from this copy.
 struct Consumed {
-  /// Delivery, DurableTimer or Hook.
+  /// Delivery, DurableTimer or Rejection.
   Envelope::Type what = Envelope::Type::Delivery;
   RawId id;
   /// A timer's key, or the bytes of a rejected delivery's Address.
@@ -28,7 +28,7 @@ struct LedgerNote final : Envelope {
 
   /// Complete once the note has been consumed.
   Consumed subject;
-  /// For a Hook.
+  /// Which of the actor's functions a Notice or a Rejection calls.
   enum class Hook : std::uint8_t { Unconfirmed, Rejected, Held } hook = Hook::Unconfirmed;
 };
 
@@ -38,13 +38,5 @@ struct PartlyDone {
   std::string reason;
   std::uint64_t ticket = 0;
 };
-
-/// Whether handling it has to be stored, so that it is not handled again.
-inline bool needsReceipt(const Envelope& request) {
-  using Type = Envelope::Type;
-  return request.type == Type::Delivery || request.type == Type::DurableTimer ||
-         (request.type == Type::Hook &&
-          static_cast<const LedgerNote&>(request).hook == LedgerNote::Hook::Rejected);
-}
 
 }  // namespace perdure::detail

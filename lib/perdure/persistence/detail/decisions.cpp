@@ -57,7 +57,7 @@ Task<Result<Result<void>>> postDecision(const TargetPtr& sender, DeliveryId id, 
     if (!durable.isStoring()) {
       return outcome.keep(fail(ErrorCode::Unavailable, cell->name() + " is restarting"));
     }
-    cell->runBeside(Handling::Role::Internal,
+    cell->startTask(Handling::Role::Internal,
                     keepOutcome(storeDecision(durable, id, decision), outcome));
   });
   return outcome.value();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/delivery/detail/ledger.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
@@ -22,7 +23,7 @@ DeliverySender::DeliverySender(DurableCell& cell, Outbox& outbox) : cell_(cell),
 DeliverySender::~DeliverySender() {
   if (active_ == nullptr) return;
   halt();
-  active_->anchor->orphan();
+  active_->returnAddress->orphan();
   cell_.shard().counters().unsettled.add(-static_cast<std::int64_t>(active_->counted));
   cell_.shard().counters().held.add(-static_cast<std::int64_t>(active_->countedHeld));
 }
@@ -38,12 +39,12 @@ DeliverySender::Active& DeliverySender::active() {
   chosen.window = std::max<std::size_t>(chosen.window, 1);
   auto made = std::make_unique<Active>(*this);
   made->options = chosen;
-  made->anchor = new Anchor(*this, cell_.shard().scheduler().port());
+  made->returnAddress = new ReturnAddress(*this, cell_.shard().scheduler().port());
   active_ = std::move(made);
   return *active_;
 }
 
-bool DeliverySender::halted() const { return active_->anchor->sender == nullptr; }
+bool DeliverySender::halted() const { return active_->returnAddress->sender == nullptr; }
 
 const PersistenceOptions& DeliverySender::options() { return active().options; }
 WaitList& DeliverySender::settlements() { return active().settlements; }
@@ -70,7 +71,7 @@ void DeliverySender::finish() {
 
 void DeliverySender::halt() {
   if (active_ == nullptr || halted()) return;
-  active_->anchor->sender = nullptr;
+  active_->returnAddress->sender = nullptr;
   active_->job.unlink();
   const auto& lanes = outbox_.lanes();
   for (Lane* lane = lanes.front(); lane != nullptr; lane = lanes.after(*lane))
@@ -83,7 +84,7 @@ Route& DeliverySender::routeOf(Lane& lane, const TargetPtr& destination) {
     const bool reusable = destination && destination->router() == router;
     auto route = std::make_unique<Route>(
         *this, lane, reusable ? destination : Target::make(router, lane.destination()));
-    cell_.home().addRoute(*route);
+    cell_.durableShard().addRoute(*route);
     lane.attachment = std::move(route);
   }
   return static_cast<Route&>(*lane.attachment);
@@ -113,7 +114,7 @@ void DeliverySender::settle(Outgoing& delivery) {
 }
 
 void DeliverySender::abandon(Outgoing& delivery, std::uint64_t ticket) {
-  if (delivery.stage > Outgoing::Stage::Rejected) return settle(delivery);
+  if (delivery.isPartlyDone()) return settle(delivery);
   if (delivery.stage != Outgoing::Stage::Unsettled) return;
   outbox_.abandon(delivery);
   active().settled.push_back(delivery.id.sequence);
@@ -169,13 +170,13 @@ Origin DeliverySender::originOn(const Route& route) const {
   const Placement* placement = cell_.shard().placement();
   if (placement == nullptr || !route.target->isRemote()) return {};
   const Epochs epochs = placement->epochsFrom(*cell_.target());
-  return {cell_.home().storeHash() + epochs.senderPartition, epochs.sender};
+  return {cell_.durableShard().storeHash() + epochs.senderPartition, epochs.sender};
 }
 
 DeliverySender::SendAttempt& DeliverySender::attempt(Envelope::Type type, const Route& route,
                                                      BodyPtr message, const Transmission& header) {
-  auto* made = new SendAttempt(type, route, std::move(message), header, *active_->anchor);
-  made->nudgesBefore = cell_.home().nudges();
+  auto* made = new SendAttempt(type, route, std::move(message), header, *active_->returnAddress);
+  made->nudgesBefore = cell_.durableShard().nudges();
   if (const Placement* placement = cell_.shard().placement()) {
     made->epochs = placement->epochsFrom(*cell_.target());
   }
@@ -183,7 +184,7 @@ DeliverySender::SendAttempt& DeliverySender::attempt(Envelope::Type type, const 
 }
 
 void DeliverySender::transmit(Route& route) {
-  DurableShard& shard = cell_.home();
+  DurableShard& shard = cell_.durableShard();
   const Origin origin = originOn(route);
   while (Outgoing* delivery = route.lane.next(active_->options.window)) {
     if (!cell_.gate().isDurable(delivery->ticket)) {
@@ -243,6 +244,7 @@ Task<void> DeliverySender::resend(Route& route) {
          each = lane.queue().after(*each)) {
       if (std::cmp_greater_equal(each->attempts, chosen.warnAfterAttempts)) announce(*each);
     }
+    probe<"delivery: a lane resends after a timeout">();
     route.ListHook<Stalled>::unlink();
     lane.rewind();
     touch(route);
@@ -260,7 +262,8 @@ void DeliverySender::nudge(Route& route) {
 bool DeliverySender::mayHaveAppeared(const SendAttempt& attempt, const Error& error) const {
   const bool absent = error.code == ErrorCode::NotFound || error.code == ErrorCode::Stopped ||
                       error.code == ErrorCode::Fenced;
-  return attempt.nudgesBefore != cell_.home().nudges() && (absent || attempt.target->isRemote());
+  return attempt.nudgesBefore != cell_.durableShard().nudges() &&
+         (absent || attempt.target->isRemote());
 }
 
 void DeliverySender::returned(SendAttempt& attempt) {
@@ -272,6 +275,9 @@ void DeliverySender::answered(SendAttempt& attempt) {
   if (delivery == nullptr || !delivery->isQueued()) return;
   Route& route = routeOf(*delivery->lane);
   const Verdict verdict = attempt.verdict;
+  invariant(attempt.answer.error != nullptr ||
+                (verdict != Verdict::Rejected && verdict != Verdict::PartlyDone),
+            "a rejection and a partly done delivery come with their reason");
   const bool abandoned = delivery->stage == Outgoing::Stage::Abandoned;
   if (verdict == Verdict::Confirmed || verdict == Verdict::Rejected ||
       verdict == Verdict::PartlyDone) {
@@ -296,8 +302,11 @@ void DeliverySender::answered(SendAttempt& attempt) {
   outbox_.answered(*delivery, attempt.serial, verdict, std::move(error));
   if (delivery->stage == Outgoing::Stage::Rejected) announce(*delivery);
   if (route.lane.stopped() && !wasStopped) {
-    if (appeared) return nudge(route);
-    cell_.home().addStalled(route);
+    if (appeared) {
+      probe<"delivery: its destination appears while an error is on its way">();
+      return nudge(route);
+    }
+    cell_.durableShard().addStalled(route);
   }
   touch(route);
 }

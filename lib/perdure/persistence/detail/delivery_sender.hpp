@@ -1,3 +1,13 @@
+// Sends one incarnation's deliveries once they are durable, and again until they are settled.
+//
+// Outbox knows what is to be sent; this gives it a clock and a way to send. A delivery must not
+// leave before its write is durable, or a crash could undo a message that has taken effect. Answers
+// do not pass the sender's mailbox, because a sender whose mailbox is full, or whose handler waits
+// for settlements, would then never get them.
+//
+// Whatever changes a lane *touches* its Route, and one job at the end of the tick does the sending.
+// delivery_sender_releases.cpp lets receivers forget; delivery_sender_holds.cpp keeps the
+// deliveries that need a decision, and runs the actor's hooks.
 #pragma once
 
 #include <cstdint>
@@ -59,9 +69,6 @@ class Route final : public Lane::Attachment,
   bool backedOff_ = false;
 };
 
-/// Sends one incarnation's deliveries once they are durable, and again until they are settled.
-/// courier_releases.cpp lets receivers forget them; courier_holds.cpp keeps those that need a
-/// decision, and runs the actor's hooks.
 class DeliverySender {
  public:
   DeliverySender(DurableCell& cell, Outbox& outbox);
@@ -69,19 +76,18 @@ class DeliverySender {
   DeliverySender& operator=(const DeliverySender&) = delete;
   ~DeliverySender();
 
-  /// The actor's, made consistent.
+  /// The actor's options, clamped to values that work.
   const PersistenceOptions& options();
   /// Woken when fewer deliveries may be unconfirmed.
   WaitList& settlements();
 
   /// Starts on the deliveries that recovery found.
   void resume();
-  /// Before `halt`, once the settlements are written: no later incarnation knows what this one
-  /// owes.
+  /// Sends the releases that are owed, before `halt` and once the settlements are written.
   void finish();
   void halt();
   void added(Outgoing& delivery, const TargetPtr& destination);
-  /// It takes effect when the write with that ticket is durable.
+  /// The abandonment takes effect when the write with that ticket is durable.
   void abandon(Outgoing& delivery, std::uint64_t ticket);
   void writesLanded();
   /// Resends on a stalled route now: its destination may have appeared.
@@ -92,7 +98,7 @@ class DeliverySender {
     if (active_ != nullptr && !active_->settled.empty()) writeSettledNow(ledger, frames);
   }
 
-  /// It is settled with the next write.
+  /// Removes it now, and stores that with the next write.
   void settle(Outgoing& delivery);
   /// The caller stores the delivery again.
   void setAside(Outgoing& delivery, Outgoing::Stage stage, std::string_view reason);
@@ -106,7 +112,7 @@ class DeliverySender {
 
  private:
   class SendAttempt;
-  class Anchor;
+  class ReturnAddress;
   struct Abandonment {
     std::uint64_t ticket;
     RawId id;
@@ -116,7 +122,7 @@ class DeliverySender {
   struct Active : Pooled {
     explicit Active(DeliverySender& sender) : job(sender) {}
     PersistenceOptions options;
-    Anchor* anchor = nullptr;
+    ReturnAddress* returnAddress = nullptr;
     MemberJob<DeliverySender, &DeliverySender::work> job;
     List<Route, AwaitsWrite> awaitingWrites;
     List<Route, NeedsWork> needingWork;

@@ -4,6 +4,7 @@
 
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/ledger_manager.hpp"
@@ -29,10 +30,11 @@ std::optional<Hold> holdOf(const Outgoing& delivery) {
 
 // A backup holds both ends of a delivery within the store, as of one moment. A peer has gone on.
 void DeliverySender::doubtIfRestored(Outgoing& delivery) {
-  if (delivery.generation == cell_.home().generation() || !delivery.isQueued() ||
+  if (delivery.generation == cell_.durableShard().generation() || !delivery.isQueued() ||
       delivery.lane->destination().peer().empty()) {
     return;
   }
+  probe<"delivery: a restored sender holds one">();
   outbox_.setInDoubt(delivery, true);
   delivery.lastError = std::make_unique<Error>(
       ErrorCode::OutcomeUnknown,
@@ -63,9 +65,11 @@ void DeliverySender::announce(Outgoing& delivery) {
         "the delivery {} from {} to {} waits for a decision: {}", toString(publicId(delivery.id)),
         cell_.name(), toString(delivery.lane->destination()), delivery.lastError->message));
   }
-  auto* note = new LedgerNote(Envelope::Type::Hook, cell_.target(), delivery.id);
+  const bool rejected = *hook == LedgerNote::Hook::Rejected;
+  auto* note = new LedgerNote(rejected ? Envelope::Type::Rejection : Envelope::Type::Notice,
+                              cell_.target(), delivery.id);
   note->hook = *hook;
-  cell_.remind(*note);
+  cell_.addNote(*note);
 }
 
 Outgoing* DeliverySender::subjectOf(const LedgerNote& note) const {
@@ -81,7 +85,7 @@ Unconfirmed DeliverySender::describe(const Outgoing& delivery) const {
   copy.attempts_ = static_cast<int>(delivery.attempts);
   if (delivery.lastError != nullptr) copy.lastError_ = *delivery.lastError;
   copy.hold_ = holdOf(delivery);
-  copy.schema_ = &cell_.home().schemaOf(delivery.type);
+  copy.schema_ = &cell_.durableShard().schemaOf(delivery.type);
   copy.payload_ = delivery.payload.view();
   for (const Address actor : {delivery.lane->destination(), cell_.target()->address()}) {
     const auto kind = actor.peer().empty() ? cell_.shard().router()->kindOf(actor.key()) : nullptr;

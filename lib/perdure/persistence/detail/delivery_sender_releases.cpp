@@ -3,6 +3,7 @@
 // A receiver keeps a receipt until the sender's release arrives, and a release can be lost like any
 // message. So the sender stores each token, sends its release again after a failure or a restart,
 // and drops the token only when the receiver says that it has stored the last release.
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/ledger_manager.hpp"
@@ -37,10 +38,11 @@ void DeliverySender::releaseAnswered(const SendAttempt& release) {
   touch(route);
   token->release = LaneToken::Release::Idle;
   if (const Error* error = release.answer.error.get()) {
+    probe<"delivery: a release fails">();
     token->owed = true;
     if (mayHaveAppeared(release, *error)) return;
     token->release = LaneToken::Release::Failed;
-    return cell_.home().addStalled(route);
+    return cell_.durableShard().addStalled(route);
   }
   if (token->deliveries == 0 && !token->owed) cell_.ledgerManager().forget(*token);
 }

@@ -53,8 +53,6 @@ class Draft {
   bool keepsPending() const { return keepsPending_; }
   bool mayBeLost() const { return mayBeLost_; }
   bool empty() const { return events_.empty() && records_.empty(); }
-  /// Whether it says no more than that its events and records are to be stored.
-  bool isPlain() const { return !keepsPending_ && rejection_ == nullptr; }
   /// Of its events and messages.
   std::size_t bytes() const { return batch_->frames.events.size() - start_ + payloads_.size(); }
   bool tagged() const { return tagged_; }

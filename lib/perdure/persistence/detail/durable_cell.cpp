@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include "perdure/actor/detail/kind.hpp"
+#include "perdure/actor/detail/supervisor.hpp"
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/persistence/detail/consumer.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/ledger_manager.hpp"
 
@@ -15,13 +18,13 @@ DurableCell::DurableCell(DurableShard& shard, std::shared_ptr<const Kind> kind, 
 }
 
 DurableCell::~DurableCell() {
-  home().takeUnwritten(*this);
+  durableShard().takeUnwritten(*this);
   if (!isEntity()) return;
-  home().unloader().removed(unloading_);
-  if (wake_ != never && !shard().closing()) home().wakeLater(target()->key().kind(), wake_);
+  durableShard().unloader().removed(unloading_);
+  if (wake_ != never && !shard().closing()) durableShard().wakeLater(target()->key().kind(), wake_);
 }
 
-DurableShard& DurableCell::home() const { return static_cast<DurableShard&>(shard()); }
+DurableShard& DurableCell::durableShard() const { return static_cast<DurableShard&>(shard()); }
 const StateType& DurableCell::stateType() const { return *kind().state; }
 PersistenceOptions DurableCell::options() const { return stateType().options(actor()); }
 
@@ -34,8 +37,56 @@ LedgerManager& DurableCell::ledgerManager() {
   ledgerManager_ = std::make_unique<LedgerManager>(*this, lastRecord);
 }
 
+Task<Result<void>> DurableCell::load() {
+  if (std::exchange(unloading_, false)) durableShard().unloader().reloaded();
+  auto recovered = co_await recover();
+  if (recovered) co_return {};
+  probe<"recovery: it fails">();
+  // A lost race with a deletion gives NotFound, and the next attempt reads the new head.
+  const ErrorCode code = recovered.error().code;
+  const bool lasting =
+      code == ErrorCode::Corrupt || code == ErrorCode::Invalid || code == ErrorCode::Stopped;
+  Supervisor(*this).fault(
+      {code, fmt::format("cannot recover {}: {}", name(), recovered.error().message)},
+      lasting                       ? Blame::Hopeless
+      : code == Recovery::userThrew ? Blame::Actor
+                                    : Blame::Journal);
+  co_return recovered;
+}
+
+Task<Result<void>> DurableCell::recover() {
+  invariant(writesInFlight_ == 0 && !writable_ && ledgerManager_ == nullptr,
+            "an actor recovers only once no write of its last incarnation can still land");
+  PERDURE_CHECK(durableShard().sharedJournal());
+  DurableShard::Permit permit(durableShard());
+  co_await permit.acquire();
+  const Duration began = shard().scheduler().platform().monotonic();
+
+  PERDURE_TRY(const Head head, co_await durableShard().journal().head(key()));
+  epoch_ = head.epoch;
+  last_ = head.last;
+  wake_ = head.wake;
+  construct();
+  Recovery recovery(durableShard(), target()->key(), head);
+  if (head.last.events != 0) PERDURE_CHECK(co_await recovery.restoreState(stateType(), state()));
+  if (head.last.ledger != head.trimmed.ledger) {
+    openLedger(head.trimmed.ledger);
+    PERDURE_CHECK(co_await recovery.restoreLedger(ledgerManager_->ledger));
+    ledgerManager_->recovered();
+  }
+
+  writable_ = true;
+  snapshotter_.resume(*this, recovery);
+  Counters& counters = shard().counters();
+  counters.recoveries.add();
+  counters.recoveryNanoseconds.add((shard().scheduler().platform().monotonic() - began).count());
+  co_return {};
+}
+
+void DurableCell::loaded() { Consumer(*this).storeLeftovers(); }
+
 Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) {
-  WriteBatcher& batcher = home().batcher();
+  WriteBatcher& batcher = durableShard().batcher();
   PERDURE_DO(draft.prepare(parts, stateType(), batcher.batch()));
   if (batcher.pendingBytes() > WriteBatcher::maxPendingBytes) [[unlikely]] {
     return fail(ErrorCode::Full,
@@ -45,7 +96,7 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
   }
   if (!draft.records().empty()) PERDURE_DO(ledgerManager().checkLimits(draft));
   if (draft.drains()) return {};
-  return home().journal().checkRoom();
+  return durableShard().journal().checkRoom();
 }
 
 [[gnu::flatten]] Write DurableCell::write(std::span<const WritePart> parts) {
@@ -60,45 +111,36 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
                    "onStart or onStop"},
                   false);
   }
-  WriteBatcher& batcher = home().batcher();
+  WriteBatcher& batcher = durableShard().batcher();
   Fiber* fiber = current.fiber;
   if (fiber == nullptr || fiber->stretch() == 0) batcher.submitIfLarge();
-  Draft& draft = home().draft();
+  Draft& draft = durableShard().draft();
   if (auto admitted = admit(draft, parts); !admitted) [[unlikely]] {
     draft.discard();
     return refuse(handling, std::move(admitted).error(), Draft::marksMayBeLost(parts));
   }
   if (fiber != nullptr && fiber->stretch() != 0 &&
       batcher.bytesOfOpenWrite(*this) + draft.bytes() > Draft::maxWriteSize) [[unlikely]] {
+    probe<"writes: a stretch outgrows one write of the journal">();
     fiber->beginStretch(0);
   }
   const bool atomic = fiber != nullptr && fiber->stretch() != 0;
 
-  Handling* served = handling != nullptr ? handling->served() : nullptr;
   try {
     draft.apply(state());
   } catch (...) {
-    return applyThrew(served, draft);
+    return applyThrew(handling != nullptr ? handling->served() : nullptr, draft);
   }
 
-  const std::uint64_t next = gate().issued() + 1;
-  if (ledgerManager_ != nullptr) ledgerManager_->writePutOff();
-  if (served != nullptr) {
-    Progress& progress = served->progress;
-    // Most writes are for an ask, and say nothing more.
-    if (served->request->type > Envelope::Type::Ask || !draft.isPlain() || progress.ruling) {
-      account(*served, draft, draft.rejection());
-    } else if (progress.effect == 0 && !draft.empty()) {
-      progress.effect = next;
-      if (progress.firstWrite == 0) progress.firstWrite = next;
-    }
-  }
-  if (hasOpenResponder()) accountForResponders(handling, draft);
-  if (!draft.records().empty()) ledgerManager().carryOut(draft, next);
-  const std::uint64_t ticket = seal(static_cast<std::uint32_t>(draft.events().size()),
-                                    draft.tagged(), draft.drains(), atomic);
-  if (last_.events >= nextSnapshotAt_) [[unlikely]] {
-    snapshotIfDue();
+  if (ledgerManager_ != nullptr) ledgerManager_->writePiggybacked();
+  Consumer(*this).writing(handling, draft);
+  if (!draft.records().empty()) ledgerManager().carryOut(draft, gate().issued() + 1);
+  const std::uint64_t ticket = seal({.events = static_cast<std::uint32_t>(draft.events().size()),
+                                     .tagged = draft.tagged(),
+                                     .drains = draft.drains(),
+                                     .atomic = atomic});
+  if (snapshotter_.isDue(last_.events)) [[unlikely]] {
+    snapshotter_.saveIfDue(*this);
   }
   return {*this, ticket};
 }
@@ -107,32 +149,31 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
 [[gnu::noinline]] Write DurableCell::applyThrew(Handling* served, Draft& draft) {
   const std::string why = "apply threw: " + describe(std::current_exception());
   draft.discard();
-  if (served != nullptr && served->progress.effect != 0 && !draft.mayBeLost() &&
-      needsReceipt(*served->request)) {
-    ledgerManager().writePutOff();
-    rulePartlyDone(*served, "after a write, " + why);
-    sealLedgerWrite();
-  }
+  probe<"writes: apply throws">();
+  if (served != nullptr) Consumer(*this).applyThrew(*served, draft, why);
   const std::uint64_t ticket = gate().issue();
   if (served != nullptr && served->progress.firstWrite == 0) served->progress.firstWrite = ticket;
   failFrom(ticket, {ErrorCode::Unavailable, why}, Blame::Actor);
   return {*this, ticket};
 }
 
-std::uint64_t DurableCell::seal(std::uint32_t events, bool tagged, bool drains, bool atomic) {
-  WriteBatch& batch = home().batcher().batch();
+std::uint64_t DurableCell::seal(const Sealing& sealing) {
+  const auto [events, tagged, drains, atomic] = sealing;
+  WriteBatch& batch = durableShard().batcher().batch();
   const bool hasRecords =
       ledgerManager_ != nullptr && ledgerManager_->ledger.log.last() != last_.ledger;
   if (events == 0 && !hasRecords) return gate().issued();
 
+  invariant(isStoring(), "an actor writes only between its recovery and its first failed write");
   const std::uint64_t ticket = gate().issue();
-  AtomicWrite& write = home().batcher().add(*this, ticket, atomic);
+  AtomicWrite& write = durableShard().batcher().add(*this, ticket, atomic);
   write.tagged = write.tagged || tagged;
   write.drains = write.drains || drains;
   batch.extend(Stream::Events, events);
   last_.events += events;
   if (hasRecords) {
     Ledger& ledger = ledgerManager_->ledger;
+    invariant(ledger.log.last() > last_.ledger, "the numbers of ledger records only rise");
     write.trimLedger = ledger.compact(batch.frames.ledger);
     batch.extend(Stream::Ledger, static_cast<std::uint32_t>(ledger.log.last() - last_.ledger));
     last_.ledger = ledger.log.last();
@@ -143,7 +184,7 @@ std::uint64_t DurableCell::seal(std::uint32_t events, bool tagged, bool drains, 
 
 void DurableCell::writeLedger() {
   if (!isStoring()) return;
-  ledgerManager_->writePutOff();
+  ledgerManager_->writePiggybacked();
   sealLedgerWrite();
 }
 
@@ -155,7 +196,14 @@ void DurableCell::writeLedger() {
   return write;
 }
 
+Write DurableCell::lastWrite() {
+  Write write(*this, gate().issued());
+  write.turn_ = Write::Turn::Kept;
+  return write;
+}
+
 [[gnu::noinline]] Write DurableCell::refuse(Handling* handling, Error error, bool mayBeLost) {
+  probe<"writes: one is refused">();
   error.message = fmt::format("a write of {} was refused: {}", name(), error.message);
   // A background task is told and may carry on; a handler fails, whatever it does.
   const bool failsMessage = handling != nullptr && handling->takesTurn();
@@ -171,19 +219,19 @@ void DurableCell::writeLedger() {
 }
 
 void DurableCell::refusalWentUnheard(const Error& error) {
-  fault(error, error.code == ErrorCode::Full ? Blame::Journal : Blame::Actor);
+  Supervisor(*this).fault(error, error.code == ErrorCode::Full ? Blame::Journal : Blame::Actor);
 }
 
 bool DurableCell::mustWait(WriteWait& wait, bool mayYieldTurn) {
   Handling* handling = ownHandling();
-  const bool yields =
-      mayYieldTurn && handling != nullptr && hasTurn(*handling) && handling->isCurrentFiber();
+  const bool yields = mayYieldTurn && handling != nullptr && tasks().hasTurn(*handling) &&
+                      handling->isCurrentFiber();
   wait.handling = yields ? handling : nullptr;
-  return !gate().isDecided(wait.ticket) || (yields && hasWriterUpTo(wait.ticket));
+  return !gate().isDecided(wait.ticket) || (yields && queues().waiters.anyYieldedUpTo(wait.ticket));
 }
 
 void DurableCell::enqueue(WriteWait& wait) {
-  wait.handling != nullptr ? yieldTurn(wait) : waitInPlace(wait);
+  wait.handling != nullptr ? yieldTurn(wait) : queues().waiters.addInPlace(wait);
 }
 
 AtomicWrite& DurableCell::beginWrite(WriteBatch& batch) {
@@ -192,6 +240,7 @@ AtomicWrite& DurableCell::beginWrite(WriteBatch& batch) {
 }
 
 void DurableCell::writeLanded(std::uint64_t ticket) {
+  invariant(writesInFlight_ != 0, "a write lands once");
   --writesInFlight_;
   gate().open(ticket);
   if (ledgerManager_ != nullptr) ledgerManager_->writesLanded();
@@ -199,8 +248,10 @@ void DurableCell::writeLanded(std::uint64_t ticket) {
 }
 
 void DurableCell::writeFailed(std::uint64_t ticket, Error error) {
+  invariant(writesInFlight_ != 0, "a write fails once, and only if it has not landed");
+  probe<"writes: one fails">();
   --writesInFlight_;
-  wake_ = atOnce;  // it is no longer known
+  wake_ = atOnce;  // what the index holds is no longer known
   const bool lasting = error.code == ErrorCode::TooLarge || error.code == ErrorCode::Invalid ||
                        error.code == ErrorCode::Corrupt;
   failFrom(ticket, std::move(error), lasting ? Blame::Actor : Blame::Journal);
@@ -209,32 +260,94 @@ void DurableCell::writeFailed(std::uint64_t ticket, Error error) {
 [[gnu::noinline]] void DurableCell::failFrom(std::uint64_t ticket, Error error, Blame blame) {
   error.message = fmt::format("a write of {} failed: {}", name(), error.message);
   gate().fail(ticket, error);
-  fault(std::move(error), blame);
+  Supervisor(*this).fault(std::move(error), blame);
   if (ledgerManager_ != nullptr) ledgerManager_->sender.settlements().wakeAll();
   wakeWaiters();
 }
 
+Inbox& DurableCell::inbox() { return ledgerManager().ledger.inbox; }
+
+bool DurableCell::release(TrackedEnvelope& release) {
+  if (ledgerManager_ != nullptr || release.transmission.origin.epoch != 0) {
+    return ledgerManager().release(release);
+  }
+  release.complete();
+  return true;
+}
+
+void DurableCell::take(Envelope& envelope) {
+  switch (envelope.type) {
+    case Envelope::Type::DurableTimer:
+      return takeDurableTimer(static_cast<LedgerNote&>(envelope));
+    case Envelope::Type::Notice:
+    case Envelope::Type::Rejection:
+      return takeHook(static_cast<LedgerNote&>(envelope));
+    default:
+      return Cell::take(envelope);
+  }
+}
+
+void DurableCell::takeDurableTimer(LedgerNote& note) {
+  const DurableTimer* timer = ledgerManager_->timerDriver.stillDue(note);
+  if (timer == nullptr) return note.complete();
+  note.subject.type = timer->type;
+  note.subject.created = timer->due;
+  note.subject.payload = timer->payload;
+  note.body = std::make_unique<EncodedBody>(durableShard().schemaOf(timer->type), timer->payload);
+  handle(note, timer->id);
+}
+
+void DurableCell::takeHook(LedgerNote& note) {
+  const Outgoing* delivery = ledgerManager_->sender.subjectOf(note);
+  if (delivery == nullptr) return note.complete();
+  Unconfirmed copy = ledgerManager_->sender.describe(*delivery);
+  const bool rejected = note.type == Envelope::Type::Rejection;
+  if (rejected) {
+    note.subject.place = delivery->lane->destination().bytes();
+    note.subject.type = delivery->type;
+    note.subject.created = delivery->created;
+    note.subject.payload = delivery->payload.view();
+  }
+  beginMessage(note).startNow(
+      [&] { return invocationOf<void>(stateType().notify(actor(), std::move(copy), rejected)); });
+}
+
+void DurableCell::attributeWrites(Handling& task, Handling& served, const Answer& answer) {
+  Consumer(*this).responding(task, served, answer);
+}
+
+bool DurableCell::defersAnswer(const Handling& handling, const Answer& answer) const {
+  return answer.error != nullptr || handling.request->traits().needsReceipt;
+}
+
+void DurableCell::conclude(Handling& handling, Envelope& request) {
+  if (!request.traits().needsReceipt) return Cell::conclude(handling, request);
+  Consumer(*this).conclude(handling, request);
+}
+
 bool DurableCell::mayTakeMessage() {
-  WriteBatcher& batcher = home().batcher();
+  WriteBatcher& batcher = durableShard().batcher();
   if (batcher.pendingBytes() < WriteBatcher::congestedBytes) return true;
+  probe<"writes: a congested journal stalls an actor">();
   batcher.stall(*this);
   return false;
 }
 
 bool DurableCell::canUnload() const {
-  // One that the waker would load again at once stays, or its timer might never get a turn.
+  // An entity whose timer is due stays. The waker would load it again at once, and it might be
+  // unloaded each time before the timer gets a turn.
   return isIdle() && writesInFlight_ == 0 &&
          (ledgerManager_ == nullptr || (ledgerManager_->ledger.outbox.size() == 0 &&
-                                        ledgerManager_->ledger.wake() > home().tickTime()));
+                                        ledgerManager_->ledger.wake() > durableShard().tickTime()));
 }
 
 void DurableCell::unload() {
   unloading_ = true;
-  beginStop();
+  Supervisor(*this).stop();
 }
 
 void DurableCell::becameIdle() {
-  if (writesInFlight_ == 0 && isEntity()) home().unloader().idle(*this);
+  if (writesInFlight_ == 0 && isEntity()) durableShard().unloader().idle(*this);
 }
 
 bool DurableCell::finishWrites() {
@@ -248,8 +361,9 @@ bool DurableCell::finishWrites() {
 }
 
 void DurableCell::discard() {
-  writable_ = snapshotting_ = false;
-  if (ledgerManager_ != nullptr) home().keepUnwritten(*this, ledgerManager_->takeUnwritten());
+  writable_ = false;
+  if (ledgerManager_ != nullptr)
+    durableShard().keepUnwritten(*this, ledgerManager_->takeUnwritten());
   ledgerManager_.reset();
 }
 

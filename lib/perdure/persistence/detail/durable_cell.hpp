@@ -1,3 +1,14 @@
+// The cell of a persistent actor. It recovers the state, and turns each `persist` into a write.
+//
+// The problem: events are applied at once, so that the next command is checked against them, but
+// they are durable only later, and may never be. There is no way to take an event back out of the
+// user's state. So a write is checked against every limit *before* it is applied, and is then only
+// *refused*. If it fails after that, the whole incarnation is discarded and recovered from the
+// journal, and the gate refuses all output that could have shown the lost state.
+//
+// Its other jobs have types of their own: Consumer decides what a write means for the message being
+// handled, LedgerManager keeps the deliveries, receipts and timers, and Snapshotter saves the
+// state.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +18,7 @@
 #include "perdure/actor/detail/cell.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/persistence/detail/consumed.hpp"
+#include "perdure/persistence/detail/snapshotter.hpp"
 #include "perdure/persistence/persistent_actor.hpp"
 
 namespace perdure::detail {
@@ -23,28 +35,32 @@ struct Refusal {
   DurableCell* unheardBy;
 };
 
-/// The cell of a persistent actor. durable_cell.cpp writes; durable_cell_consume.cpp consumes
-/// messages once; durable_cell_state.cpp recovers, saves snapshots and deletes.
 class DurableCell final : public Cell, public ListHook<Unloader> {
  public:
   DurableCell(DurableShard& shard, std::shared_ptr<const Kind> kind, TargetPtr target);
   ~DurableCell() override;
 
-  DurableShard& home() const;
+  DurableShard& durableShard() const;
   std::uint64_t lastEventNumber() const { return last_.events; }
+  /// Of its partition, when it recovered. The journal refuses a write from an older one.
+  std::uint64_t epoch() const { return epoch_; }
+  std::string key() const { return std::string(target()->key().bytes()); }
+  const StateType& stateType() const;
+  void* state() const { return stateType().stateOf(actor()); }
   PersistenceOptions options() const;
+  Snapshotter& snapshotter() { return snapshotter_; }
   LedgerManager& ledgerManager();
   const LedgerManager* ledgerManagerIfAny() const { return ledgerManager_.get(); }
 
   Write write(std::span<const WritePart> parts);
   Write flush();
-  /// Stores what the ledger manager has put off.
+  /// Its newest write, for a task of the library to await without giving up the turn.
+  Write lastWrite();
+  /// Stores what the ledger manager keeps for the next write.
   void writeLedger();
   /// Whether the ledger manager may append records, which `sealLedgerWrite` then makes a write of.
   bool isStoring() { return writable_ && gate().failure() == nullptr; }
-  void sealLedgerWrite() { seal(0, false, true, true); }
-  Task<Result<void>> saveSnapshot();
-  Task<Result<void>> deleteEvents(std::uint64_t upTo);
+  void sealLedgerWrite() { seal({.drains = true, .atomic = true}); }
 
   /// For Write. `mustWait` also decides whether the task gives up the turn.
   bool mustWait(WriteWait& wait, bool mayYieldTurn);
@@ -62,40 +78,34 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
   Duration idleSince{};
 
  private:
-  const StateType& stateType() const;
-  void* state() const { return stateType().stateOf(actor()); }
-  std::string key() const { return std::string(target()->key().bytes()); }
+  struct Sealing {
+    std::uint32_t events = 0;
+    bool tagged = false;
+    /// It may use the reserve of a full store.
+    bool drains = false;
+    /// It must be one write of the journal with the actor's last, however large that is.
+    bool atomic = false;
+  };
 
   void openLedger(std::uint64_t lastRecord);
   Result<void> admit(Draft& draft, std::span<const WritePart> parts);
   Write refuse(Handling* handling, Error error, bool mayBeLost);
   Write applyThrew(Handling* served, Draft& draft);
   void failFrom(std::uint64_t ticket, Error error, Blame blame);
-  std::uint64_t seal(std::uint32_t events, bool tagged, bool drains, bool atomic);
+  /// Makes a write of what has been appended to the open batch, and gives its ticket.
+  std::uint64_t seal(const Sealing& sealing);
 
-  /// Gives the mark of the running task's stretch, beginning one if need be.
-  std::uint64_t enterStretch();
-  /// Notes what the write that is being made does for that message, and adds its receipt.
-  void account(Handling& served, const Draft& draft, const std::string* rejection);
-  void accountForResponders(Handling* task, const Draft& draft);
-  void rulePartlyDone(Handling& served, std::string_view why);
-  Verdict concludeUnwritten(Handling& handling, Envelope& request);
-  Verdict concludeIrregular(Handling& handling, Envelope& request);
   void takeDurableTimer(LedgerNote& note);
   void takeHook(LedgerNote& note);
 
   Task<Result<void>> recover();
-  Result<Snapshot> takeSnapshot();
-  void snapshotIfDue();
-  Task<Result<void>> storeSnapshot(Result<Snapshot> snapshot, Write included);
-  Task<Result<void>> storeAutomatically(Result<Snapshot> snapshot, Write included);
 
   Task<Result<void>> load() override;
   void loaded() override;
   Inbox& inbox() override;
   void take(Envelope& envelope) override;
   void conclude(Handling& handling, Envelope& request) override;
-  void release(TrackedEnvelope& tracked) override;
+  bool release(TrackedEnvelope& release) override;
   void attributeWrites(Handling& task, Handling& served, const Answer& answer) override;
   bool defersAnswer(const Handling& handling, const Answer& answer) const override;
   bool mayTakeMessage() override;
@@ -105,17 +115,17 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
 
   std::unique_ptr<LedgerManager> ledgerManager_;
   std::uint64_t epoch_ = 0;
+  /// The numbers of its last records, with those of the writes in flight.
   PerStream<std::uint64_t> last_;
   /// Its entry in the wake index, once its writes have landed.
   Timestamp wake_ = never;
-  /// The newest snapshot that is known to be good.
-  std::uint64_t snapshotAt_ = 0;
-  std::uint64_t nextSnapshotAt_ = 0;
-  std::uint32_t writesInFlight_ = 0;
+  /// The members after it lie in its padding.
+  [[no_unique_address]] Snapshotter snapshotter_;
   /// From the end of recovery until the incarnation's last write.
   bool writable_ = false;
-  bool snapshotting_ = false;
   bool unloading_ = false;
+  /// Writes of the journal, each of which may have several tickets.
+  std::uint32_t writesInFlight_ = 0;
 };
 
 }  // namespace perdure::detail

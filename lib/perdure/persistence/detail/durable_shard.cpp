@@ -11,6 +11,7 @@
 namespace perdure::detail {
 namespace {
 
+/// How often the metric of the oldest unsettled delivery is brought up to date.
 constexpr Duration ageInterval = std::chrono::seconds(1);
 
 std::size_t shareOf(std::size_t limit, const Router& router) {

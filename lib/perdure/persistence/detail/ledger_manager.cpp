@@ -5,14 +5,18 @@
 #include <algorithm>
 #include <map>
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 
 namespace perdure::detail {
 namespace {
 
-constexpr std::size_t maxReleasesPutOff = 256;
+/// A release waits to be stored with the actor's next write, but no longer than this, and not once
+/// this many wait. A write for each would add a commit to every burst of deliveries (`deliver`).
 constexpr Duration releaseDelay = std::chrono::seconds(1);
+constexpr std::size_t maxReleasesPutOff = 256;
+/// How often an entity is loaded to try again a release whose destination is away.
 constexpr Timestamp::duration releasesPostponedBy = std::chrono::hours(1);
 constexpr std::size_t maxReasonSize = std::size_t{64} << 10;
 
@@ -30,7 +34,9 @@ LedgerManager::~LedgerManager() {
   }
 }
 
-std::string& LedgerManager::frames() const { return cell_.home().batcher().batch().frames.ledger; }
+std::string& LedgerManager::frames() const {
+  return cell_.durableShard().batcher().batch().frames.ledger;
+}
 
 void LedgerManager::recovered() {
   tokensPutOff_ = ledger.outbox.tokens() != 0;
@@ -96,7 +102,7 @@ std::uint64_t LedgerManager::nextSequence() {
   return {};
 }
 
-[[gnu::noinline]] void LedgerManager::writePutOff() {
+[[gnu::noinline]] void LedgerManager::writePiggybacked() {
   sender.writeSettled(ledger, frames());
   if (std::exchange(tokensPutOff_, false)) {
     const auto& lanes = ledger.outbox.lanes();
@@ -109,6 +115,7 @@ std::uint64_t LedgerManager::nextSequence() {
   }
   if (releasesPutOff_ == 0) return;
   for (Envelope* each = releases_.back(); releasesPutOff_ > 0; --releasesPutOff_) {
+    invariant(each != nullptr && each->ticket == 0, "the releases that are not written come last");
     const Transmission& release = static_cast<const TrackedEnvelope&>(*each).transmission;
     ledger.writeReleased(release.id, frames());
     if (release.origin.epoch != 0) ledger.log.write(ledger.inbox.fence(release.origin), frames());
@@ -119,12 +126,13 @@ std::uint64_t LedgerManager::nextSequence() {
 }
 
 [[gnu::noinline]] void LedgerManager::consume(const Envelope& request) {
+  invariant(request.traits().needsReceipt, "only a message that needs a receipt is consumed");
   if (request.type == Envelope::Type::Delivery) {
     const RawId& id = static_cast<const TrackedEnvelope&>(request).transmission.id;
     return ledger.log.write(ledger.inbox.consume(id), frames());
   }
   const auto& note = static_cast<const LedgerNote&>(request);
-  if (request.type == Envelope::Type::Hook) {
+  if (request.type == Envelope::Type::Rejection) {
     if (Outgoing* rejected = sender.subjectOf(note)) sender.settle(*rejected);
     sender.writeSettled(ledger, frames());
   } else if (const DurableTimer* durableTimer = timerDriver.find(note.subject)) {
@@ -133,6 +141,7 @@ std::uint64_t LedgerManager::nextSequence() {
 }
 
 void LedgerManager::reject(const RawId& id, std::string_view reason) {
+  invariant(ledger.inbox.hasConsumed(id), "a rejection is stored with its receipt");
   ledger.log.write(ledger.inbox.remember(id, Verdict::Rejected, reason.substr(0, maxReasonSize)),
                    frames());
 }
@@ -152,6 +161,7 @@ void LedgerManager::recordPartlyDone(PartlyDone record, bool storing) {
     ledger.log.write(ledger.inbox.remember(message.id, Verdict::PartlyDone, record.reason),
                      frames());
   } else if (storing) {
+    probe<"consuming: a timer or a rejection is partly done">();
     const bool timer = message.what == Envelope::Type::DurableTimer;
     Lane& lane = ledger.outbox.laneTo(timer ? cell_.target()->address() : Address(message.place));
     Outgoing& held =
@@ -165,7 +175,7 @@ void LedgerManager::recordPartlyDone(PartlyDone record, bool storing) {
 
 void LedgerManager::hold(Outgoing& partlyDone, std::string_view reason) {
   if (!cell_.isStoring()) return;
-  writePutOff();
+  writePiggybacked();
   sender.setAside(partlyDone, Outgoing::Stage::PartlyDone, reason.substr(0, maxReasonSize));
   ledger.log.write(partlyDone, frames());
   cell_.sealLedgerWrite();
@@ -173,17 +183,18 @@ void LedgerManager::hold(Outgoing& partlyDone, std::string_view reason) {
 
 void LedgerManager::forget(LaneToken& released) {
   if (!cell_.isStoring()) return;
-  writePutOff();
+  writePiggybacked();
   ledger.writeTokenReleased(released, frames());
   ledger.outbox.erase(released);
   cell_.sealLedgerWrite();
 }
 
 void LedgerManager::postponeReleases(LaneToken& token) {
-  const Timestamp now = cell_.home().tickTime();
+  const Timestamp now = cell_.durableShard().tickTime();
   if (!cell_.isStoring() || ledger.releasesDue > now) return;
+  probe<"delivery: a release is postponed">();
   ledger.releasesDue = now + releasesPostponedBy;
-  writePutOff();
+  writePiggybacked();
   ledger.log.write(token, frames());  // only a write can move the entry in the wake index
   cell_.sealLedgerWrite();
 }
@@ -197,6 +208,7 @@ void LedgerManager::unschedule(std::string_view key) {
 
 Outgoing& LedgerManager::addDelivery(Address destination, std::uint64_t type,
                                      std::string_view payload, std::uint64_t ticket) {
+  invariant(ticket == cell_.gate().issued() + 1, "a delivery is stored in the write being made");
   Lane& lane = ledger.outbox.laneTo(destination);
   if (lane.current == nullptr) {
     lane.current = &ledger.outbox.tokenOf(lane, drawToken());
@@ -204,9 +216,11 @@ Outgoing& LedgerManager::addDelivery(Address destination, std::uint64_t type,
     ledger.log.write(*lane.current, frames());
     ledger.releasesDue = atOnce;
   }
-  DurableShard& shard = cell_.home();
+  DurableShard& shard = cell_.durableShard();
   Outgoing& delivery = ledger.outbox.add(lane, {nextSequence(), lane.current->token}, type,
                                          shard.tickTime(), payload);
+  invariant(lastSequence_ <= ledger.log.last() + 1,
+            "each id takes a ledger record, so that the next incarnation's ids are all new");
   delivery.ticket = ticket;
   delivery.generation = shard.generation();
   ledger.log.write(delivery, frames());
@@ -226,7 +240,7 @@ Outgoing& LedgerManager::addDelivery(Address destination, std::uint64_t type,
   } else if (delivery->isQueued()) {
     // It keeps its id, so a receiver that still has the receipt will not handle it again.
     ledger.outbox.setInDoubt(*delivery, false);
-    delivery->generation = cell_.home().generation();
+    delivery->generation = cell_.durableShard().generation();
     delivery->lastError.reset();
     ledger.log.write(*delivery, frames());
   } else {
@@ -238,7 +252,7 @@ Outgoing& LedgerManager::addDelivery(Address destination, std::uint64_t type,
 
 [[gnu::noinline]] void LedgerManager::carryOut(const Draft& draft, std::uint64_t ticket) {
   if (draft.records().empty()) return;
-  DurableShard& shard = cell_.home();
+  DurableShard& shard = cell_.durableShard();
   for (const Draft::PendingRecord& record : draft.records()) {
     const Instruction& instruction = *record.instruction;
     if (record.schema != nullptr) shard.rememberSchema(*record.schema);
@@ -284,6 +298,7 @@ bool LedgerManager::release(TrackedEnvelope& tracked) {
   const Inbox::Released released = ledger.inbox.release(upTo);
   if (released == Inbox::Released::NotYet) return false;
   if (origin.epoch != 0) {
+    probe<"delivery: a release fences its sender's earlier epochs">();
     ledger.inbox.fence(origin);
   } else if (released == Inbox::Released::Nothing && releases_.empty()) {
     tracked.complete();

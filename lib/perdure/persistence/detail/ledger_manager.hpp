@@ -1,3 +1,12 @@
+// Keeps the ledger of one incarnation: its deliveries, receipts and durable timers.
+//
+// Each change is made in memory, and its record is appended to the shard's open batch at the same
+// moment. The cell then *seals* what was appended into a write, before anything else can run. So
+// the ledger in memory is always what a recovery would find once the writes in flight have landed,
+// and a change is atomic with the events of the same write.
+//
+// A settlement or a release is not worth a commit of its own, since losing it in a crash only
+// causes a repeat. Those are kept, and are *piggybacked* on the next write.
 #pragma once
 
 #include <cstdint>
@@ -14,9 +23,7 @@ namespace perdure::detail {
 class Draft;
 struct Instruction;
 
-/// Keeps one incarnation's ledger: each change is made in memory and appended to the open batch,
-/// where the cell then seals it into a write. An actor that never delivers or is delivered to has
-/// none.
+/// An actor that has no deliveries, receipts or durable timers has none.
 class LedgerManager : public Pooled {
  public:
   LedgerManager(DurableCell& cell, std::uint64_t lastRecord);
@@ -33,7 +40,7 @@ class LedgerManager : public Pooled {
   Result<void> checkLimits(const Draft& draft);
 
   /// Begins every write: the settlements and releases that were not worth a write of their own.
-  void writePutOff();
+  void writePiggybacked();
   /// Writes that a delivery, a timer or a rejection has been handled.
   void consume(const Envelope& request);
   void reject(const RawId& id, std::string_view reason);
@@ -44,7 +51,7 @@ class LedgerManager : public Pooled {
   /// Writes the draft's records, as part of the write with that ticket.
   void carryOut(const Draft& draft, std::uint64_t ticket);
 
-  /// It was not consumed.
+  /// Has a message that was not consumed handled again, after a back-off.
   void retry(const Envelope& request);
   /// Completes the tracked envelope once the release is durable. False, leaving it, if it comes too
   /// early.

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/transcode.hpp"
 #include "perdure/delivery/detail/ledger.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
@@ -40,6 +41,8 @@ class ChunkSequence {
   }
 
  private:
+  /// Large enough to hide the trip to a reader thread, and small enough to stay in the cache until
+  /// it is applied (`replay`).
   static constexpr std::size_t chunkBytes = std::size_t{256} << 10;
 
   struct ReadAhead final : Fiber {
@@ -67,6 +70,9 @@ class ChunkSequence {
   std::uint64_t last_;
   std::optional<ReadAhead> ahead_;
 };
+
+/// Consecutive events of one type are applied in one indirect call, up to this many (`replay`).
+constexpr std::size_t eventsPerCall = 256;
 
 tl::unexpected<Error> atEvent(std::uint64_t number, const Error& error) {
   return fail(error.code, fmt::format("event {}: {}", number, error.message));
@@ -101,6 +107,7 @@ Task<Result<void>> Recovery::restoreState(const StateType& type, void* state) {
     const Error& error = loaded.error();
     // Only what is wrong with the snapshot itself is a reason to do without it.
     if (error.code != ErrorCode::Corrupt && error.code != ErrorCode::Invalid) co_return fail(error);
+    probe<"recovery: a snapshot is unusable">();
     problems += fmt::format("the snapshot at event {} is unusable: {}; ", number, error.message);
     fellBack_ = true;
   }
@@ -116,6 +123,8 @@ Task<Result<void>> Recovery::restoreState(const StateType& type, void* state) {
     auto checking = checkSnapshot(std::move(*unchecked));
     PERDURE_CHECK(co_await checking);
   }
+  invariant(snapshotNumber_ >= head_.trimmed.events && snapshotNumber_ <= head_.last.events,
+            "a replay starts within the events that are stored");
   co_return co_await replayEvents(snapshotNumber_, head_.last.events, state);
 }
 
@@ -180,7 +189,7 @@ Result<void> Recovery::readSnapshot(const Reader& reader, std::string_view bytes
 
 Result<void> Recovery::applyKnown(std::string_view& frames, std::uint64_t& number,
                                   void* state) const {
-  std::array<std::string_view, 256> alike;
+  std::array<std::string_view, eventsPerCall> alike;
   std::string buffer;
   RecordView record;
   try {

@@ -1,3 +1,10 @@
+// Reads back what one actor has stored: all of it exactly, or an error that says where it stopped
+// (P8).
+//
+// The state comes from the newest snapshot that can be read, and the events after it. A snapshot is
+// only a cache, so an unusable one gives way to the older one or to the events, as long as those
+// are not deleted. An event is never skipped: a state that lacks one would look sound and be wrong.
+// The ledger is replayed from its trim point.
 #pragma once
 
 #include <cstddef>
@@ -26,7 +33,6 @@ struct RecoveryMemory {
   std::set<const StateType*> changed;
 };
 
-/// Reads back what one actor has stored: all of it exactly, or an error that says where it stopped.
 /// recovery_check.cpp has the check of a snapshot that another build made.
 class Recovery {
  public:

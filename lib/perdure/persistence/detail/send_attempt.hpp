@@ -13,13 +13,13 @@ namespace perdure::detail {
 /// Where answers come back to, from any thread and at any time. It lasts until its delivery sender
 /// and all attempts are gone. Those that come back while the delivery sender lives need no locked
 /// instruction.
-class DeliverySender::Anchor : public Pooled {
+class DeliverySender::ReturnAddress : public Pooled {
  public:
-  Anchor(DeliverySender& owner, std::shared_ptr<Port> home)
+  ReturnAddress(DeliverySender& owner, std::shared_ptr<Port> home)
       : sender(&owner), port(std::move(home)) {}
 
   /// These three are for the delivery sender's thread.
-  void dispatched() { ++away_; }
+  void sent() { ++away_; }
   void returned() { orphaned_ ? dropped() : void(--away_); }
   void orphan() {
     orphaned_ = true;
@@ -47,17 +47,17 @@ class DeliverySender::Anchor : public Pooled {
 class DeliverySender::SendAttempt final : public TrackedEnvelope {
  public:
   SendAttempt(Type what, const Route& route, BodyPtr message, const Transmission& header,
-              Anchor& home)
+              ReturnAddress& home)
       : TrackedEnvelope(what, route.target, std::move(message), header),
         lane(&route.lane),
         home_(&home) {
-    home.dispatched();
+    home.sent();
   }
   ~SendAttempt() override {
     if (home_ != nullptr) home_->dropped();
   }
 
-  void complete() override {
+  void completed() override {
     returning_ = true;
     Scheduler::send(home_->port, *this);
   }
@@ -76,7 +76,7 @@ class DeliverySender::SendAttempt final : public TrackedEnvelope {
   std::uint32_t nudgesBefore = 0;
 
  private:
-  Anchor* home_;
+  ReturnAddress* home_;
   bool returning_ = false;
 };
 

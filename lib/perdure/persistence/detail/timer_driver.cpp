@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "perdure/actor/detail/shard.hpp"
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 
 namespace perdure::detail {
@@ -49,7 +50,7 @@ void TimerDriver::expired() {
   while (const DurableTimer* due = timers_.take(time)) {
     auto* note = new LedgerNote(Envelope::Type::DurableTimer, cell_.target(), due->id);
     note->subject.place = due->key;
-    cell_.remind(*note);
+    cell_.addNote(*note);
   }
   set();
 }
@@ -62,6 +63,7 @@ DurableTimer* TimerDriver::find(std::string_view key, const RawId& id) const {
 DurableTimer* TimerDriver::stillDue(const LedgerNote& note) {
   DurableTimer* durableTimer = find(note.subject);
   if (durableTimer == nullptr || durableTimer->due <= now()) return durableTimer;
+  probe<"timers: the clock goes back while one is in the mailbox">();
   timers_.putBack(*durableTimer);
   set();
   return nullptr;

@@ -5,8 +5,10 @@
 namespace perdure::detail {
 namespace {
 
+/// One job unloads this many, so that messages are handled in between (`scale`).
 constexpr int cellsPerSweep = 1024;
-/// A cell keeps its place for this share of the idle time, which spares a busy one the relinking.
+/// A cell keeps its place for this share of the idle time, which spares a busy one the relinking
+/// (`persist-many`).
 constexpr int coarseness = 1024;
 
 }  // namespace

@@ -16,9 +16,12 @@ class Unloader {
       : scheduler_(scheduler), after_(after), limit_(limit) {}
 
   void added();
-  /// `unloaded`: by this, which has stopped counting it.
-  void removed(bool unloaded) { staying_ -= unloaded ? 0 : 1; }
-  /// A message reached it while it was being unloaded.
+  /// `unloaded` is true if the unloader chose it, and so has stopped counting it already.
+  void removed(bool unloaded) {
+    invariant(unloaded || staying_ != 0, "the unloader counts each entity that is loaded");
+    staying_ -= unloaded ? 0 : 1;
+  }
+  /// A message reached an entity while it was being unloaded.
   void reloaded() { added(); }
   void idle(DurableCell& cell);
 

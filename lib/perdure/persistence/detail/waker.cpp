@@ -14,6 +14,7 @@
 namespace perdure::detail {
 namespace {
 
+/// How many entities one read of the index wakes. It bounds the loads in flight after a restart.
 constexpr std::size_t entriesPerPage = 512;
 /// How long one page may hold back the next. An entity that takes longer is still loaded.
 constexpr Duration pagePatience = std::chrono::milliseconds(250);

@@ -2,20 +2,17 @@
 
 #include <algorithm>
 
+#include "perdure/actor/detail/cell_prefetch.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 
 namespace perdure::detail {
 namespace {
 
+/// One actor's consecutive writes are merged up to this size (`persist-async`).
 constexpr std::size_t maxMergedBytes = std::size_t{1} << 20;
-/// A batch that has grown past this gives its memory back.
+/// A batch keeps its buffers for its next use, unless they have grown past this (`large-events`).
 constexpr std::size_t bytesKeptPerBatch = std::size_t{2} << 20;
-/// About how many a write sets off, with the request that follows it.
-constexpr unsigned jobsPerWrite = 5;
-/// So that slow neighbours, which make the rounds long, do not hold writes back.
-constexpr Duration landOneEvery = std::chrono::microseconds(8);
-/// From here on, landing outruns those who write without waiting.
-constexpr std::size_t hurryBytes = WriteBatcher::congestedBytes / 8;
+/// Fewer actors than this have too few misses to overlap (`persist-one`).
 constexpr std::size_t worthPrefetching = 4;
 
 }  // namespace
@@ -45,13 +42,15 @@ std::size_t WriteBatcher::bytesOfOpenWrite(const DurableCell& cell) const {
 }
 
 AtomicWrite& WriteBatcher::add(DurableCell& cell, std::uint64_t ticket, bool atomic) {
-  if (landJob_.linked()) ++owed_;
+  if (landJob_.linked()) pace_.writeMade();
   if (open_->writes.empty()) {
     scheduler_.atEndOfTick(submitJob_);
     batches_.add();
   } else if (AtomicWrite& last = open_->writes.back();
              open_->writers.back().cell == &cell &&
              (atomic || last.frames.events.size + last.frames.ledger.size < maxMergedBytes)) {
+    invariant(ticket == open_->writers.back().lastTicket + 1,
+              "the tickets that share a write of the journal are consecutive");
     open_->writers.back().lastTicket = ticket;
     return last;
   }
@@ -68,6 +67,8 @@ void WriteBatcher::forget(const Shard::Selection& selected) {
 }
 
 [[gnu::noinline]] void WriteBatcher::submit() {
+  invariant(!open_->writes.empty() && open_->writes.size() == open_->writers.size(),
+            "a batch has writes, and each has an actor to tell");
   submitJob_.unlink();
   InFlightBatch* flight = std::exchange(open_, takeFlight());
   flight->time = scheduler_.platform().wallClock();
@@ -85,23 +86,12 @@ void WriteBatcher::InFlightBatch::run() {
   if (batcher == nullptr) return;
   batcher->returned_.pushBack(*this);
   if (batcher->landJob_.linked()) return;
-  batcher->lastRound_ = batcher->scheduler_.now();
+  batcher->pace_.begin(batcher->scheduler_.now());
   batcher->landSome();
 }
 
-// A commit brings many batches back at once. Landing a few writes in each round of the ready queue
-// keeps their actors in the cache until they have written again.
-std::size_t WriteBatcher::takeQuota() {
-  const std::size_t made = std::exchange(owed_, 0);
-  const Duration round = scheduler_.now() - std::exchange(lastRound_, scheduler_.now());
-  // With as many as were made, the rounds of actors that write again at once would never shrink.
-  const std::size_t forWrites = flyingBytes_ < hurryBytes ? made * 15 / 16 : 2 * made;
-  const auto forTime = static_cast<std::size_t>(round / landOneEvery);
-  return std::max<std::size_t>({1 + scheduler_.jobsPerTick() / jobsPerWrite, forWrites, forTime});
-}
-
 void WriteBatcher::landSome() {
-  std::size_t due = takeQuota();
+  std::size_t due = pace_.takeQuota(scheduler_, flyingBytes_);
   if (returned_.empty()) return;
   while (due != 0 && !returned_.empty()) {
     InFlightBatch& flight = *returned_.front();
@@ -119,9 +109,9 @@ void WriteBatcher::landSome() {
 void WriteBatcher::prefetchCells(std::span<const PendingWrite> writers) {
   if (writers.size() < worthPrefetching) return;
   for (const PendingWrite& writer : writers) prefetch(writer.cell, sizeof(DurableCell));
-  for (unsigned step = 0; step < Cell::prefetchSteps; ++step) {
+  for (unsigned step = 0; step < CellPrefetch::steps; ++step) {
     for (const PendingWrite& writer : writers) {
-      if (writer.cell != nullptr) writer.cell->prefetchStep(step);
+      if (writer.cell != nullptr) CellPrefetch::step(*writer.cell, step);
     }
   }
 }
@@ -143,6 +133,7 @@ void WriteBatcher::landUpTo(InFlightBatch& flight, std::size_t end) {
 }
 
 void WriteBatcher::recycle(InFlightBatch& flight) {
+  invariant(flyingBytes_ >= flight.counted, "a batch comes back once");
   flyingBytes_ -= flight.counted;
   batches_.add(-1);
   flight.clear();

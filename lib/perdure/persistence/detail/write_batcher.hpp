@@ -1,3 +1,10 @@
+// Gathers the writes of one scheduler's tick into a batch for the journal, and tells each actor how
+// its writes ended.
+//
+// A sync costs as much as thousands of writes, and handing a write to the journal's thread costs
+// more than making it. So all actors of a shard encode straight into one open batch, which leaves
+// at the end of the tick. Batches come back in the order in which they left, and their writes
+// *land* in order, which is what lets a gate count tickets.
 #pragma once
 
 #include <cstddef>
@@ -9,14 +16,13 @@
 #include "perdure/actor/detail/counters.hpp"
 #include "perdure/actor/detail/shard.hpp"
 #include "perdure/journal/detail/journal.hpp"
+#include "perdure/persistence/detail/landing_pace.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
 
 class DurableCell;
 
-/// Gathers the writes of one scheduler's tick into a batch for the journal, and tells each actor
-/// how its writes ended.
 class WriteBatcher {
  public:
   /// Above this many bytes on their way to the journal, persistent actors take no new message.
@@ -52,6 +58,8 @@ class WriteBatcher {
   void stall(Job& job) { stalled_.pushBack(job); }
 
  private:
+  /// Smaller batches keep the journal's thread busier, and larger ones cost fewer hand-overs.
+  /// `persist-async` and `large-events` have ticks that are long enough to reach it.
   static constexpr std::size_t largeBatchBytes = std::size_t{256} << 10;
 
   struct PendingWrite {
@@ -77,7 +85,6 @@ class WriteBatcher {
   };
 
   void submit();
-  std::size_t takeQuota();
   void landSome();
   static void prefetchCells(std::span<const PendingWrite> writers);
   static void landUpTo(InFlightBatch& flight, std::size_t end);
@@ -92,9 +99,7 @@ class WriteBatcher {
   std::vector<InFlightBatch*> spare_;
   List<InFlightBatch> returned_;
   MemberJob<WriteBatcher, &WriteBatcher::landSome> landJob_{*this};
-  /// The writes made while `landJob_` has been waiting.
-  std::size_t owed_ = 0;
-  Duration lastRound_{};
+  LandingPace pace_;
   InFlightBatch* open_;
   std::size_t flyingBytes_ = 0;
   List<Job> stalled_;

@@ -44,7 +44,7 @@ class Inbound::Request final : public TrackedEnvelope {
  public:
   using TrackedEnvelope::TrackedEnvelope;
 
-  void complete() override {
+  void completed() override {
     Router& router = *target->router();
     const Shard* here = Shard::here();
     invariant(!returning_, "a peer's request is completed once");
@@ -150,7 +150,7 @@ void Inbound::readRelayed(WireReader& in, const BodyReader& bodies, bool fromMem
   epochs.sender = in.varint();
   const std::string_view origin = in.delimited();
   const auto item = static_cast<Item>(in.varint(UINT8_MAX));
-  const bool hasBody = envelopeTypeOf(item) <= Envelope::Type::Delivery;
+  const bool hasBody = traitsOf(envelopeTypeOf(item)).takesRoom;
   const std::size_t slot = readSlot(in);
   const Transmission transmission = readTransmission(item, in);
   const Payload payload = hasBody ? bodies.readPayload(in) : Payload();

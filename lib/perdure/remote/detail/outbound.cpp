@@ -29,8 +29,7 @@ bool isAbandoned(const Envelope& envelope) {
 bool isNotice(const Envelope& envelope) { return envelope.type == Envelope::Type::Tell; }
 
 bool concernsStore(const Envelope& envelope) {
-  return envelope.relay == Envelope::Relay::None &&
-         (envelope.type == Envelope::Type::Delivery || envelope.type == Envelope::Type::Release);
+  return envelope.relay == Envelope::Relay::None && envelope.traits().isTracked;
 }
 
 Error withdrawn() { return {ErrorCode::Unavailable, "its sender stopped waiting"}; }
@@ -183,7 +182,7 @@ Result<void> Outbound::transmit(Flow& flow, Envelope& envelope) {
   const bool relayed = envelope.relay != Envelope::Relay::None;
   if (relayed && !relays_) return fail(ErrorCode::Unavailable, peer_ + " has another journal");
   Payload payload;
-  if (envelope.takesRoom()) {
+  if (envelope.traits().takesRoom) {
     PERDURE_GET(payload, writer_->prepare(*envelope.body));
   }
   if (freeSlots_.empty()) {
@@ -216,7 +215,7 @@ void Outbound::writeRequest(const Envelope& envelope, std::uint32_t slot, const 
   const Item item = itemFor(envelope.type);
   if (item != Item::Deliver && item != Item::Release) {
     FrameWriter& out = startRequest(envelope, item).number(slot);
-    if (envelope.takesRoom()) out.number(payload.type).bytes(payload.bytes);
+    if (envelope.traits().takesRoom) out.number(payload.type).bytes(payload.bytes);
     return;
   }
   const auto& [id, predecessor, origin] =

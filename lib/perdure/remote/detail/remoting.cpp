@@ -152,7 +152,7 @@ void Remoting::send(Envelope& envelope) {
     if (outbound != nullptr) outbound->lookForAbandoned();
     return envelope.complete();
   }
-  if (envelope.type > Envelope::Type::Release && envelope.relay == Envelope::Relay::None) {
+  if (!envelope.traits().reachesPeers && envelope.relay == Envelope::Relay::None) {
     const std::string address = toString(envelope.target->address());
     const Error error(ErrorCode::Invalid,
                       address + " can be stopped or joined only on its own node");

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "perdure/actor/detail/cell.hpp"
+#include "perdure/actor/detail/supervisor.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -60,7 +60,7 @@ void PartitionRouter::place(Envelope& envelope) {
     return lane.phase == Phase::Open ? shard_.accept(envelope) : envelope.complete();
   }
   const bool delivery = envelope.type == Envelope::Type::Delivery;
-  if (delivery || envelope.type == Envelope::Type::Release) {
+  if (envelope.traits().isTracked) {
     // A release is safe however late it comes, but what it tells of its sender must be known before
     // it drops a receipt.
     if (isStale(static_cast<const TrackedEnvelope&>(envelope)) && delivery) return bounce(envelope);
@@ -183,7 +183,7 @@ void PartitionRouter::drain(const std::vector<bool>& leaving) {
   List<Envelope> unhandled;
   for (Cell* cell : shard_.select(selected)) {
     ++lanes_[indexOf(*cell->target())].actors;
-    cell->dismiss(unhandled);
+    Supervisor(*cell).dismiss(unhandled);
   }
   while (Envelope* envelope = unhandled.popFront()) {
     if (envelope->type == Envelope::Type::Wake) {

@@ -6,7 +6,7 @@ namespace perdure::detail {
 
 RelayEnvelope::RelayEnvelope(Envelope& envelope)
     : TrackedEnvelope(envelope.type, {}, nullptr, {}), original_(envelope) {
-  if (type != Type::Delivery && type != Type::Release) return;
+  if (!traits().isTracked) return;
   transmission = static_cast<const TrackedEnvelope&>(envelope).transmission;
   epochs = static_cast<const TrackedEnvelope&>(envelope).epochs;
 }
@@ -19,6 +19,7 @@ void RelayEnvelope::send(std::string_view node, std::uint64_t epoch) {
   answer = {};
   relay = Relay::Unsent;
   homeward_ = false;
+  reopen();
   route(*this);
 }
 
@@ -47,7 +48,7 @@ void RelayEnvelope::finish() {
 
 void RelayEnvelope::giveUp(Error error) { unwrap().refuse(std::move(error)); }
 
-void RelayEnvelope::complete() {
+void RelayEnvelope::completed() {
   homeward_ = true;
   Router& router = *original_.target->router();
   const std::shared_ptr<Port> home = router.port(router.shardOf(*original_.target));

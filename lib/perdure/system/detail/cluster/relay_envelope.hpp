@@ -27,7 +27,7 @@ class RelayEnvelope final : public TrackedEnvelope, public ListHook<RelayEnvelop
   void finish();
   void giveUp(Error error);
 
-  void complete() override;
+  void completed() override;
   void run() override;
   void drop() override;
 

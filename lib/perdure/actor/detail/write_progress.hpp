@@ -1,9 +1,5 @@
-// What the writes made for a message mean for its answer.
-//
-// A message that is consumed once, such as a delivery, takes effect in one atomic write together
-// with its receipt. After a crash the receipt is all that is known, so whatever a handler does
-// after that write would be lost without a sign. A handler that goes on to write or to fail is
-// therefore ruled partly done on every run, and the mistake shows before the first crash does.
+// What a Handling remembers of the writes made for its message. delivery/detail/exactly_once.hpp
+// has the rules that turn this into a verdict.
 #pragma once
 
 #include <cstdint>
@@ -15,21 +11,21 @@
 
 namespace perdure::detail {
 
-/// A verdict that a write has fixed, whatever the handler returns: Rejected or PartlyDone.
-struct Ruling {
+/// Rejected or PartlyDone. A write has fixed it, whatever the handler returns.
+struct FixedVerdict {
   Verdict verdict;
   std::string reason;
 };
 
 /// How far the handling of one message has got. Tickets are 0 where there is none.
-struct Progress {
+struct WriteProgress {
   /// The first write of any sort.
   std::uint64_t firstWrite = 0;
-  /// The first that does not keep the message pending. It holds the receipt, if there is one.
+  /// The first write that does not keep the message pending. It holds the receipt, if there is one.
   std::uint64_t effect = 0;
   /// The stretch of that write. Further writes in it are atomic with that one.
   std::uint64_t stretch = 0;
-  std::unique_ptr<Ruling> ruling;
+  std::unique_ptr<FixedVerdict> fixedVerdict;
   /// The library ended the handling early, which counts as a crash and not as its own failure.
   bool cutShort = false;
 };

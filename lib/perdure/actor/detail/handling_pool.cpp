@@ -1,0 +1,20 @@
+#include "perdure/actor/detail/handling_pool.hpp"
+
+#include <span>
+
+namespace perdure::detail {
+
+HandlingPool::~HandlingPool() {
+  for (Handling* spare : std::span(spares_).first(count_)) {
+    spare->cell = nullptr;
+    spare->retain();
+    spare->destroyTask();
+    spare->release();
+  }
+}
+
+[[gnu::noinline]] Handling& HandlingPool::make(Cell& owner) {
+  return *new Handling(owner, Handling::Role::Message);
+}
+
+}  // namespace perdure::detail
