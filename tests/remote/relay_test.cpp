@@ -46,7 +46,7 @@ class Member final : detail::Membership, detail::Placement {
 
   std::string feature() const override { return "journal-0123456789abcdef"; }
   bool includes(std::string_view) const override { return true; }
-  void stirred() override {}
+  void peerChanged() override {}
 
   void place(detail::Envelope& envelope) override {
     if (envelope.relay == detail::Envelope::Relay::None) {

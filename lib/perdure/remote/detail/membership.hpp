@@ -13,7 +13,7 @@ class Membership {
   virtual std::string feature() const = 0;
   virtual bool includes(std::string_view peer) const = 0;
   /// A peer with that feature has come, has gone or has news. This may not call into Remoting.
-  virtual void stirred() = 0;
+  virtual void peerChanged() = 0;
 
  protected:
   ~Membership() = default;

@@ -31,7 +31,7 @@ class Remoting::ItemDispatcher final : public ConnectionHandler {
     writer_.start(Item::Store).bytes(owner.stores_.own()).seal();
     owner.stores_.connected(outbound_);
     outbound_.attach(writer_, members_ != nullptr);
-    if (members_ != nullptr) members_->stirred();
+    if (members_ != nullptr) members_->peerChanged();
   }
 
   Result<void> received(std::string_view frame) override {
@@ -54,7 +54,7 @@ class Remoting::ItemDispatcher final : public ConnectionHandler {
 
   void ended(const Error& why) override {
     inbound_.abandonAll();
-    if (members_ != nullptr) members_->stirred();
+    if (members_ != nullptr) members_->peerChanged();
     owner_.stores_.disconnected(outbound_.peer());
     owner_.disconnected(outbound_, why);
   }
@@ -86,7 +86,7 @@ class Remoting::ItemDispatcher final : public ConnectionHandler {
       case Item::Cancel:
         return inbound_.readCancel(in);
       case Item::Nudge:
-        if (!std::exchange(nudged_, true) && members_ != nullptr) members_->stirred();
+        if (!std::exchange(nudged_, true) && members_ != nullptr) members_->peerChanged();
         return;
       case Item::Relay:
         if (members_ == nullptr) break;
@@ -114,7 +114,7 @@ Remoting::Remoting(Shard& shard, MeshOptions options, const Exposure& exposure, 
     : shard_(shard),
       exposure_(exposure),
       hooks_(std::move(hooks)),
-      stores_(std::move(hooks_.journal), options.name, shard.logger(), hooks_.countedChanged),
+      stores_(std::move(hooks_.journal), options.name, shard.logger(), hooks_.onRefusedPeerCount),
       mesh_(std::move(options), *this, shard.logger()) {
   shard_.setUplink(this);
 }
@@ -169,7 +169,7 @@ void Remoting::send(Envelope& envelope) {
 std::unique_ptr<ConnectionHandler> Remoting::connected(const Mesh::Agreement& agreement,
                                                        Connection& connection) {
   auto dispatcher = std::make_unique<ItemDispatcher>(*this, agreement, connection);
-  hooks_.counted(++connections_);
+  hooks_.onConnectionCount(++connections_);
   hooks_.nudge(agreement.peer);
   return dispatcher;
 }
@@ -182,7 +182,7 @@ void Remoting::unreachable(const std::string& peer, const Error& why) {
 }
 
 void Remoting::disconnected(Outbound& outbound, const Error& why) {
-  hooks_.counted(--connections_);
+  hooks_.onConnectionCount(--connections_);
   outbound.detach(why);
   const Result<void> dialling = mesh_.hurry(outbound.peer());
   if (!dialling) outbound.refuseWaiting(dialling.error());

@@ -33,9 +33,9 @@ class Remoting final : Uplink, Mesh::Observer {
     /// Deliveries to this peer that are waiting out a back-off may get through now.
     std::function<void(const std::string& peer)> nudge;
     /// The number of open connections has changed.
-    std::function<void(std::size_t count)> counted;
+    std::function<void(std::size_t count)> onConnectionCount;
     /// The number of peers that get no deliveries, since they show another store, has changed.
-    std::function<void(std::size_t count)> countedChanged;
+    std::function<void(std::size_t count)> onRefusedPeerCount;
     /// Null if there is none.
     std::shared_ptr<Journal> journal;
     /// Null unless nodes can share this one's journal.

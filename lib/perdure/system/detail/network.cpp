@@ -39,8 +39,8 @@ Task<Result<void>> Network::start(Shard& shard, Membership* members) {
   hooks.nudge = [this](const std::string& peer) {
     node_.nudge([peer](Address address) { return address.peer() == peer; });
   };
-  hooks.counted = [this](std::size_t count) { connections_ = count; };
-  hooks.countedChanged = [this](std::size_t count) { changedPeers_ = count; };
+  hooks.onConnectionCount = [this](std::size_t count) { connections_ = count; };
+  hooks.onRefusedPeerCount = [this](std::size_t count) { changedPeers_ = count; };
   hooks.journal = node_.journal();
   remoting_ = std::make_unique<Remoting>(shard, std::move(mesh), exposure_, std::move(hooks));
   PERDURE_CHECK(co_await remoting_->mesh().start());

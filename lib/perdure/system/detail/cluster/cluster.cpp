@@ -60,7 +60,7 @@ Task<Result<void>> Cluster::start() {
 
 bool Cluster::includes(std::string_view peer) const { return hasMember(others_, peer); }
 
-void Cluster::stirred() {
+void Cluster::peerChanged() {
   if (leaseManager_ != nullptr) leaseManager_->hurry();
   nudgeDeliveries();
 }

@@ -33,7 +33,7 @@ class Cluster final : public Membership, LeaseManager::Observer {
 
   std::string feature() const override { return feature_; }
   bool includes(std::string_view peer) const override;
-  void stirred() override;
+  void peerChanged() override;
 
  private:
   void mapChanged(PartitionMapPtr partitionMap) override;
