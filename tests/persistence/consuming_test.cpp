@@ -311,6 +311,9 @@ Done work(Puppet& self, std::string how) {
   if (how == "consume") co_await self.persist(said(how), self.consume(responder));
   if (how == "reject") co_await self.persist(said(how), self.reject(responder, "declined"));
   if (how == "apart" || how == "failing") co_await self.persist(said(how));
+  if (how == "before") co_await self.persist(said(how));
+  if (how == "before" || how == "after") co_await self.persist(said(how), self.consume(responder));
+  if (how == "after") co_await self.persist(said(how));
   if (how == "together") self.persistAsync(said(how));
   responder.reply(how == "failing" ? Result<void>(unavailable()) : Result<void>());
   co_return {};
@@ -349,10 +352,76 @@ TEST_CASE("the receipt is in the write of the task that answers through the Resp
 TEST_CASE("a write without the receipt, by the task that then answers, shows on a calm run") {
   SimRig rig;
   rig.stage.onAnswer = handOver;
-  must(rig.run(answerB, "apart"));
+  must(rig.run(answerB, GENERATE("apart", "before", "after")));
   rig.advance(1min);
   CHECK(heldOn(rig).size() == 1);
   CHECK(rig.logged("consume(responder)"));
+}
+
+Done ignoreRefusal(Puppet& self, std::string how, Responder<void> responder) {
+  if (how == "second") co_await self.persist(said("first"));
+  std::optional<Write> kept = self.persistAsync(said(how), self.unschedule(std::string(300, 'k')));
+  if (how != "kept") kept.reset();
+  responder.reply({});
+  co_return {};
+}
+
+TEST_CASE("a task that ignores a refused write cannot answer with success") {
+  const std::string how = GENERATE("dropped", "kept", "second");
+  CAPTURE(how);
+  SimRig rig;
+  rig.stage.onAnswer = [](Puppet& self, std::string word, Responder<void> responder) -> Task<void> {
+    self.background(ignoreRefusal(self, word, std::move(responder)));
+    co_return;
+  };
+  CHECK(!rig.await(rig.puppet("c").ask<Answer>(how)));
+  must(rig.run(answerB, how));
+  rig.advance(20s);
+  CHECK(rig.unconfirmed() == 1);
+  CHECK(heldOn(rig).size() == (how == "second" ? 1 : 0));
+}
+
+Done writeAndLinger(Puppet& self, std::string word, Responder<void> responder) {
+  co_await self.persist(said(word));
+  co_await sleep(1h);
+  responder.reply({});
+  co_return {};
+}
+
+TEST_CASE("a delivery whose task is stopped after its write, and before its answer, is held") {
+  SimRig rig;
+  rig.stage.onAnswer = [](Puppet& self, std::string word, Responder<void> responder) -> Task<void> {
+    self.background(writeAndLinger(self, word, std::move(responder)));
+    co_return;
+  };
+  must(rig.run(answerB, "m"));
+  rig.settle();
+  rig.puppet("b").stop();
+  rig.advance(10min);
+  CHECK(heldOn(rig).size() == 1);
+  CHECK(rig.story("b") == "m");
+}
+
+TEST_CASE("an onRejected that says no is tried again") {
+  SimRig rig;
+  rig.stage.verdict = [](const std::string&) { return Verdict(fail("no")); };
+  rig.stage.onRejected = [](Puppet&, Unconfirmed) -> Done { co_return fail("the bank says no"); };
+  must(rig.run(tellWitness, "m"));
+  rig.advance(1min);
+  rig.stage.onRejected = undo;
+  rig.advance(10min);
+  CHECK(rig.story() == "undo:no");
+}
+
+TEST_CASE("held deliveries are all listed right after a start") {
+  SimRig rig(GENERATE(range(1U, 6U)), Options{.threads = 3});
+  rig.stage.onSay = partlyDoneScripts[3].second;
+  constexpr std::size_t senders = 20;
+  for (const std::string& name : split(numbered("s", senders))) must(rig.run(tellB, "m", name));
+  rig.advance(1min);
+  rig.node().setDiskDelay(20ms);
+  rig.restart();
+  CHECK(heldOn(rig).size() == senders);
 }
 
 TEST_CASE("a background task that was not given the Responder consumes nothing") {
@@ -416,6 +485,16 @@ TEST_CASE("an asker hears the rejection that a write goes with") {
   REQUIRE(codeOf(outcome) == ErrorCode::Rejected);
   CHECK(outcome.error().message == "declined");
   CHECK(rig.story() == "noted");
+}
+
+TEST_CASE("an asker hears a rejection that names the handler's own Responder") {
+  SimRig rig;
+  rig.stage.onAnswer = [](Puppet& self, std::string word, Responder<void> responder) -> Task<void> {
+    co_await self.persist(said(word), self.reject(responder, "declined"));
+    responder.reply(fail("declined"));
+  };
+  CHECK(codeOf(rig.await(rig.puppet().ask<Answer>("m"))) == ErrorCode::Rejected);
+  CHECK(rig.story() == "m");
 }
 
 TEST_CASE("a write that names a Responder which has answered is refused") {

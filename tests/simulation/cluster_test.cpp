@@ -334,6 +334,27 @@ TEST_CASE_METHOD(Rig, "a transmission that arrives after its release is not hand
   }
 }
 
+TEST_CASE_METHOD(Rig, "a sender that moves to the node which it delivers through leaves a fence") {
+  start({"a", "b"});
+  System& entrance = nodes["b"]->system();
+  entrance.expose(entrance.entities<Tally>("tally"));
+  const int receiver = tallyOn("b");
+  const Adder throughB = nodes["a"]->system().entities<Tally>("b/tally")[std::to_string(receiver)];
+  const int sender = tallyOn("a");
+  simulation.partition(*nodes["a"], *nodes["b"]);
+  must(simulation.blockOn(tally("a", sender).ask<Pass>(throughB, 1)));
+  simulation.advance(100ms);
+  nodes["a"]->pause();
+  simulation.advance(20s);
+  CHECK(read("b", receiver) == std::vector{1});
+  // Its next incarnation has settled and released on b, where the address is a local one. The old
+  // one may yet wake up and send again, and only a fence would show that to be a duplicate.
+  const auto journal = detail::SimulationParts::of(*nodes["b"]).node()->journal();
+  const auto head = must(
+      simulation.blockOn(journal->head(detail::ActorKey::make("tally", std::to_string(receiver)))));
+  CHECK(head.last.ledger > head.trimmed.ledger);
+}
+
 Task<Result<void>> doNothing(System&) { co_return {}; }
 
 Task<Result<void>> hostOutsider(System& system, Witness* witness) {

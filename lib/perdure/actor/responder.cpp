@@ -28,6 +28,9 @@ class ReplyTicket final : public Envelope {
     answer = std::move(result);
     // The actor's own gate comes later, so passing it now as well would cost a second commit.
     Handling* sender = Handling::current();
+    if (sender != nullptr && sender->unheardRefusals != 0) {
+      sender->fail({ErrorCode::Unavailable, "it answered before it awaited a refused write"});
+    }
     const bool own = sender != nullptr && sender->cell != nullptr && sender->failure == nullptr &&
                      sender->cell->target().get() == target.get();
     if (!own) return post(*this);

@@ -16,7 +16,7 @@ Record detail::RecordAccess::ofEvent(BodyPtr event) {
 
 Result<void> Write::started() const {
   if (refusal_ != nullptr) {
-    refusal_->unheardBy = nullptr;
+    refusal_->hear();
     return fail(refusal_->error);
   }
   if (cell_->gate().hasFailed(ticket_)) return fail(*cell_->gate().failure());
@@ -36,7 +36,7 @@ void Write::Awaiter::await_suspend(std::coroutine_handle<> coroutine) {
 
 void Write::Awaiter::await_resume() const {
   if (write_.refusal_ != nullptr) {
-    write_.refusal_->unheardBy = nullptr;
+    write_.refusal_->hear();
     throw WriteFailed(write_.refusal_->error);
   }
   const detail::Gate& gate = write_.cell_->gate();
@@ -47,7 +47,7 @@ std::string Write::Awaiter::describe() const { return "a commit"; }
 
 void Write::Unheard::operator()(detail::Refusal* refusal) const {
   const std::unique_ptr<detail::Refusal> owned(refusal);
-  if (refusal->unheardBy != nullptr) refusal->unheardBy->refusalWentUnheard(refusal->error);
+  if (refusal->unheardBy != nullptr) refusal->unheardBy->refusalWentUnheard(*refusal);
 }
 
 }  // namespace perdure

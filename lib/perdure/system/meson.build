@@ -9,6 +9,7 @@ system_lib = static_library(
     'detail/cluster/relay_envelope.cpp',
     'detail/directory.cpp',
     'detail/flag.cpp',
+    'detail/held_deliveries.cpp',
     'detail/launch.cpp',
     'detail/network.cpp',
     'detail/node.cpp',

@@ -9,7 +9,7 @@
 #include "perdure/persistence/detail/decisions.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/event_cursor.hpp"
-#include "perdure/runtime/detail/promised.hpp"
+#include "perdure/system/detail/held_deliveries.hpp"
 #include "perdure/system/detail/node.hpp"
 #include "perdure/system/detail/node_runner.hpp"
 
@@ -17,19 +17,6 @@ namespace perdure {
 
 using detail::Target;
 using detail::TargetPtr;
-
-namespace {
-
-Task<Result<std::vector<Unconfirmed>>> heldOnShard(detail::Node& node, unsigned index,
-                                                   std::size_t limit) {
-  const detail::Promised<std::vector<Unconfirmed>> held;
-  node.onShard(index, [held, limit](detail::DurableShard& shard) {
-    held.keep(shard.heldDeliveries(limit));
-  });
-  return held.value();
-}
-
-}  // namespace
 
 System::System(detail::Node& node, std::unique_ptr<detail::NodeRunner> host)
     : node_(node), runner_(std::move(host)) {}
@@ -72,12 +59,7 @@ Task<Result<void>> System::acceptPeerStore(std::string name) {
 }
 
 Task<Result<std::vector<Unconfirmed>>> System::heldDeliveries(std::size_t limit) {
-  std::vector<Unconfirmed> all;
-  for (unsigned index = 0; index < node_.options().threads; ++index) {
-    PERDURE_TRY(auto held, co_await heldOnShard(node_, index, limit - all.size()));
-    std::ranges::move(held, std::back_inserter(all));
-  }
-  co_return all;
+  return detail::listHeldDeliveries(node_, limit);
 }
 
 Task<Result<void>> System::decide(const Unconfirmed& held, Decision decision) {

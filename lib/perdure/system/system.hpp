@@ -119,8 +119,9 @@ class System {
   /// It accepts the store that the peer shows now, and waits up to `peerTimeout` for it to connect.
   Task<Result<void>> acceptPeerStore(std::string name);
 
-  /// The deliveries and timers of this node's actors that wait for a decision, in no order. After
-  /// a start, an entity's are listed once it has loaded, which it does by itself.
+  /// The deliveries and timers of this node's actors that wait for a decision: at most `limit`, in
+  /// no order. After a start it first waits for their senders to load, and gives TimedOut if that
+  /// takes longer than `Limits::timeout`.
   Task<Result<std::vector<Unconfirmed>>> heldDeliveries(std::size_t limit = 1000);
   /// Completes once the decision is durable. NotFound if that delivery is no longer held.
   Task<Result<void>> decide(const Unconfirmed& held, Decision decision);

@@ -168,8 +168,9 @@ void Cell::takeMessage(CellQueues& queues) {
     case Envelope::Type::Release:
       if (release(TrackedEnvelope::of(envelope))) return;
       probe<"delivery: a release covers a delivery that is still being handled">();
+      // Full, unlike Unavailable, tells the sender that its destination is there.
       return envelope.refuse(
-          {ErrorCode::Unavailable, "a delivery that the release covers is still being handled"});
+          {ErrorCode::Full, "a delivery that the release covers is still being handled"});
     case Envelope::Type::Stop:
       Supervisor(*this).stop();
       return envelope.complete();

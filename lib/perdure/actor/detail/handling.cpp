@@ -73,9 +73,14 @@ void Handling::respond(Answer answer) {
   envelope.complete();
 }
 
-void Handling::dropResponder(std::string why) {
-  if (failure == nullptr && (cell == nullptr || cell->lifecycle().isEnding()))
+void Handling::noteCutShort() {
+  if (failure == nullptr && (cell == nullptr || cell->gate().failure() != nullptr)) {
     progress.cutShort = true;
+  }
+}
+
+void Handling::dropResponder(std::string why) {
+  noteCutShort();
   // Any later task may have done the work that the Responder stood for.
   const bool wrote = cell != nullptr ? cell->firstWriteOf(*this) != 0 : progress.firstWrite != 0;
   respond(Answer({wrote ? ErrorCode::OutcomeUnknown : ErrorCode::Unavailable, std::move(why)}));

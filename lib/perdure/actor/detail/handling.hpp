@@ -102,6 +102,9 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
   void respond(Answer answer);
   /// Its Responder was destroyed unanswered.
   void dropResponder(std::string why);
+  /// Its message ends without the handler's answer. After a failed write or an abort that counts as
+  /// a crash. Otherwise the library knows that the handler has left work undone, and says so.
+  void noteCutShort();
   /// The handling of the unanswered message that this task's writes are for, if there is one.
   Handling* served() {
     Handling* owner = role == Role::Message ? this : responderOwner.get();
@@ -127,6 +130,8 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
   std::uint64_t ticketBefore = 0;
   WriteProgress progress;
   UnattributedWrite unattributed;
+  /// Its refused writes that it has not awaited or asked about.
+  std::uint32_t unheardRefusals = 0;
   const Role role;
   bool hasResponder = false;
 

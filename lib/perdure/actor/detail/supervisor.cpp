@@ -148,7 +148,7 @@ void Supervisor::destroyTasks(Doomed which) {
   });
   for (Handling* handling : doomed) {
     probe<"actor: a task is destroyed where it stands">();
-    if (handling->failure == nullptr) handling->progress.cutShort = true;
+    handling->noteCutShort();
     handling->fail({ErrorCode::OutcomeUnknown, cell_.name() + " ended before the handler did"});
     if (handling->request != nullptr && !handling->hasResponder) cell_.answer(*handling, {});
     cell_.endTask(*handling);

@@ -26,7 +26,7 @@ struct WriteProgress {
   /// The stretch of that write. Further writes in it are atomic with that one.
   std::uint64_t stretch = 0;
   std::unique_ptr<FixedVerdict> fixedVerdict;
-  /// The library ended the handling early, which counts as a crash and not as its own failure.
+  /// It ended early as it could have in a crash, which does not count as its own failure.
   bool cutShort = false;
 };
 

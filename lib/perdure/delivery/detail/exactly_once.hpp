@@ -99,7 +99,8 @@ struct Ended {
   bool consumed = false;
   /// Rejected or PartlyDone, if a write has fixed that.
   std::optional<Verdict> fixed{};
-  /// The library ended the handler early, which counts as a crash and not as its own failure.
+  /// A failed write, an abort or the refusal of a write that may be lost has ended the handler.
+  /// Each counts as a crash, and not as the handler's own failure.
   bool cutShort = false;
   /// False once the actor is stopping or a write of its has failed.
   bool canStore = true;

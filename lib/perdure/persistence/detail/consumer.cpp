@@ -27,6 +27,10 @@ Wrote::EarlierEffect earlierEffectOf(const WriteProgress& progress) {
   return waited ? Wrote::EarlierEffect::BeforeAWait : Wrote::EarlierEffect::SinceLastWait;
 }
 
+const std::string* rejectionIn(const Instruction& forResponder) {
+  return forResponder.action == Instruction::Action::Reject ? &forResponder.key : nullptr;
+}
+
 bool needsReceipt(const Handling& served) {
   return served.request != nullptr && served.request->traits().needsReceipt;
 }
@@ -42,7 +46,11 @@ std::uint64_t Consumer::enterStretch() {
 
 void Consumer::writing(Handling* task, const Draft& draft) {
   if (Handling* served = task != nullptr ? task->served() : nullptr) {
-    writingFor(*served, draft, draft.rejection());
+    const std::string* rejection = draft.rejection();
+    for (const Instruction* named : draft.responders()) {
+      if (named->responder.get() == served && rejection == nullptr) rejection = rejectionIn(*named);
+    }
+    writingFor(*served, draft, rejection);
   }
   if (cell_.hasOpenResponder()) writingForResponders(task, draft);
 }
@@ -81,8 +89,8 @@ void Consumer::writingFor(Handling& served, const Draft& draft, const std::strin
 [[gnu::noinline]] void Consumer::writingForResponders(Handling* task, const Draft& draft) {
   for (const Instruction* named : draft.responders()) {
     Handling& served = *named->responder.get();
-    const bool rejects = named->action == Instruction::Action::Reject;
-    if (served.request != nullptr) writingFor(served, draft, rejects ? &named->key : nullptr);
+    if (served.request == nullptr || (task != nullptr && task->served() == &served)) continue;
+    writingFor(served, draft, rejectionIn(*named));
   }
   if (task == nullptr || !draft.responders().empty() || draft.empty() || draft.mayBeLost() ||
       draft.keepsPending()) {
@@ -104,7 +112,15 @@ void Consumer::responding(Handling& task, Handling& served, const Answer& answer
   if (needsReceipt(served) || write.ticket != 0) write.answeredIn = enterStretch();
 
   WriteProgress& progress = served.progress;
-  if (served.request == nullptr || write.ticket <= served.ticketBefore || progress.effect != 0) {
+  if (served.request == nullptr || write.ticket <= served.ticketBefore) return;
+  if (progress.effect != 0) {
+    // Another write has the receipt. Any other task may have made this one for its own message, but
+    // a worker has no message of its own.
+    const bool worker =
+        task.role == Handling::Role::Background && task.responderOwner.get() == nullptr;
+    if (worker && needsReceipt(served) && write.stretch != progress.stretch) {
+      storePartlyDone(served, wroteApart);
+    }
     return;
   }
   // A handler that only turns another message down has made its write for its own.
@@ -127,6 +143,10 @@ void Consumer::conclude(Handling& handling, Envelope& request) {
               .consumed = progress.effect != 0,
               .cutShort = progress.cutShort,
               .canStore = cell_.isStoring()};
+  // Nobody would hear a rejection by `onRejected`, and the compensation would be lost.
+  if (request.type == Envelope::Type::Rejection && ended.answer == Ended::Answer::Rejection) {
+    ended.answer = Ended::Answer::OtherError;
+  }
   if (progress.fixedVerdict != nullptr) ended.fixed = progress.fixedVerdict->verdict;
   const auto [verdict, action] = decide(ended);
 

@@ -168,7 +168,10 @@ void DeliverySender::work() {
 
 Origin DeliverySender::originOn(const Route& route) const {
   const Placement* placement = cell_.shard().placement();
-  if (placement == nullptr || !route.target->isRemote()) return {};
+  // The lane's address decides, and not its target. A lane that names this very node as its peer
+  // has a local target here, but its transmissions came over a connection before the sender moved
+  // here.
+  if (placement == nullptr || route.lane.destination().peer().empty()) return {};
   const Epochs epochs = placement->epochsFrom(*cell_.target());
   return {cell_.durableShard().storeHash() + epochs.senderPartition, epochs.sender};
 }
@@ -235,8 +238,9 @@ Task<void> DeliverySender::resend(Route& route) {
     }
     if (LaneToken* token = failedRelease(lane)) {
       route.releasesFailedFor_ += pause;
-      if (route.releasesFailedFor_ >= releasePatience)
+      if (route.releasesFailedFor_ >= releasePatience && !route.releaseCameEarly_) {
         cell_.ledgerManager().postponeReleases(*token);
+      }
       retryReleases(route);
     }
     if (route.progressed_ && !lane.stopped()) continue;

@@ -65,6 +65,8 @@ class Route final : public Lane::Attachment,
   std::optional<Resender> resender_;
   std::uint64_t awaitedTicket_ = 0;
   Duration releasesFailedFor_{};
+  /// The last release that failed did reach its destination, which could not take it yet.
+  bool releaseCameEarly_ = false;
   bool progressed_ = false;
   bool backedOff_ = false;
 };

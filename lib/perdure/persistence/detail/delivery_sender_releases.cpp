@@ -40,6 +40,7 @@ void DeliverySender::releaseAnswered(const SendAttempt& release) {
   if (const Error* error = release.answer.error.get()) {
     probe<"delivery: a release fails">();
     token->owed = true;
+    route.releaseCameEarly_ = error->code == ErrorCode::Full;
     if (mayHaveAppeared(release, *error)) return;
     token->release = LaneToken::Release::Failed;
     return cell_.durableShard().addStalled(route);

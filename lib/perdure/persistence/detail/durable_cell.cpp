@@ -191,7 +191,7 @@ void DurableCell::writeLedger() {
 [[gnu::noinline]] Write DurableCell::flush() {
   Write write(*this, gate().issued());
   if (const Handling* handling = ownHandling(); handling != nullptr && handling->failure) {
-    write.refusal_.reset(new Refusal{*handling->failure, nullptr});
+    write.refusal_.reset(new Refusal{*handling->failure});
   }
   return write;
 }
@@ -214,11 +214,25 @@ Write DurableCell::lastWrite() {
         wrote ? Error(ErrorCode::OutcomeUnknown, "after an earlier one, " + error.message) : error);
   }
   Write write(*this, gate().issued());
-  write.refusal_.reset(new Refusal{std::move(error), failsMessage ? nullptr : this});
+  write.refusal_.reset(new Refusal{std::move(error)});
+  if (failsMessage) return write;
+  write.refusal_->unheardBy = this;
+  write.refusal_->task = HandlingRef(handling);
+  if (handling != nullptr) ++handling->unheardRefusals;
   return write;
 }
 
-void DurableCell::refusalWentUnheard(const Error& error) {
+void Refusal::hear() {
+  if (std::exchange(unheardBy, nullptr) != nullptr && task.get() != nullptr) {
+    --task.get()->unheardRefusals;
+  }
+}
+
+// The task believes that its write was made, so nothing that it goes on to store or say may count.
+void DurableCell::refusalWentUnheard(Refusal& refusal) {
+  probe<"writes: a background task ignores a refusal">();
+  const Error& error = refusal.error;
+  if (Handling* task = refusal.task.get()) task->fail(error);
   Supervisor(*this).fault(error, error.code == ErrorCode::Full ? Blame::Journal : Blame::Actor);
 }
 

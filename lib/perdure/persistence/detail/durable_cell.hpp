@@ -30,9 +30,14 @@ class Unloader;
 
 /// Why a write was not made.
 struct Refusal {
+  /// A task has been told.
+  void hear();
+
   Error error;
   /// Set while no message will fail for it and no task has been told.
-  DurableCell* unheardBy;
+  DurableCell* unheardBy = nullptr;
+  /// Then also the task that made the write, if one of the actor's did.
+  HandlingRef task{};
 };
 
 class DurableCell final : public Cell, public ListHook<Unloader> {
@@ -65,7 +70,7 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
   /// For Write. `mustWait` also decides whether the task gives up the turn.
   bool mustWait(WriteWait& wait, bool mayYieldTurn);
   void enqueue(WriteWait& wait);
-  void refusalWentUnheard(const Error& error);
+  void refusalWentUnheard(Refusal& refusal);
 
   /// For WriteBatcher, which reports on each write that it began.
   AtomicWrite& beginWrite(WriteBatch& batch);

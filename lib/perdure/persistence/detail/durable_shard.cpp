@@ -30,6 +30,10 @@ Result<std::shared_ptr<Journal>> requireJournal(std::shared_ptr<Journal> journal
   return fail(ErrorCode::Invalid, "this needs a journal, and Options::journal is empty");
 }
 
+DurableShard::Permit::Permit(DurableShard& shard) : number(++shard.lastRecovery_), shard_(shard) {
+  shard.recovering_.pushBack(*this);
+}
+
 Task<void> DurableShard::Permit::acquire() {
   while (shard_.freePermits_ == 0) {
     co_await shard_.permitWaiters_.waitIgnoringCancellation("its turn to recover");
@@ -112,7 +116,12 @@ void DurableShard::wakeLater(std::string_view kind, Timestamp due) {
 }
 
 void DurableShard::wakeAnew() {
-  for (const auto& [kind, waker] : wakers_) waker->wakeAt(atOnce);
+  for (const auto& [kind, waker] : wakers_) waker->rescan();
+}
+
+bool DurableShard::hasWokenSenders() const {
+  return std::ranges::all_of(wakers_,
+                             [](const auto& each) { return each.second->hasWokenSenders(); });
 }
 
 void DurableShard::evict(const Selection& selected, const Error& why) {

@@ -26,14 +26,17 @@ Result<std::shared_ptr<Journal>> requireJournal(std::shared_ptr<Journal> journal
 /// A shard, with what its persistent actors share.
 class DurableShard final : public Shard {
  public:
-  /// One of the recoveries that may run at once.
-  class Permit {
+  /// One of the recoveries that may run at once, or that waits to.
+  class Permit : public ListHook<> {
    public:
-    explicit Permit(DurableShard& shard) : shard_(shard) {}
+    explicit Permit(DurableShard& shard);
     Permit(const Permit&) = delete;
     Permit& operator=(const Permit&) = delete;
     ~Permit();
     Task<void> acquire();
+
+    /// Recoveries are numbered from 1, in the order in which they begin.
+    const std::uint64_t number;
 
    private:
     DurableShard& shard_;
@@ -75,6 +78,11 @@ class DurableShard final : public Shard {
   void wakeLater(std::string_view kind, Timestamp due);
   /// Reads every wake index from its start again, for entities that have moved here.
   void wakeAnew();
+  bool hasWokenSenders() const;
+  std::uint64_t lastRecovery() const { return lastRecovery_; }
+  bool hasEndedRecoveriesUpTo(std::uint64_t number) const {
+    return recovering_.empty() || recovering_.front()->number > number;
+  }
 
   void evict(const Selection& selected, const Error& why) override;
 
@@ -101,6 +109,8 @@ class DurableShard final : public Shard {
 
   std::size_t freePermits_;
   WaitList permitWaiters_;
+  List<Permit> recovering_;
+  std::uint64_t lastRecovery_ = 0;
   RecoveryMemory recoveryMemory_;
 
   std::unordered_map<std::uint64_t, const Schema*> schemas_;

@@ -35,7 +35,13 @@ void Waker::wakeAt(Timestamp due) {
   changed_.wakeAll();
 }
 
+void Waker::rescan() {
+  scan_ = Scan::Wanted;
+  wakeAt(atOnce);
+}
+
 Task<Result<Timestamp>> Waker::wakePage() {
+  if (scan_ == Scan::Wanted) scan_ = Scan::UnderWay;
   const Timestamp requested = std::exchange(requested_, never);
   if (cursor_ && requested <= cursor_->due) cursor_ = WakeEntry{requested, {}};
   PERDURE_TRY(auto page, co_await shard_.journal().wakeEntries(kind_, cursor_, entriesPerPage));
@@ -54,6 +60,8 @@ Task<Result<Timestamp>> Waker::wakePage() {
     cursor_ = std::move(entry);
   }
   co_await whenAll(std::move(loads));
+  // Senders are due at once, and so come first in the index.
+  if (scan_ == Scan::UnderWay && (next != atOnce || cursor_->due > atOnce)) scan_ = Scan::Done;
   co_return next;
 }
 

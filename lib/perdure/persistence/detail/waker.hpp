@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -19,8 +20,15 @@ class Waker final : Fiber, Timer {
 
   /// An entity that is not loaded has to be by then.
   void wakeAt(Timestamp due);
+  /// Reads the index from its start again.
+  void rescan();
+  /// Whether, since its start or the last `rescan`, it has woken all that have unsettled
+  /// deliveries.
+  bool hasWokenSenders() const { return scan_ == Scan::Done; }
 
  private:
+  enum class Scan : std::uint8_t { Wanted, UnderWay, Done };
+
   void finished() override {}
   void expired() override { changed_.wakeAll(); }
   Task<void> walk();
@@ -34,6 +42,7 @@ class Waker final : Fiber, Timer {
   std::optional<WakeEntry> cursor_;
   /// The earliest of `wakeAt` since the index was last read.
   Timestamp requested_ = never;
+  Scan scan_ = Scan::Wanted;
   WaitList changed_;
   Task<void> task_;
 };

@@ -152,7 +152,8 @@ void SimNode::beginShutdown(Duration grace) {
 Task<void> SimNode::shutDown(Duration grace) {
   constexpr int looks = 32;
   node_->requestStop();
-  while (!started_) co_await sleep(grace / looks);
+  // A start can wait for a whole lease, however short the grace is.
+  while (!started_) co_await sleep(std::max<Duration>(grace / looks, std::chrono::milliseconds(1)));
   for (int look = 0; look < looks && node_->stopIsAwaited() && !appResult_; ++look) {
     co_await sleep(grace / looks);
   }
