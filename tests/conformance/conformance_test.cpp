@@ -1,5 +1,7 @@
 #include "conformance/suite/suite.hpp"
 #include "perdure/testkit/detail/sim_store.hpp"
+#include "perdure/testkit/detail/simulation_parts.hpp"
+#include "simulation/shared_store.hpp"
 #include "support/journal_rig.hpp"
 #include "support/postgres_server.hpp"
 #include "support/temp_dir.hpp"
@@ -49,6 +51,20 @@ TEST_CASE("the PostgreSQL journal conforms") {
   });
 }
 #endif
+
+TEST_CASE("the store that simulated nodes share conforms") {
+  const std::uint64_t seed = GENERATE(0, 1, 2);
+  CAPTURE(seed);
+  for (const ConformanceCase& each : journalConformanceCases()) {
+    Simulation simulation(seed);
+    simulated::SharedStore store(simulation, defaultPartitionCount);
+    SimWorld& world = SimulationParts::of(simulation).world;
+    SimMachine& machine = world.addMachine(ConformanceCase::node);
+    const auto open = [&]() -> Result<std::unique_ptr<Journal>> { return store.open(machine, {}); };
+    const auto runUntil = [&](const auto& done) { BlockingJournal::valueOf(world.runUntil(done)); };
+    CHECK(each.check(machine.addScheduler(), open, runUntil));
+  }
+}
 
 TEST_CASE("the suite fails a journal that forgets") {
   JournalRig rig;

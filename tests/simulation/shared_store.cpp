@@ -1,6 +1,7 @@
 #include "simulation/shared_store.hpp"
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 
 #include "perdure/core/detail/propagate.hpp"
@@ -14,13 +15,13 @@ using namespace detail;
 /// One life of a node. Each call takes effect all at once, on one of the node's workers.
 class SharedStore::Session final : public Journal, Leases {
  public:
-  Session(SharedStore& store, SimMachine& host, Duration lease)
+  Session(SharedStore& store, SimMachine& machine, Duration lease)
       : store_(store),
-        host_(host),
+        host_(machine),
         lease_(lease),
-        writer_(host.makeWorkers("journal-writer", 1)),
-        readers_(host.makeWorkers("journal-reader", 4)),
-        keeper_(host.makeWorkers("journal-lease", 1)) {}
+        writer_(machine.makeWorkers("journal-writer", 1)),
+        readers_(machine.makeWorkers("journal-reader", 4)),
+        keeper_(machine.makeWorkers("journal-lease", 1)) {}
 
   ~Session() override {
     for (auto* workers : {&writer_, &readers_, &keeper_}) workers->reset();
@@ -30,7 +31,7 @@ class SharedStore::Session final : public Journal, Leases {
   std::string_view storeId() const override { return "shared"; }
   Generation generation() const override { return {}; }
   Result<void> checkRoom() const override { return {}; }
-  JournalStats stats() const override { return {}; }
+  JournalStats stats() const override { return stats_; }
   Leases* leases() override { return this; }
   void onStopped(std::function<void(Error)> /*stopped*/) override {}
 
@@ -51,6 +52,7 @@ class SharedStore::Session final : public Journal, Leases {
   Task<Result<std::string>> pinPeerStore(std::string peer, std::string store,
                                          bool replace) override {
     return call(*writer_, [=, this]() -> Result<std::string> {
+      PERDURE_DO(checkPeerStore(peer, store));
       if (replace) store_.peerStores_.erase(peer);
       return store_.peerStores_.try_emplace(peer, store).first->second;
     });
@@ -74,7 +76,8 @@ class SharedStore::Session final : public Journal, Leases {
       const std::uint64_t last = std::min(to, lastOf(actor)[stream]);
       if (from <= last && from <= actor.trimmed[stream]) return fail(ErrorCode::NotFound, "gone");
       Chunk chunk{from, 0, {}, {}};
-      for (; from + chunk.count <= last && chunk.frames.size() < maxBytes; ++chunk.count) {
+      for (; from + chunk.count <= last; ++chunk.count) {
+        if (chunk.count != 0 && chunk.frames.size() >= maxBytes) break;
         const Record& record = actor.records[stream][from + chunk.count - 1];
         chunk.frames += record.frame;
         chunk.stamps.push_back({1, record.time});
@@ -84,14 +87,20 @@ class SharedStore::Session final : public Journal, Leases {
   }
 
   Task<Result<const Schema*>> schema(std::uint64_t fingerprint) override {
-    return call(*readers_,
-                [=, this]() -> Result<const Schema*> { return store_.types_.at(fingerprint); });
+    return call(*readers_, [=, this]() -> Result<const Schema*> {
+      if (!store_.types_.contains(fingerprint)) return fail(ErrorCode::Corrupt, "no such type");
+      return store_.types_.at(fingerprint);
+    });
   }
 
   Task<Result<void>> saveSnapshot(std::string key, std::uint64_t epoch,
                                   Snapshot snapshot) override {
     return call(*writer_, [=, this]() -> Result<void> {
       PERDURE_DO(checkFence(key, epoch));
+      if (snapshot.number == 0 || snapshot.number > lastOf(find(key)).events) {
+        return fail(ErrorCode::Invalid, "the snapshot is not of a stored event");
+      }
+      store_.types_[snapshot.type->fingerprint()] = snapshot.type;
       auto& snapshots = store_.actors_[key].snapshots;
       snapshots[snapshot.number] = snapshot;
       if (snapshots.size() > 2) snapshots.erase(snapshots.begin());
@@ -110,6 +119,7 @@ class SharedStore::Session final : public Journal, Leases {
                                   std::uint64_t upTo) override {
     return call(*writer_, [=, this]() -> Result<void> {
       PERDURE_DO(checkFence(key, epoch));
+      if (!store_.actors_.contains(key)) return {};
       Actor& actor = store_.actors_[key];
       actor.trimmed.events = std::clamp(upTo, actor.trimmed.events, lastOf(actor).events);
       actor.snapshots.erase(actor.snapshots.begin(),
@@ -147,16 +157,43 @@ class SharedStore::Session final : public Journal, Leases {
     });
   }
 
-  Task<Result<std::vector<TaggedEvent>>> readTag(std::string, std::uint64_t, std::size_t,
-                                                 bool) override {
-    co_return noQueries();
+  Task<Result<std::vector<TaggedEvent>>> readTag(std::string tag, std::uint64_t after,
+                                                 std::size_t limit, bool skipDeleted) override {
+    return call(*readers_, [=, this]() -> Result<std::vector<TaggedEvent>> {
+      const std::span<const TaggedEvent> all = eventsOf(tag);
+      if (after > all.size()) return fail(ErrorCode::Invalid, "the position is past the end");
+      std::vector<TaggedEvent> found;
+      for (const TaggedEvent& event : all.subspan(after)) {
+        if (found.size() == limit) break;
+        if (event.number > find(event.key).trimmed.events) {
+          found.push_back(event);
+        } else if (!skipDeleted) {
+          if (found.empty()) return fail(ErrorCode::NotFound, "gone");
+          break;
+        }
+      }
+      return found;
+    });
   }
-  Task<Result<void>> waitForTag(std::string, std::uint64_t) override { co_return noQueries(); }
-  Task<Result<void>> waitForEvents(std::string, std::uint64_t) override { co_return noQueries(); }
+
+  Task<Result<void>> waitForTag(std::string tag, std::uint64_t after) override {
+    return waitFor(Watchers::Topic::Tag, std::move(tag), after);
+  }
+  Task<Result<void>> waitForEvents(std::string key, std::uint64_t after) override {
+    return waitFor(Watchers::Topic::Actor, std::move(key), after);
+  }
 
  private:
-  static tl::unexpected<Error> noQueries() {
-    return fail(ErrorCode::Invalid, "the simulated shared store has no queries");
+  Task<Result<void>> waitFor(Watchers::Topic topic, std::string name, std::uint64_t after) {
+    Watchers::Watch watch(store_.watchers_, topic, name);
+    PERDURE_TRY(const std::uint64_t last, co_await readLast(topic, name));
+    if (last > after) co_return {};
+    co_return co_await watch.wait();
+  }
+  Task<Result<std::uint64_t>> readLast(Watchers::Topic topic, const std::string& name) {
+    return call(*readers_, [=, this]() -> Result<std::uint64_t> {
+      return topic == Watchers::Topic::Tag ? eventsOf(name).size() : lastOf(find(name)).events;
+    });
   }
 
   std::uint32_t partitionCount() const override {
@@ -220,6 +257,11 @@ class SharedStore::Session final : public Journal, Leases {
     const auto place = store_.actors_.find(key);
     return place != store_.actors_.end() ? place->second : blank;
   }
+  std::span<const TaggedEvent> eventsOf(std::string_view tag) const {
+    const auto place = store_.tags_.find(tag);
+    if (place == store_.tags_.end()) return {};
+    return place->second;
+  }
   static PerStream<std::uint64_t> lastOf(const Actor& actor) {
     return {actor.records.events.size(), actor.records.ledger.size()};
   }
@@ -230,6 +272,7 @@ class SharedStore::Session final : public Journal, Leases {
       const Result<void> stored = store(batch, batch.writes[index]);
       if (!stored) batch.failures.push_back({index, stored.error()});
     }
+    if (batch.failures.size() < batch.writes.size()) ++stats_.commits;
     return {};
   }
 
@@ -243,11 +286,26 @@ class SharedStore::Session final : public Journal, Leases {
       RecordView record;
       for (const char* start = rest.data(); takeRecord(rest, record); start = rest.data()) {
         actor.records[stream].push_back({std::string(start, rest.data()), batch.time});
+        ++stats_.records;
+        if (stream == Stream::Events && write.tagged) {
+          addToTags(record, key, lastOf(actor).events, batch.time);
+        }
       }
     }
+    if (write.count.events != 0) store_.watchers_.notify(Watchers::Topic::Actor, key);
     actor.trimmed.ledger = std::max(actor.trimmed.ledger, write.trimLedger);
     actor.wake = write.wake.value_or(actor.wake);
     return {};
+  }
+
+  void addToTags(const RecordView& event, const std::string& key, std::uint64_t number,
+                 Timestamp time) {
+    event.forEachTag([&](std::string_view tag) {
+      std::vector<TaggedEvent>& events = store_.tags_[std::string(tag)];
+      events.push_back(
+          {events.size() + 1, key, number, time, event.type, std::string(event.payload)});
+      store_.watchers_.notify(Watchers::Topic::Tag, tag);
+    });
   }
 
   template <class F>
@@ -275,6 +333,7 @@ class SharedStore::Session final : public Journal, Leases {
   const Duration lease_;
   std::uint64_t incarnation_ = 0;
   std::uint64_t heartbeats_ = 0;
+  JournalStats stats_;
   std::unique_ptr<Workers> writer_;
   std::unique_ptr<Workers> readers_;
   std::unique_ptr<Workers> keeper_;
@@ -289,10 +348,14 @@ Simulation::Node& SharedStore::declareNode(const std::string& name, Options opti
   parts.peers.erase(name);  // the others must learn its address from the leases
   SimNode& inside = SimulationParts::of(node);
   inside.openJournal = [this, &inside, lease](Logger&) -> Result<std::unique_ptr<Journal>> {
-    cutOffUntil_.erase(inside.machine().name());
-    return std::make_unique<Session>(*this, inside.machine(), lease);
+    return open(inside.machine(), lease);
   };
   return node;
+}
+
+std::unique_ptr<Journal> SharedStore::open(SimMachine& machine, Duration lease) {
+  cutOffUntil_.erase(machine.name());
+  return std::make_unique<Session>(*this, machine, lease);
 }
 
 bool SharedStore::isLive(const std::string& node, std::uint64_t incarnation) const {

@@ -1,5 +1,5 @@
 // A simulated database that several nodes share, with the leases and fences of the PostgreSQL
-// journal. It has no tags and no live queries, and is never restored.
+// journal. It passes the same conformance suite as the real journals. It is never restored.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,12 @@
 
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/journal/detail/leases.hpp"
+#include "perdure/journal/detail/watchers.hpp"
 #include "perdure/testkit/simulation.hpp"
+
+namespace perdure::detail {
+class SimMachine;
+}
 
 namespace perdure::simulated {
 
@@ -22,6 +27,10 @@ class SharedStore {
 
   /// Like `Simulation::addNode`, but the node is down until its `restart`.
   Simulation::Node& declareNode(const std::string& name, Options options, App app);
+  /// The journal of one process on `machine`. The node in its heartbeats is named after the
+  /// machine. While the store is `faulty`, it cuts the process off for up to twice `lease` at a
+  /// time.
+  std::unique_ptr<detail::Journal> open(detail::SimMachine& machine, Duration lease);
 
   /// The node that holds an actor's partition; empty if there is none.
   std::string ownerOf(std::string_view kind, std::string_view name) const;
@@ -71,6 +80,9 @@ class SharedStore {
   std::map<std::string, Member> members_;
   std::map<std::string, Duration> cutOffUntil_;
   std::map<std::string, Actor, std::less<>> actors_;
+  /// The events of each tag, from position 1. Deleted ones stay.
+  std::map<std::string, std::vector<detail::TaggedEvent>, std::less<>> tags_;
+  detail::Watchers watchers_;
   std::map<std::uint64_t, const detail::Schema*> types_;
   std::map<std::string, std::string> peerStores_;
 };

@@ -23,8 +23,13 @@ void addRecord(std::string& frames, std::uint64_t type, std::string_view payload
 
 const Schema& opaqueType() { return schemaOf<OpaqueRecord>(); }
 
-BlockingJournal::BlockingJournal(Scheduler& scheduler, Open open, std::string node)
-    : scheduler_(scheduler), open_(std::move(open)), node_(std::move(node)) {
+BlockingJournal::BlockingJournal(Scheduler& scheduler, Open open, std::string node,
+                                 RunUntil runUntil)
+    : scheduler_(scheduler),
+      runUntil_(std::move(runUntil)),
+      open_(std::move(open)),
+      node_(std::move(node)) {
+  if (!runUntil_) runUntil_ = [&scheduler](const auto& done) { scheduler.runUntil(done); };
   reopen();
 }
 
@@ -78,7 +83,7 @@ std::shared_ptr<BlockingJournal::Appended> BlockingJournal::submit(
 }
 
 std::vector<WriteBatch::Failure> BlockingJournal::await(const std::shared_ptr<Appended>& appended) {
-  scheduler_.runUntil([&] { return appended->rank != 0; });
+  runUntil_([&] { return appended->rank != 0; });
   return appended->batch.failures;
 }
 

@@ -42,6 +42,9 @@ struct TestWrite {
 class BlockingJournal {
  public:
   using Open = std::function<Result<std::unique_ptr<Journal>>()>;
+  /// Lets the scheduler and the journal's workers run until `done`. In a simulation, running the
+  /// scheduler alone would do neither that nor move the clock.
+  using RunUntil = std::function<void(const std::function<bool()>& done)>;
   static constexpr std::uint64_t unbounded = std::numeric_limits<std::uint64_t>::max();
 
   /// A batch on its way.
@@ -52,7 +55,8 @@ class BlockingJournal {
   };
 
   /// Opens the journal. If it has leases, a node of this name asks for every partition.
-  BlockingJournal(Scheduler& scheduler, Open open, std::string node = "tester");
+  BlockingJournal(Scheduler& scheduler, Open open, std::string node = "tester",
+                  RunUntil runUntil = {});
 
   Journal* operator->() const { return journal_.get(); }
   Scheduler& scheduler() const { return scheduler_; }
@@ -68,7 +72,7 @@ class BlockingJournal {
   }
   template <class T>
   T await(const std::shared_ptr<std::optional<T>>& outcome) {
-    scheduler_.runUntil([&] { return outcome->has_value(); });
+    runUntil_([&] { return outcome->has_value(); });
     return std::move(**outcome);
   }
   template <class T>
@@ -113,6 +117,7 @@ class BlockingJournal {
   }
 
   Scheduler& scheduler_;
+  RunUntil runUntil_;
   Open open_;
   std::string node_;
   std::uint64_t incarnation_ = 0;

@@ -7,9 +7,10 @@
 
 namespace perdure::detail {
 
-Result<void> ConformanceCase::check(Scheduler& scheduler, BlockingJournal::Open open) const {
+Result<void> ConformanceCase::check(Scheduler& scheduler, BlockingJournal::Open open,
+                                    BlockingJournal::RunUntil runUntil) const {
   try {
-    BlockingJournal journal(scheduler, std::move(open));
+    BlockingJournal journal(scheduler, std::move(open), node, std::move(runUntil));
     body(journal);
     return {};
   } catch (const std::runtime_error& error) {

@@ -9,13 +9,17 @@
 namespace perdure::detail {
 
 struct ConformanceCase {
+  /// The node that takes every partition, if the journal has leases.
+  static constexpr const char* node = "tester";
+
   /// The promise that it checks.
   std::string_view name;
   void (*body)(BlockingJournal& journal);
 
   /// `open` gives an empty store at first, and that same store each later time. The error says
   /// which expectation was not met.
-  Result<void> check(Scheduler& scheduler, BlockingJournal::Open open) const;
+  Result<void> check(Scheduler& scheduler, BlockingJournal::Open open,
+                     BlockingJournal::RunUntil runUntil = {}) const;
 };
 
 std::vector<ConformanceCase> journalConformanceCases();
