@@ -10,5 +10,6 @@ block_journal_test = executable(
   cpp_args: '-DPERDURE_JOURNAL_CHILD="@0@"'.format(journal_child.full_path()),
   dependencies: [test_dep, testkit_dep],
 )
+test('journal-layers', find_program('layers_test.py'), args: meson.project_source_root() / 'lib')
 test('block-journal', block_journal_test, args: '~[threads]', depends: journal_child, timeout: 180)
 test('block-journal-threads', block_journal_test, args: '[threads]', suite: 'threaded', timeout: 180)

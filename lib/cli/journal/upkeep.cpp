@@ -34,7 +34,7 @@ std::invoke_result_t<Use, BlockJournal&> withLmdb(const JournalArguments& argume
   return use(*journal);
 }
 
-BlockJournal::Progress showingOn(Progress& progress) {
+ProgressCallback showingOn(Progress& progress) {
   return [&progress](std::uint64_t done, std::uint64_t total) { progress.show(done, total); };
 }
 

@@ -1,4 +1,12 @@
 // What the actors need from a store, on bytes.
+//
+// The folders of this module, each of which includes only those named after the colon:
+//
+//     detail/    the interface, and what any implementation needs to meet it
+//     archive/   a whole store as a sequence of items: detail/
+//     embedded/  the block log on LMDB: detail/, archive/
+//     postgres/  the journal in PostgreSQL: detail/, archive/
+//     open/      chooses between the two by address: all of them
 #pragma once
 
 #include <array>
@@ -98,6 +106,9 @@ class Journal {
   /// Which store a peer is known to have, as bytes that the journal does not look into. It stores
   /// `store` durably if none is known yet or `replace` is set, and gives what is known afterwards.
   /// All nodes of a journal share these, and backups and exports keep them.
+  ///
+  /// A `peer` that starts with "/" is no peer: such keys pin the names of enumerators (see
+  /// persistence/detail/enumerator_pins.cpp).
   virtual Task<Result<std::string>> pinPeerStore(std::string peer, std::string store,
                                                  bool replace) = 0;
 

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <limits>
 #include <type_traits>
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/journal/embedded/blocks/backup.hpp"
+#include "perdure/journal/embedded/backup.hpp"
 #include "perdure/journal/embedded/blocks/branches.hpp"
 #include "perdure/journal/embedded/blocks/group_committer.hpp"
 #include "perdure/journal/embedded/blocks/head_lookups.hpp"
@@ -180,11 +179,11 @@ class BlockLog final : public BlockJournal {
     return guarded([this] { return !writer_ && follow(); });
   }
 
-  Result<VerifyReport> verify(const Progress& progress) override {
+  Result<VerifyReport> verify(const ProgressCallback& progress) override {
     return guarded([&] { return verifyStore(*log_.store, progress); });
   }
 
-  Result<void> backup(const std::string& directory, const Progress& progress) override {
+  Result<void> backup(const std::string& directory, const ProgressCallback& progress) override {
     return guarded([&] { backUpStore(*log_.store, directory, options_.access, progress); });
   }
 
@@ -270,14 +269,6 @@ void keepPrivate(const std::string& directory, Logger& logger) {
 
 }  // namespace
 }  // namespace blocks
-
-std::uint64_t BlockLogOptions::reserve() const {
-  return reserveBytes.value_or(std::max(maxBytes / 8, std::uint64_t{4} << 20));
-}
-
-std::uint64_t BlockLogOptions::capacity() const {
-  return maxBytes + std::min(reserve(), std::numeric_limits<std::uint64_t>::max() - maxBytes);
-}
 
 Result<std::unique_ptr<BlockJournal>> openBlockJournal(std::shared_ptr<KeyValueStore> store,
                                                        BlockLogOptions options, Platform& platform,

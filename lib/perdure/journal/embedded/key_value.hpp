@@ -1,43 +1,21 @@
-// The seam under the block log: one sorted map with atomic, durable commits.
+// The seam under the block log: one sorted map with atomic, durable commits. Failures are thrown as
+// StoreFailure.
+//
+// blocks/ knows a store only through this file, and an implementation, such as lmdb/, knows nothing
+// of blocks/. The files beside this one put the two together.
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <utility>
 
 #include "perdure/core/result.hpp"
+#include "perdure/journal/detail/store_failure.hpp"
 
 namespace perdure::detail {
-
-/// Thrown by transactions and by the block log's decoders, since any step of a read can meet
-/// damage. The journal turns it into a Result; it never reaches a caller.
-class StoreFailure : public std::exception {
- public:
-  /// What became of the transaction.
-  enum class Effect : std::uint8_t {
-    NotStored,
-    /// It may be stored; the next transaction shows whether it is.
-    Unknown,
-    /// It may be stored, and the store cannot be trusted until it is opened again.
-    Fatal,
-  };
-
-  StoreFailure(ErrorCode code, std::string message, Effect effect = Effect::NotStored)
-      : error_(code, std::move(message)), effect_(effect) {}
-
-  const char* what() const noexcept override { return error_.message.c_str(); }
-  const Error& error() const { return error_; }
-  Effect effect() const { return effect_; }
-
- private:
-  Error error_;
-  Effect effect_;
-};
 
 /// A failure as the journal's caller sees it.
 inline Error errorIn(std::string_view store, const StoreFailure& failure) {

@@ -17,7 +17,7 @@ Result<std::unique_ptr<Journal>> openPostgresJournal(std::string_view, Platform&
 }
 Result<Generation> branchPostgresJournal(std::string_view, Platform&) { return noPostgres(); }
 Result<std::unique_ptr<ArchiveSource>> openPostgresSource(std::string_view) { return noPostgres(); }
-Result<VerifyReport> verifyPostgres(std::string_view, const BlockJournal::Progress&) {
+Result<VerifyReport> verifyPostgres(std::string_view, const ProgressCallback&) {
   return noPostgres();
 }
 Result<std::unique_ptr<ArchiveSink>> openPostgresRestorer(std::string_view) { return noPostgres(); }

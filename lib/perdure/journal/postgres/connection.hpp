@@ -12,7 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "perdure/journal/embedded/key_value.hpp"
+#include "perdure/journal/detail/store_failure.hpp"
 #include "perdure/journal/postgres/address.hpp"
 #include "perdure/journal/postgres/values.hpp"
 

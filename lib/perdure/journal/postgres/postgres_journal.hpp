@@ -7,9 +7,12 @@
 #include <string_view>
 
 #include "perdure/journal/archive/archive.hpp"
-#include "perdure/journal/embedded/block_journal.hpp"
+#include "perdure/journal/archive/verify_report.hpp"
 
 namespace perdure::detail {
+
+class Logger;
+class Platform;
 
 /// Creates the tables if there are none. `platform` and `logger` outlive the journal.
 Result<std::unique_ptr<Journal>> openPostgresJournal(std::string_view address, Platform& platform,
@@ -20,8 +23,7 @@ Result<Generation> branchPostgresJournal(std::string_view address, Platform& pla
 
 /// These two only read, and work on a standby as well.
 Result<std::unique_ptr<ArchiveSource>> openPostgresSource(std::string_view address);
-Result<VerifyReport> verifyPostgres(std::string_view address,
-                                    const BlockJournal::Progress& progress);
+Result<VerifyReport> verifyPostgres(std::string_view address, const ProgressCallback& progress);
 
 Result<std::unique_ptr<ArchiveSink>> openPostgresRestorer(std::string_view address);
 

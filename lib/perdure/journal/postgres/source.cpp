@@ -194,7 +194,7 @@ class Source final : public ArchiveSource {
 /// Counts, and checks what no checksum covers.
 class Auditor final : public ArchiveSink {
  public:
-  Auditor(std::uint64_t actors, const BlockJournal::Progress& progress)
+  Auditor(std::uint64_t actors, const ProgressCallback& progress)
       : actors_(actors), progress_(progress) {}
 
   void add(std::string_view key, std::string message) {
@@ -253,7 +253,7 @@ class Auditor final : public ArchiveSink {
   }
 
   std::uint64_t actors_;
-  const BlockJournal::Progress& progress_;
+  const ProgressCallback& progress_;
   std::unordered_set<std::uint64_t> types_;
   std::string key_;
   std::uint64_t tagsOnEvents_ = 0;
@@ -269,8 +269,7 @@ Result<std::unique_ptr<ArchiveSource>> openPostgresSource(std::string_view addre
       [&]() -> std::unique_ptr<ArchiveSource> { return std::make_unique<pg::Source>(parsed); });
 }
 
-Result<VerifyReport> verifyPostgres(std::string_view address,
-                                    const BlockJournal::Progress& progress) {
+Result<VerifyReport> verifyPostgres(std::string_view address, const ProgressCallback& progress) {
   PERDURE_GET(const pg::Address parsed, pg::Address::parse(address));
   return pg::attempt([&] {
     pg::Source source(parsed);

@@ -8,7 +8,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "perdure/journal/embedded/key_value.hpp"
+#include "perdure/journal/detail/store_failure.hpp"
 
 namespace perdure::detail::pg {
 namespace {

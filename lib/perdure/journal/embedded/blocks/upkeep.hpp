@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "perdure/journal/embedded/block_journal.hpp"
 #include "perdure/journal/embedded/blocks/checkpoints.hpp"
 #include "perdure/journal/embedded/blocks/sweep.hpp"
+#include "perdure/journal/embedded/options.hpp"
 
 namespace perdure::detail::blocks {
 

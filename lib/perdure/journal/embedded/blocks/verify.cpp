@@ -14,7 +14,7 @@ namespace {
 /// It reads everything twice: as it lies, for the checksums, then as the journal's calls would.
 class Verifier {
  public:
-  Verifier(KeyValueStore& store, const BlockJournal::Progress& progress)
+  Verifier(KeyValueStore& store, const ProgressCallback& progress)
       : store_(store), progress_(progress) {}
 
   VerifyReport run() {
@@ -168,7 +168,7 @@ class Verifier {
   }
 
   KeyValueStore& store_;
-  const BlockJournal::Progress& progress_;
+  const ProgressCallback& progress_;
   Directory directory_;
   std::set<std::uint64_t> types_;
   VerifyReport report_;
@@ -178,7 +178,7 @@ class Verifier {
 
 }  // namespace
 
-VerifyReport verifyStore(KeyValueStore& store, const BlockJournal::Progress& progress) {
+VerifyReport verifyStore(KeyValueStore& store, const ProgressCallback& progress) {
   return Verifier(store, progress).run();
 }
 

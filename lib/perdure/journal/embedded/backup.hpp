@@ -2,12 +2,14 @@
 
 #include <string>
 
-#include "perdure/journal/embedded/block_journal.hpp"
+#include "perdure/journal/archive/verify_report.hpp"
+#include "perdure/journal/embedded/key_value.hpp"
+#include "perdure/journal/journal_access.hpp"
 
 namespace perdure::detail::blocks {
 
 /// As BlockJournal::backup. Throws StoreFailure.
 void backUpStore(KeyValueStore& store, const std::string& directory, JournalAccess access,
-                 const BlockJournal::Progress& progress);
+                 const ProgressCallback& progress);
 
 }  // namespace perdure::detail::blocks

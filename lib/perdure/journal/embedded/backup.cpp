@@ -1,4 +1,4 @@
-#include "perdure/journal/embedded/blocks/backup.hpp"
+#include "perdure/journal/embedded/backup.hpp"
 
 #include <fmt/format.h>
 
@@ -11,7 +11,7 @@
 namespace perdure::detail::blocks {
 namespace {
 
-void copyEntries(KeyValueStore& from, KeyValueStore& to, const BlockJournal::Progress& progress) {
+void copyEntries(KeyValueStore& from, KeyValueStore& to, const ProgressCallback& progress) {
   const std::uint64_t total = from.usedBytes();
   const auto view = from.beginRead();
   Editor editor(to);
@@ -34,7 +34,7 @@ void copyEntries(KeyValueStore& from, KeyValueStore& to, const BlockJournal::Pro
 }  // namespace
 
 void backUpStore(KeyValueStore& store, const std::string& directory, JournalAccess access,
-                 const BlockJournal::Progress& progress) {
+                 const ProgressCallback& progress) {
   try {
     std::error_code error;
     if (lmdb::fileExists(directory) && !std::filesystem::is_empty(directory, error)) {

@@ -1,0 +1,16 @@
+#include "perdure/journal/embedded/options.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace perdure::detail {
+
+std::uint64_t BlockLogOptions::reserve() const {
+  return reserveBytes.value_or(std::max(maxBytes / 8, std::uint64_t{4} << 20));
+}
+
+std::uint64_t BlockLogOptions::capacity() const {
+  return maxBytes + std::min(reserve(), std::numeric_limits<std::uint64_t>::max() - maxBytes);
+}
+
+}  // namespace perdure::detail

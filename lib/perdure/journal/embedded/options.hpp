@@ -1,0 +1,42 @@
+// The limits and the tuning of the embedded journal.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "perdure/journal/journal_access.hpp"
+
+namespace perdure::detail {
+
+/// None of these is stored, so each may change from one opening to the next.
+struct BlockLogOptions {
+  /// The soft size limit: from here on `checkRoom` says Full.
+  std::uint64_t maxBytes = std::uint64_t{16} << 30;
+  /// Room above `maxBytes`. Ordinary writes in flight may use half of it, writes that drain and
+  /// snapshots all of it. Unless set, an eighth of `maxBytes` and at least 4 MiB.
+  std::optional<std::uint64_t> reserveBytes = std::nullopt;
+  /// The default fills eight LMDB pages. A larger record gets a block to itself.
+  std::size_t blockSize = (std::size_t{32} << 10) - 16;
+  /// A checkpoint begins after this many bytes of blocks, or once this many heads are in memory.
+  /// The two bound the journal's memory and the time that opening takes.
+  std::uint64_t checkpointBytes = std::uint64_t{64} << 20;
+  std::size_t checkpointHeads = std::size_t{128} << 10;
+  /// Roughly how much background work one commit takes on, if its writes call for no more.
+  std::size_t sliceBytes = std::size_t{256} << 10;
+  /// Whether the space of deleted records is used again.
+  bool reclaim = true;
+  /// Less dead space than this is left alone, unless the store is full.
+  std::uint64_t reclaimSlack = std::uint64_t{4} << 20;
+  /// Changes nothing and takes no lock, so it works beside a writer in another process.
+  bool readOnly = false;
+  unsigned readerThreads = 2;
+  /// For the journal's own files, and for those of its backups.
+  JournalAccess access = JournalAccess::Private;
+
+  std::uint64_t reserve() const;
+  /// The limit and the reserve together.
+  std::uint64_t capacity() const;
+};
+
+}  // namespace perdure::detail
