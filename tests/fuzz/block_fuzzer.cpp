@@ -26,7 +26,7 @@ std::string sealedBlock(std::string_view bytes) {
 /// Stores the runs that can be decoded, with sound checksums, and checks that they come back.
 void storeRuns(Editor& editor, std::string_view bytes) {
   const std::string block = sealedBlock(bytes);
-  Directory directory;
+  BlockDirectory directory;
   if (!unlessDamaged([&] { directory.read(1, block); })) return;
   BlockBuilder builder;
   builder.start(1);
@@ -66,7 +66,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   unlessDamaged([&] { findSnapshot(editor.view(), key, 1); });
   RecentHeads heads;
   heads.catchUp(editor.view());
-  SweepPlace place;
+  SweepCursor place;
   Sweeper(editor, heads).advance(place, 2, ~std::uint64_t{0}, true);
   return 0;
 }

@@ -33,18 +33,18 @@ class BlockLog final : public BlockJournal {
   BlockLog(std::shared_ptr<KeyValueStore> store, const BlockLogOptions& options, Platform& platform,
            Logger& logger)
       : options_(options),
-        opening_(options.readOnly ? inspect(*store) : claim(*store, platform)),
-        lookups_(log_, opening_.epoch) {
+        opened_(options.readOnly ? openAsReader(*store) : openAsWriter(*store, platform)),
+        lookups_(log_, opened_.epoch) {
     log_.store = std::move(store);
     log_.follows = options.readOnly;
-    if (opening_.branched) {
+    if (opened_.branched) {
       logger.warning(
-          fmt::format("journal {}: {}", log_.store->name(), describeBranching(opening_.lineage)));
+          fmt::format("journal {}: {}", log_.store->name(), describeBranching(opened_.lineage)));
     }
     if (options.readOnly) {
       follow();
     } else {
-      writer_.emplace(log_, options_, opening_.epoch, watchers_, platform, logger);
+      writer_.emplace(log_, options_, opened_.epoch, watchers_, platform, logger);
     }
     readers_ = platform.makeWorkers("journal-reader",
                                     std::clamp(options.readerThreads, 1U, mostReaderThreads));
@@ -52,13 +52,13 @@ class BlockLog final : public BlockJournal {
 
   ~BlockLog() override { watchers_.notifyAll(); }
 
-  std::string_view storeId() const override { return opening_.lineage.storeId; }
-  Generation generation() const override { return opening_.lineage.current(); }
+  std::string_view storeId() const override { return opened_.lineage.storeId; }
+  Generation generation() const override { return opened_.lineage.current(); }
 
   Task<Result<Provenance>> provenance(Sequence sequence, std::string name) override {
     return query([this, sequence, name = std::move(name)] {
       (sequence == Sequence::Actor ? checkKey : checkTag)(name);
-      return readProvenance(*log_.store->beginRead(), opening_.lineage, sequence, name);
+      return readProvenance(*log_.store->beginRead(), opened_.lineage, sequence, name);
     });
   }
 
@@ -69,7 +69,7 @@ class BlockLog final : public BlockJournal {
       PERDURE_TRY(std::optional<std::string> known, co_await peerStore(peer));
       if (known) co_return std::move(*known);
     }
-    auto pinning = runErrand(PeerPin{peer, store, replace});
+    auto pinning = submitAuxiliary(PeerPin{peer, store, replace});
     PERDURE_CHECK(co_await pinning);
     if (replace) co_return store;
     // Another task may have pinned one first.
@@ -95,9 +95,9 @@ class BlockLog final : public BlockJournal {
 
   Task<Result<Head>> head(std::string key) override {
     PERDURE_CHECK(checkRunning());
-    const auto completion = lookups_.submit(std::move(key), *readers_);
-    co_await completion->arrival();
-    co_return completion->take();
+    const auto pending = lookups_.submit(std::move(key), *readers_);
+    co_await pending->arrival();
+    co_return pending->take();
   }
 
   Task<Result<Chunk>> read(std::string key, Stream stream, std::uint64_t from, std::uint64_t to,
@@ -118,7 +118,7 @@ class BlockLog final : public BlockJournal {
 
   Task<Result<void>> saveSnapshot(std::string key, std::uint64_t epoch,
                                   Snapshot snapshot) override {
-    return runErrand(Upload{std::move(key), epoch, std::move(snapshot), {}, 0});
+    return submitAuxiliary(SnapshotWrite{std::move(key), epoch, std::move(snapshot), {}, 0});
   }
 
   Task<Result<Snapshot>> loadSnapshot(std::string key, std::uint64_t number) override {
@@ -128,7 +128,7 @@ class BlockLog final : public BlockJournal {
 
   Task<Result<void>> deleteEvents(std::string key, std::uint64_t epoch,
                                   std::uint64_t upTo) override {
-    return runErrand(Deletion{std::move(key), epoch, upTo});
+    return submitAuxiliary(Deletion{std::move(key), epoch, upTo});
   }
 
   Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
@@ -217,20 +217,20 @@ class BlockLog final : public BlockJournal {
     return query([this, peer] { return findPeerStore(*log_.store->beginRead(), peer); });
   }
 
-  Task<Result<void>> runErrand(GroupCommitter::AuxiliaryWrite::What what) {
+  Task<Result<void>> submitAuxiliary(GroupCommitter::AuxiliaryWrite::Operation operation) {
     if (!writer_) return finished(fail(readOnlyError()));
     auto auxiliary = std::make_unique<GroupCommitter::AuxiliaryWrite>();
-    auxiliary->what = std::move(what);
+    auxiliary->operation = std::move(operation);
     return await(*writer_, std::move(auxiliary));
   }
 
   static Task<Result<void>> await(GroupCommitter& writer,
                                   std::unique_ptr<GroupCommitter::AuxiliaryWrite> auxiliary) {
-    const auto completion = std::make_shared<Completion<void>>();
-    auxiliary->completion = completion;
+    const auto pending = std::make_shared<PendingResult<void>>();
+    auxiliary->pending = pending;
     writer.submit(std::move(auxiliary));
-    co_await completion->arrival();
-    co_return completion->take();
+    co_await pending->arrival();
+    co_return pending->take();
   }
 
   /// Whether anything was committed since the last call.
@@ -243,7 +243,7 @@ class BlockLog final : public BlockJournal {
   }
 
   const BlockLogOptions options_;
-  const Opening opening_;
+  const OpenedStore opened_;
   SharedLog log_;
   Watchers watchers_;
   HeadLookups lookups_;
@@ -298,8 +298,8 @@ Result<Generation> branchLmdbJournal(const std::string& directory, Platform& pla
   store.reset();
   PERDURE_GET(store, lmdb::openForWriting(directory, std::max(used, BlockLogOptions().capacity())));
   return attempt(directory, [&] {
-    blocks::disown(*store);
-    return blocks::claim(*store, platform).lineage.current();
+    blocks::clearHome(*store);
+    return blocks::openAsWriter(*store, platform).lineage.current();
   });
 }
 

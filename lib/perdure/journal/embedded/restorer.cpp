@@ -34,9 +34,9 @@ Result<std::uint64_t> checkUnused(const std::string& directory) {
 }
 
 /// Every head is stored at once, so the result needs no rescan.
-class Restorer final : public ArchiveSink {
+class LmdbRestorer final : public ArchiveSink {
  public:
-  Restorer(const std::string& directory, const BlockLogOptions& options)
+  LmdbRestorer(const std::string& directory, const BlockLogOptions& options)
       : directory_(directory),
         blockSize_(usableBlockSize(options.blockSize)),
         store_(directory, options.capacity(), options.access),
@@ -128,7 +128,7 @@ class Restorer final : public ArchiveSink {
         corrupt(fmt::format("a tag lists {}, which is not in the archive",
                             nameOf(key.bytes(), Stream::Events, number)));
       }
-      const Position run = reader_->locate(key.bytes(), Stream::Events, events, number);
+      const RunPosition run = reader_->locate(key.bytes(), Stream::Events, events, number);
       const std::uint64_t before = editor_.written();
       pages_.add(editor_, tag_, {position, key.bytes(), number, run});
       if (editor_.written() != before) reader_.reset();
@@ -195,7 +195,7 @@ class Restorer final : public ArchiveSink {
 Result<std::unique_ptr<ArchiveSink>> openLmdbRestorer(const std::string& directory,
                                                       const BlockLogOptions& options) {
   PERDURE_GET(auto restorer, attempt(directory, [&] {
-                return std::make_unique<blocks::Restorer>(directory, options);
+                return std::make_unique<blocks::LmdbRestorer>(directory, options);
               }));
   // Only now, with the directory locked, can nobody write there between the look and the end.
   PERDURE_GET(const std::uint64_t epoch, blocks::checkUnused(directory));

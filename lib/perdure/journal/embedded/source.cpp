@@ -89,9 +89,9 @@ class Scan {
   ArchiveSink& sink_;
 };
 
-class Source final : public ArchiveSource {
+class LmdbSource final : public ArchiveSource {
  public:
-  explicit Source(std::shared_ptr<KeyValueStore> store) : store_(std::move(store)) {}
+  explicit LmdbSource(std::shared_ptr<KeyValueStore> store) : store_(std::move(store)) {}
 
   Result<void> scan(const Selection& selection, ArchiveSink& sink) override {
     PERDURE_GET(Result<void> accepted,
@@ -117,7 +117,7 @@ class Source final : public ArchiveSource {
 Result<std::unique_ptr<ArchiveSource>> openLmdbSource(const std::string& directory) {
   PERDURE_GET(auto store, lmdb::openForReading(directory));
   PERDURE_DO(attempt(directory, [&] { blocks::readFormat(*store->beginRead()); }));
-  return std::make_unique<blocks::Source>(std::move(store));
+  return std::make_unique<blocks::LmdbSource>(std::move(store));
 }
 
 }  // namespace perdure::detail

@@ -22,7 +22,7 @@ tl::unexpected<Error> badAddress(std::string_view why) {
 }
 
 /// libpq's own complaints quote the address, password and all, so they are not passed on.
-Result<decltype(Address::settings)> parseWithLibpq(const std::string& uri) {
+Result<decltype(DatabaseAddress::settings)> parseWithLibpq(const std::string& uri) {
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
       PQconninfoParse(uri.c_str(), nullptr), PQconninfoFree);
   if (options == nullptr || uri.find('\0') != std::string::npos) {
@@ -30,7 +30,7 @@ Result<decltype(Address::settings)> parseWithLibpq(const std::string& uri) {
         "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE&..., where each NAME is "
         "schema, partitions, answer_timeout or one of libpq's, and percent-encode what is special");
   }
-  decltype(Address::settings) settings;
+  decltype(DatabaseAddress::settings) settings;
   for (const PQconninfoOption* each = options.get(); each->keyword != nullptr; ++each) {
     if (each->val != nullptr) settings.emplace_back(each->keyword, each->val);
   }
@@ -58,7 +58,7 @@ Result<std::uint32_t> parseCount(std::string_view name, std::string_view text, s
 }
 
 /// Messages show most settings, so a slip must not have put the password into another one.
-Result<void> checkForStrayPassword(const Address& address) {
+Result<void> checkForStrayPassword(const DatabaseAddress& address) {
   bool stray = holdsPasswordSetting(address.schema);
   for (const auto& [keyword, value] : address.settings) {
     if (keyword == "port" && value.find_first_not_of("0123456789,") != std::string::npos) {
@@ -70,7 +70,7 @@ Result<void> checkForStrayPassword(const Address& address) {
   return {};
 }
 
-std::string nameOf(const Address& address) {
+std::string nameOf(const DatabaseAddress& address) {
   std::string name = fmt::format("the PostgreSQL journal (schema {}", address.schema);
   for (const auto& [keyword, value] : address.settings) {
     if (keyword == "dbname" || keyword == "host" || keyword == "port") {
@@ -82,14 +82,14 @@ std::string nameOf(const Address& address) {
 
 }  // namespace
 
-Result<Address> Address::parse(std::string_view text) {
+Result<DatabaseAddress> DatabaseAddress::parse(std::string_view text) {
   // With an @ out of place libpq takes part of the password for a host, and shows it in errors.
   const std::size_t at = text.rfind('@');
   if (at != std::string_view::npos && text.find_first_of("/?@", text.find("//") + 2) != at) {
     return badAddress("write @ as %40, and in a user or a password / as %2F and ? as %3F");
   }
 
-  Address address;
+  DatabaseAddress address;
   const std::size_t query = std::min(text.find('?'), text.size());
   std::string uri(text.substr(0, query));
   char separator = '?';

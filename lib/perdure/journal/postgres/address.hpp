@@ -15,9 +15,9 @@ namespace perdure::detail::pg {
 
 inline constexpr std::uint32_t maxPartitionCount = 4096;
 
-struct Address {
+struct DatabaseAddress {
   /// Invalid, in words that quote nothing of `text`.
-  static Result<Address> parse(std::string_view text);
+  static Result<DatabaseAddress> parse(std::string_view text);
 
   /// libpq's keywords and their values, the password among them.
   std::vector<std::pair<std::string, std::string>> settings;

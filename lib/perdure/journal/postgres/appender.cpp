@@ -47,7 +47,7 @@ class Appender::Commit {
     for (const Stream stream : {Stream::Events, Stream::Ledger}) closeRun(stream);
     connection_.copy(copyRuns, appender_.runs_);
     storeActors();
-    news_.send(connection_, appender_.sessions_.store());
+    notification_.send(connection_, appender_.sessions_.store());
     storeTags();
     return records_;
   }
@@ -58,13 +58,13 @@ class Appender::Commit {
     const AtomicWrite* write;
     std::uint32_t partition;
     /// Null if this node does not hold the partition.
-    KnownHead* head = nullptr;
+    CachedHead* head = nullptr;
 
     std::string_view key() const { return batch->keyOf(*write).bytes(); }
   };
   struct Change {
     std::string_view key;
-    KnownHead* head;
+    CachedHead* head;
     std::uint64_t trimmedBefore;
   };
   struct EventId {
@@ -81,14 +81,14 @@ class Appender::Commit {
     }
     const std::vector<std::uint64_t> epochs = lockHeld(connection_, appender_.sessions_, ids);
     for (std::size_t id = 0; id < epochs.size(); ++id) {
-      KnownPartition& partition = appender_.partitions_[id];
+      CachedPartition& partition = appender_.partitions_[id];
       if (touched[id] && partition.epoch != epochs[id]) partition = {epochs[id], {}};
     }
   }
 
   void findHeads() {
     Strings keys;
-    std::vector<KnownHead*> unknown;
+    std::vector<CachedHead*> unknown;
     for (Item& item : items_) {
       auto& [epoch, heads] = appender_.partitions_[item.partition];
       if (epoch == 0 || epoch != item.write->epoch) continue;
@@ -132,10 +132,10 @@ class Appender::Commit {
 
   void add(const Item& item) {
     const AtomicWrite& write = *item.write;
-    KnownHead& head = *item.head;
+    CachedHead& head = *item.head;
     const bool isNew = head.last == PerStream<std::uint64_t>{};
     if (write.tagged) addTags(item);
-    if (write.count.events > 0) news_.add(item.key());
+    if (write.count.events > 0) notification_.add(item.key());
     for (const Stream stream : {Stream::Events, Stream::Ledger}) {
       if (write.count[stream] == 0) continue;
       head.last[stream] += write.count[stream];
@@ -156,8 +156,8 @@ class Appender::Commit {
   }
 
   /// Successive writes of one actor share rows.
-  void addRun(const Run& run) {
-    Run& open = open_[run.stream];
+  void addRun(const RunRow& run) {
+    RunRow& open = open_[run.stream];
     if (open.frames.data() + open.frames.size() == run.frames.data() && open.key == run.key &&
         open.time == run.time) {
       open.frames = {open.frames.data(), open.frames.size() + run.frames.size()};
@@ -180,7 +180,7 @@ class Appender::Commit {
       ++number;
       record.forEachTag([&](std::string_view tag) {
         tagged_[tag].push_back({item.key(), number});
-        news_.add(tag);
+        notification_.add(tag);
       });
     }
   }
@@ -249,10 +249,10 @@ class Appender::Commit {
   Appender& appender_;
   Connection& connection_;
   std::vector<Item> items_;
-  PerStream<Run> open_;
+  PerStream<RunRow> open_;
   std::vector<Change> changes_;
   std::map<std::string_view, std::vector<EventId>> tagged_;
-  News news_;
+  Notification notification_;
   std::uint64_t records_ = 0;
 };
 
@@ -310,8 +310,8 @@ void Appender::commitGroup() {
 
 void Appender::forgetIfStale() {
   std::size_t heads = 0;
-  for (const KnownPartition& partition : partitions_) heads += partition.heads.size();
-  if (std::exchange(knownIn_, 0) == sessions_.generation() && heads <= maxKnownHeads) return;
+  for (const CachedPartition& partition : partitions_) heads += partition.heads.size();
+  if (std::exchange(cachedUnder_, 0) == sessions_.appenderSerial() && heads <= maxKnownHeads) return;
   partitions_.assign(sessions_.store().partitions, {});
   storedTypes_.clear();
 }
@@ -328,7 +328,7 @@ void Appender::store(Connection& connection, const std::vector<Queued>& group) {
   Transaction transaction(connection);
   const std::uint64_t records = Commit(*this, connection, group).run();
   if (records > 0) transaction.commit();
-  knownIn_ = sessions_.generation();
+  cachedUnder_ = sessions_.appenderSerial();
   if (records == 0) return;
 
   const std::scoped_lock lock(mutex_);

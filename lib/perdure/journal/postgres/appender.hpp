@@ -31,7 +31,7 @@ class Appender {
     std::shared_ptr<WriteBatch> batch;
     std::function<void()> done;
   };
-  struct KnownHead {
+  struct CachedHead {
     PerStream<std::uint64_t> last;
     std::uint64_t trimmedLedger = 0;
     Timestamp wake = never;
@@ -42,9 +42,9 @@ class Appender {
     using is_transparent = void;
   };
   /// Nobody else writes to a partition during an epoch, so its heads need be read only once.
-  struct KnownPartition {
+  struct CachedPartition {
     std::uint64_t epoch = 0;
-    std::unordered_map<std::string, KnownHead, KeyHash, std::equal_to<>> heads;
+    std::unordered_map<std::string, CachedHead, KeyHash, std::equal_to<>> heads;
   };
 
   std::vector<Queued> takeGroup();
@@ -60,10 +60,10 @@ class Appender {
   std::deque<Queued> queue_;
   JournalStats stats_;
 
-  std::vector<KnownPartition> partitions_;
+  std::vector<CachedPartition> partitions_;
   std::unordered_set<const Schema*> storedTypes_;
   /// The session pool's generation in which the two above were true; 0 while a commit changes them.
-  std::uint64_t knownIn_ = 0;
+  std::uint64_t cachedUnder_ = 0;
   CopyRows runs_;
   Duration measureAt_{};
 

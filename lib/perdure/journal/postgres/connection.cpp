@@ -58,7 +58,7 @@ Error errorOf(const PGresult* result) {
   return errorOfState(state, text);
 }
 
-PGconn* connectTo(const Address& address, Connection::Access access) {
+PGconn* connectTo(const DatabaseAddress& address, Connection::Access access) {
   std::vector<const char*> keywords;
   std::vector<const char*> values;
   const auto set = [&](const char* keyword, const char* value) {
@@ -96,7 +96,7 @@ void keepWarning(void* warning, const PGresult* notice) {
 
 }  // namespace
 
-Connection::Connection(const Address& address, Access access, Route route)
+Connection::Connection(const DatabaseAddress& address, Access access, Route route)
     : Connection(address, connectTo(address, access)) {
   // First, or the settings would stay in sessions that the pool gives to its other clients.
   if (route == Route::Unchecked) requireOwnSession(access);
@@ -108,8 +108,8 @@ Connection::Connection(const Address& address, Access access, Route route)
         {Text{address.schema}});
 }
 
-Connection::Connection(const Address& address, pg_conn* session)
-    : address_(address), session_(session), patience_(address.answerTimeout) {
+Connection::Connection(const DatabaseAddress& address, pg_conn* session)
+    : address_(address), session_(session), answerTimeout_(address.answerTimeout) {
   if (PQstatus(session) != CONNECTION_OK) {
     const std::string why = oneLine(PQerrorMessage(session));
     // These are told apart without a second attempt, which might count against the user.
@@ -187,13 +187,13 @@ void Connection::awaitSocket(short events, Done done) {
   using std::chrono::milliseconds;
   const bool encrypted = PQsslInUse(session_.get()) != 0 || PQgssEncInUse(session_.get()) != 0;
   for (milliseconds silence{}; !done(); consumeInput()) {
-    if (patience_ && silence >= *patience_) {
-      lost(fmt::format("no answer for {} s", patience_->count()));
+    if (answerTimeout_ && silence >= *answerTimeout_) {
+      lost(fmt::format("no answer for {} s", answerTimeout_->count()));
     }
     pollfd watched{.fd = socket(), .events = events, .revents = 0};
     if (watched.fd < 0) lost(PQerrorMessage(session_.get()));
     const milliseconds limit = encrypted ? std::min(silence, longestEncryptedWait)
-                                         : patience_.value_or(std::chrono::hours(1));
+                                         : answerTimeout_.value_or(std::chrono::hours(1));
     const int ready = ::poll(&watched, 1, static_cast<int>(limit.count()));
     if (ready > 0) silence = {};
     if (ready == 0) silence += std::max(limit, milliseconds(1));

@@ -34,18 +34,18 @@ class Connection {
   enum class Route : std::uint8_t { Unchecked, Checked };
 
   /// Unqualified names are then those of the address's schema. `address` outlives it.
-  Connection(const Address& address, Access access, Route route = Route::Unchecked);
+  Connection(const DatabaseAddress& address, Access access, Route route = Route::Unchecked);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
-  const Address& address() const { return address_; }
+  const DatabaseAddress& address() const { return address_; }
   /// False once it is lost, or in a state that is not known.
   bool usable() const;
   /// Gives the connection up as lost if its server was read-only when it last answered.
   void requireWritable();
   /// For how long the server may stay silent; at first, the address's `answerTimeout`.
-  void setPatience(std::optional<std::chrono::seconds> patience) { patience_ = patience; }
+  void setAnswerTimeout(std::optional<std::chrono::seconds> timeout) { answerTimeout_ = timeout; }
 
   /// Prepares `sql` when it is first used.
   Rows query(Sql sql, std::initializer_list<Value> parameters = {});
@@ -70,7 +70,7 @@ class Connection {
   };
 
   /// Takes `session` over, and changes nothing in it.
-  Connection(const Address& address, pg_conn* session);
+  Connection(const DatabaseAddress& address, pg_conn* session);
   std::string backend();
   void requireOwnSession(Access access);
 
@@ -81,9 +81,9 @@ class Connection {
   Rows collect();
   [[noreturn]] void lost(std::string_view why);
 
-  const Address& address_;
+  const DatabaseAddress& address_;
   std::unique_ptr<pg_conn, Finish> session_;
-  std::optional<std::chrono::seconds> patience_;
+  std::optional<std::chrono::seconds> answerTimeout_;
   std::unordered_map<const char*, std::string> prepared_;
   std::string warning_;
   bool lost_ = false;

@@ -10,7 +10,7 @@ void storeBranch(Connection& connection, const Branch& branch) {
 
 }  // namespace
 
-Lineage readLineage(Connection& connection, const Store& store) {
+Lineage readLineage(Connection& connection, const StoreInfo& store) {
   Lineage lineage{store.id};
   if (!store.hasLineage()) return lineage;
   const Rows rows = connection.query("select number, nonce, time from generations order by number");
@@ -23,18 +23,18 @@ Lineage readLineage(Connection& connection, const Store& store) {
   return lineage;
 }
 
-bool isCopy(Connection& connection, const Store& store) {
+bool isCopy(Connection& connection, const StoreInfo& store) {
   return store.hasLineage() &&
          connection.query("select from store, here where home = place").empty();
 }
 
-Lineage beginGeneration(Connection& connection, const Store& store, Platform& platform) {
+Lineage beginGeneration(Connection& connection, const StoreInfo& store, Platform& platform) {
   evictNodes(
       connection,
       "it has been restored or copied, but a process has it open: stop every node, and try again");
   Lineage lineage = readLineage(connection, store);
   // This takes as long as there are actors.
-  connection.setPatience(std::nullopt);
+  connection.setAnswerTimeout(std::nullopt);
   connection.query(R"(
       insert into branch_points
       select e.sequence, e.name, $1, e.last_number
@@ -43,7 +43,7 @@ Lineage beginGeneration(Connection& connection, const Store& store, Platform& pl
       where e.last_number > coalesce((select max(b.last_number) from branch_points b
                                       where b.sequence = e.sequence and b.name = e.name), 0))",
                    {lineage.current().number});
-  connection.setPatience(connection.address().answerTimeout);
+  connection.setAnswerTimeout(connection.address().answerTimeout);
   lineage.branch(platform);
   storeBranch(connection, lineage.branches.back());
   connection.execute("update store set home = (select place from here)");

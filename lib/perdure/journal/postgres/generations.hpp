@@ -12,11 +12,11 @@
 
 namespace perdure::detail::pg {
 
-Lineage readLineage(Connection& connection, const Store& store);
+Lineage readLineage(Connection& connection, const StoreInfo& store);
 /// Whether it is away from its home.
-bool isCopy(Connection& connection, const Store& store);
+bool isCopy(Connection& connection, const StoreInfo& store);
 /// In the transaction of `findOrCreateStore`. Throws if a node has the store open.
-Lineage beginGeneration(Connection& connection, const Store& store, Platform& platform);
+Lineage beginGeneration(Connection& connection, const StoreInfo& store, Platform& platform);
 /// Replaces the lineage of a store that has no actors, and takes its home from it.
 void restoreLineage(Connection& connection, const Lineage& lineage);
 

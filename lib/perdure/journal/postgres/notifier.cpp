@@ -23,7 +23,7 @@ constexpr std::chrono::milliseconds lookEvery(1000);
 constexpr std::int64_t listenerLock = 0x7065726c;
 
 std::size_t bucketOf(std::string_view name) {
-  return XXH3_64bits(name.data(), name.size()) % News::bucketCount;
+  return XXH3_64bits(name.data(), name.size()) % Notification::bucketCount;
 }
 
 void appendBucketName(std::string& out, std::size_t bucket) {
@@ -31,15 +31,15 @@ void appendBucketName(std::string& out, std::size_t bucket) {
 }
 
 /// Channels belong to the database, which several journals may share.
-std::string channelOf(const Store& store) {
+std::string channelOf(const StoreInfo& store) {
   return fmt::format("perdure_{:016x}", XXH3_64bits(store.id.data(), store.id.size()));
 }
 
 }  // namespace
 
-void News::add(std::string_view name) { buckets_.set(bucketOf(name)); }
+void Notification::add(std::string_view name) { buckets_.set(bucketOf(name)); }
 
-void News::send(Connection& connection, const Store& store) const {
+void Notification::send(Connection& connection, const StoreInfo& store) const {
   if (buckets_.none()) return;
   std::string payload;
   for (std::size_t bucket = 0; bucket < bucketCount; ++bucket) {
@@ -64,7 +64,7 @@ void endStalledListeners(Connection& connection) {
                    {listenerLock, Text{connection.address().schema}});
 }
 
-Listener::Listener(SessionPool& sessions, Platform& platform)
+NotificationListener::NotificationListener(SessionPool& sessions, Platform& platform)
     : sessions_(sessions), platform_(platform), stopFd_(::eventfd(0, EFD_CLOEXEC)) {
   if (stopFd_ < 0) {
     throw StoreFailure(ErrorCode::Unavailable, "could not open the PostgreSQL journal: eventfd: " +
@@ -72,13 +72,13 @@ Listener::Listener(SessionPool& sessions, Platform& platform)
   }
 }
 
-Listener::~Listener() {
+NotificationListener::~NotificationListener() {
   ::eventfd_write(stopFd_, 1);
   thread_.reset();
   ::close(stopFd_);
 }
 
-Watchers::Watch Listener::watch(std::string_view name) {
+Watchers::Watch NotificationListener::watch(std::string_view name) {
   std::call_once(started_, [&] {
     thread_ = platform_.makeWorkers("perdure-listen", 1);
     thread_->post([this] { run(); });
@@ -88,13 +88,13 @@ Watchers::Watch Listener::watch(std::string_view name) {
   return {watchers_, Watchers::Topic::Tag, std::move(bucket)};
 }
 
-bool Listener::awaitNews(int socket, int milliseconds) const {
+bool NotificationListener::awaitInput(int socket, int milliseconds) const {
   std::array watched{pollfd{stopFd_, POLLIN, 0}, pollfd{socket, POLLIN, 0}};
   ::poll(watched.data(), watched.size(), milliseconds);
   return watched[0].revents == 0;
 }
 
-void Listener::deliver(Connection& connection) {
+void NotificationListener::deliver(Connection& connection) {
   for (const std::string& payload : connection.takeNotifications()) {
     for (std::size_t at = 0; at < payload.size(); at += bucketNameSize) {
       watchers_.notify(Watchers::Topic::Tag, std::string_view(payload).substr(at, bucketNameSize));
@@ -102,7 +102,7 @@ void Listener::deliver(Connection& connection) {
   }
 }
 
-void Listener::listen(SessionPool::Slot& slot) {
+void NotificationListener::listen(SessionPool::Slot& slot) {
   Connection& connection = *slot.connection;
   connection.query("select pg_advisory_lock_shared($1::int, hashtext($2))",
                    {listenerLock, Text{connection.address().schema}});
@@ -119,17 +119,17 @@ void Listener::listen(SessionPool::Slot& slot) {
       lookAt = platform_.monotonic() + lookEvery;
     }
     deliver(connection);
-  } while (awaitNews(connection.socket(), static_cast<int>(lookEvery.count())) &&
-           slot.generation == sessions_.generation());
+  } while (awaitInput(connection.socket(), static_cast<int>(lookEvery.count())) &&
+           slot.appenderSerial == sessions_.appenderSerial());
 }
 
-void Listener::run() {
+void NotificationListener::run() {
   SessionPool::Slot slot;
   do {
     const Result<void> outcome =
         attempt([&] { sessions_.use(slot, [&](Connection&) { listen(slot); }); });
     if (!outcome && outcome.error().code == ErrorCode::Stopped) return watchers_.notifyAll();
-  } while (awaitNews(-1, reconnectMilliseconds));
+  } while (awaitInput(-1, reconnectMilliseconds));
 }
 
 }  // namespace perdure::detail::pg

@@ -23,7 +23,7 @@
 namespace perdure::detail::pg {
 
 /// What one commit tells the listeners.
-class News {
+class Notification {
  public:
   /// At three digits each, all of them fit into the 8,000 bytes of one notification.
   static constexpr std::size_t bucketCount = 2048;
@@ -31,7 +31,7 @@ class News {
   /// `name` is an actor's key or a tag.
   void add(std::string_view name);
   /// In the transaction, so that the news arrives if and only if the events do.
-  void send(Connection& connection, const Store& store) const;
+  void send(Connection& connection, const StoreInfo& store) const;
 
  private:
   std::bitset<bucketCount> buckets_;
@@ -40,12 +40,12 @@ class News {
 /// Ends the sessions of listeners whose sockets are full. They connect again, and miss nothing.
 void endStalledListeners(Connection& connection);
 
-class Listener {
+class NotificationListener {
  public:
-  Listener(SessionPool& sessions, Platform& platform);
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
-  ~Listener();
+  NotificationListener(SessionPool& sessions, Platform& platform);
+  NotificationListener(const NotificationListener&) = delete;
+  NotificationListener& operator=(const NotificationListener&) = delete;
+  ~NotificationListener();
 
   /// From a task. The first call starts a thread and a session.
   Watchers::Watch watch(std::string_view name);
@@ -55,7 +55,7 @@ class Listener {
   void listen(SessionPool::Slot& slot);
   void deliver(Connection& connection);
   /// False once the listener is to stop.
-  bool awaitNews(int socket, int milliseconds) const;
+  bool awaitInput(int socket, int milliseconds) const;
 
   SessionPool& sessions_;
   Platform& platform_;

@@ -44,7 +44,7 @@ Error notHeld(std::string_view key) {
 PostgresLeases::PostgresLeases(SessionPool& sessions, Platform& platform, Logger& logger)
     : sessions_(sessions),
       logger_(logger),
-      presence_(sessions.holder()),
+      liveness_(sessions.holder()),
       thread_(platform.makeWorkers("perdure-lease", 1)) {}
 
 Task<Result<LeaseView>> PostgresLeases::heartbeat(Heartbeat heartbeat) {
@@ -53,7 +53,7 @@ Task<Result<LeaseView>> PostgresLeases::heartbeat(Heartbeat heartbeat) {
       // An idle node would not notice otherwise that its appending session has ended.
       sessions_.use(slot_, [&](Connection&) { sessions_.confirmAppender(slot_); });
       LeaseView leases;
-      sessions_.use(slot_, [&](Connection& connection) { leases = beat(connection, heartbeat); });
+      sessions_.use(slot_, [&](Connection& connection) { leases = runHeartbeat(connection, heartbeat); });
       return leases;
     });
   });
@@ -77,14 +77,14 @@ Task<Result<void>> PostgresLeases::leave() {
 
 /// Machines that were cloned while they ran share a name, so the session must be closed as well.
 void PostgresLeases::removeGone(Connection& connection) const {
-  if (presence_.machine().empty()) return;
+  if (liveness_.machine().empty()) return;
   const Rows suspects = connection.query(
       "select holder from live_nodes where machine = $1 and holder not in (select id from "
       "sessions)",
-      {presence_.machine()});
+      {liveness_.machine()});
   for (const Row suspect : suspects) {
     const std::int64_t holder = bits(suspect.number(0));
-    if (!Presence::isGone(holder)) continue;
+    if (!LivenessSocket::isGone(holder)) continue;
     connection.query(R"(
         delete from nodes where name = any(array(
           select name from nodes where holder = $1 for update skip locked)))",
@@ -106,14 +106,14 @@ bool PostgresLeases::renew(Connection& connection, const Heartbeat& heartbeat) {
         where n.holder = $3 or n.expires <= clock_timestamp()
       returning 1)",
       {heartbeat.node, bits(heartbeat.incarnation), sessions_.holder(), heartbeat.address,
-       std::int64_t{micros}, presence_.machine()});
+       std::int64_t{micros}, liveness_.machine()});
   if (renewed.empty()) return false;
   connection.query("select from partitions where holder = $1 order by id for key share",
                    {sessions_.holder()});
   return true;
 }
 
-void PostgresLeases::askForName(Connection& connection, const Heartbeat& heartbeat) const {
+void PostgresLeases::requestNodeName(Connection& connection, const Heartbeat& heartbeat) const {
   if (joined_) {
     connection.refuse(ErrorCode::Fenced, nameTaken(heartbeat.node).message);
   }
@@ -160,7 +160,7 @@ void PostgresLeases::endStragglers(Connection& connection) {
                               ended.error().message));
 }
 
-LeaseView PostgresLeases::beat(Connection& connection, const Heartbeat& heartbeat) {
+LeaseView PostgresLeases::runHeartbeat(Connection& connection, const Heartbeat& heartbeat) {
   using namespace std::chrono_literals;
   endStalledListeners(connection);
   Transaction transaction(connection);
@@ -170,7 +170,7 @@ LeaseView PostgresLeases::beat(Connection& connection, const Heartbeat& heartbea
                    {std::int64_t{longestPause / 1ms}});
   removeGone(connection);
   const bool named = renew(connection, heartbeat);
-  if (!named) askForName(connection, heartbeat);
+  if (!named) requestNodeName(connection, heartbeat);
   if (named && !heartbeat.release.empty()) {
     connection.query(R"(
         update partitions set holder = null where id = any(array(

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "perdure/journal/detail/leases.hpp"
-#include "perdure/journal/postgres/presence.hpp"
+#include "perdure/journal/postgres/liveness_socket.hpp"
 #include "perdure/journal/postgres/session_pool.hpp"
 #include "perdure/runtime/detail/platform.hpp"
 
@@ -32,17 +32,17 @@ class PostgresLeases final : public Leases {
   Task<Result<void>> leave() override;
 
  private:
-  LeaseView beat(Connection& connection, const Heartbeat& heartbeat);
+  LeaseView runHeartbeat(Connection& connection, const Heartbeat& heartbeat);
   void removeGone(Connection& connection) const;
   bool renew(Connection& connection, const Heartbeat& heartbeat);
-  void askForName(Connection& connection, const Heartbeat& heartbeat) const;
+  void requestNodeName(Connection& connection, const Heartbeat& heartbeat) const;
   void take(Connection& connection, const Numbers& ids);
   void endStragglers(Connection& connection);
   LeaseView view(Connection& connection) const;
 
   SessionPool& sessions_;
   Logger& logger_;
-  Presence presence_;
+  LivenessSocket liveness_;
   SessionPool::Slot slot_;
   /// Until it has had its name, this is the new incarnation and asks any other to leave.
   bool joined_ = false;

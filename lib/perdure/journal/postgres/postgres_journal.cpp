@@ -21,7 +21,7 @@ constexpr unsigned readerSessions = 4;
 
 class PostgresJournal final : public Journal {
  public:
-  PostgresJournal(Address address, Platform& platform, Logger& logger)
+  PostgresJournal(DatabaseAddress address, Platform& platform, Logger& logger)
       : sessions_(std::move(address), platform, logger),
         listener_(sessions_, platform),
         leases_(sessions_, platform, logger),
@@ -157,7 +157,7 @@ class PostgresJournal final : public Journal {
   std::unordered_map<std::uint64_t, const Schema*> types_;
   // Each of the others has threads that use the session pool until it is destroyed.
   SessionPool sessions_;
-  Listener listener_;
+  NotificationListener listener_;
   PostgresLeases leases_;
   Appender appender_;
   std::unique_ptr<Workers> maintainer_;
@@ -169,20 +169,20 @@ class PostgresJournal final : public Journal {
 
 Result<std::unique_ptr<Journal>> openPostgresJournal(std::string_view address, Platform& platform,
                                                      Logger& logger) {
-  PERDURE_GET(const pg::Address parsed, pg::Address::parse(address));
+  PERDURE_GET(const pg::DatabaseAddress parsed, pg::DatabaseAddress::parse(address));
   return pg::attempt([&]() -> std::unique_ptr<Journal> {
     return std::make_unique<pg::PostgresJournal>(parsed, platform, logger);
   });
 }
 
 Result<Generation> branchPostgresJournal(std::string_view address, Platform& platform) {
-  PERDURE_GET(const pg::Address parsed, pg::Address::parse(address));
+  PERDURE_GET(const pg::DatabaseAddress parsed, pg::DatabaseAddress::parse(address));
   return pg::attempt([&] {
     pg::Connection connection(parsed, pg::Connection::Access::ReadWrite);
     pg::requireDurability(connection);
     pg::Transaction transaction(connection);
     pg::requireStore(connection);
-    const pg::Store store = pg::findOrCreateStore(connection, {});
+    const pg::StoreInfo store = pg::findOrCreateStore(connection, {});
     const Lineage lineage = pg::beginGeneration(connection, store, platform);
     transaction.commit();
     return lineage.current();

@@ -14,7 +14,7 @@ constexpr std::uint64_t maxBytesPerRead = std::uint64_t{16} << 20;
 constexpr std::uint64_t taggedBytesPerRead = std::uint64_t{4} << 20;
 
 /// Appends records of `run` until `chunk` has `wanted` of them or `maxBytes`. False if it stopped.
-bool extendChunk(Chunk& chunk, const Run& run, std::uint64_t wanted, std::size_t maxBytes) {
+bool extendChunk(Chunk& chunk, const RunRow& run, std::uint64_t wanted, std::size_t maxBytes) {
   std::string_view rest = run.frames;
   std::uint32_t taken = 0;
   const auto hasRoom = [&] {
@@ -87,7 +87,7 @@ Chunk readRecords(Connection& connection, std::string_view key, Stream stream, s
       throw StoreFailure(ErrorCode::NotFound, describeRecord(key, stream, from) + " is deleted");
     }
     if (row.isNull(1)) break;
-    const Run run = Run::from(row, 1, key, stream, from + chunk.count);
+    const RunRow run = RunRow::from(row, 1, key, stream, from + chunk.count);
     if (!extendChunk(chunk, run, wanted, maxBytes)) break;
   }
   return chunk;
@@ -102,7 +102,7 @@ Chunk readUncheckedEvent(Connection& connection, std::string_view key, std::uint
   if (rows.empty()) return readRecords(connection, key, Stream::Events, number, number, 1);
   Chunk chunk;
   chunk.first = number;
-  extendChunk(chunk, Run::from(rows.front(), 0, key, Stream::Events, number, false), 1, 1);
+  extendChunk(chunk, RunRow::from(rows.front(), 0, key, Stream::Events, number, false), 1, 1);
   return chunk;
 }
 
@@ -217,7 +217,7 @@ std::vector<TaggedEvent> readTagged(Connection& connection, std::string_view tag
   std::vector<TaggedEvent> events;
   for (const Row row : rows) {
     if (row.isNull(1) || (!skipDeleted && row.number(1) != after + events.size() + 1)) break;
-    Run run = Run::from(row, 4, row.bytes(2), Stream::Events, row.number(3));
+    RunRow run = RunRow::from(row, 4, row.bytes(2), Stream::Events, row.number(3));
     RecordView record;
     takeRecord(run.frames, record);
     events.push_back({row.number(1), std::string(run.key), row.number(3), run.time, record.type,

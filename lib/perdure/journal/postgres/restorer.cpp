@@ -11,12 +11,12 @@ namespace perdure::detail {
 namespace pg {
 namespace {
 
-class Restorer final : public ArchiveSink {
+class PostgresRestorer final : public ArchiveSink {
  public:
-  explicit Restorer(Address address)
+  explicit PostgresRestorer(DatabaseAddress address)
       : address_(std::move(address)), connection_(address_, Connection::Access::ReadWrite) {
     requireDurability(connection_);
-    connection_.setPatience(std::nullopt);
+    connection_.setAnswerTimeout(std::nullopt);
   }
 
   Result<void> begin(const Lineage& lineage) override {
@@ -60,7 +60,7 @@ class Restorer final : public ArchiveSink {
       RecordView record;
       for (std::uint32_t taken = 0; taken < count; ++taken) takeRecord(rest, record);
       last += count;
-      Run{key_, stream, last, count, time, {start, rest.data()}}.addTo(runs_);
+      RunRow{key_, stream, last, count, time, {start, rest.data()}}.addTo(runs_);
     }
     return flush(archiveItemSize);
   }
@@ -102,7 +102,7 @@ class Restorer final : public ArchiveSink {
     });
   }
 
-  Address address_;
+  DatabaseAddress address_;
   Connection connection_;
   std::optional<Transaction> transaction_;
   std::string key_;
@@ -118,9 +118,9 @@ class Restorer final : public ArchiveSink {
 }  // namespace pg
 
 Result<std::unique_ptr<ArchiveSink>> openPostgresRestorer(std::string_view address) {
-  PERDURE_GET(const pg::Address parsed, pg::Address::parse(address));
+  PERDURE_GET(const pg::DatabaseAddress parsed, pg::DatabaseAddress::parse(address));
   return pg::attempt(
-      [&]() -> std::unique_ptr<ArchiveSink> { return std::make_unique<pg::Restorer>(parsed); });
+      [&]() -> std::unique_ptr<ArchiveSink> { return std::make_unique<pg::PostgresRestorer>(parsed); });
 }
 
 }  // namespace perdure::detail

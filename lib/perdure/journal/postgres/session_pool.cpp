@@ -14,9 +14,9 @@ namespace {
 /// For this long after a failure to connect, calls get the same error at once. So a queue of them
 /// drains, instead of each waiting for its own timeout.
 constexpr Duration pauseAfterRefusal = std::chrono::milliseconds(100);
-constexpr int roundsToAlign = 4;
+constexpr int roundsToJoinAppender = 4;
 /// One statement may delete years of events.
-constexpr int maintenancePatienceFactor = 20;
+constexpr int maintenanceTimeoutFactor = 20;
 
 // The first bounds how long a paused node holds its locks. The last keeps a reloaded configuration
 // from changing what was checked. The others let the server notice a machine that has gone.
@@ -25,7 +25,7 @@ constexpr Sql nodeSettings = R"(
     set tcp_keepalives_idle = 5; set tcp_keepalives_interval = 2; set tcp_user_timeout = '15s';
     select set_config('synchronous_commit', current_setting('synchronous_commit'), false))";
 
-std::unique_ptr<Connection> connectAsNode(const Address& address, Connection::Route route) {
+std::unique_ptr<Connection> connectAsNode(const DatabaseAddress& address, Connection::Route route) {
   auto connection = std::make_unique<Connection>(address, Connection::Access::ReadWrite, route);
   connection->execute(nodeSettings);
   requireDurability(*connection);
@@ -34,7 +34,7 @@ std::unique_ptr<Connection> connectAsNode(const Address& address, Connection::Ro
 
 }  // namespace
 
-SessionPool::SessionPool(Address address, Platform& platform, Logger& logger)
+SessionPool::SessionPool(DatabaseAddress address, Platform& platform, Logger& logger)
     : address_(std::move(address)),
       platform_(platform),
       logger_(logger),
@@ -51,7 +51,7 @@ SessionPool::SessionPool(Address address, Platform& platform, Logger& logger)
     if (copy) logger.warning(fmt::format("{}: {}", address_.name, describeBranching(lineage_)));
   }
   takeOver(*connection, holder_);
-  appender_.slot = {std::move(connection), ++generation_};
+  appender_.slot = {std::move(connection), ++appenderSerial_};
 }
 
 void SessionPool::onStopped(std::function<void(Error)> stopped) {
@@ -117,13 +117,13 @@ void SessionPool::takeOver(Connection& connection, std::int64_t lock) {
 void SessionPool::connectAppender() {
   std::unique_ptr<Connection> connection = connect();
   markOpen(*connection);
-  const std::optional<Store> found = findStore(*connection);
+  const std::optional<StoreInfo> found = findStore(*connection);
   if (!found || found->version != store_.version || found->partitions != store_.partitions ||
       readLineage(*connection, *found) != lineage_ || isCopy(*connection, *found)) {
     stop("the address no longer leads to the store that was opened: check it, and start again");
   }
   takeOver(*connection, holder_);
-  appender_.slot = {std::move(connection), ++generation_};
+  appender_.slot = {std::move(connection), ++appenderSerial_};
   appender_.inDoubt = false;
   logger_.info(address_.name + ": connected again");
 }
@@ -131,7 +131,7 @@ void SessionPool::connectAppender() {
 bool SessionPool::confirmAppender(Slot& slot) {
   if (!slot.connection->query("select from sessions where id = $1", {holder_}).empty()) return true;
   const std::scoped_lock lock(appender_.mutex);
-  if (generation_ == slot.generation) {
+  if (appenderSerial_ == slot.appenderSerial) {
     appender_.inDoubt = true;
     appender_.slot.connection.reset();
   }
@@ -139,11 +139,11 @@ bool SessionPool::confirmAppender(Slot& slot) {
 }
 
 /// Leaves `slot` with a session on the appender's server. True if the session is new.
-bool SessionPool::align(Slot& slot) {
-  for (int round = 0; round < roundsToAlign; ++round) {
+bool SessionPool::joinAppendersServer(Slot& slot) {
+  for (int round = 0; round < roundsToJoinAppender; ++round) {
     if (appender_.inDoubt) append([](Connection&) {});
-    if (slot.connection && slot.generation == generation_) return round > 0;
-    slot = {nullptr, generation_};
+    if (slot.connection && slot.appenderSerial == appenderSerial_) return round > 0;
+    slot = {nullptr, appenderSerial_};
     slot.connection = connect();
     if (!confirmAppender(slot)) slot.connection.reset();
   }
@@ -189,9 +189,9 @@ void SessionPool::append(const Work& work) {
 void SessionPool::maintain(const Work& work) {
   const std::scoped_lock lock(maintainer_.mutex);
   const auto prepare = [&] {
-    if (!align(maintainer_.slot)) return false;
+    if (!joinAppendersServer(maintainer_.slot)) return false;
     takeOver(*maintainer_.slot.connection, holder_ + 1);
-    maintainer_.slot.connection->setPatience(address_.answerTimeout * maintenancePatienceFactor);
+    maintainer_.slot.connection->setAnswerTimeout(address_.answerTimeout * maintenanceTimeoutFactor);
     maintainer_.inDoubt = false;
     return true;
   };
@@ -199,7 +199,7 @@ void SessionPool::maintain(const Work& work) {
 }
 
 void SessionPool::use(Slot& slot, const Work& work) {
-  run(slot, nullptr, [&] { return align(slot); }, work);
+  run(slot, nullptr, [&] { return joinAppendersServer(slot); }, work);
 }
 
 void SessionPool::read(const Work& work) {

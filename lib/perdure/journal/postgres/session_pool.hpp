@@ -32,19 +32,19 @@ class SessionPool {
   /// A session for one thread at a time, made when it is needed.
   struct Slot {
     std::unique_ptr<Connection> connection;
-    std::uint64_t generation = 0;
+    std::uint64_t appenderSerial = 0;
   };
 
   /// Connects. Creates the store if there is none, and begins a new generation if it is a copy.
-  SessionPool(Address address, Platform& platform, Logger& logger);
+  SessionPool(DatabaseAddress address, Platform& platform, Logger& logger);
 
-  const Store& store() const { return store_; }
+  const StoreInfo& store() const { return store_; }
   const Lineage& lineage() const { return lineage_; }
   /// Names this journal in `partitions` and `nodes`. It is even, and the key of the appending
   /// session's lock; the next number is the key of the other writer's.
   std::int64_t holder() const { return holder_; }
   /// Changes whenever the appending session is replaced.
-  std::uint64_t generation() const { return generation_; }
+  std::uint64_t appenderSerial() const { return appenderSerial_; }
 
   void append(const Work& work);
   /// For snapshots and deletion, which may take long and must not hold up appends.
@@ -57,7 +57,7 @@ class SessionPool {
   void onStopped(std::function<void(Error)> stopped);
 
  private:
-  struct AppendingSession {
+  struct WritingSession {
     std::mutex mutex;
     Slot slot;
     /// Its last session is gone, and may have left a transaction behind.
@@ -67,21 +67,21 @@ class SessionPool {
   std::unique_ptr<Connection> connect();
   void connectAppender();
   void takeOver(Connection& connection, std::int64_t lock);
-  bool align(Slot& slot);
+  bool joinAppendersServer(Slot& slot);
   void run(Slot& slot, std::atomic<bool>* inDoubt, const std::function<bool()>& prepare,
            const Work& work);
   [[noreturn]] void stop(std::string_view why);
   void refuseIfStopped();
 
-  Address address_;
+  DatabaseAddress address_;
   Platform& platform_;
   Logger& logger_;
-  Store store_;
+  StoreInfo store_;
   Lineage lineage_;
   std::int64_t holder_;
-  std::atomic<std::uint64_t> generation_ = 0;
-  AppendingSession appender_;
-  AppendingSession maintainer_;
+  std::atomic<std::uint64_t> appenderSerial_ = 0;
+  WritingSession appender_;
+  WritingSession maintainer_;
 
   std::mutex mutex_;  // guards what follows
   std::vector<Slot> idle_;

@@ -19,12 +19,12 @@ void passOn(const Result<void>& outcome) {
   if (!outcome) throw StoreFailure(outcome.error().code, outcome.error().message);
 }
 
-class Source final : public ArchiveSource {
+class PostgresSource final : public ArchiveSource {
  public:
   /// Hears of damage, and of the key of the actor that it affects, if any.
   using OnDamage = std::function<void(std::string_view key, const Error&)>;
 
-  explicit Source(Address address)
+  explicit PostgresSource(DatabaseAddress address)
       : address_(std::move(address)), connection_(address_, Connection::Access::ReadOnly) {
     requireStore(connection_);
   }
@@ -32,7 +32,7 @@ class Source final : public ArchiveSource {
   Result<void> scan(const Selection& selection, ArchiveSink& sink) override {
     return attempt([&] {
       const Transaction transaction(connection_, beginReading);
-      const Store store = requireStore(connection_);
+      const StoreInfo store = requireStore(connection_);
       passOn(sink.begin(readLineage(connection_, store)));
       if (selection.lineage && store.hasLineage()) {
         scanBranchPoints(sink);
@@ -56,7 +56,7 @@ class Source final : public ArchiveSource {
   }
 
   std::uint64_t countActors() {
-    connection_.setPatience(std::nullopt);
+    connection_.setAnswerTimeout(std::nullopt);
     return connection_.query("select count(*) from actors").front().number(0);
   }
 
@@ -75,7 +75,7 @@ class Source final : public ArchiveSource {
 
   void scanBranchPoints(ArchiveSink& sink) {
     // The server sorts them all before it gives the first.
-    connection_.setPatience(std::nullopt);
+    connection_.setAnswerTimeout(std::nullopt);
     connection_.execute(R"(
         declare points no scroll cursor for
         select sequence, name, generation, last_number from branch_points
@@ -88,7 +88,7 @@ class Source final : public ArchiveSource {
       }
       more = !rows.empty();
     }
-    if (!onDamage_) connection_.setPatience(address_.answerTimeout);
+    if (!onDamage_) connection_.setAnswerTimeout(address_.answerTimeout);
   }
 
   void scanActors(const Selection& selection, ArchiveSink& sink) {
@@ -186,15 +186,15 @@ class Source final : public ArchiveSource {
                                 describeRecord(key.bytes(), Stream::Events, number))));
   }
 
-  Address address_;
+  DatabaseAddress address_;
   Connection connection_;
   OnDamage onDamage_;
 };
 
 /// Counts, and checks what no checksum covers.
-class Auditor final : public ArchiveSink {
+class Verifier final : public ArchiveSink {
  public:
-  Auditor(std::uint64_t actors, const ProgressCallback& progress)
+  Verifier(std::uint64_t actors, const ProgressCallback& progress)
       : actors_(actors), progress_(progress) {}
 
   void add(std::string_view key, std::string message) {
@@ -264,28 +264,28 @@ class Auditor final : public ArchiveSink {
 }  // namespace pg
 
 Result<std::unique_ptr<ArchiveSource>> openPostgresSource(std::string_view address) {
-  PERDURE_GET(const pg::Address parsed, pg::Address::parse(address));
+  PERDURE_GET(const pg::DatabaseAddress parsed, pg::DatabaseAddress::parse(address));
   return pg::attempt(
-      [&]() -> std::unique_ptr<ArchiveSource> { return std::make_unique<pg::Source>(parsed); });
+      [&]() -> std::unique_ptr<ArchiveSource> { return std::make_unique<pg::PostgresSource>(parsed); });
 }
 
 Result<VerifyReport> verifyPostgres(std::string_view address, const ProgressCallback& progress) {
-  PERDURE_GET(const pg::Address parsed, pg::Address::parse(address));
+  PERDURE_GET(const pg::DatabaseAddress parsed, pg::DatabaseAddress::parse(address));
   return pg::attempt([&] {
-    pg::Source source(parsed);
-    pg::Auditor auditor(source.countActors(), progress);
+    pg::PostgresSource source(parsed);
+    pg::Verifier verifier(source.countActors(), progress);
     source.tolerateDamage(
-        [&](std::string_view key, const Error& error) { auditor.add(key, error.message); });
-    const Result<void> scanned = source.scan({}, auditor);
+        [&](std::string_view key, const Error& error) { verifier.add(key, error.message); });
+    const Result<void> scanned = source.scan({}, verifier);
     if (!scanned && scanned.error().code == ErrorCode::Corrupt) {
-      auditor.add({}, scanned.error().message);
-    } else if (!scanned && !auditor.report.problems.empty()) {
+      verifier.add({}, scanned.error().message);
+    } else if (!scanned && !verifier.report.problems.empty()) {
       // Damage to the server's own pages ends the transaction.
-      auditor.add({}, "the check ended early: " + scanned.error().message);
+      verifier.add({}, "the check ended early: " + scanned.error().message);
     } else {
       pg::passOn(scanned);
     }
-    return std::move(auditor.report);
+    return std::move(verifier.report);
   });
 }
 

@@ -115,7 +115,7 @@ bool schemaExists(Connection& connection) {
 
 }  // namespace
 
-std::optional<Store> findStore(Connection& connection) {
+std::optional<StoreInfo> findStore(Connection& connection) {
   if (!schemaExists(connection)) return std::nullopt;
   const Rows tables = connection.query(R"(
       select from pg_class c join pg_namespace n on n.oid = c.relnamespace
@@ -137,20 +137,20 @@ std::optional<Store> findStore(Connection& connection) {
   if (partitions == 0 || partitions > maxPartitionCount) {
     connection.refuse(ErrorCode::Corrupt, "its count of partitions is damaged");
   }
-  return Store{std::string(rows.front().bytes(0)), static_cast<std::uint32_t>(partitions), version};
+  return StoreInfo{std::string(rows.front().bytes(0)), static_cast<std::uint32_t>(partitions), version};
 }
 
-Store requireStore(Connection& connection) {
-  std::optional<Store> store = findStore(connection);
+StoreInfo requireStore(Connection& connection) {
+  std::optional<StoreInfo> store = findStore(connection);
   if (!store) connection.refuse(ErrorCode::NotFound, "there is no journal in that schema");
   return std::move(*store);
 }
 
-Store findOrCreateStore(Connection& connection, std::string_view newId) {
-  const Address& address = connection.address();
+StoreInfo findOrCreateStore(Connection& connection, std::string_view newId) {
+  const DatabaseAddress& address = connection.address();
   connection.query("select pg_advisory_xact_lock($1::int, hashtext($2))",
                    {creationLock, Text{address.schema}});
-  if (std::optional<Store> store = findStore(connection)) {
+  if (std::optional<StoreInfo> store = findStore(connection)) {
     if (address.partitions.value_or(store->partitions) != store->partitions) {
       connection.refuse(ErrorCode::Invalid,
                         fmt::format("it has {} partitions, which only an export and an import can "
@@ -233,14 +233,14 @@ std::string describeRecord(std::string_view key, Stream stream, std::uint64_t nu
                      toString(ActorKey(key)));
 }
 
-std::uint64_t Run::checksum() const {
+std::uint64_t RunRow::checksum() const {
   const auto micros = static_cast<std::uint64_t>(time.time_since_epoch().count());
   return checksumOfRow(key, {static_cast<std::uint64_t>(stream), last, count, micros}, frames);
 }
 
-Run Run::from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number,
+RunRow RunRow::from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number,
               bool checked) {
-  Run run{key,
+  RunRow run{key,
           stream,
           row.number(column),
           row.number(column + 1),
@@ -260,13 +260,13 @@ Run Run::from(Row row, int column, std::string_view key, Stream stream, std::uin
   return run;
 }
 
-void Run::addTo(CopyRows& rows) const {
-  const auto add = [&](const Run& run) {
+void RunRow::addTo(CopyRows& rows) const {
+  const auto add = [&](const RunRow& run) {
     rows.add({numberOf(stream), run.last, run.count, time, bits(run.checksum()), key, run.frames});
   };
   if (count == 1 || frames.size() <= targetSize) return add(*this);
 
-  Run piece{key, stream, last - count, 0, time, frames.substr(0, 0)};
+  RunRow piece{key, stream, last - count, 0, time, frames.substr(0, 0)};
   RecordView record;
   for (std::string_view rest = frames; takeRecord(rest, record); ++piece.count, ++piece.last) {
     const char* start = piece.frames.data();

@@ -11,7 +11,7 @@
 
 namespace perdure::detail::pg {
 
-struct Store {
+struct StoreInfo {
   std::string id;
   std::uint32_t partitions = 0;
   /// Of its tables. Readers take an old version as it is, and writers migrate it.
@@ -21,12 +21,12 @@ struct Store {
 };
 
 /// Nothing if the schema holds no journal. Throws if it holds one of another format.
-std::optional<Store> findStore(Connection& connection);
+std::optional<StoreInfo> findStore(Connection& connection);
 /// Throws NotFound if there is none.
-Store requireStore(Connection& connection);
+StoreInfo requireStore(Connection& connection);
 /// In a transaction, and one caller at a time until it ends: the store, created or migrated if need
 /// be. Call it before `markOpen`.
-Store findOrCreateStore(Connection& connection, std::string_view newId);
+StoreInfo findOrCreateStore(Connection& connection, std::string_view newId);
 std::uint64_t usedBytes(Connection& connection);
 
 /// Throws unless what this session commits would survive a power cut.
@@ -44,7 +44,7 @@ void storeType(Connection& connection, const Schema& type);
 const Schema* typeOf(Row row);
 
 /// A row of `runs`: consecutive records of one stream, all of one time.
-struct Run {
+struct RunRow {
   /// A row of no more than this stays in its page. A larger record gets a row to itself.
   static constexpr std::size_t targetSize = 7000;
 
@@ -57,7 +57,7 @@ struct Run {
 
   /// From the columns (last_number, count, time, checksum, frames), starting at `column`. Corrupt
   /// unless it is sound and holds record `number`, which it then starts with.
-  static Run from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number,
+  static RunRow from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number,
                   bool checked = true);
   std::uint64_t checksum() const;
   /// Adds it as one row or several.

@@ -32,7 +32,7 @@ constexpr std::size_t longestEntryFields = runCheckSize + 1 + 12 * std::size_t{1
 /// Repair takes time that grows with the square of a directory's size.
 constexpr std::size_t largestRepair = std::size_t{32} << 10;
 
-std::uint32_t runCheck(std::string_view fields, std::string_view frames, Position position) {
+std::uint32_t runCheck(std::string_view fields, std::string_view frames, RunPosition position) {
   return static_cast<std::uint32_t>(hash(fields, hash(frames) ^ position));
 }
 
@@ -130,7 +130,7 @@ void BlockBuilder::start(std::uint64_t number) {
   addFixed(block_, keyCheck(blockKey(number)));
 }
 
-Position BlockBuilder::nextPosition() const {
+RunPosition BlockBuilder::nextPosition() const {
   return positionOf(number_, static_cast<std::uint16_t>(slots_.size()));
 }
 
@@ -187,7 +187,7 @@ std::string_view BlockBuilder::finish() {
   return block_;
 }
 
-Run findRun(std::string_view block, Position position) {
+Run findRun(std::string_view block, RunPosition position) {
   const std::uint16_t wanted = slotOf(position);
   const std::size_t fit = slotsThatFit(block);
   // A run keeps its ordinal when those before it are reclaimed, so its slot can only move down.
@@ -199,7 +199,7 @@ Run findRun(std::string_view block, Position position) {
   corrupt(fmt::format("block {} lacks run {}", blockOf(position), wanted));
 }
 
-void Directory::read(std::uint64_t number, std::string_view block) {
+void BlockDirectory::read(std::uint64_t number, std::string_view block) {
   runs_.clear();
   copy_.clear();
   if (block.size() < trailerSize) corrupt(fmt::format("block {} is cut short", number));

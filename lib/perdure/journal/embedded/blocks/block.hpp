@@ -15,12 +15,12 @@
 namespace perdure::detail::blocks {
 
 /// Where a run is, for good: its block's number, and its ordinal there in the low 16 bits. Never 0.
-using Position = std::uint64_t;
-constexpr Position positionOf(std::uint64_t block, std::uint16_t slot) {
+using RunPosition = std::uint64_t;
+constexpr RunPosition positionOf(std::uint64_t block, std::uint16_t slot) {
   return block << 16 | slot;
 }
-constexpr std::uint64_t blockOf(Position position) { return position >> 16; }
-constexpr std::uint16_t slotOf(Position position) { return static_cast<std::uint16_t>(position); }
+constexpr std::uint64_t blockOf(RunPosition position) { return position >> 16; }
+constexpr std::uint16_t slotOf(RunPosition position) { return static_cast<std::uint16_t>(position); }
 
 /// The nearest size that works: a larger block could run out of slots.
 constexpr std::size_t usableBlockSize(std::size_t wanted) {
@@ -41,7 +41,7 @@ struct HeadChange {
 
 /// Consecutive records of one stream. One with none only carries its `change`.
 struct Run {
-  Position position = 0;
+  RunPosition position = 0;
   std::string_view key;
   Stream stream = Stream::Events;
   /// Whether the table of marks points to it.
@@ -49,7 +49,7 @@ struct Run {
   std::uint64_t first = 0;
   std::uint64_t count = 0;
   /// The run that ends with record `first - 1`, or 0.
-  Position previous = 0;
+  RunPosition previous = 0;
   Timestamp time;
   HeadChange change;
   std::string_view frames;
@@ -69,7 +69,7 @@ class BlockBuilder {
   void start(std::uint64_t number);
   std::uint64_t number() const { return number_; }
   bool empty() const { return slots_.empty(); }
-  Position nextPosition() const;
+  RunPosition nextPosition() const;
   /// How many bytes of frames a run of `key` may add before the block passes `blockSize`.
   std::size_t room(std::size_t blockSize, std::string_view key) const;
   /// Runs come by rising position.
@@ -91,10 +91,10 @@ class BlockBuilder {
 
 /// Finds one run without reading the others, so that damage to them does not matter. Throws
 /// Corrupt if it is missing or malformed. Ask `intact` before trusting it.
-Run findRun(std::string_view block, Position position);
+Run findRun(std::string_view block, RunPosition position);
 
 /// All the runs of a block, with every field checked but their frames.
-class Directory {
+class BlockDirectory {
  public:
   /// Throws Corrupt. A single flipped bit is put right in a private copy, since otherwise nobody
   /// could tell which actor it concerns. The runs point into `block` or into that copy.

@@ -77,7 +77,7 @@ void ChainWriter::begin(std::uint64_t nextBlock) {
   added_ = dead_ = 0;
 }
 
-void ChainWriter::note(ActorHead& head, std::string_view key, const HeadChange& change) {
+void ChainWriter::changeHead(ActorHead& head, std::string_view key, const HeadChange& change) {
   Run run;
   run.key = key;
   run.change = change;
@@ -132,7 +132,7 @@ bool ChainWriter::needsMark(const StreamHead& stream, const Run& run) const {
   return cost >= least && cost >= least + hash(run.key) % least;
 }
 
-Run ChainReader::uncheckedRunAt(Position position, std::string_view key, Stream stream,
+Run ChainReader::uncheckedRunAt(RunPosition position, std::string_view key, Stream stream,
                                 std::uint64_t number) {
   try {
     if (blockOf(position) != blockNumber_) {
@@ -153,7 +153,7 @@ Run ChainReader::uncheckedRunAt(Position position, std::string_view key, Stream 
   }
 }
 
-Run ChainReader::runAt(Position position, std::string_view key, Stream stream,
+Run ChainReader::runAt(RunPosition position, std::string_view key, Stream stream,
                        std::uint64_t number) {
   Run run = uncheckedRunAt(position, key, stream, number);
   checkRun(run, number);
@@ -164,7 +164,7 @@ Run ChainReader::runAt(Position position, std::string_view key, Stream stream,
 // position, so it does not matter by what path a run was reached.
 void ChainReader::walk(std::string_view key, Stream stream, const StreamHead& head,
                        std::uint64_t from) {
-  Position position = head.tail;
+  RunPosition position = head.tail;
   std::uint64_t last = head.last;
   if (last - from > shortWalk) {
     unlessDamaged([&] {
@@ -174,30 +174,30 @@ void ChainReader::walk(std::string_view key, Stream stream, const StreamHead& he
       last = lastNumberOf(mark->key);
     });
   }
-  stretch_.clear();
+  walked_.clear();
   try {
     while (last >= from) {
       const Run run = uncheckedRunAt(position, key, stream, last);
       if (run.last() != last) damagedRecord(key, stream, last, "its run has other numbers");
-      stretch_.push_back(run);
+      walked_.push_back(run);
       position = run.previous;
       last = run.first - 1;
     }
   } catch (const StoreFailure&) {
     // Blame the run that pointed astray, if it is the damaged one.
-    if (!stretch_.empty()) checkRun(stretch_.back(), stretch_.back().last());
+    if (!walked_.empty()) checkRun(walked_.back(), walked_.back().last());
     throw;
   }
 }
 
-Position ChainReader::locate(std::string_view key, Stream stream, const StreamHead& head,
+RunPosition ChainReader::locate(std::string_view key, Stream stream, const StreamHead& head,
                              std::uint64_t number) {
-  const bool walked = !stretch_.empty() && stretch_.back().key == key &&
-                      stretch_.back().stream == stream && stretch_.back().first <= number &&
-                      number <= stretch_.front().last();
+  const bool walked = !walked_.empty() && walked_.back().key == key &&
+                      walked_.back().stream == stream && walked_.back().first <= number &&
+                      number <= walked_.front().last();
   if (!walked) walk(key, stream, head, number);
-  while (stretch_.back().last() < number) stretch_.pop_back();
-  return stretch_.back().position;
+  while (walked_.back().last() < number) walked_.pop_back();
+  return walked_.back().position;
 }
 
 Chunk ChainReader::readUnchecked(std::string_view key, const StreamHead& head,
@@ -206,7 +206,7 @@ Chunk ChainReader::readUnchecked(std::string_view key, const StreamHead& head,
     return read(key, Stream::Events, head, number, number, 1);
   }
   walk(key, Stream::Events, head, number);
-  const Run& run = stretch_.back();
+  const Run& run = walked_.back();
   std::string_view frames = run.frames;
   std::uint64_t skipped = number - run.first;
   takeFrames(frames, skipped);
@@ -228,9 +228,9 @@ Chunk ChainReader::read(std::string_view key, Stream stream, const StreamHead& h
   do {
     walk(key, stream, head, from + chunk.count);
     std::size_t size = chunk.frames.size();
-    for (const Run& run : stretch_) size += run.first <= to ? run.frames.size() : 0;
+    for (const Run& run : walked_) size += run.first <= to ? run.frames.size() : 0;
     chunk.frames.reserve(std::min(size, maxBytes));
-    for (const Run& run : std::views::reverse(stretch_)) {
+    for (const Run& run : std::views::reverse(walked_)) {
       if (!extendChunk(chunk, run, from + chunk.count, to, maxBytes)) return chunk;
       if (run.last() >= to) return chunk;
     }

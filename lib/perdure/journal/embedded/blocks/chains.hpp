@@ -40,7 +40,7 @@ class ChainWriter {
     } while (rest.count != 0);
   }
   /// Changes `head` without adding a record.
-  void note(ActorHead& head, std::string_view key, const HeadChange& change);
+  void changeHead(ActorHead& head, std::string_view key, const HeadChange& change);
 
   /// Puts the block that is being filled.
   void flush();
@@ -72,20 +72,20 @@ class ChainReader {
   /// As Journal::readUnchecked.
   Chunk readUnchecked(std::string_view key, const StreamHead& head, std::uint64_t number);
   /// Where record `number` is, which exists and is not deleted.
-  Position locate(std::string_view key, Stream stream, const StreamHead& head,
+  RunPosition locate(std::string_view key, Stream stream, const StreamHead& head,
                   std::uint64_t number);
   /// The run at `position`, checked, which must hold record `number`.
-  Run runAt(Position position, std::string_view key, Stream stream, std::uint64_t number);
+  Run runAt(RunPosition position, std::string_view key, Stream stream, std::uint64_t number);
 
  private:
-  Run uncheckedRunAt(Position position, std::string_view key, Stream stream, std::uint64_t number);
+  Run uncheckedRunAt(RunPosition position, std::string_view key, Stream stream, std::uint64_t number);
   void walk(std::string_view key, Stream stream, const StreamHead& head, std::uint64_t from);
 
   ReadTransaction& view_;
   std::uint64_t blockNumber_ = 0;
   std::string_view block_;
   /// What `walk` found, the newest first.
-  std::vector<Run> stretch_;
+  std::vector<Run> walked_;
 };
 
 }  // namespace perdure::detail::blocks

@@ -101,7 +101,7 @@ CommitBuilder::CommitBuilder(SharedLog& log, const BlockLogOptions& options, std
       editor_(*log.store),
       chains_(editor_, options.blockSize),
       tags_(editor_),
-      upkeep_(editor_, log.heads, options) {}
+      background_(editor_, log.heads, options) {}
 
 void CommitBuilder::reload() {
   used_ = log_.store->usedBytes();
@@ -115,7 +115,7 @@ void CommitBuilder::reload() {
     log_.version = view->version();
   }
   nextBlock_ = log_.heads.nextBlock();
-  upkeep_.reset(state, log_.heads.scannedBytes());
+  background_.reset(state, log_.heads.scannedBytes());
   unlessDamaged([&] {
     const Key loose(Table::Loose);
     mayHaveLoose_ = seekWithin(*view, loose, loose).has_value();
@@ -237,7 +237,7 @@ Result<void> CommitBuilder::stage(const Deletion& deletion) {
     mayHaveLoose_ |= dropSnapshot(editor_, deletion.key, std::exchange(number, 0));
   }
   if (kept != head->snapshots) change.snapshots = kept;
-  chains_.note(*head, deletion.key, change);
+  chains_.changeHead(*head, deletion.key, change);
   return {};
 }
 
@@ -251,83 +251,83 @@ Result<void> CommitBuilder::stage(const PeerPin& pin) {
   return {};
 }
 
-Result<bool> CommitBuilder::stage(Upload& upload, std::uint64_t budget) {
-  const Snapshot& snapshot = upload.snapshot;
+Result<bool> CommitBuilder::stage(SnapshotWrite& saving, std::uint64_t budget) {
+  const Snapshot& snapshot = saving.snapshot;
   const std::string_view payload = snapshot.payload;
-  PERDURE_GET(ActorHead* const head, headFor(upload.key, upload.epoch));
+  PERDURE_GET(ActorHead* const head, headFor(saving.key, saving.epoch));
   if (snapshot.type == nullptr || snapshot.number == 0 ||
       snapshot.number > head->streams.events.last) {
     return fail(ErrorCode::Invalid, fmt::format("{} is not of an event that is stored",
-                                                snapshotName(upload.key, snapshot.number)));
+                                                snapshotName(saving.key, snapshot.number)));
   }
   if (payload.size() > maxSnapshotSize) {
     return fail(ErrorCode::TooLarge, fmt::format("{} has {} bytes, and the limit is {}",
-                                                 snapshotName(upload.key, snapshot.number),
+                                                 snapshotName(saving.key, snapshot.number),
                                                  payload.size(), maxSnapshotSize));
   }
   if (snapshot.number < std::max(head->snapshots[1], head->streams.events.trimmed)) {
-    abandon(upload);  // it would be deleted at once
+    abandon(saving);  // it would be deleted at once
     return true;
   }
-  PERDURE_DO(checkRoom(payload.size() - upload.offset, true));
+  PERDURE_DO(checkRoom(payload.size() - saving.offset, true));
 
   const std::uint64_t before = editor_.written();
   const std::size_t pieceSize = pieceSizeFor(options_.blockSize);
   if (payload.size() > pieceSize) {
-    if (!upload.pieces) {
-      upload.pieces = uploading_.emplace_back(PieceSet{epoch_, ++lastPieceSet_});
-      editor_.put(upload.pieces.key(Table::Loose), {});
+    if (!saving.pieces) {
+      saving.pieces = piecesInProgress_.emplace_back(PieceSet{epoch_, ++lastPieceSet_});
+      editor_.put(saving.pieces.key(Table::Loose), {});
     }
     do {
-      const std::string_view piece = payload.substr(upload.offset, pieceSize);
-      editor_.put(upload.pieces.pieceKey(upload.offset), piece);
-      upload.offset += piece.size();
-    } while (upload.offset < payload.size() && editor_.written() - before < budget);
+      const std::string_view piece = payload.substr(saving.offset, pieceSize);
+      editor_.put(saving.pieces.pieceKey(saving.offset), piece);
+      saving.offset += piece.size();
+    } while (saving.offset < payload.size() && editor_.written() - before < budget);
   }
-  const bool complete = !upload.pieces || upload.offset == payload.size();
-  if (complete) keepSnapshot(upload, *head);
+  const bool complete = !saving.pieces || saving.offset == payload.size();
+  if (complete) keepSnapshot(saving, *head);
   snapshotBytes_ += editor_.written() - before;
   return complete;
 }
 
-void CommitBuilder::keepSnapshot(const Upload& upload, ActorHead& head) {
-  const Snapshot& snapshot = upload.snapshot;
+void CommitBuilder::keepSnapshot(const SnapshotWrite& saving, ActorHead& head) {
+  const Snapshot& snapshot = saving.snapshot;
   SnapshotNumbers kept = head.snapshots;
   std::uint64_t& replaced = kept[kept[0] == snapshot.number ? 0 : 1];
-  if (replaced != 0) mayHaveLoose_ |= dropSnapshot(editor_, upload.key, replaced);
+  if (replaced != 0) mayHaveLoose_ |= dropSnapshot(editor_, saving.key, replaced);
   replaced = snapshot.number;
   std::ranges::sort(kept, std::greater());
 
   stageType(*snapshot.type);
-  putSnapshot(editor_, upload.key, snapshot.number,
-              {snapshot.type->fingerprint(), snapshot.payload.size(), upload.pieces,
-               upload.pieces ? std::string_view() : snapshot.payload});
-  if (upload.pieces) editor_.erase(upload.pieces.key(Table::Loose));
-  std::erase(uploading_, upload.pieces);
-  chains_.note(head, upload.key, {.trim = {}, .wake = {}, .snapshots = kept});
+  putSnapshot(editor_, saving.key, snapshot.number,
+              {snapshot.type->fingerprint(), snapshot.payload.size(), saving.pieces,
+               saving.pieces ? std::string_view() : snapshot.payload});
+  if (saving.pieces) editor_.erase(saving.pieces.key(Table::Loose));
+  std::erase(piecesInProgress_, saving.pieces);
+  chains_.changeHead(head, saving.key, {.trim = {}, .wake = {}, .snapshots = kept});
 }
 
-void CommitBuilder::abandon(const Upload& upload) {
-  std::erase(uploading_, upload.pieces);
-  if (upload.pieces) mayHaveLoose_ = true;
+void CommitBuilder::abandon(const SnapshotWrite& saving) {
+  std::erase(piecesInProgress_, saving.pieces);
+  if (saving.pieces) mayHaveLoose_ = true;
 }
 
-bool CommitBuilder::commit(bool upkeep, Watchers& watchers) {
+bool CommitBuilder::commit(bool background, Watchers& watchers) {
   chains_.flush();
   tags_.flush();
   bool looseRemain = mayHaveLoose_;
-  if (upkeep && mayHaveLoose_) {
+  if (background && mayHaveLoose_) {
     looseRemain = false;
     // Erasing a piece costs far less than writing it.
     const std::uint64_t budget = 16 * options_.sliceBytes + 2 * snapshotBytes_;
     unlessDamaged([&] {
       looseRemain = eraseLoosePieces(editor_, budget, [this](PieceSet pieces) {
-        return std::ranges::find(uploading_, pieces) != uploading_.end();
+        return std::ranges::find(piecesInProgress_, pieces) != piecesInProgress_.end();
       });
     });
   }
-  upkeep_.stage({firstBlock_, chains_.addedBytes(), chains_.deadBytes(), newHeads_}, full(),
-                upkeep);
+  background_.stage({firstBlock_, chains_.addedBytes(), chains_.deadBytes(), newHeads_}, full(),
+                background);
   // A commit that puts nothing leaves LMDB's version as it was.
   const std::uint64_t version = editor_.written() != 0 ? editor_.view().version() : log_.version;
   const std::optional<std::uint64_t> used = editor_.commit();
@@ -344,7 +344,7 @@ bool CommitBuilder::commit(bool upkeep, Watchers& watchers) {
 
 void CommitBuilder::publish(std::uint64_t version) {
   const std::scoped_lock lock(log_.mutex);
-  upkeep_.committed();
+  background_.committed();
   for (std::size_t index = 0; index < staged_.size(); ++index) {
     const StagedHead& staged = staged_[index];
     prefetch(&staged, sizeof staged, 2 * writesPrefetched * sizeof staged);
@@ -372,7 +372,7 @@ void CommitBuilder::notify(Watchers& watchers) const {
 
 void CommitBuilder::abort() {
   editor_.abort();
-  upkeep_.failed();
+  background_.failed();
   for (const StagedHead& staged : staged_) staged.item->staged = RecentHead::notStaged;
   staged_.clear();
   for (const Schema* type : stagedTypes_) storedTypes_.erase(type);

@@ -10,7 +10,7 @@
 #include "perdure/journal/embedded/blocks/shared_log.hpp"
 #include "perdure/journal/embedded/blocks/snapshots.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
-#include "perdure/journal/embedded/blocks/upkeep.hpp"
+#include "perdure/journal/embedded/blocks/background_work.hpp"
 
 namespace perdure::detail::blocks {
 
@@ -27,7 +27,7 @@ struct PeerPin {
 };
 
 /// A snapshot on its way into the store.
-struct Upload {
+struct SnapshotWrite {
   std::string key;
   std::uint64_t epoch = 0;
   Snapshot snapshot;
@@ -54,15 +54,15 @@ class CommitBuilder {
   Result<void> stage(const Deletion& deletion);
   Result<void> stage(const PeerPin& pin);
   /// Stages about `budget` more bytes of it. True if that completes it.
-  Result<bool> stage(Upload& upload, std::uint64_t budget);
-  /// Gives up on an upload that did not complete.
-  void abandon(const Upload& upload);
-  /// Adds background work if `upkeep`, commits, and lets readers see it. False if there was
+  Result<bool> stage(SnapshotWrite& saving, std::uint64_t budget);
+  /// Gives up on an snapshot that did not complete.
+  void abandon(const SnapshotWrite& saving);
+  /// Adds background work if `background`, commits, and lets readers see it. False if there was
   /// nothing to commit.
-  bool commit(bool upkeep, Watchers& watchers);
+  bool commit(bool background, Watchers& watchers);
   void abort();
 
-  bool upkeepDue() const { return mayHaveLoose_ || upkeep_.due(full()); }
+  bool backgroundWorkDue() const { return mayHaveLoose_ || background_.due(full()); }
   std::uint64_t usedBytes() const { return used_; }
   /// These two count from `begin`.
   std::uint64_t stagedBytes() const { return editor_.written(); }
@@ -80,7 +80,7 @@ class CommitBuilder {
   Result<void> checkRoom(std::uint64_t bytes, bool drains) const;
   Result<void> stageWrite(const WriteBatch& batch, const AtomicWrite& write);
   void stageType(const Schema& type);
-  void keepSnapshot(const Upload& upload, ActorHead& head);
+  void keepSnapshot(const SnapshotWrite& saving, ActorHead& head);
   void publish(std::uint64_t version);
   void notify(Watchers& watchers) const;
 
@@ -90,14 +90,14 @@ class CommitBuilder {
   Editor editor_;
   ChainWriter chains_;
   TagWriter tags_;
-  Upkeep upkeep_;
+  BackgroundWork background_;
 
   std::uint64_t used_ = 0;
   std::uint64_t nextBlock_ = 0;
   std::uint64_t lastPieceSet_ = 0;
   std::unordered_set<const Schema*> storedTypes_;
   /// The loose pieces of the uploads in progress.
-  std::vector<PieceSet> uploading_;
+  std::vector<PieceSet> piecesInProgress_;
   bool mayHaveLoose_ = false;
 
   /// Of the commit in progress.

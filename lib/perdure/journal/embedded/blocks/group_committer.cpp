@@ -34,8 +34,8 @@ std::uint64_t sizeOf(const WriteBatch& batch) {
 
 /// What it adds to its first commit, roughly.
 std::uint64_t sizeOf(const GroupCommitter::AuxiliaryWrite& auxiliary, std::size_t blockSize) {
-  const auto* upload = std::get_if<Upload>(&auxiliary.what);
-  return 1024 + (upload != nullptr ? std::min(upload->snapshot.payload.size(), blockSize) : 0);
+  const auto* saving = std::get_if<SnapshotWrite>(&auxiliary.operation);
+  return 1024 + (saving != nullptr ? std::min(saving->snapshot.payload.size(), blockSize) : 0);
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ GroupCommitter::GroupCommitter(SharedLog& log, const BlockLogOptions& options, s
   ownedWorker_ = platform.makeWorkers("journal-writer", 1);
   worker_ = ownedWorker_.get();
   // A full store gets no write that would set this going.
-  posted_ = commitBuilder_.upkeepDue();
+  posted_ = commitBuilder_.backgroundWorkDue();
   if (posted_) worker_->post([this] { work(); });
 }
 
@@ -120,8 +120,8 @@ void GroupCommitter::work() {
 }
 
 bool GroupCommitter::hasWork() const {
-  return !submitted_.empty() || !taken_.empty() || !uploads_.empty() ||
-         (!closing_ && !stopped_ && failures_ < mostFailures && commitBuilder_.upkeepDue());
+  return !submitted_.empty() || !taken_.empty() || !snapshotWrites_.empty() ||
+         (!closing_ && !stopped_ && failures_ < mostFailures && commitBuilder_.backgroundWorkDue());
 }
 
 void GroupCommitter::takeRequests() {
@@ -146,10 +146,10 @@ void GroupCommitter::commitOnce(bool closing) {
   try {
     commitBuilder_.begin();
     stageRequests();
-    stageUploads();
+    stageSnapshotWrites();
     // After a failure, writes go without background work, in case that was the cause.
-    const bool upkeep = !closing && (failures_ == 0 || (committing_ == 0 && uploads_.empty()));
-    const bool committed = commitBuilder_.commit(upkeep, watchers_);
+    const bool background = !closing && (failures_ == 0 || (committing_ == 0 && snapshotWrites_.empty()));
+    const bool committed = commitBuilder_.commit(background, watchers_);
     failures_ = 0;
     used_.store(commitBuilder_.usedBytes(), std::memory_order_relaxed);
     if (committed) {
@@ -175,26 +175,26 @@ void GroupCommitter::stageRequests() {
       continue;
     }
     AuxiliaryWrite& auxiliary = *std::get<std::unique_ptr<AuxiliaryWrite>>(taken_[i]);
-    if (const auto* deletion = std::get_if<Deletion>(&auxiliary.what)) {
+    if (const auto* deletion = std::get_if<Deletion>(&auxiliary.operation)) {
       auxiliary.outcome = commitBuilder_.stage(*deletion);
-    } else if (const auto* pin = std::get_if<PeerPin>(&auxiliary.what)) {
+    } else if (const auto* pin = std::get_if<PeerPin>(&auxiliary.operation)) {
       auxiliary.outcome = commitBuilder_.stage(*pin);
     } else {
-      stageUpload(auxiliary, 0);
+      stageSnapshotWrite(auxiliary, 0);
     }
   }
 }
 
-void GroupCommitter::stageUploads() {
+void GroupCommitter::stageSnapshotWrites() {
   const std::uint64_t end = commitBuilder_.stagedBytes() + 4 * options_.sliceBytes + 1;
-  for (const auto& auxiliary : uploads_) {
+  for (const auto& auxiliary : snapshotWrites_) {
     if (commitBuilder_.stagedBytes() >= end) return;
-    stageUpload(*auxiliary, end - commitBuilder_.stagedBytes());
+    stageSnapshotWrite(*auxiliary, end - commitBuilder_.stagedBytes());
   }
 }
 
-void GroupCommitter::stageUpload(AuxiliaryWrite& auxiliary, std::uint64_t budget) {
-  const Result<bool> complete = commitBuilder_.stage(std::get<Upload>(auxiliary.what), budget);
+void GroupCommitter::stageSnapshotWrite(AuxiliaryWrite& auxiliary, std::uint64_t budget) {
+  const Result<bool> complete = commitBuilder_.stage(std::get<SnapshotWrite>(auxiliary.operation), budget);
   if (!complete) {
     auxiliary.outcome = fail(complete.error());
   } else if (*complete) {
@@ -233,12 +233,12 @@ void GroupCommitter::failRequests(const Error& error) {
       failAuxiliary(*std::get<std::unique_ptr<AuxiliaryWrite>>(taken_[i]));
     }
   }
-  for (const auto& auxiliary : uploads_) failAuxiliary(*auxiliary);
+  for (const auto& auxiliary : snapshotWrites_) failAuxiliary(*auxiliary);
 }
 
 void GroupCommitter::completeRequests() {
-  for (; !uploads_.empty() && uploads_.front()->outcome; uploads_.pop_front()) {
-    complete(*uploads_.front());
+  for (; !snapshotWrites_.empty() && snapshotWrites_.front()->outcome; snapshotWrites_.pop_front()) {
+    complete(*snapshotWrites_.front());
   }
   for (std::size_t i = 0; i < committing_; ++i) {
     if (auto* append = std::get_if<Append>(&taken_[i])) {
@@ -248,7 +248,7 @@ void GroupCommitter::completeRequests() {
                auxiliary->outcome) {
       complete(*auxiliary);
     } else {
-      uploads_.push_back(std::move(auxiliary));
+      snapshotWrites_.push_back(std::move(auxiliary));
     }
   }
   taken_.erase(taken_.begin(), taken_.begin() + static_cast<std::ptrdiff_t>(committing_));
@@ -256,13 +256,13 @@ void GroupCommitter::completeRequests() {
 
 void GroupCommitter::complete(AuxiliaryWrite& auxiliary) {
   Result<void> outcome = auxiliary.outcome.value_or(Result<void>());
-  auto* upload = std::get_if<Upload>(&auxiliary.what);
-  if (upload != nullptr && !outcome) commitBuilder_.abandon(*upload);
-  if (upload != nullptr && upload->snapshot.payload.size() > largestCommit) {
+  auto* saving = std::get_if<SnapshotWrite>(&auxiliary.operation);
+  if (saving != nullptr && !outcome) commitBuilder_.abandon(*saving);
+  if (saving != nullptr && saving->snapshot.payload.size() > largestCommit) {
     // Freeing this much memory here would hold up the next commit.
-    platform_.sharedWorkers().post([payload = std::move(upload->snapshot.payload)] {});
+    platform_.sharedWorkers().post([payload = std::move(saving->snapshot.payload)] {});
   }
-  Completion<void>::send(std::move(auxiliary.completion), std::move(outcome));
+  PendingResult<void>::send(std::move(auxiliary.pending), std::move(outcome));
 }
 
 void GroupCommitter::stop(const std::string& cause) {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "perdure/journal/embedded/blocks/commit_builder.hpp"
-#include "perdure/journal/embedded/blocks/completion.hpp"
+#include "perdure/journal/embedded/blocks/pending_result.hpp"
 
 namespace perdure::detail {
 class Logger;
@@ -28,9 +28,9 @@ class GroupCommitter {
   };
   /// A deletion, a snapshot or a pin, and who waits for it.
   struct AuxiliaryWrite {
-    using What = std::variant<Deletion, Upload, PeerPin>;
-    What what;
-    std::shared_ptr<Completion<void>> completion;
+    using Operation = std::variant<Deletion, SnapshotWrite, PeerPin>;
+    Operation operation;
+    std::shared_ptr<PendingResult<void>> pending;
     /// Set once it is refused or wholly staged.
     std::optional<Result<void>> outcome;
   };
@@ -61,8 +61,8 @@ class GroupCommitter {
   void commitOnce(bool closing);
   void takeRequests();
   void stageRequests();
-  void stageUploads();
-  void stageUpload(AuxiliaryWrite& auxiliary, std::uint64_t budget);
+  void stageSnapshotWrites();
+  void stageSnapshotWrite(AuxiliaryWrite& auxiliary, std::uint64_t budget);
   void complete(AuxiliaryWrite& auxiliary);
   void recover(const StoreFailure& failure);
   void failRequests(const Error& error);
@@ -91,7 +91,7 @@ class GroupCommitter {
   /// How many of `taken_` are in this commit.
   std::size_t committing_ = 0;
   /// Snapshots that need more commits. They go first to last.
-  std::deque<std::unique_ptr<AuxiliaryWrite>> uploads_;
+  std::deque<std::unique_ptr<AuxiliaryWrite>> snapshotWrites_;
   /// How many commits in a row have failed.
   unsigned failures_ = 0;
   Workers* worker_ = nullptr;

@@ -13,16 +13,16 @@ constexpr std::size_t lookupsAtOnce = 512;
 
 }  // namespace
 
-std::shared_ptr<Completion<Head>> HeadLookups::submit(std::string key, Workers& readers) {
-  auto completion = std::allocate_shared<Completion<Head>>(PoolAllocator<Completion<Head>>());
+std::shared_ptr<PendingResult<Head>> HeadLookups::submit(std::string key, Workers& readers) {
+  auto pending = std::allocate_shared<PendingResult<Head>>(PoolAllocator<PendingResult<Head>>());
   bool first = false;
   {
     const std::scoped_lock lock(mutex_);
     first = waiting_.empty();
-    waiting_.push_back({std::move(key), completion});
+    waiting_.push_back({std::move(key), pending});
   }
   if (first) readers.post([this] { work(); });
-  return completion;
+  return pending;
 }
 
 void HeadLookups::work() {
@@ -33,11 +33,11 @@ void HeadLookups::work() {
   }
   std::vector<Result<Head>> results = lookUp(lookups);
   for (std::size_t i = 0; i < lookups.size();) {
-    const std::shared_ptr<Port> port = lookups[i].completion->port();
+    const std::shared_ptr<Port> port = lookups[i].pending->port();
     List<Job> jobs;
-    for (; i < lookups.size() && lookups[i].completion->port() == port; ++i) {
+    for (; i < lookups.size() && lookups[i].pending->port() == port; ++i) {
       jobs.pushBack(
-          Completion<Head>::fill(std::move(lookups[i].completion), std::move(results[i])));
+          PendingResult<Head>::fill(std::move(lookups[i].pending), std::move(results[i])));
     }
     port->post(jobs);
   }

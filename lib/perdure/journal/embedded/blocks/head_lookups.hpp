@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "perdure/journal/embedded/blocks/completion.hpp"
+#include "perdure/journal/embedded/blocks/pending_result.hpp"
 #include "perdure/journal/embedded/blocks/shared_log.hpp"
 
 namespace perdure::detail::blocks {
@@ -17,12 +17,12 @@ class HeadLookups {
   HeadLookups(SharedLog& log, std::uint64_t epoch) : log_(log), epoch_(epoch) {}
 
   /// From any scheduler.
-  std::shared_ptr<Completion<Head>> submit(std::string key, Workers& readers);
+  std::shared_ptr<PendingResult<Head>> submit(std::string key, Workers& readers);
 
  private:
   struct Lookup {
     std::string key;
-    std::shared_ptr<Completion<Head>> completion;
+    std::shared_ptr<PendingResult<Head>> pending;
   };
 
   void work();

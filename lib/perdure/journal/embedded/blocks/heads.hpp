@@ -16,7 +16,7 @@ struct StreamHead {
   std::uint64_t last = 0;
   std::uint64_t trimmed = 0;
   /// The run that ends with `last`.
-  Position tail = 0;
+  RunPosition tail = 0;
   /// What it costs to walk from the tail to the last mark.
   std::uint64_t unmarked = 0;
   /// An estimate of the space that the records after `trimmed` take up.

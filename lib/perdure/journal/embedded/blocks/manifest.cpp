@@ -25,7 +25,7 @@ void putFormat(Editor& editor, const Lineage& lineage, const std::optional<FileI
   editor.put(Key(Table::Format), body);
 }
 
-Format readFormat(ReadTransaction& view) {
+StoreFormat readFormat(ReadTransaction& view) {
   const Key key(Table::Format);
   const auto value = view.get(key);
   if (!value || value->find(formatMagic) == std::string_view::npos) {
@@ -34,7 +34,7 @@ Format readFormat(ReadTransaction& view) {
   }
   FieldReader fields(bodyOf({key, *value}));
   fields.take(formatMagic.size());
-  Format format;
+  StoreFormat format;
   format.version = fields.number();
   if (format.version < oldestFormatVersion || format.version > formatVersion) {
     throw StoreFailure(

@@ -17,7 +17,7 @@ inline constexpr std::uint64_t formatVersion = 2;
 inline constexpr std::uint64_t oldestFormatVersion = 1;
 inline constexpr std::string_view formatMagic = "perdure journal\n";
 
-struct Format {
+struct StoreFormat {
   std::uint64_t version = formatVersion;
   Lineage lineage;
   /// The file in which a writer last opened it. A backup, an import and version 1 have none.
@@ -27,7 +27,7 @@ struct Format {
 bool isBlank(ReadTransaction& view);
 void putFormat(Editor& editor, const Lineage& lineage, const std::optional<FileIdentity>& home);
 /// Throws Invalid for a store that this version must not touch.
-Format readFormat(ReadTransaction& view);
+StoreFormat readFormat(ReadTransaction& view);
 
 struct LogState {
   /// Raised each time a writer opens the store.

@@ -5,32 +5,32 @@
 
 namespace perdure::detail::blocks {
 
-Opening claim(KeyValueStore& store, Platform& platform) {
+OpenedStore openAsWriter(KeyValueStore& store, Platform& platform) {
   const bool blank = isBlank(*store.beginRead());
-  Opening opening = blank ? Opening{Lineage::draw(platform)} : inspect(store);
-  opening.branched = !blank && isCopy(store);
+  OpenedStore opened = blank ? OpenedStore{Lineage::draw(platform)} : openAsReader(store);
+  opened.branched = !blank && isCopy(store);
 
   Editor editor(store);
   editor.begin();
   LogState state = blank ? LogState() : readState(editor.view());
-  if (opening.branched) {
+  if (opened.branched) {
     // Should this be cut short, the next writer has to finish it, whatever else it finds.
-    putFormat(editor, opening.lineage, std::nullopt);
-    putBranchPoints(editor, opening.lineage.current().number);
-    opening.lineage.branch(platform);
+    putFormat(editor, opened.lineage, std::nullopt);
+    putBranchPoints(editor, opened.lineage.current().number);
+    opened.lineage.branch(platform);
   }
-  putFormat(editor, opening.lineage, store.identity());
-  opening.epoch = ++state.epoch;
+  putFormat(editor, opened.lineage, store.identity());
+  opened.epoch = ++state.epoch;
   putState(editor, state);
   editor.commit();
   // Only after the commit, so that no crash leaves the note ahead of the contents.
-  store.noteEpoch(opening.epoch);
-  return opening;
+  store.noteEpoch(opened.epoch);
+  return opened;
 }
 
-Opening inspect(KeyValueStore& store) {
+OpenedStore openAsReader(KeyValueStore& store) {
   const auto view = store.beginRead();
-  Format format = readFormat(*view);
+  StoreFormat format = readFormat(*view);
   const std::uint64_t epoch = readState(*view).epoch;
   return {std::move(format.lineage), epoch};
 }
@@ -39,7 +39,7 @@ bool isCopy(KeyValueStore& store) {
   // The note is read first, since a writer may be opening the store meanwhile.
   const std::uint64_t noted = store.notedEpoch();
   const auto view = store.beginRead();
-  const Format format = readFormat(*view);
+  const StoreFormat format = readFormat(*view);
   if (noted > readState(*view).epoch) return true;
   if (format.version == oldestFormatVersion) {
     // It has no home. But a writer's first commit stores no block, and that of a backup may.
@@ -49,7 +49,7 @@ bool isCopy(KeyValueStore& store) {
   return !format.home || !format.home->matches(store.identity());
 }
 
-void disown(KeyValueStore& store) {
+void clearHome(KeyValueStore& store) {
   Editor editor(store);
   editor.begin();
   putFormat(editor, readFormat(editor.view()).lineage, std::nullopt);

@@ -8,7 +8,7 @@
 
 namespace perdure::detail::blocks {
 
-struct Opening {
+struct OpenedStore {
   Lineage lineage;
   std::uint64_t epoch = 0;
   /// Whether it began the current generation.
@@ -18,13 +18,13 @@ struct Opening {
 /// Creates the store if it is blank, migrates it if it is old, begins a new generation if it is a
 /// copy, and begins a new epoch. That commit also makes durable whatever a process that died in
 /// mid-commit left in the page cache, before anyone reads it.
-Opening claim(KeyValueStore& store, Platform& platform);
+OpenedStore openAsWriter(KeyValueStore& store, Platform& platform);
 /// As its last writer left it.
-Opening inspect(KeyValueStore& store);
+OpenedStore openAsReader(KeyValueStore& store);
 
 /// Whether it is away from its home, or has been overwritten there with an older state.
 bool isCopy(KeyValueStore& store);
 /// Takes its home from it, so that it counts as a copy.
-void disown(KeyValueStore& store);
+void clearHome(KeyValueStore& store);
 
 }  // namespace perdure::detail::blocks

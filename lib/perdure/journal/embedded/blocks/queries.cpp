@@ -48,7 +48,7 @@ bool copySnapshotSlice(ReadTransaction& view, const StoredSnapshot& stored, std:
 struct TagSlice {
   /// Without their types, times and payloads.
   std::vector<TaggedEvent> events;
-  std::vector<Position> runs;
+  std::vector<RunPosition> runs;
   std::uint64_t end = 0;
 };
 

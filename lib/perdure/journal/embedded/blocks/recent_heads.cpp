@@ -104,7 +104,7 @@ std::uint64_t RecentHeads::catchUp(ReadTransaction& view) {
     firstBlock_ = nextBlock_ = from;
   }
   std::uint64_t dead = 0;
-  Directory directory;
+  BlockDirectory directory;
   scan(view, Key(Table::Blocks), blockKey(nextBlock_), [&](const KeyValue& block) {
     if (lastNumberOf(block.key) != nextBlock_) {
       corrupt(fmt::format("block {} is missing", nextBlock_));

@@ -6,24 +6,24 @@
 
 namespace perdure::detail::blocks {
 
-bool Sweeper::advance(SweepPlace& place, std::uint64_t end, std::uint64_t budget, bool eager) {
+bool Sweeper::advance(SweepCursor& cursor, std::uint64_t end, std::uint64_t budget, bool eager) {
   eager_ = eager;
   knownKey_.clear();
   for (std::uint64_t seen = 0; seen < budget;) {
-    const char table = place.next.front();
+    const char table = cursor.next.front();
     const bool inBlocks = table == static_cast<char>(Table::Blocks);
-    const auto entry = editor_.view().atOrAfter(place.next);
-    if (!entry || entry->key < place.next || entry->key.front() != table ||
+    const auto entry = editor_.view().atOrAfter(cursor.next);
+    if (!entry || entry->key < cursor.next || entry->key.front() != table ||
         (inBlocks && entry->key >= std::string_view(blockKey(end)))) {
       if (!inBlocks) return false;
-      place.next = Key(Table::TagPages);
+      cursor.next = Key(Table::TagPages);
       continue;
     }
-    place.next.assign(entry->key).push_back('\0');
+    cursor.next.assign(entry->key).push_back('\0');
     seen += entry->value.size() + entry->key.size();
     std::uint64_t kept = entry->value.size();
     unlessDamaged([&] { kept = inBlocks ? sweepBlock(*entry) : sweepTagPage(*entry); });
-    if (inBlocks) place.keptBytes += kept;
+    if (inBlocks) cursor.keptBytes += kept;
   }
   return true;
 }

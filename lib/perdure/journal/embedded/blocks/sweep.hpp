@@ -11,7 +11,7 @@ namespace perdure::detail::blocks {
 
 /// How far a pass has come: through the blocks below `LogState::rescanFrom`, then through the pages
 /// of the tags.
-struct SweepPlace {
+struct SweepCursor {
   /// The next key to look at.
   std::string next{std::string_view(blockKey(0))};
   std::uint64_t keptBytes = 0;
@@ -25,7 +25,7 @@ class Sweeper {
 
   /// Looks at about `budget` bytes, and at no block from `end` on. With `eager`, a small gain is
   /// worth a rewrite. False once the pass is complete.
-  bool advance(SweepPlace& place, std::uint64_t end, std::uint64_t budget, bool eager);
+  bool advance(SweepCursor& cursor, std::uint64_t end, std::uint64_t budget, bool eager);
 
  private:
   /// These two give the bytes that remain.
@@ -37,7 +37,7 @@ class Sweeper {
   Editor& editor_;
   const RecentHeads& heads_;
   bool eager_ = false;
-  Directory directory_;
+  BlockDirectory directory_;
   BlockBuilder builder_;
   std::vector<Run> live_;
   std::vector<std::string> deadMarks_;

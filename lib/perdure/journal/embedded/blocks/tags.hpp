@@ -16,7 +16,7 @@ struct TagEntry {
   std::uint64_t position = 0;
   std::string_view key;
   std::uint64_t number = 0;
-  Position run = 0;
+  RunPosition run = 0;
 };
 
 /// A page's key ends with the last position that it ever held.

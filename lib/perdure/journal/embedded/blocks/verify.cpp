@@ -169,7 +169,7 @@ class Verifier {
 
   KeyValueStore& store_;
   const ProgressCallback& progress_;
-  Directory directory_;
+  BlockDirectory directory_;
   std::set<std::uint64_t> types_;
   VerifyReport report_;
   std::uint64_t done_ = 0;

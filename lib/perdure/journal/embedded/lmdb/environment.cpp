@@ -93,15 +93,15 @@ class Transaction : public Interface {
   MDB_cursor* cursor_ = nullptr;
 };
 
-using Reading = Transaction<ReadTransaction>;
+using LmdbRead = Transaction<ReadTransaction>;
 
-std::unique_ptr<Reading> startReading(MDB_env* environment) {
-  auto reading = std::make_unique<Reading>(environment);
+std::unique_ptr<LmdbRead> startReading(MDB_env* environment) {
+  auto reading = std::make_unique<LmdbRead>(environment);
   reading->start(MDB_RDONLY);
   return reading;
 }
 
-class Writing final : public Transaction<Environment::Writes> {
+class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
  public:
   using Transaction::Transaction;
 
@@ -154,9 +154,9 @@ class Writing final : public Transaction<Environment::Writes> {
 
   /// Whether the write of a commit's meta page has failed.
   bool panicked() const {
-    MDB_txn* probe = nullptr;
-    const int code = mdb_txn_begin(environment_, nullptr, MDB_RDONLY, &probe);
-    if (code == MDB_SUCCESS) mdb_txn_abort(probe);
+    MDB_txn* trial = nullptr;
+    const int code = mdb_txn_begin(environment_, nullptr, MDB_RDONLY, &trial);
+    if (code == MDB_SUCCESS) mdb_txn_abort(trial);
     return code == MDB_PANIC;
   }
 
@@ -228,8 +228,8 @@ void Environment::checkPages(std::uint64_t budget) {
   lmdb::checkPages(data_, budget);
 }
 
-std::unique_ptr<Environment::Writes> Environment::makeWrites() {
-  return std::make_unique<Writing>(handle_.get());
+std::unique_ptr<Environment::ReusableWrite> Environment::makeReusableWrite() {
+  return std::make_unique<LmdbWrite>(handle_.get());
 }
 
 }  // namespace perdure::detail::lmdb

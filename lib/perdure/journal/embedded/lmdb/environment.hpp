@@ -32,11 +32,11 @@ class Environment {
   void checkPages(std::uint64_t budget);
 
   /// A transaction that is begun again for each commit.
-  class Writes : public WriteTransaction {
+  class ReusableWrite : public WriteTransaction {
    public:
     virtual void begin() = 0;
   };
-  std::unique_ptr<Writes> makeWrites();
+  std::unique_ptr<ReusableWrite> makeReusableWrite();
 
  private:
   struct Close {

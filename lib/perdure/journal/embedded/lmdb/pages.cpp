@@ -133,7 +133,7 @@ class PageWalk {
   }
 
   /// No page has two uses.
-  void claim(std::uint64_t first, std::uint64_t count, bool free) {
+  void openAsWriter(std::uint64_t first, std::uint64_t count, bool free) {
     if (first < 2 || first > meta_.lastPage || count > meta_.lastPage + 1 - first) damagedPage();
     if (first + count > pagesInFile_) {
       if (free) return;
@@ -162,7 +162,7 @@ class PageWalk {
 
   void checkPage(std::uint64_t number, unsigned height, bool listsFreePages) {
     at_ = number;
-    claim(number, 1, false);
+    openAsWriter(number, 1, false);
     read(number * pageSize_, page_.data(), pageSize_);
     const auto header = field<PageHeader>(0);
     if (header.number != number || height == 0 || header.lower <= sizeof header ||
@@ -208,7 +208,7 @@ class PageWalk {
 
   /// Gives where the value starts in the file.
   std::uint64_t checkOverflow(std::uint64_t number, std::uint64_t size) {
-    claim(number, 1, false);
+    openAsWriter(number, 1, false);
     PageHeader header{};
     read(number * pageSize_, &header, sizeof header);
     const std::uint64_t count = std::uint64_t{header.upper} << 16 | header.lower;
@@ -216,7 +216,7 @@ class PageWalk {
         count * pageSize_ < sizeof header + size) {
       damagedPage();
     }
-    if (count > 1) claim(number + 1, count - 1, false);
+    if (count > 1) openAsWriter(number + 1, count - 1, false);
     return number * pageSize_ + sizeof header;
   }
 
@@ -224,7 +224,7 @@ class PageWalk {
     std::vector<std::uint64_t> list(size / sizeof(std::uint64_t));
     read(offset, list.data(), list.size() * sizeof(std::uint64_t));
     if (list.empty() || list.front() >= list.size()) damagedPage();
-    for (std::size_t i = 1; i <= list.front(); ++i) claim(list[i], 1, true);
+    for (std::size_t i = 1; i <= list.front(); ++i) openAsWriter(list[i], 1, true);
   }
 
   const File& data_;

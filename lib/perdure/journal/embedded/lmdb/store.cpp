@@ -13,15 +13,15 @@
 namespace perdure::detail::lmdb {
 namespace {
 
-class Store final : public KeyValueStore {
+class LmdbStore final : public KeyValueStore {
  public:
-  Store(std::string name, File lock, std::shared_ptr<Environment> environment,
+  LmdbStore(std::string name, File lock, std::shared_ptr<Environment> environment,
         JournalAccess access = JournalAccess::Private)
       : name_(std::move(name)),
         access_(access),
         lock_(std::move(lock)),
         environment_(std::move(environment)),
-        writes_(environment_->makeWrites()) {}
+        writes_(environment_->makeReusableWrite()) {}
 
   const std::string& name() const override { return name_; }
   FileIdentity identity() const override { return environment_->dataFile().identity(); }
@@ -41,7 +41,7 @@ class Store final : public KeyValueStore {
   JournalAccess access_;
   File lock_;
   std::shared_ptr<Environment> environment_;
-  std::unique_ptr<Environment::Writes> writes_;
+  std::unique_ptr<Environment::ReusableWrite> writes_;
 };
 
 /// Even a deletion needs free pages, and not every free page fits every value; so the map is well
@@ -97,7 +97,7 @@ Result<std::shared_ptr<KeyValueStore>> openForWriting(const std::string& directo
     // Each time, since whoever created the file may have died before this.
     syncDirectory(path);
     const std::uint64_t size = File(path / dataFileName, O_RDONLY).size();
-    return std::make_shared<Store>(directory, std::move(lock),
+    return std::make_shared<LmdbStore>(directory, std::move(lock),
                                    Environment::share(path, mapSizeFor(capacity, size)), access);
   });
 }
@@ -108,27 +108,27 @@ Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directo
     if (!fileExists(path / dataFileName)) {
       throw StoreFailure(ErrorCode::NotFound, "there is no journal there: check the path");
     }
-    return std::make_shared<Store>(directory, File(), Environment::share(path, 0));
+    return std::make_shared<LmdbStore>(directory, File(), Environment::share(path, 0));
   });
 }
 
 UnfinishedStore::UnfinishedStore(const std::string& directory, std::uint64_t capacity,
                                  JournalAccess access) {
-  site_.directory = directoryNamed(directory);
-  site_.created = makeDirectory(site_.directory, access);
-  site_.lock = lockForWriting(site_.directory, access);
-  store_ = std::make_shared<Store>(directory, File(),
-                                   startUnfinished(site_.directory, capacity, access));
+  locked_.directory = directoryNamed(directory);
+  locked_.created = makeDirectory(locked_.directory, access);
+  locked_.lock = lockForWriting(locked_.directory, access);
+  store_ = std::make_shared<LmdbStore>(directory, File(),
+                                   startUnfinished(locked_.directory, capacity, access));
 }
 
 void UnfinishedStore::finish() {
   store_.reset();
-  finishUnfinished(site_.directory);
-  syncDirectory(site_.directory);
-  site_.lock = {};
+  finishUnfinished(locked_.directory);
+  syncDirectory(locked_.directory);
+  locked_.lock = {};
 }
 
-UnfinishedStore::Site::~Site() {
+UnfinishedStore::LockedDirectory::~LockedDirectory() {
   if (lock.descriptor() < 0) return;
   std::error_code ignored;
   std::filesystem::remove(directory / unfinishedFileName, ignored);

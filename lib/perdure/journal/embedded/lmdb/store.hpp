@@ -29,18 +29,18 @@ class UnfinishedStore {
 
  private:
   /// Holds the directory, and removes what was made in vain.
-  struct Site {
-    Site() = default;
-    Site(const Site&) = delete;
-    Site& operator=(const Site&) = delete;
-    ~Site();
+  struct LockedDirectory {
+    LockedDirectory() = default;
+    LockedDirectory(const LockedDirectory&) = delete;
+    LockedDirectory& operator=(const LockedDirectory&) = delete;
+    ~LockedDirectory();
 
     std::filesystem::path directory;
     bool created = false;
     File lock;
   };
 
-  Site site_;
+  LockedDirectory locked_;
   std::shared_ptr<KeyValueStore> store_;
 };
 

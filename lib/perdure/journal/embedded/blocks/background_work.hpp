@@ -11,10 +11,10 @@
 
 namespace perdure::detail::blocks {
 
-class Upkeep {
+class BackgroundWork {
  public:
   /// What the writes of one commit did.
-  struct Load {
+  struct CommitLoad {
     /// The first block of the commit.
     std::uint64_t firstBlock = 0;
     std::uint64_t addedBytes = 0;
@@ -22,7 +22,7 @@ class Upkeep {
     std::size_t newHeads = 0;
   };
 
-  Upkeep(Editor& editor, RecentHeads& heads, const BlockLogOptions& options)
+  BackgroundWork(Editor& editor, RecentHeads& heads, const BlockLogOptions& options)
       : editor_(editor), heads_(heads), options_(options), sweeper_(editor, heads) {}
 
   /// Starts afresh from what the store holds. `tailBytes` is the size of the blocks to rescan.
@@ -31,38 +31,38 @@ class Upkeep {
   bool due(bool full) const;
 
   /// Follow it with `committed` or `failed`. Unless `work`, it only keeps count.
-  void stage(const Load& load, bool full, bool work);
+  void stage(const CommitLoad& load, bool full, bool work);
   /// Changes the recent heads.
   void committed();
   void failed() { checkpoint_.failed(); }
 
  private:
   /// A sweep begins with a checkpoint, since it can touch only the blocks below one.
-  struct Reclaiming {
+  struct SweepPass {
     /// The dead bytes that it will deal with, all in blocks below `end`.
     std::uint64_t deadBytes = 0;
     std::uint64_t end = 0;
-    SweepPlace place;
+    SweepCursor cursor;
   };
-  struct Progress {
+  struct WorkState {
     LogState state;
     std::uint64_t bytesSinceCheckpoint = 0;
-    std::optional<Reclaiming> reclaiming;
+    std::optional<SweepPass> sweep;
   };
 
-  bool crowded() const { return heads_.size() > options_.checkpointHeads; }
-  bool checkpointDue(const Progress& progress) const;
+  bool tooManyHeads() const { return heads_.size() > options_.checkpointHeads; }
+  bool checkpointDue(const WorkState& work) const;
   bool sweepDue(bool full) const;
-  bool stageCheckpoint(const Load& load);
-  bool stageSweep(const Load& load, bool full);
+  bool stageCheckpoint(const CommitLoad& load);
+  bool stageSweep(const CommitLoad& load, bool full);
 
   Editor& editor_;
   RecentHeads& heads_;
   const BlockLogOptions& options_;
   Checkpoint checkpoint_;
   Sweeper sweeper_;
-  Progress done_;
-  Progress staged_;
+  WorkState done_;
+  WorkState staged_;
 };
 
 }  // namespace perdure::detail::blocks

@@ -1,4 +1,4 @@
-#include "perdure/journal/embedded/blocks/upkeep.hpp"
+#include "perdure/journal/embedded/blocks/background_work.hpp"
 
 #include <algorithm>
 
@@ -12,32 +12,32 @@ constexpr std::uint64_t sweepPace = 4;
 
 }  // namespace
 
-void Upkeep::reset(const LogState& state, std::uint64_t tailBytes) {
+void BackgroundWork::reset(const LogState& state, std::uint64_t tailBytes) {
   checkpoint_ = {};
   done_ = {state, tailBytes, std::nullopt};
 }
 
-bool Upkeep::checkpointDue(const Progress& progress) const {
-  return (progress.reclaiming && progress.state.rescanFrom < progress.reclaiming->end) ||
-         progress.bytesSinceCheckpoint > options_.checkpointBytes || crowded();
+bool BackgroundWork::checkpointDue(const WorkState& work) const {
+  return (work.sweep && work.state.rescanFrom < work.sweep->end) ||
+         work.bytesSinceCheckpoint > options_.checkpointBytes || tooManyHeads();
 }
 
-bool Upkeep::sweepDue(bool full) const {
+bool BackgroundWork::sweepDue(bool full) const {
   const LogState& state = done_.state;
   return options_.reclaim && state.deadBytes != 0 &&
          (full || state.deadBytes >= std::max(options_.reclaimSlack, state.keptBytes / 3));
 }
 
-bool Upkeep::due(bool full) const {
-  return checkpoint_.running() || done_.reclaiming || checkpointDue(done_) || sweepDue(full);
+bool BackgroundWork::due(bool full) const {
+  return checkpoint_.running() || done_.sweep || checkpointDue(done_) || sweepDue(full);
 }
 
-void Upkeep::stage(const Load& load, bool full, bool work) {
+void BackgroundWork::stage(const CommitLoad& load, bool full, bool work) {
   staged_ = done_;
   bool stateChanged = false;
   if (work) {
-    if (!staged_.reclaiming && sweepDue(full)) {
-      staged_.reclaiming = Reclaiming{staged_.state.deadBytes, load.firstBlock, {}};
+    if (!staged_.sweep && sweepDue(full)) {
+      staged_.sweep = SweepPass{staged_.state.deadBytes, load.firstBlock, {}};
     }
     stateChanged = stageCheckpoint(load);
     stateChanged |= stageSweep(load, full);
@@ -47,15 +47,15 @@ void Upkeep::stage(const Load& load, bool full, bool work) {
   if (stateChanged) putState(editor_, staged_.state);
 }
 
-bool Upkeep::stageCheckpoint(const Load& load) {
+bool BackgroundWork::stageCheckpoint(const CommitLoad& load) {
   if (!checkpoint_.running()) {
     if (!checkpointDue(staged_)) return false;
-    checkpoint_.start(heads_, load.firstBlock, crowded());
+    checkpoint_.start(heads_, load.firstBlock, tooManyHeads());
     done_.bytesSinceCheckpoint = staged_.bytesSinceCheckpoint = 0;
   }
   // The pass ends before the writes can make the next one due.
   std::uint64_t window = options_.checkpointBytes;
-  if (staged_.reclaiming) window = std::min(window, staged_.reclaiming->deadBytes);
+  if (staged_.sweep) window = std::min(window, staged_.sweep->deadBytes);
   const std::uint64_t forBytes = checkpoint_.size() * load.addedBytes / (window / 2 + 1);
   // A quicker pass leaves less to rescan, but gives the disk idle spells between busier ones.
   const std::uint64_t forHeads = load.newHeads * 7 / 5;
@@ -65,19 +65,19 @@ bool Upkeep::stageCheckpoint(const Load& load) {
   return true;
 }
 
-bool Upkeep::stageSweep(const Load& load, bool full) {
+bool BackgroundWork::stageSweep(const CommitLoad& load, bool full) {
   const std::uint64_t rescanFrom = done_.state.rescanFrom;
-  if (!staged_.reclaiming || rescanFrom < staged_.reclaiming->end) return false;
-  Reclaiming& pass = *staged_.reclaiming;
+  if (!staged_.sweep || rescanFrom < staged_.sweep->end) return false;
+  SweepPass& pass = *staged_.sweep;
   const std::uint64_t budget = 1 + std::max(options_.sliceBytes, sweepPace * load.addedBytes);
-  if (sweeper_.advance(pass.place, pass.end, budget, full)) return false;
+  if (sweeper_.advance(pass.cursor, pass.end, budget, full)) return false;
   staged_.state.deadBytes -= pass.deadBytes;
-  staged_.state.keptBytes = pass.place.keptBytes;
-  staged_.reclaiming.reset();
+  staged_.state.keptBytes = pass.cursor.keptBytes;
+  staged_.sweep.reset();
   return true;
 }
 
-void Upkeep::committed() {
+void BackgroundWork::committed() {
   checkpoint_.committed(heads_);
   done_ = staged_;
 }

@@ -14,10 +14,10 @@
 
 namespace perdure::detail::pg {
 
-class Presence {
+class LivenessSocket {
  public:
   /// Shows, until it is destroyed, that the journal `holder` is open.
-  explicit Presence(std::int64_t holder);
+  explicit LivenessSocket(std::int64_t holder);
 
   /// Names this boot of the kernel and this network namespace, within which presences can see each
   /// other. Empty if the system does not tell, or allows no such socket.

@@ -1,4 +1,4 @@
-#include "perdure/journal/postgres/presence.hpp"
+#include "perdure/journal/postgres/liveness_socket.hpp"
 
 #include <fmt/format.h>
 #include <sys/socket.h>
@@ -37,13 +37,13 @@ std::string nameThisMachine() {
 
 }  // namespace
 
-Presence::Presence(std::int64_t holder) : socket_(datagramSocket()) {
+LivenessSocket::LivenessSocket(std::int64_t holder) : socket_(datagramSocket()) {
   if (useNameOf(holder, ::bind, socket_) != 0) return;
   ::shutdown(socket_.get(), SHUT_RD);  // so that nobody can queue anything on it
   machine_ = nameThisMachine();
 }
 
-bool Presence::isGone(std::int64_t holder) {
+bool LivenessSocket::isGone(std::int64_t holder) {
   return useNameOf(holder, ::connect, datagramSocket()) == ECONNREFUSED;
 }
 

@@ -12,18 +12,18 @@ namespace perdure::detail::blocks {
 /// Carries one result from another thread to the scheduler on which it was made. The task that
 /// waits for it may be destroyed meanwhile.
 template <class T>
-class Completion final : public Job {
+class PendingResult final : public Job {
  public:
   /// From any thread, once.
-  static void send(std::shared_ptr<Completion> completion, Result<T> result) {
-    const std::shared_ptr<Port> port = completion->port_;
-    port->post(fill(std::move(completion), std::move(result)));
+  static void send(std::shared_ptr<PendingResult> pending, Result<T> result) {
+    const std::shared_ptr<Port> port = pending->port_;
+    port->post(fill(std::move(pending), std::move(result)));
   }
   /// The same, but the caller posts the job to `port`.
-  static Job& fill(std::shared_ptr<Completion> completion, Result<T> result) {
-    Completion& job = *completion;
+  static Job& fill(std::shared_ptr<PendingResult> pending, Result<T> result) {
+    PendingResult& job = *pending;
     job.result_.emplace(std::move(result));
-    job.whilePosted_ = std::move(completion);
+    job.whilePosted_ = std::move(pending);
     return job;
   }
   const std::shared_ptr<Port>& port() const { return port_; }
@@ -42,7 +42,7 @@ class Completion final : public Job {
   std::shared_ptr<Port> port_ = Scheduler::here().port();
   std::optional<Result<T>> result_;
   WaitList arrived_;
-  std::shared_ptr<Completion> whilePosted_;
+  std::shared_ptr<PendingResult> whilePosted_;
 };
 
 }  // namespace perdure::detail::blocks
