@@ -36,6 +36,7 @@ journal_lib = static_library(
     'embedded/blocks/tags.cpp',
     'embedded/blocks/verify.cpp',
     'embedded/blocks/whole_view.cpp',
+    'embedded/blocks/write_checks.cpp',
     'embedded/lmdb/environment.cpp',
     'embedded/lmdb/files.cpp',
     'embedded/lmdb/pages.cpp',

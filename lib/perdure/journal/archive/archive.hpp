@@ -82,7 +82,7 @@ class ArchiveSource {
   virtual Result<void> scan(const Selection& selection, ArchiveSink& sink) = 0;
   /// The space that the store takes up.
   virtual Result<std::uint64_t> usedBytes() = 0;
-  /// Whether it is away from its home, so that its next writer will begin a new generation.
+  /// Whether the store is away from its home, so that its next writer will begin a new generation.
   virtual Result<bool> isCopy() = 0;
 };
 

@@ -23,14 +23,15 @@ struct Heartbeat {
   /// heartbeat through one journal.
   std::string node;
   std::uint64_t incarnation = 0;
-  /// Where other nodes reach it. May be empty.
+  /// Where other nodes reach this one. May be empty.
   std::string address;
-  /// For how long from now it counts as live and keeps its partitions.
+  /// For how long from now the node counts as live and keeps its partitions.
   Duration lease{};
-  /// Those that another live node holds are passed over; those that this one holds stay as they
-  /// are.
+  /// Partitions to take. Those that another live node holds are passed over, and those that this
+  /// node holds keep their epochs.
   std::vector<std::uint32_t> take;
-  /// Applied before `take`. Those that this node does not hold are passed over.
+  /// Partitions to give up, before `take` is applied. Those that this node does not hold are passed
+  /// over.
   std::vector<std::uint32_t> release;
 };
 
@@ -40,7 +41,7 @@ struct LeaseView {
     std::string name;
     std::uint64_t incarnation = 0;
     std::string address;
-    /// A new incarnation waits for its name, so it is to hand its partitions over and leave.
+    /// A new incarnation waits for this name, so this one is to hand its partitions over and leave.
     bool replaced = false;
     bool operator==(const Node&) const = default;
   };

@@ -38,7 +38,7 @@ struct Branch {
 };
 
 struct Lineage {
-  /// That of a new store.
+  /// The lineage of a new store, with a random id.
   static Lineage draw(Platform& platform);
 
   Generation current() const { return generation(branches.size()); }
@@ -50,7 +50,7 @@ struct Lineage {
   bool operator==(const Lineage&) const = default;
 
   std::string storeId;
-  /// Those of generations 1, 2 and so on.
+  /// The beginnings of generations 1, 2 and so on.
   std::vector<Branch> branches{};
 };
 
@@ -79,7 +79,7 @@ struct Provenance {
 
   /// Oldest first. Each begins after the one before.
   std::vector<Span> ended;
-  /// It writes all that follows them.
+  /// The writer of every event after those of `ended`.
   Generation current;
 };
 

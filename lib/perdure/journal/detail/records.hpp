@@ -16,7 +16,7 @@ inline constexpr std::size_t maxRecordSize = std::size_t{16} << 20;
 inline constexpr std::size_t maxTagSize = 255;
 inline constexpr std::size_t maxTagsPerRecord = 64;
 
-/// One record of a run. Its frame, with little-endian integers:
+/// One record. Its frame, with little-endian integers:
 ///
 ///     u32  size of the payload; the top bit says that tags follow the payload
 ///     u64  fingerprint of the payload's Schema; 0 in the ledger, which has a format of its own
@@ -38,6 +38,8 @@ struct RecordView {
 };
 
 inline constexpr std::size_t recordHeaderSize = 12;
+/// How much is prefetched for each record. Less leaves part of a larger record to miss the cache,
+/// and more costs instructions on small ones (`persist-async`, `replay`).
 inline constexpr std::size_t usualRecordSize = 128;
 inline constexpr std::uint32_t taggedBit = 1U << 31;
 

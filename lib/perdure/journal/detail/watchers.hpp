@@ -22,7 +22,7 @@ class Watchers {
  public:
   enum class Topic : std::uint8_t { Actor, Tag };
 
-  /// Lives in a task. It may outlive the Watchers.
+  /// Made and destroyed in a task, on whose scheduler `wait` resumes. It may outlive the Watchers.
   class Watch {
    public:
     /// `name` is an ActorKey's bytes or a tag.

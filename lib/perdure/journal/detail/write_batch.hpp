@@ -53,7 +53,7 @@ struct AtomicWrite {
   std::optional<Timestamp> wake;
   /// Whether any of its events has a tag.
   bool tagged = false;
-  /// It helps a full store to drain, so it may use the reserve.
+  /// The write helps a full store to drain, so it may use the reserve.
   bool drains = false;
 };
 
@@ -72,8 +72,8 @@ struct WriteBatch {
   std::vector<const Schema*> types;
   /// The time of all its records.
   Timestamp time;
-  /// Filled by the journal, in order of index. OutcomeUnknown means that the write may be stored;
-  /// any other code, that it is not.
+  /// Empty at `append`, and filled by the journal in order of index. OutcomeUnknown means that the
+  /// write may be stored; any other code, that it is not.
   std::vector<Failure> failures;
 
   ActorKey keyOf(const AtomicWrite& write) const {

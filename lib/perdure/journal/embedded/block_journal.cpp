@@ -23,7 +23,7 @@ namespace perdure::detail {
 namespace blocks {
 namespace {
 
-/// Each holds one of LMDB's 126 reader slots while it reads.
+/// Each reader thread holds one of LMDB's 126 reader slots while it reads.
 constexpr unsigned mostReaderThreads = 32;
 
 Task<Result<void>> finished(Result<void> result) { co_return result; }
@@ -254,7 +254,7 @@ class BlockLog final : public BlockJournal {
   std::unique_ptr<Workers> readers_;
 };
 
-/// A process that may write to files that it does not own cannot do this, and goes on without.
+/// Closes the files to other users. A process that does not own them cannot, and only warns.
 void keepPrivate(const std::string& directory, Logger& logger) {
   const Result<bool> changed =
       attempt(directory, [&] { return lmdb::makeFilesPrivate(directory); });

@@ -16,13 +16,16 @@ struct BlockLogOptions {
   /// Room above `maxBytes`. Ordinary writes in flight may use half of it, writes that drain and
   /// snapshots all of it. Unless set, an eighth of `maxBytes` and at least 4 MiB.
   std::optional<std::uint64_t> reserveBytes = std::nullopt;
-  /// The default fills eight LMDB pages. A larger record gets a block to itself.
+  /// The default fills eight LMDB pages. A larger record gets a block to itself. Larger blocks take
+  /// fewer keys to write (`persist-async`), but more copying to sweep (`churn`).
   std::size_t blockSize = (std::size_t{32} << 10) - 16;
   /// A checkpoint begins after this many bytes of blocks, or once this many heads are in memory.
-  /// The two bound the journal's memory and the time that opening takes.
+  /// The two bound the journal's memory and the time that opening takes. Lower values store the
+  /// same heads more often (`persist-many`, `scale`).
   std::uint64_t checkpointBytes = std::uint64_t{64} << 20;
   std::size_t checkpointHeads = std::size_t{128} << 10;
-  /// Roughly how much background work one commit takes on, if its writes call for no more.
+  /// Roughly how much background work one commit takes on, if its writes call for no more. More
+  /// finishes it sooner, and delays the writes in each of those commits (`churn`).
   std::size_t sliceBytes = std::size_t{256} << 10;
   /// Whether the space of deleted records is used again.
   bool reclaim = true;

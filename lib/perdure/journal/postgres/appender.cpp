@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/journal/detail/leases.hpp"
 #include "perdure/journal/postgres/notifier.hpp"
 #include "perdure/journal/postgres/partitions.hpp"
@@ -13,11 +15,26 @@
 namespace perdure::detail::pg {
 namespace {
 
-/// A commit takes no further batch past either of these.
+/// A commit takes no further batch past either of these. Larger commits share their round trips and
+/// sync among more writes, and hold their locks and memory for longer (`postgres`).
 constexpr std::size_t groupBytes = std::size_t{16} << 20;
 constexpr std::size_t groupWrites = 20'000;
-constexpr std::size_t maxKnownHeads = std::size_t{256} << 10;
+/// Past this many, all cached heads are dropped. It trades memory for reading heads again
+/// (`postgres`, whose actors all fit).
+constexpr std::size_t maxCachedHeads = std::size_t{256} << 10;
 constexpr Duration measureEvery = std::chrono::seconds(10);
+
+/// Whether `write` has as many records as it counts, and says so if any of them has a tag.
+bool describesItsRecords(const WriteBatch& batch, const AtomicWrite& write) {
+  return std::ranges::all_of(std::array{Stream::Events, Stream::Ledger}, [&](Stream stream) {
+    std::string_view frames = batch.framesOf(write, stream);
+    std::uint64_t count = 0;
+    for (RecordView record; takeRecord(frames, record); ++count) {
+      if (!record.tags.empty() && !write.tagged) return false;
+    }
+    return frames.empty() && count == write.count[stream];
+  });
+}
 
 }  // namespace
 
@@ -38,6 +55,8 @@ class Appender::Commit {
 
   /// Returns the number of records stored.
   std::uint64_t run() {
+    invariant(appender_.cachedUnder_ == 0,
+              "cached heads count as stale until their commit is stored");
     appender_.runs_.clear();
     fence();
     findHeads();
@@ -133,6 +152,8 @@ class Appender::Commit {
   void add(const Item& item) {
     const AtomicWrite& write = *item.write;
     CachedHead& head = *item.head;
+    audit([&] { return describesItsRecords(*item.batch, write); },
+          "a write counts its records, and says whether any has a tag");
     const bool isNew = head.last == PerStream<std::uint64_t>{};
     if (write.tagged) addTags(item);
     if (write.count.events > 0) notification_.add(item.key());
@@ -160,6 +181,7 @@ class Appender::Commit {
     RunRow& open = open_[run.stream];
     if (open.frames.data() + open.frames.size() == run.frames.data() && open.key == run.key &&
         open.time == run.time) {
+      invariant(open.last + run.count == run.last, "a row holds consecutive records");
       open.frames = {open.frames.data(), open.frames.size() + run.frames.size()};
       open.count += run.count;
       open.last = run.last;
@@ -311,7 +333,8 @@ void Appender::commitGroup() {
 void Appender::forgetIfStale() {
   std::size_t heads = 0;
   for (const CachedPartition& partition : partitions_) heads += partition.heads.size();
-  if (std::exchange(cachedUnder_, 0) == sessions_.appenderSerial() && heads <= maxKnownHeads) return;
+  if (std::exchange(cachedUnder_, 0) == sessions_.appenderSerial() && heads <= maxCachedHeads)
+    return;
   partitions_.assign(sessions_.store().partitions, {});
   storedTypes_.clear();
 }

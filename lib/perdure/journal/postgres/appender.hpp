@@ -1,4 +1,13 @@
 // Group commit: one thread stores, in one transaction, all that has gathered since its last.
+//
+// A statement for each write would spend the time on round trips. So a commit has a fixed few:
+// lock the partitions and read their epochs, read the heads that are not cached, COPY the records,
+// update the rows of the actors that need it, notify, and give out the positions of tags.
+//
+// Writes are checked against cached heads, not by the server. That is sound because only this
+// thread appends to a partition during an epoch, and the lock keeps the epoch until the commit. A
+// commit changes the cache as it goes, so the cache is dropped after any failure, as it is when the
+// session is replaced.
 #pragma once
 
 #include <cstdint>
@@ -62,7 +71,8 @@ class Appender {
 
   std::vector<CachedPartition> partitions_;
   std::unordered_set<const Schema*> storedTypes_;
-  /// The session pool's generation in which the two above were true; 0 while a commit changes them.
+  /// The serial of the appending session under which the two above were true; 0 while a commit
+  /// changes them, and so after one that failed.
   std::uint64_t cachedUnder_ = 0;
   CopyRows runs_;
   Duration measureAt_{};

@@ -8,6 +8,7 @@
 #include <cctype>
 #include <new>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/journal/postgres/sqlstate.hpp"
 #include "perdure/runtime/detail/unique_fd.hpp"
 
@@ -20,6 +21,8 @@ constexpr int oldestServer = 140000;
 constexpr int firstWithTransactionTimeout = 170000;
 constexpr int roundsToFindPool = 4;
 constexpr std::chrono::milliseconds longestEncryptedWait(100);
+/// A COPY is flushed in pieces of this size. Larger ones take fewer system calls, and more copying
+/// within libpq's buffer (`postgres`).
 constexpr std::size_t copyPieceSize = std::size_t{64} << 10;
 constexpr std::string_view copyHeader = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0"sv;
 constexpr std::string_view copyTrailer = "\377\377";
@@ -306,16 +309,21 @@ std::vector<std::string> Connection::takeNotifications() {
 }
 
 Transaction::Transaction(Connection& connection, Sql begin) : connection_(connection) {
+  // The server would only warn, and the inner commit would end the outer transaction.
+  invariant(!connection.inTransaction_, "a session has one transaction at a time");
   connection.execute(begin);
+  connection.inTransaction_ = true;
 }
 
 Transaction::~Transaction() {
-  if (!open_ || !connection_.usable()) return;
+  if (!open_) return;
+  connection_.inTransaction_ = false;
+  if (!connection_.usable()) return;
   if (!attempt([&] { connection_.execute("rollback"); })) connection_.lost_ = true;
 }
 
 void Transaction::commit() {
-  open_ = false;
+  open_ = connection_.inTransaction_ = false;
   connection_.warning_.clear();
   Result<void> outcome = attempt([&] { connection_.execute("commit"); });
   // A commit whose wait for a standby is cancelled reports success, with only a warning.

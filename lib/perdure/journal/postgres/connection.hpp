@@ -42,6 +42,8 @@ class Connection {
   const DatabaseAddress& address() const { return address_; }
   /// False once it is lost, or in a state that is not known.
   bool usable() const;
+  /// Whether a Transaction is open on it, whatever the server has made of that.
+  bool inTransaction() const { return inTransaction_; }
   /// Gives the connection up as lost if its server was read-only when it last answered.
   void requireWritable();
   /// For how long the server may stay silent; at first, the address's `answerTimeout`.
@@ -87,6 +89,7 @@ class Connection {
   std::unordered_map<const char*, std::string> prepared_;
   std::string warning_;
   bool lost_ = false;
+  bool inTransaction_ = false;
 };
 
 /// Rolls back unless it is committed.

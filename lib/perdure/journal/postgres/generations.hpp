@@ -13,11 +13,11 @@
 namespace perdure::detail::pg {
 
 Lineage readLineage(Connection& connection, const StoreInfo& store);
-/// Whether it is away from its home.
+/// Whether the store is away from its home.
 bool isCopy(Connection& connection, const StoreInfo& store);
 /// In the transaction of `findOrCreateStore`. Throws if a node has the store open.
 Lineage beginGeneration(Connection& connection, const StoreInfo& store, Platform& platform);
-/// Replaces the lineage of a store that has no actors, and takes its home from it.
+/// Replaces the lineage of a store that has no actors, and leaves it without a home.
 void restoreLineage(Connection& connection, const Lineage& lineage);
 
 Provenance readProvenance(Connection& connection, const Lineage& lineage, Sequence sequence,

@@ -12,6 +12,8 @@
 #include <system_error>
 #include <utility>
 
+#include "perdure/core/detail/invariant.hpp"
+
 namespace perdure::detail::pg {
 namespace {
 
@@ -40,6 +42,7 @@ std::string channelOf(const StoreInfo& store) {
 void Notification::add(std::string_view name) { buckets_.set(bucketOf(name)); }
 
 void Notification::send(Connection& connection, const StoreInfo& store) const {
+  invariant(connection.inTransaction(), "listeners are notified by the commit of the events");
   if (buckets_.none()) return;
   std::string payload;
   for (std::size_t bucket = 0; bucket < bucketCount; ++bucket) {

@@ -30,7 +30,7 @@ class Notification {
 
   /// `name` is an actor's key or a tag.
   void add(std::string_view name);
-  /// In the transaction, so that the news arrives if and only if the events do.
+  /// In the transaction, so that the notification arrives if and only if the events do.
   void send(Connection& connection, const StoreInfo& store) const;
 
  private:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/journal/postgres/notifier.hpp"
 #include "perdure/runtime/detail/run_on.hpp"
@@ -22,12 +23,13 @@ Numbers idsOf(const std::vector<std::uint32_t>& partitions) {
 
 std::vector<std::uint64_t> lockHeld(Connection& connection, const SessionPool& sessions,
                                     const Numbers& ids) {
+  invariant(connection.inTransaction(), "an epoch is checked in the transaction that it fences");
   // All who wait for several partitions lock them in this order.
   const Rows rows = connection.query(R"(
       select id, epoch, current_setting('fsync')::bool and current_setting('full_page_writes')::bool
       from partitions where id = any($1) and holder = $2 order by id for share)",
                                      {ids, sessions.holder()});
-  // These two can change under an open session.
+  // fsync and full_page_writes can be turned off while a session is open.
   if (!rows.empty() && rows.front().number(2) == 0) requireDurability(connection);
   std::vector<std::uint64_t> epochs(sessions.store().partitions);
   for (const Row row : rows) epochs.at(row.number(0)) = row.number(1);
@@ -53,7 +55,8 @@ Task<Result<LeaseView>> PostgresLeases::heartbeat(Heartbeat heartbeat) {
       // An idle node would not notice otherwise that its appending session has ended.
       sessions_.use(slot_, [&](Connection&) { sessions_.confirmAppender(slot_); });
       LeaseView leases;
-      sessions_.use(slot_, [&](Connection& connection) { leases = runHeartbeat(connection, heartbeat); });
+      sessions_.use(slot_,
+                    [&](Connection& connection) { leases = runHeartbeat(connection, heartbeat); });
       return leases;
     });
   });
@@ -75,7 +78,8 @@ Task<Result<void>> PostgresLeases::leave() {
   });
 }
 
-/// Machines that were cloned while they ran share a name, so the session must be closed as well.
+/// Ends the leases of nodes on this machine whose processes are gone. Machines that were cloned
+/// while they ran share a name, so a node counts as gone only if its session is closed as well.
 void PostgresLeases::removeGone(Connection& connection) const {
   if (liveness_.machine().empty()) return;
   const Rows suspects = connection.query(
@@ -122,6 +126,7 @@ void PostgresLeases::requestNodeName(Connection& connection, const Heartbeat& he
 }
 
 void PostgresLeases::take(Connection& connection, const Numbers& ids) {
+  invariant(connection.inTransaction(), "a partition stays locked while its holder is looked up");
   endStragglers(connection);
   // What is still locked is left for the next heartbeat, so that this one is never late.
   const Rows rows = connection.query(R"(
@@ -140,7 +145,8 @@ void PostgresLeases::take(Connection& connection, const Numbers& ids) {
                    {locked, sessions_.holder()});
 }
 
-/// A node that is paused within a COPY holds its locks beyond every timeout of the server's.
+/// Ends the transactions of holders whose leases have run out. A node that is paused within a COPY
+/// holds its locks beyond every timeout of the server's.
 void PostgresLeases::endStragglers(Connection& connection) {
   connection.execute("savepoint stragglers");
   const Result<void> ended = attempt([&] {

@@ -44,7 +44,7 @@ class PostgresLeases final : public Leases {
   Logger& logger_;
   LivenessSocket liveness_;
   SessionPool::Slot slot_;
-  /// Until it has had its name, this is the new incarnation and asks any other to leave.
+  /// Whether this incarnation has had the node's name. Until then it asks any other to leave.
   bool joined_ = false;
   std::unique_ptr<Workers> thread_;  // of its own, so that no load delays a heartbeat
 };

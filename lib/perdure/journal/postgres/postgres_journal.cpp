@@ -17,6 +17,7 @@ namespace perdure::detail {
 namespace pg {
 namespace {
 
+/// More let more actors recover at once, and take more of the server's connections (`postgres`).
 constexpr unsigned readerSessions = 4;
 
 class PostgresJournal final : public Journal {

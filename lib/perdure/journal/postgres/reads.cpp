@@ -7,6 +7,8 @@
 namespace perdure::detail::pg {
 namespace {
 
+/// This and the two limits in bytes bound one answer, which libpq holds in memory. Lower ones take
+/// more round trips for a long read. No benchmark covers them.
 constexpr std::uint64_t maxRowsPerRead = 4096;
 /// What a row is taken to hold, in choosing how many the server should look at.
 constexpr std::uint64_t smallRowSize = 128;

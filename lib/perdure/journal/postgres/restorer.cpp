@@ -119,8 +119,9 @@ class PostgresRestorer final : public ArchiveSink {
 
 Result<std::unique_ptr<ArchiveSink>> openPostgresRestorer(std::string_view address) {
   PERDURE_GET(const pg::DatabaseAddress parsed, pg::DatabaseAddress::parse(address));
-  return pg::attempt(
-      [&]() -> std::unique_ptr<ArchiveSink> { return std::make_unique<pg::PostgresRestorer>(parsed); });
+  return pg::attempt([&]() -> std::unique_ptr<ArchiveSink> {
+    return std::make_unique<pg::PostgresRestorer>(parsed);
+  });
 }
 
 }  // namespace perdure::detail

@@ -18,8 +18,9 @@ constexpr int roundsToJoinAppender = 4;
 /// One statement may delete years of events.
 constexpr int maintenanceTimeoutFactor = 20;
 
-// The first bounds how long a paused node holds its locks. The last keeps a reloaded configuration
-// from changing what was checked. The others let the server notice a machine that has gone.
+// The idle timeout bounds how long a paused node holds its locks. The TCP settings let the server
+// notice a machine that has gone. Setting synchronous_commit to its own value keeps a reloaded
+// configuration from changing what `requireDurability` checked.
 constexpr Sql nodeSettings = R"(
     set idle_in_transaction_session_timeout = '5s';
     set tcp_keepalives_idle = 5; set tcp_keepalives_interval = 2; set tcp_user_timeout = '15s';
@@ -191,7 +192,8 @@ void SessionPool::maintain(const Work& work) {
   const auto prepare = [&] {
     if (!joinAppendersServer(maintainer_.slot)) return false;
     takeOver(*maintainer_.slot.connection, holder_ + 1);
-    maintainer_.slot.connection->setAnswerTimeout(address_.answerTimeout * maintenanceTimeoutFactor);
+    maintainer_.slot.connection->setAnswerTimeout(address_.answerTimeout *
+                                                  maintenanceTimeoutFactor);
     maintainer_.inDoubt = false;
     return true;
   };

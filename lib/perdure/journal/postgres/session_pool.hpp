@@ -26,12 +26,13 @@ namespace perdure::detail::pg {
 /// Usable from any thread. Everything blocks and throws.
 class SessionPool {
  public:
-  /// It is run again on a new session if the first proves lost and nothing can have been stored.
+  /// Work is run again on a new session if the first proves lost and nothing can have been stored.
   using Work = std::function<void(Connection&)>;
 
   /// A session for one thread at a time, made when it is needed.
   struct Slot {
     std::unique_ptr<Connection> connection;
+    /// That of the appending session on whose server `connection` is.
     std::uint64_t appenderSerial = 0;
   };
 
@@ -43,7 +44,7 @@ class SessionPool {
   /// Names this journal in `partitions` and `nodes`. It is even, and the key of the appending
   /// session's lock; the next number is the key of the other writer's.
   std::int64_t holder() const { return holder_; }
-  /// Changes whenever the appending session is replaced.
+  /// Counts the appending sessions, so it changes whenever that one is replaced.
   std::uint64_t appenderSerial() const { return appenderSerial_; }
 
   void append(const Work& work);
@@ -51,7 +52,7 @@ class SessionPool {
   void maintain(const Work& work);
   void read(const Work& work);
   void use(Slot& slot, const Work& work);
-  /// Has the appending session replaced if the server no longer knows it. False if so.
+  /// False if the server no longer knows the appending session, which is then replaced at next use.
   bool confirmAppender(Slot& slot);
 
   void onStopped(std::function<void(Error)> stopped);

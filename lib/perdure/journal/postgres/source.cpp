@@ -265,8 +265,9 @@ class Verifier final : public ArchiveSink {
 
 Result<std::unique_ptr<ArchiveSource>> openPostgresSource(std::string_view address) {
   PERDURE_GET(const pg::DatabaseAddress parsed, pg::DatabaseAddress::parse(address));
-  return pg::attempt(
-      [&]() -> std::unique_ptr<ArchiveSource> { return std::make_unique<pg::PostgresSource>(parsed); });
+  return pg::attempt([&]() -> std::unique_ptr<ArchiveSource> {
+    return std::make_unique<pg::PostgresSource>(parsed);
+  });
 }
 
 Result<VerifyReport> verifyPostgres(std::string_view address, const ProgressCallback& progress) {

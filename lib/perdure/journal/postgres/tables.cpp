@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/journal/detail/leases.hpp"
 
 namespace perdure::detail::pg {
@@ -137,7 +138,8 @@ std::optional<StoreInfo> findStore(Connection& connection) {
   if (partitions == 0 || partitions > maxPartitionCount) {
     connection.refuse(ErrorCode::Corrupt, "its count of partitions is damaged");
   }
-  return StoreInfo{std::string(rows.front().bytes(0)), static_cast<std::uint32_t>(partitions), version};
+  return StoreInfo{std::string(rows.front().bytes(0)), static_cast<std::uint32_t>(partitions),
+                   version};
 }
 
 StoreInfo requireStore(Connection& connection) {
@@ -147,6 +149,7 @@ StoreInfo requireStore(Connection& connection) {
 }
 
 StoreInfo findOrCreateStore(Connection& connection, std::string_view newId) {
+  invariant(connection.inTransaction(), "tables are created or migrated in one transaction");
   const DatabaseAddress& address = connection.address();
   connection.query("select pg_advisory_xact_lock($1::int, hashtext($2))",
                    {creationLock, Text{address.schema}});
@@ -203,6 +206,7 @@ void markOpen(Connection& connection) {
 }
 
 void evictNodes(Connection& connection, std::string_view problem) {
+  invariant(connection.inTransaction(), "nodes are kept out by the transaction that needs it");
   const auto tryLock = [&] {
     const Rows rows = connection.query("select pg_try_advisory_xact_lock($1::int, hashtext($2))",
                                        {openLock, Text{connection.address().schema}});
@@ -239,13 +243,13 @@ std::uint64_t RunRow::checksum() const {
 }
 
 RunRow RunRow::from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number,
-              bool checked) {
+                    bool checked) {
   RunRow run{key,
-          stream,
-          row.number(column),
-          row.number(column + 1),
-          row.time(column + 2),
-          row.bytes(column + 4)};
+             stream,
+             row.number(column),
+             row.number(column + 1),
+             row.time(column + 2),
+             row.bytes(column + 4)};
   const auto corrupt = [&](std::string_view what) {
     return StoreFailure(ErrorCode::Corrupt,
                         fmt::format("{} is {}: restore the journal from a backup",

@@ -14,7 +14,7 @@ namespace perdure::detail::pg {
 struct StoreInfo {
   std::string id;
   std::uint32_t partitions = 0;
-  /// Of its tables. Readers take an old version as it is, and writers migrate it.
+  /// The version of the tables. Readers take an old version as it is, and writers migrate it.
   std::uint64_t version = 0;
 
   bool hasLineage() const { return version >= 2; }
@@ -58,7 +58,7 @@ struct RunRow {
   /// From the columns (last_number, count, time, checksum, frames), starting at `column`. Corrupt
   /// unless it is sound and holds record `number`, which it then starts with.
   static RunRow from(Row row, int column, std::string_view key, Stream stream, std::uint64_t number,
-                  bool checked = true);
+                     bool checked = true);
   std::uint64_t checksum() const;
   /// Adds it as one row or several.
   void addTo(CopyRows& rows) const;

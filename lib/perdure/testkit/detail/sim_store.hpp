@@ -35,7 +35,8 @@ class SimStore {
  public:
   explicit SimStore(std::string name = "simulated");
 
-  /// For `openBlockJournal`. It works until the next `crash`, and may outlive the SimStore.
+  /// For `openBlockJournal`. The connection works until the next `crash`, and may outlive
+  /// the SimStore.
   std::shared_ptr<KeyValueStore> connect();
   /// Cuts off every connection made so far: none of them stores or reads anything more.
   void crash();
@@ -52,7 +53,7 @@ class SimStore {
 
   /// The size of all keys and values.
   std::uint64_t usedBytes() const;
-  /// How many have landed.
+  /// How many commits have been stored.
   std::uint64_t commits() const;
 
  private:

@@ -1,5 +1,11 @@
-// Decides what background work each commit takes on: checkpoints and sweeps, at the pace of the
-// writes that make them necessary.
+// Decides what background work each commit takes on: checkpoints and sweeps.
+//
+// The store has one write transaction at a time, so a thread of its own would only take turns with
+// the writes, and add syncs. The work therefore rides in their commits. A fixed amount per commit
+// would fall behind large commits, so each takes on work in proportion to what it wrote.
+//
+// A commit can fail, so progress is kept twice: `staged_` includes the open commit, and becomes
+// `done_` only once that is stored.
 #pragma once
 
 #include <cstdint>
@@ -30,16 +36,17 @@ class BackgroundWork {
   /// Whether a commit without writes would have something to do.
   bool due(bool full) const;
 
-  /// Follow it with `committed` or `failed`. Unless `work`, it only keeps count.
+  /// Adds work to the open commit; or, unless `work`, only counts `load`. Follow it with
+  /// `committed` or `failed`.
   void stage(const CommitLoad& load, bool full, bool work);
-  /// Changes the recent heads.
+  /// Changes the recent heads, so hold the log's mutex.
   void committed();
   void failed() { checkpoint_.failed(); }
 
  private:
   /// A sweep begins with a checkpoint, since it can touch only the blocks below one.
   struct SweepPass {
-    /// The dead bytes that it will deal with, all in blocks below `end`.
+    /// The dead bytes that the sweep will deal with, all in blocks below `end`.
     std::uint64_t deadBytes = 0;
     std::uint64_t end = 0;
     SweepCursor cursor;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/journal/detail/records.hpp"
 
 namespace perdure::detail::blocks {
@@ -165,6 +166,8 @@ void BlockBuilder::add(const Run& run) {
   const std::uint32_t check = runCheck({fields, end}, run.frames, run.position);
   std::memcpy(entry.data(), &check, sizeof check);
 
+  invariant(slots_.empty() || slots_.back().ordinal < slotOf(run.position),
+            "the runs of a block have rising positions");
   slots_.push_back({slotOf(run.position), static_cast<std::uint32_t>(entries_.size())});
   entries_.append(entry.data(), static_cast<std::size_t>(end - entry.data()));
   block_.append(run.frames);

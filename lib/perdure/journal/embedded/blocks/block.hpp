@@ -20,7 +20,9 @@ constexpr RunPosition positionOf(std::uint64_t block, std::uint16_t slot) {
   return block << 16 | slot;
 }
 constexpr std::uint64_t blockOf(RunPosition position) { return position >> 16; }
-constexpr std::uint16_t slotOf(RunPosition position) { return static_cast<std::uint16_t>(position); }
+constexpr std::uint16_t slotOf(RunPosition position) {
+  return static_cast<std::uint16_t>(position);
+}
 
 /// The nearest size that works: a larger block could run out of slots.
 constexpr std::size_t usableBlockSize(std::size_t wanted) {

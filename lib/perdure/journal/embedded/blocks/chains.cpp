@@ -7,8 +7,12 @@
 namespace perdure::detail::blocks {
 namespace {
 
-/// So near the end of a stream, walking costs less than looking for a mark.
+/// A read that starts within this many records of the end walks from the head, and saves the search
+/// for a mark (`scale`).
 constexpr std::uint64_t shortWalk = 8;
+/// Marks lie between this many blocks' worth of walking apart and twice as many. Fewer shorten the
+/// walks (`replay/interleaved`), and cost more puts (`persist-many`).
+constexpr std::uint64_t blocksBetweenMarks = 6;
 
 Key markPrefix(std::string_view key, Stream stream) {
   return Key(Table::Marks).addSized(key).add(stream == Stream::Events ? "e" : "l");
@@ -127,7 +131,7 @@ Run ChainWriter::appendSome(ActorHead& head, Run& rest) {
 
 bool ChainWriter::needsMark(const StreamHead& stream, const Run& run) const {
   const std::uint64_t cost = stream.unmarked + walkingCost(run);
-  const std::uint64_t least = 6 * std::uint64_t{blockSize_};
+  const std::uint64_t least = blocksBetweenMarks * blockSize_;
   // The distance varies, so that actors that write in step do not all mark in one commit.
   return cost >= least && cost >= least + hash(run.key) % least;
 }
@@ -191,7 +195,7 @@ void ChainReader::walk(std::string_view key, Stream stream, const StreamHead& he
 }
 
 RunPosition ChainReader::locate(std::string_view key, Stream stream, const StreamHead& head,
-                             std::uint64_t number) {
+                                std::uint64_t number) {
   const bool walked = !walked_.empty() && walked_.back().key == key &&
                       walked_.back().stream == stream && walked_.back().first <= number &&
                       number <= walked_.front().last();
@@ -224,7 +228,7 @@ Chunk ChainReader::read(std::string_view key, Stream stream, const StreamHead& h
     throw StoreFailure(ErrorCode::NotFound,
                        fmt::format("{} is deleted", nameOf(key, stream, from)));
   }
-  // Ending at a mark, when the chunk is full enough, saves walking the next stretch twice.
+  // Ending at a mark, when the chunk is full enough, saves walking the runs after it twice.
   do {
     walk(key, stream, head, from + chunk.count);
     std::size_t size = chunk.frames.size();

@@ -1,5 +1,10 @@
-// A stream is a chain of runs, each pointing to the one before. Marks point into long chains, so
-// that a read walks only the stretch that it needs.
+// Finds an actor's records in a log that all actors share.
+//
+// An index entry for each write would dirty a page of the tree for every actor in a commit. So a
+// stream is a chain of runs, each pointing to the one before, and the head points to the last. A
+// chain leads backwards, while reads go forwards, so a long one has marks: a sparse index by record
+// number. A read starts at the first mark at or after the record that it wants, or else at the
+// head, walks back to that record, and returns the runs in reverse.
 #pragma once
 
 #include <algorithm>
@@ -39,7 +44,7 @@ class ChainWriter {
       added(appendSome(head, rest));
     } while (rest.count != 0);
   }
-  /// Changes `head` without adding a record.
+  /// Adds a run without records, which only changes `head`.
   void changeHead(ActorHead& head, std::string_view key, const HeadChange& change);
 
   /// Puts the block that is being filled.
@@ -73,12 +78,13 @@ class ChainReader {
   Chunk readUnchecked(std::string_view key, const StreamHead& head, std::uint64_t number);
   /// Where record `number` is, which exists and is not deleted.
   RunPosition locate(std::string_view key, Stream stream, const StreamHead& head,
-                  std::uint64_t number);
+                     std::uint64_t number);
   /// The run at `position`, checked, which must hold record `number`.
   Run runAt(RunPosition position, std::string_view key, Stream stream, std::uint64_t number);
 
  private:
-  Run uncheckedRunAt(RunPosition position, std::string_view key, Stream stream, std::uint64_t number);
+  Run uncheckedRunAt(RunPosition position, std::string_view key, Stream stream,
+                     std::uint64_t number);
   void walk(std::string_view key, Stream stream, const StreamHead& head, std::uint64_t from);
 
   ReadTransaction& view_;

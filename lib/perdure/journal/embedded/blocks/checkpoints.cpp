@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "perdure/core/detail/invariant.hpp"
+#include "perdure/core/detail/probe.hpp"
+
 namespace perdure::detail::blocks {
 namespace {
 
@@ -17,6 +20,7 @@ std::array<std::uint64_t, 2> rankOf(ActorKey key) {
 }  // namespace
 
 void Checkpoint::start(RecentHeads& heads, std::uint64_t nextBlock, bool evict) {
+  if (evict) probe<"journal: a checkpoint began to evict heads">();
   waiting_.clear();
   heads.forEach([&](RecentHead& item) {
     if (evict || item.changed) waiting_.push_back({rankOf(ActorKey(item.key)), &item});
@@ -28,6 +32,7 @@ void Checkpoint::start(RecentHeads& heads, std::uint64_t nextBlock, bool evict) 
 }
 
 void Checkpoint::stage(Editor& editor, std::size_t count, LogState& state) {
+  invariant(staged_.empty(), "a slice of a checkpoint is committed or put back before the next");
   for (; count != 0 && !waiting_.empty(); --count) {
     staged_.push_back(waiting_.front());
     std::pop_heap(waiting_.begin(), waiting_.end(), std::greater());
@@ -35,7 +40,9 @@ void Checkpoint::stage(Editor& editor, std::size_t count, LogState& state) {
   }
   for (const Waiting& staged : staged_) {
     const RecentHead& item = *staged.item;
+    invariant(!item.key.empty(), "a head stays in memory while a checkpoint waits to store it");
     if (!item.changed) continue;
+    invariant(!item.partial, "a head that could not be read whole is never stored");
     if (!item.deferred) {
       putHead(editor, item.key, item.head, item.indexedWake);
     } else if (const auto stored =
@@ -55,10 +62,13 @@ void Checkpoint::committed(RecentHeads& heads) {
     if (evict_ && entry.staged == RecentHead::notStaged) heads.remove(*staged.item);
   }
   staged_.clear();
-  if (std::exchange(finishing_, false)) from_ = 0;
+  if (!std::exchange(finishing_, false)) return;
+  probe<"journal: a checkpoint completed">();
+  from_ = 0;
 }
 
 void Checkpoint::failed() {
+  if (!staged_.empty()) probe<"journal: a slice of a checkpoint was in a failed commit">();
   for (const Waiting& staged : staged_) {
     waiting_.push_back(staged);
     std::push_heap(waiting_.begin(), waiting_.end(), std::greater());

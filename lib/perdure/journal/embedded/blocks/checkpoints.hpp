@@ -1,4 +1,10 @@
 // Stores the recent heads, a slice per commit, so that memory and the rescan at opening stay small.
+//
+// Storing them all in one commit would stall every write behind it. So a checkpoint is fuzzy: it
+// notes the next block when it starts, and stores each head as it stands when its turn comes. Only
+// the commit with the last head moves `LogState::rescanFrom` to that block. A stored head may thus
+// be ahead of the rescan, which is harmless, since applying runs again gives the same head. After a
+// crash in mid-pass, the rescan starts where the last complete checkpoint began.
 #pragma once
 
 #include <array>
@@ -21,7 +27,7 @@ class Checkpoint {
   void start(RecentHeads& heads, std::uint64_t nextBlock, bool evict);
   /// Puts up to `count` heads. With the last of them, it moves `state.rescanFrom`.
   void stage(Editor& editor, std::size_t count, LogState& state);
-  /// A head that this same commit changed stays in memory.
+  /// One of these follows each `stage`. A head that the same commit changed is not evicted.
   void committed(RecentHeads& heads);
   void failed();
 
@@ -36,6 +42,7 @@ class Checkpoint {
     }
   };
 
+  /// The next block when the pass began; 0 if there is no pass.
   std::uint64_t from_ = 0;
   bool evict_ = false;
   std::size_t size_ = 0;

@@ -5,15 +5,25 @@
 #include <algorithm>
 #include <functional>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/prefetch.hpp"
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/embedded/blocks/peer_stores.hpp"
 #include "perdure/journal/embedded/blocks/queries.hpp"
+#include "perdure/journal/embedded/blocks/write_checks.hpp"
 
 namespace perdure::detail::blocks {
 namespace {
 
+/// With many actors the writer's time goes on cache misses, so it fetches the heads of this many
+/// writes at once. More overlaps more misses, until the first are evicted unused (`persist-many`).
 constexpr std::size_t writesPrefetched = 16;
+/// How many times `sliceBytes` of loose pieces one commit erases, which costs far less than writing
+/// them. More frees their space sooner, and delays that commit's writes (`queue-depth`).
+constexpr std::uint64_t looseSlicesPerCommit = 16;
+/// A commit also erases this many bytes for each of snapshots that it writes, so as to keep ahead.
+constexpr std::uint64_t looseErasingPace = 2;
 
 void prefetchHeads(const RecentHeads& heads, const WriteBatch& batch, std::size_t first) {
   std::array<std::string_view, writesPrefetched> keys;
@@ -22,55 +32,11 @@ void prefetchHeads(const RecentHeads& heads, const WriteBatch& batch, std::size_
   heads.prefetch({keys.data(), count});
 }
 
-bool wellFormedTags(std::string_view tags) {
-  for (std::size_t count = 0; !tags.empty(); ++count) {
-    const std::size_t size = static_cast<unsigned char>(tags.front());
-    if (size == 0 || size >= tags.size() || count == maxTagsPerRecord) return false;
-    tags.remove_prefix(1 + size);
-  }
-  return true;
-}
-
-/// Gives whether any of the records has a tag.
-Result<bool> checkFrames(std::string_view key, std::string_view frames, std::uint32_t count) {
-  bool tagged = false;
-  std::uint64_t found = 0;
-  for (RecordView record; takeRecord(frames, record); ++found) {
-    if (record.payload.size() > maxRecordSize) {
-      return fail(ErrorCode::TooLarge,
-                  fmt::format("a record of actor {} has {} bytes, and the limit is {}", nameOf(key),
-                              record.payload.size(), maxRecordSize));
-    }
-    if (record.tags.empty()) continue;
-    tagged = true;
-    if (!wellFormedTags(record.tags)) {
-      return fail(ErrorCode::Invalid,
-                  fmt::format("an event of actor {} must have at most {} tags of 1 to {} bytes",
-                              nameOf(key), maxTagsPerRecord, maxTagSize));
-    }
-  }
-  if (found == count && frames.empty()) return tagged;
-  return fail(ErrorCode::Invalid,
-              fmt::format("the records of a write of actor {} are malformed", nameOf(key)));
-}
-
-Result<void> checkFollows(std::string_view key, const ActorHead& head, const AtomicWrite& write) {
-  const PerStream<std::uint64_t> last{head.streams.events.last, head.streams.ledger.last};
-  if (last != write.expected) {
-    return fail(ErrorCode::Fenced,
-                fmt::format("a write of actor {} follows event {} and ledger record {}, but the "
-                            "journal is at {} and {}: recover the actor",
-                            nameOf(key), write.expected.events, write.expected.ledger, last.events,
-                            last.ledger));
-  }
-  if ((write.count.events == 0 && write.count.ledger == 0) ||
-      write.trimLedger > last.ledger + write.count.ledger || (write.wake && *write.wake < atOnce)) {
-    return fail(ErrorCode::Invalid,
-                fmt::format("a write of actor {} is empty, trims past the end of its ledger or "
-                            "wakes before 1970",
-                            nameOf(key)));
-  }
-  return {};
+/// Before write `index` is staged.
+[[gnu::always_inline]] inline void prefetchWrites(const RecentHeads& heads, const WriteBatch& batch,
+                                                  std::size_t index) {
+  if (index % writesPrefetched == 0) prefetchHeads(heads, batch, index);
+  prefetch(&batch.writes[index], sizeof(AtomicWrite), 2 * writesPrefetched * sizeof(AtomicWrite));
 }
 
 /// Runs a step that only reads, so that the damage that it meets fails one write alone.
@@ -83,6 +49,11 @@ Result<void> refusingDamage(F step) {
     if (!isDamage(failure) && failure.error().code != ErrorCode::Invalid) throw;
     return fail(failure.error());
   }
+}
+
+/// True as well if the stored head is damaged.
+bool isStored(ReadTransaction& view, std::string_view key, const ActorHead& head) {
+  return readUnlessDamaged([&] { return storedHead(view, key); }).value_or(head) == head;
 }
 
 }  // namespace
@@ -153,8 +124,11 @@ Result<ActorHead*> CommitBuilder::headFor(std::string_view key, std::uint64_t ep
       log_.cache.erase(key);
       item = &log_.heads.add(key, *stored);
     }));
+    audit([&] { return isStored(editor_.view(), key, item->head); },
+          "a head that comes from the cache is the stored one");
     ++newHeads_;
   } else if (item->deferred) {
+    probe<"journal: a write needed a stored head that the rescan had not read">();
     PERDURE_DO(refusingDamage([&] {
       const ActorHead stored = storedHead(editor_.view(), key);
       const std::scoped_lock lock(log_.mutex);
@@ -174,6 +148,7 @@ Result<void> CommitBuilder::checkRoom(std::uint64_t bytes, bool drains) const {
   const std::uint64_t after = used_ + chains_.addedBytes() + snapshotBytes_ + bytes;
   const std::uint64_t reserve = drains ? options_.reserve() : options_.reserve() / 2;
   if (after <= options_.maxBytes || after - options_.maxBytes <= reserve) return {};
+  probe<"journal: a write found no room in the reserve">();
   return fail(fullError(log_.store->name(), used_, options_));
 }
 
@@ -185,10 +160,10 @@ void CommitBuilder::stageType(const Schema& type) {
 }
 
 void CommitBuilder::stage(WriteBatch& batch) {
+  invariant(batch.failures.empty(), "a batch comes to the journal without failures");
   for (const Schema* type : batch.types) stageType(*type);
   for (std::size_t index = 0; index < batch.writes.size(); ++index) {
-    if (index % writesPrefetched == 0) prefetchHeads(log_.heads, batch, index);
-    prefetch(&batch.writes[index], sizeof(AtomicWrite), 2 * writesPrefetched * sizeof(AtomicWrite));
+    prefetchWrites(log_.heads, batch, index);
     Result<void> staged = stageWrite(batch, batch.writes[index]);
     if (!staged) batch.failures.push_back({index, std::move(staged).error()});
   }
@@ -221,6 +196,8 @@ Result<void> CommitBuilder::stageWrite(const WriteBatch& batch, const AtomicWrit
     chains_.append(*head, whole, [&](const Run& run) {
       if (tagged && stream == Stream::Events) tags_.add(run);
     });
+    invariant(head->streams[stream].last == write.expected[stream] + whole.count,
+              "the records of a write are numbered on from the head, without a gap");
     records_ += whole.count;
   }
   return {};
@@ -266,6 +243,7 @@ Result<bool> CommitBuilder::stage(SnapshotWrite& saving, std::uint64_t budget) {
                                                  payload.size(), maxSnapshotSize));
   }
   if (snapshot.number < std::max(head->snapshots[1], head->streams.events.trimmed)) {
+    probe<"journal: a snapshot was out of date before it was stored">();
     abandon(saving);  // it would be deleted at once
     return true;
   }
@@ -294,6 +272,7 @@ void CommitBuilder::keepSnapshot(const SnapshotWrite& saving, ActorHead& head) {
   const Snapshot& snapshot = saving.snapshot;
   SnapshotNumbers kept = head.snapshots;
   std::uint64_t& replaced = kept[kept[0] == snapshot.number ? 0 : 1];
+  invariant(replaced <= snapshot.number, "a snapshot never takes the place of a newer one");
   if (replaced != 0) mayHaveLoose_ |= dropSnapshot(editor_, saving.key, replaced);
   replaced = snapshot.number;
   std::ranges::sort(kept, std::greater());
@@ -309,7 +288,9 @@ void CommitBuilder::keepSnapshot(const SnapshotWrite& saving, ActorHead& head) {
 
 void CommitBuilder::abandon(const SnapshotWrite& saving) {
   std::erase(piecesInProgress_, saving.pieces);
-  if (saving.pieces) mayHaveLoose_ = true;
+  if (!saving.pieces) return;
+  probe<"journal: an unfinished snapshot left pieces to erase">();
+  mayHaveLoose_ = true;
 }
 
 bool CommitBuilder::commit(bool background, Watchers& watchers) {
@@ -318,8 +299,8 @@ bool CommitBuilder::commit(bool background, Watchers& watchers) {
   bool looseRemain = mayHaveLoose_;
   if (background && mayHaveLoose_) {
     looseRemain = false;
-    // Erasing a piece costs far less than writing it.
-    const std::uint64_t budget = 16 * options_.sliceBytes + 2 * snapshotBytes_;
+    const std::uint64_t budget =
+        looseSlicesPerCommit * options_.sliceBytes + looseErasingPace * snapshotBytes_;
     unlessDamaged([&] {
       looseRemain = eraseLoosePieces(editor_, budget, [this](PieceSet pieces) {
         return std::ranges::find(piecesInProgress_, pieces) != piecesInProgress_.end();
@@ -327,7 +308,7 @@ bool CommitBuilder::commit(bool background, Watchers& watchers) {
     });
   }
   background_.stage({firstBlock_, chains_.addedBytes(), chains_.deadBytes(), newHeads_}, full(),
-                background);
+                    background);
   // A commit that puts nothing leaves LMDB's version as it was.
   const std::uint64_t version = editor_.written() != 0 ? editor_.view().version() : log_.version;
   const std::optional<std::uint64_t> used = editor_.commit();
@@ -342,15 +323,27 @@ bool CommitBuilder::commit(bool background, Watchers& watchers) {
   return used.has_value();
 }
 
+[[gnu::always_inline]] inline void CommitBuilder::prefetchStaged(std::size_t index) const {
+  prefetch(&staged_[index], sizeof(StagedHead), 2 * writesPrefetched * sizeof(StagedHead));
+  prefetch(staged_[std::min(index + writesPrefetched / 2, staged_.size() - 1)].item,
+           sizeof(RecentHead));
+}
+
 void CommitBuilder::publish(std::uint64_t version) {
   const std::scoped_lock lock(log_.mutex);
   background_.committed();
+  audit(
+      [&] {
+        return std::ranges::none_of(staged_, [&](const StagedHead& staged) {
+          return staged.item->key.empty() || log_.cache.find(staged.item->key).has_value();
+        });
+      },
+      "a head that a commit changes is among the recent heads, and not in the cache");
   for (std::size_t index = 0; index < staged_.size(); ++index) {
+    prefetchStaged(index);
     const StagedHead& staged = staged_[index];
-    prefetch(&staged, sizeof staged, 2 * writesPrefetched * sizeof staged);
-    prefetch(staged_[std::min(index + writesPrefetched / 2, staged_.size() - 1)].item,
-             sizeof(RecentHead));
     RecentHead& entry = *staged.item;
+    invariant(entry.staged == index, "a commit has one staged head for each actor");
     entry.head = staged.head;
     entry.staged = RecentHead::notStaged;
     entry.changed = entry.head.exists();

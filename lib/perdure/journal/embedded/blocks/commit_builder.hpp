@@ -1,4 +1,13 @@
 // Turns writes into commits of the store, one commit at a time.
+//
+// Readers take heads from memory, and must never see a write that is not durable. Changing a head
+// in place would show them one, and a failed commit would have to undo it. So a commit works on
+// copies, the staged heads, and publishes them only after the store has synced. A later write of
+// the same commit is checked against the copy, so one that builds on a refused write is refused
+// too.
+//
+// One bad write must not fail the thousands that share its commit. So everything that can refuse a
+// write, the reads that can meet damage included, comes before its first change to the transaction.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +16,10 @@
 #include <vector>
 
 #include "perdure/journal/detail/watchers.hpp"
+#include "perdure/journal/embedded/blocks/background_work.hpp"
 #include "perdure/journal/embedded/blocks/shared_log.hpp"
 #include "perdure/journal/embedded/blocks/snapshots.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
-#include "perdure/journal/embedded/blocks/background_work.hpp"
 
 namespace perdure::detail::blocks {
 
@@ -38,8 +47,8 @@ struct SnapshotWrite {
 /// The Full error of a store that holds `used` bytes.
 Error fullError(const std::string& store, std::uint64_t used, const BlockLogOptions& options);
 
-/// Call `begin`, any of the `stage` functions, then `commit`. What is refused leaves no trace and
-/// comes back as a value. What is thrown spoils the whole commit: call `abort`.
+/// For the writer's thread. Call `begin`, any of the `stage` functions, then `commit`. A refusal
+/// comes back as a value and leaves no trace. An exception spoils the whole commit: call `abort`.
 class CommitBuilder {
  public:
   /// `epoch` is that of this opening, which is committed.
@@ -53,9 +62,9 @@ class CommitBuilder {
   void stage(WriteBatch& batch);
   Result<void> stage(const Deletion& deletion);
   Result<void> stage(const PeerPin& pin);
-  /// Stages about `budget` more bytes of it. True if that completes it.
+  /// Stages about `budget` more bytes of a snapshot. True if it is then complete.
   Result<bool> stage(SnapshotWrite& saving, std::uint64_t budget);
-  /// Gives up on an snapshot that did not complete.
+  /// Gives up on a snapshot that did not complete.
   void abandon(const SnapshotWrite& saving);
   /// Adds background work if `background`, commits, and lets readers see it. False if there was
   /// nothing to commit.
@@ -75,12 +84,13 @@ class CommitBuilder {
   };
 
   bool full() const { return used_ >= options_.maxBytes; }
-  /// Valid until the next call.
+  /// The staged head of an actor, valid until the next call.
   Result<ActorHead*> headFor(std::string_view key, std::uint64_t epoch);
   Result<void> checkRoom(std::uint64_t bytes, bool drains) const;
   Result<void> stageWrite(const WriteBatch& batch, const AtomicWrite& write);
   void stageType(const Schema& type);
   void keepSnapshot(const SnapshotWrite& saving, ActorHead& head);
+  void prefetchStaged(std::size_t index) const;
   void publish(std::uint64_t version);
   void notify(Watchers& watchers) const;
 
@@ -96,11 +106,11 @@ class CommitBuilder {
   std::uint64_t nextBlock_ = 0;
   std::uint64_t lastPieceSet_ = 0;
   std::unordered_set<const Schema*> storedTypes_;
-  /// The loose pieces of the uploads in progress.
+  /// The pieces of unfinished snapshots, which are listed as loose but must not be erased.
   std::vector<PieceSet> piecesInProgress_;
   bool mayHaveLoose_ = false;
 
-  /// Of the commit in progress.
+  // The rest is about the commit in progress.
   std::uint64_t firstBlock_ = 0;
   std::vector<StagedHead> staged_;
   std::vector<const Schema*> stagedTypes_;

@@ -5,15 +5,23 @@
 #include <algorithm>
 #include <iterator>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/core/detail/probe.hpp"
 
 namespace perdure::detail::blocks {
 namespace {
 
 /// LMDB holds a commit's pages in memory, so past this size the rest waits for the next one.
+/// A lower limit takes more syncs for the same bytes (`large-events`).
 constexpr std::uint64_t largestCommit = std::uint64_t{32} << 20;
 /// After so many failures in a row, background work waits for a write instead of spinning.
 constexpr unsigned mostFailures = 8;
+/// What a deletion, a snapshot or a pin counts for against `largestCommit`, beside its payload.
+constexpr std::uint64_t costOfAuxiliaryWrite = 1024;
+/// How many times `sliceBytes` of large snapshots one commit takes on. More stores a snapshot
+/// sooner, and delays the appends that share its commits (`queue-depth`).
+constexpr std::uint64_t snapshotSlicesPerCommit = 4;
 
 /// Gives `error` to the writes of `batch` that have none yet.
 void failBatch(WriteBatch& batch, const Error& error) {
@@ -32,10 +40,11 @@ std::uint64_t sizeOf(const WriteBatch& batch) {
   return batch.keys.size() + batch.frames.events.size() + batch.frames.ledger.size();
 }
 
-/// What it adds to its first commit, roughly.
+/// What `auxiliary` adds to its first commit, roughly.
 std::uint64_t sizeOf(const GroupCommitter::AuxiliaryWrite& auxiliary, std::size_t blockSize) {
   const auto* saving = std::get_if<SnapshotWrite>(&auxiliary.operation);
-  return 1024 + (saving != nullptr ? std::min(saving->snapshot.payload.size(), blockSize) : 0);
+  return costOfAuxiliaryWrite +
+         (saving != nullptr ? std::min(saving->snapshot.payload.size(), blockSize) : 0);
 }
 
 }  // namespace
@@ -52,7 +61,7 @@ GroupCommitter::GroupCommitter(SharedLog& log, const BlockLogOptions& options, s
   used_ = commitBuilder_.usedBytes();
   ownedWorker_ = platform.makeWorkers("journal-writer", 1);
   worker_ = ownedWorker_.get();
-  // A full store gets no write that would set this going.
+  // A full store gets no writes, so its sweep has to start without one.
   posted_ = commitBuilder_.backgroundWorkDue();
   if (posted_) worker_->post([this] { work(); });
 }
@@ -106,6 +115,7 @@ JournalStats GroupCommitter::stats() const {
 // One commit per job, so that a simulation can run other things in between.
 void GroupCommitter::work() {
   std::unique_lock lock(mutex_);
+  invariant(posted_, "the journal's writer has one job at a time");
   do {
     const bool closing = closing_;
     takeRequests();
@@ -148,7 +158,8 @@ void GroupCommitter::commitOnce(bool closing) {
     stageRequests();
     stageSnapshotWrites();
     // After a failure, writes go without background work, in case that was the cause.
-    const bool background = !closing && (failures_ == 0 || (committing_ == 0 && snapshotWrites_.empty()));
+    const bool background =
+        !closing && (failures_ == 0 || (committing_ == 0 && snapshotWrites_.empty()));
     const bool committed = commitBuilder_.commit(background, watchers_);
     failures_ = 0;
     used_.store(commitBuilder_.usedBytes(), std::memory_order_relaxed);
@@ -186,7 +197,8 @@ void GroupCommitter::stageRequests() {
 }
 
 void GroupCommitter::stageSnapshotWrites() {
-  const std::uint64_t end = commitBuilder_.stagedBytes() + 4 * options_.sliceBytes + 1;
+  const std::uint64_t end =
+      commitBuilder_.stagedBytes() + snapshotSlicesPerCommit * options_.sliceBytes + 1;
   for (const auto& auxiliary : snapshotWrites_) {
     if (commitBuilder_.stagedBytes() >= end) return;
     stageSnapshotWrite(*auxiliary, end - commitBuilder_.stagedBytes());
@@ -194,7 +206,8 @@ void GroupCommitter::stageSnapshotWrites() {
 }
 
 void GroupCommitter::stageSnapshotWrite(AuxiliaryWrite& auxiliary, std::uint64_t budget) {
-  const Result<bool> complete = commitBuilder_.stage(std::get<SnapshotWrite>(auxiliary.operation), budget);
+  const Result<bool> complete =
+      commitBuilder_.stage(std::get<SnapshotWrite>(auxiliary.operation), budget);
   if (!complete) {
     auxiliary.outcome = fail(complete.error());
   } else if (*complete) {
@@ -212,7 +225,8 @@ void GroupCommitter::recover(const StoreFailure& failure) {
   failRequests(error);
   if (failure.effect() == Effect::Fatal) return stop(failure.what());
   logger_.warning(error.message);
-  if (certain) return;
+  if (certain) return probe<"journal: a commit failed and stored nothing">();
+  probe<"journal: the store was read again after a commit of unknown outcome">();
   try {
     commitBuilder_.reload();
     used_.store(commitBuilder_.usedBytes(), std::memory_order_relaxed);
@@ -237,7 +251,8 @@ void GroupCommitter::failRequests(const Error& error) {
 }
 
 void GroupCommitter::completeRequests() {
-  for (; !snapshotWrites_.empty() && snapshotWrites_.front()->outcome; snapshotWrites_.pop_front()) {
+  for (; !snapshotWrites_.empty() && snapshotWrites_.front()->outcome;
+       snapshotWrites_.pop_front()) {
     complete(*snapshotWrites_.front());
   }
   for (std::size_t i = 0; i < committing_; ++i) {
@@ -248,6 +263,7 @@ void GroupCommitter::completeRequests() {
                auxiliary->outcome) {
       complete(*auxiliary);
     } else {
+      probe<"journal: a snapshot took several commits">();
       snapshotWrites_.push_back(std::move(auxiliary));
     }
   }
@@ -266,6 +282,7 @@ void GroupCommitter::complete(AuxiliaryWrite& auxiliary) {
 }
 
 void GroupCommitter::stop(const std::string& cause) {
+  probe<"journal: a failed commit stopped the journal">();
   std::function<void(Error)> tell;
   {
     const std::scoped_lock lock(mutex_);

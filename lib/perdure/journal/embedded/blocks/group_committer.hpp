@@ -1,4 +1,14 @@
-// Group commit: one worker commits all that has gathered since its last commit.
+// Group commit: one worker thread commits all that has gathered since its last commit.
+//
+// A sync takes about as long for one write as for thousands. Syncing each write would cap the rate
+// at that of the syncs, and waiting to fill a batch would delay a lone write. So the worker never
+// waits: requests queue while it syncs, and the next commit takes them all, in the order in which
+// they came. A large snapshot is the exception. It goes in over many commits, so that the appends
+// behind it need not wait.
+//
+// A failed commit fails all its requests. What follows depends on StoreFailure::Effect: if nothing
+// was stored the worker carries on, if that is unknown it first reads the store again, and if the
+// store cannot be trusted the journal stops.
 #pragma once
 
 #include <atomic>
@@ -46,7 +56,7 @@ class GroupCommitter {
   void submit(Append append);
   void submit(std::unique_ptr<AuxiliaryWrite> auxiliary);
 
-  /// Stopped, once an I/O error has stopped it.
+  /// Stopped, once an I/O error has stopped the journal.
   Result<void> checkRunning() const;
   void onStopped(std::function<void(Error)> stopped);
   std::uint64_t usedBytes() const { return used_.load(std::memory_order_relaxed); }
@@ -75,8 +85,10 @@ class GroupCommitter {
   Platform& platform_;
   Logger& logger_;
 
+  /// Guards the members from here to `stopMessage_`, which does not change once `stopped_` is set.
   mutable std::mutex mutex_;
   std::vector<Request> submitted_;
+  /// A job of `work` is queued or running.
   bool posted_ = false;
   bool closing_ = false;
   JournalStats stats_;
@@ -94,6 +106,7 @@ class GroupCommitter {
   std::deque<std::unique_ptr<AuxiliaryWrite>> snapshotWrites_;
   /// How many commits in a row have failed.
   unsigned failures_ = 0;
+  /// Still valid while `ownedWorker_` is being destroyed, when a last job may post another.
   Workers* worker_ = nullptr;
   std::unique_ptr<Workers> ownedWorker_;
 };

@@ -5,6 +5,8 @@
 namespace perdure::detail::blocks {
 namespace {
 
+/// The cache grows with use, from the first size to the second. A larger one takes more memory, and
+/// keeps a head for longer between an actor's recovery and its first write (`scale`).
 constexpr std::size_t fewestCachedHeads = 8;
 constexpr std::size_t mostCachedHeads = std::size_t{32} << 10;
 

@@ -8,7 +8,8 @@
 namespace perdure::detail::blocks {
 namespace {
 
-/// So that the writer never waits long for the recent heads.
+/// How many lookups share a transaction, and one hold of the log's mutex. More takes fewer
+/// transactions, and keeps the writer waiting for longer (`scale`).
 constexpr std::size_t lookupsAtOnce = 512;
 
 }  // namespace

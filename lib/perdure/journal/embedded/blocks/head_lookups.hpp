@@ -1,4 +1,5 @@
-// Actors load in crowds, so their heads are looked up in crowds: one hop and one transaction.
+// Looks up heads in batches. Many actors load at once, and all the lookups that are waiting share
+// one job on a reader's thread, and a few transactions.
 #pragma once
 
 #include <memory>

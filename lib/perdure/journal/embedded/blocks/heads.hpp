@@ -21,16 +21,21 @@ struct StreamHead {
   std::uint64_t unmarked = 0;
   /// An estimate of the space that the records after `trimmed` take up.
   std::uint64_t liveBytes = 0;
+  bool operator==(const StreamHead&) const = default;
 };
 
-/// What a run adds to `unmarked`: its size, and the worth of one more hop.
-inline std::uint64_t walkingCost(const Run& run) { return run.frames.size() + 256; }
+/// How many bytes of reading one hop from run to run counts for. More gives streams of short runs
+/// more marks, which cost a put each (`persist-many`) and shorten walks (`replay/interleaved`).
+inline constexpr std::uint64_t costOfHop = 256;
+/// What a run adds to `unmarked`.
+inline std::uint64_t walkingCost(const Run& run) { return run.frames.size() + costOfHop; }
 
 struct ActorHead {
   PerStream<StreamHead> streams;
   Timestamp wake = never;
   SnapshotNumbers snapshots{};
 
+  bool operator==(const ActorHead&) const = default;
   bool exists() const { return streams.events.last != 0 || streams.ledger.last != 0; }
   /// Gives about how many bytes the run makes dead. Applying the runs from any point on to a head
   /// that has some of them already gives the same result.
@@ -42,7 +47,7 @@ struct ActorHead {
 std::string nameOf(std::string_view key);
 
 ActorHead headIn(const KeyValue& entry);
-/// As of its last checkpoint.
+/// The head that a checkpoint last stored for the actor; an empty one if none did.
 ActorHead storedHead(ReadTransaction& view, std::string_view key);
 /// Also moves the actor in the wake index, where it stood at `indexedWake`.
 void putHead(Editor& editor, std::string_view key, const ActorHead& head, Timestamp indexedWake);

@@ -13,7 +13,7 @@
 namespace perdure::detail::blocks {
 
 inline constexpr std::uint64_t formatVersion = 2;
-/// Version 1 differs only in having no lineage, so a writer migrates it by storing a new Format.
+/// Version 1 differs only in having no lineage, so a writer migrates it by storing the format anew.
 inline constexpr std::uint64_t oldestFormatVersion = 1;
 inline constexpr std::string_view formatMagic = "perdure journal\n";
 

@@ -1,5 +1,6 @@
 #include "perdure/journal/embedded/blocks/opening.hpp"
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/journal/embedded/blocks/branches.hpp"
 #include "perdure/journal/embedded/blocks/manifest.hpp"
 
@@ -14,6 +15,7 @@ OpenedStore openAsWriter(KeyValueStore& store, Platform& platform) {
   editor.begin();
   LogState state = blank ? LogState() : readState(editor.view());
   if (opened.branched) {
+    probe<"journal: a copy of a store began a generation">();
     // Should this be cut short, the next writer has to finish it, whatever else it finds.
     putFormat(editor, opened.lineage, std::nullopt);
     putBranchPoints(editor, opened.lineage.current().number);
@@ -42,7 +44,7 @@ bool isCopy(KeyValueStore& store) {
   const StoreFormat format = readFormat(*view);
   if (noted > readState(*view).epoch) return true;
   if (format.version == oldestFormatVersion) {
-    // It has no home. But a writer's first commit stores no block, and that of a backup may.
+    // Version 1 records no home. But a writer's first commit stores no block, and a backup's may.
     const Key blocks(Table::Blocks);
     return view->version() == 1 && seekWithin(*view, blocks, blocks).has_value();
   }

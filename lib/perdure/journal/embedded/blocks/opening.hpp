@@ -11,7 +11,7 @@ namespace perdure::detail::blocks {
 struct OpenedStore {
   Lineage lineage;
   std::uint64_t epoch = 0;
-  /// Whether it began the current generation.
+  /// Whether this opening began the current generation.
   bool branched = false;
 };
 
@@ -19,12 +19,12 @@ struct OpenedStore {
 /// copy, and begins a new epoch. That commit also makes durable whatever a process that died in
 /// mid-commit left in the page cache, before anyone reads it.
 OpenedStore openAsWriter(KeyValueStore& store, Platform& platform);
-/// As its last writer left it.
+/// The store as its last writer left it.
 OpenedStore openAsReader(KeyValueStore& store);
 
-/// Whether it is away from its home, or has been overwritten there with an older state.
+/// Whether the store is away from its home, or has been overwritten there with an older state.
 bool isCopy(KeyValueStore& store);
-/// Takes its home from it, so that it counts as a copy.
+/// Makes the store count as a copy.
 void clearHome(KeyValueStore& store);
 
 }  // namespace perdure::detail::blocks

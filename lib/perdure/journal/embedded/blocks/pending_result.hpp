@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 #include "perdure/runtime/detail/wait_list.hpp"
 
@@ -29,11 +30,15 @@ class PendingResult final : public Job {
   const std::shared_ptr<Port>& port() const { return port_; }
 
   /// Await it before the scheduler runs anything else; then `take` the result.
-  WaitList::Awaiter arrival() { return arrived_.waitIgnoringCancellation("the journal"); }
+  WaitList::Awaiter arrival() {
+    invariant(!delivered_, "a journal's result is awaited before it can be delivered");
+    return arrived_.waitIgnoringCancellation("the journal");
+  }
   Result<T> take() { return std::move(*result_); }  // NOLINT(bugprone-unchecked-optional-access)
 
  private:
   void run() override {
+    delivered_ = true;
     arrived_.wakeAll();
     drop();
   }
@@ -42,6 +47,7 @@ class PendingResult final : public Job {
   std::shared_ptr<Port> port_ = Scheduler::here().port();
   std::optional<Result<T>> result_;
   WaitList arrived_;
+  bool delivered_ = false;
   std::shared_ptr<PendingResult> whilePosted_;
 };
 

@@ -14,6 +14,8 @@ namespace perdure::detail::blocks {
 namespace {
 
 /// How much one transaction copies out. While it lasts, the writer cannot reuse freed space.
+/// Less takes more transactions for one read. `queue-depth` loads snapshots; no benchmark reads
+/// tags.
 constexpr std::size_t snapshotBytesAtOnce = std::size_t{8} << 20;
 constexpr std::size_t taggedBytesAtOnce = std::size_t{1} << 20;
 constexpr std::size_t tagEntriesAtOnce = 4096;

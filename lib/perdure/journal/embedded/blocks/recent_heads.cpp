@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/prefetch.hpp"
 
 namespace perdure::detail::blocks {
@@ -57,15 +58,19 @@ RecentHead& RecentHeads::add(std::string_view key, const ActorHead& stored) {
   item.indexedWake = stored.wake;
   item.changed = item.partial = item.deferred = false;
   const std::uint64_t keyHash = hash(key);
-  slots_[slotFor(key, keyHash)] = {keyHash, &item};
+  Slot& slot = slots_[slotFor(key, keyHash)];
+  invariant(slot.item == nullptr, "an actor has one recent head");
+  slot = {keyHash, &item};
   return item;
 }
 
 void RecentHeads::remove(RecentHead& item) {
+  invariant(!item.changed && item.staged == RecentHead::notStaged,
+            "a head leaves memory only once it is stored and no open commit changes it");
   free_.push_back(&item);
   std::size_t gap = slotFor(item.key, hash(item.key));
   item.key.clear();
-  // Move back whatever the gap would otherwise cut off from the start of its probe.
+  // Move back whatever the gap would otherwise cut off from the slot where its search starts.
   for (std::size_t next = wrap(gap + 1); slots_[next].item != nullptr; next = wrap(next + 1)) {
     if (wrap(next - slots_[next].hash) >= wrap(next - gap)) {
       slots_[gap] = slots_[next];

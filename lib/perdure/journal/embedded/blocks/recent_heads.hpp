@@ -1,4 +1,9 @@
 // The heads in memory: all that are newer than the stored ones, and some that are not.
+//
+// Storing an actor's head with each write would dirty a page of the tree for every actor in a
+// commit, where the blocks alone dirty only its last pages. So a commit changes heads only here,
+// and a checkpoint stores them later. A crash loses nothing, because each run says how it changed
+// its head: `catchUp` applies the blocks from `LogState::rescanFrom` to the stored heads again.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +24,7 @@ struct RecentHead {
 
   explicit RecentHead(std::pmr::memory_resource& memory) : key(&memory) {}
 
-  /// Empty while its place is free.
+  /// Empty while this item is on the free list.
   std::pmr::string key;
   /// As of the last commit.
   ActorHead head;
@@ -29,18 +34,20 @@ struct RecentHead {
   /// The rescan met one run of it, which only appends, and put off reading the stored head. `head`
   /// has that run alone, and `unknownWake`; `completed` gives the whole.
   bool deferred = false;
-  /// The rest is the writer's alone.
+  // The rest is the writer's alone.
+  /// Where the wake index lists the actor, which is the wake time of the stored head.
   Timestamp indexedWake = never;
+  /// The index of its copy among the staged heads of the open commit.
   std::uint32_t staged = notStaged;
   /// Whether `head` may differ from the stored one.
   bool changed = false;
 };
 
-/// The stored head with the run of a deferred one, unless it has that already.
+/// Adds the one run of a deferred head to `stored`, unless `stored` includes it already.
 ActorHead completed(ActorHead stored, const ActorHead& deferred);
 
-/// A hash table of its own making, because with many actors the writer's time goes on cache misses
-/// here, and no standard container lets them overlap.
+/// An open-addressing hash table. With many actors the writer's time goes on cache misses here, and
+/// no standard container can be prefetched so that they overlap (`persist-many`).
 class RecentHeads {
  public:
   RecentHeads() { clear(); }

@@ -1,4 +1,10 @@
 // What the writer and the readers of one block log share.
+//
+// A read needs a head from memory and blocks from a transaction, and the two must fit. Holding a
+// lock across each commit would make every read wait for a sync. Instead, the writer publishes
+// heads after its commit, with that commit's version, and a reader whose transaction is older than
+// the heads begins another. A transaction that is one commit ahead of the heads is safe: it has
+// more blocks than they point to, and that commit's checkpoint and sweep went by those same heads.
 #pragma once
 
 #include <functional>
@@ -10,21 +16,19 @@
 
 namespace perdure::detail::blocks {
 
-/// The recent heads change only after a commit, so a reader's transaction may be one commit ahead
-/// of them. That is safe because checkpoints and reclamation act only on what readers already see.
 struct SharedLog {
   using Look = std::function<void(ReadTransaction&, const RecentHeads&)>;
 
   /// Begins a transaction, and calls `look` while the recent heads agree with it. The writer waits
-  /// for `look`, so that should copy what it needs and leave the rest for afterwards.
+  /// for `look`, so `look` should copy what it needs and leave the rest for afterwards.
   std::unique_ptr<ReadTransaction> beginRead(const Look& look);
 
   std::shared_ptr<KeyValueStore> store;
-  /// There is no writer here, so readers bring the heads up to date themselves.
+  /// The journal is open for reading only, so readers bring the heads up to date themselves.
   bool follows = false;
 
-  /// Guards all below. Only the writer changes the next two, if there is one, so it reads them
-  /// freely.
+  /// Guards all below. If there is a writer, nobody else changes `heads` and `version`, so the
+  /// writer reads them without it.
   std::mutex mutex;
   RecentHeads heads;
   /// The last commit that changed `heads`.

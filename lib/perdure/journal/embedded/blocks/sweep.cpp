@@ -2,9 +2,18 @@
 
 #include <algorithm>
 
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
 
 namespace perdure::detail::blocks {
+namespace {
+
+/// A block or page is rewritten once one part in this many is dead. More leaves less dead space,
+/// and copies more live bytes to free it (`churn`). The second is for a full store.
+constexpr std::uint64_t partsPerDeadPart = 3;
+constexpr std::uint64_t partsPerDeadPartWhenFull = 16;
+
+}  // namespace
 
 bool Sweeper::advance(SweepCursor& cursor, std::uint64_t end, std::uint64_t budget, bool eager) {
   eager_ = eager;
@@ -38,7 +47,7 @@ std::uint64_t Sweeper::trimmed(std::string_view key, Stream stream) {
 }
 
 bool Sweeper::worthRewriting(std::uint64_t live, std::uint64_t total) const {
-  return (total - live) * (eager_ ? 16 : 3) >= total;
+  return (total - live) * (eager_ ? partsPerDeadPartWhenFull : partsPerDeadPart) >= total;
 }
 
 std::uint64_t Sweeper::sweepBlock(const KeyValue& block) {
@@ -68,6 +77,7 @@ std::uint64_t Sweeper::sweepBlock(const KeyValue& block) {
     if (!run.intact()) return block.value.size();
     if (const std::uint64_t upTo = trimmed(run.key, run.stream); upTo >= run.first) {
       std::uint64_t dead = upTo - run.first + 1;
+      probe<"journal: a sweep cut deleted records off a run">();
       takeFrames(run.frames, dead);
       run.first += dead;
       run.count -= dead;
@@ -78,9 +88,11 @@ std::uint64_t Sweeper::sweepBlock(const KeyValue& block) {
   }
   for (const std::string& mark : deadMarks_) editor_.erase(mark);
   if (live_.empty()) {
+    probe<"journal: a sweep erased a block">();
     editor_.erase(blockKey(number));
     return 0;
   }
+  probe<"journal: a sweep rewrote a block">();
   const std::string_view rewritten = builder_.finish();
   editor_.putWhole(blockKey(number), rewritten, false);
   return rewritten.size();
@@ -96,6 +108,7 @@ std::uint64_t Sweeper::sweepTagPage(const KeyValue& page) {
     if (entry.number > trimmed(entry.key, Stream::Events)) addTagEntry(live, entry);
   }
   if (!worthRewriting(live.size(), body.size())) return body.size();
+  probe<"journal: a sweep shrank or erased a page of a tag">();
   if (live.empty()) {
     editor_.erase(key);
   } else {

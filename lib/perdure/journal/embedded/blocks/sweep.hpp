@@ -1,4 +1,11 @@
 // Frees the space of deleted records.
+//
+// A deletion only moves a trim point, since the records lie in blocks among those of other actors.
+// Copying the survivors to the end of the log would break the chains, marks and tag pages that
+// point to them. So a block is rewritten under its own key, and each run keeps its position.
+//
+// A sweep drops what runs say about their heads, and whole blocks too. The rescan needs both, so a
+// sweep may touch only the blocks below `LogState::rescanFrom`.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +24,8 @@ struct SweepCursor {
   std::uint64_t keptBytes = 0;
 };
 
-/// Erases what is wholly dead, and rewrites under its key what is largely so. It leaves alone
-/// whatever is damaged.
+/// Erases the blocks and tag pages that are wholly dead, and rewrites those that are largely so.
+/// Damaged ones are left alone.
 class Sweeper {
  public:
   Sweeper(Editor& editor, const RecentHeads& heads) : editor_(editor), heads_(heads) {}

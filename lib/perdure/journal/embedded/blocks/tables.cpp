@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <fmt/format.h>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/text.hpp"
 
 namespace perdure::detail::blocks {
@@ -86,6 +87,7 @@ std::optional<std::string_view> find(ReadTransaction& view, std::string_view key
 }
 
 void Editor::begin() {
+  invariant(transaction_ == nullptr, "a write transaction ends before the next begins");
   transaction_ = &store_.beginWrite();
   written_ = 0;
   changed_ = false;

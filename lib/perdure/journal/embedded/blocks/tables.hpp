@@ -93,7 +93,8 @@ void scanAll(ReadTransaction& view, const Key& prefix, F visit) {
   });
 }
 
-/// How much goes into one commit of a job that takes many.
+/// How much a backup, an import or the start of a generation puts in one commit. LMDB holds that
+/// much in memory, and less takes more commits. No benchmark covers it.
 inline constexpr std::uint64_t bulkCommitBytes = std::uint64_t{8} << 20;
 
 /// Makes the changes of one write transaction after another.

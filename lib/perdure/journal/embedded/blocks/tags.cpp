@@ -1,5 +1,7 @@
 #include "perdure/journal/embedded/blocks/tags.hpp"
 
+#include "perdure/core/detail/invariant.hpp"
+
 namespace perdure::detail::blocks {
 namespace {
 
@@ -69,7 +71,9 @@ void TagWriter::add(const Run& run) {
   std::uint64_t number = run.first;
   for (RecordView record; takeRecord(frames, record); ++number) {
     record.forEachTag([&](std::string_view tag) {
-      Open& open = open_.find(tag)->second;
+      const auto found = open_.find(tag);
+      invariant(found != open_.end(), "a tag's last position is read before the next is given out");
+      Open& open = found->second;
       open.grew = true;
       open.pages.add(editor_, tag, {++open.end, run.key, number, run.position});
     });

@@ -6,7 +6,9 @@
 #include <cerrno>
 #include <map>
 #include <mutex>
+#include <thread>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/journal/embedded/lmdb/pages.hpp"
 
 namespace perdure::detail::lmdb {
@@ -108,6 +110,7 @@ class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
   void begin() override {
     if (begun_++ % commitsPerReaderCheck == 0) mdb_reader_check(environment_, nullptr);
     start(0);
+    thread_ = std::this_thread::get_id();
   }
 
   void put(std::string_view key, std::string_view value) override { store(key, value, 0); }
@@ -123,6 +126,9 @@ class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
   }
 
   std::uint64_t commit() override {
+    // LMDB would report success, and the next transaction would wait for its lock for ever.
+    invariant(thread_ == std::this_thread::get_id(),
+              "a write transaction of LMDB is committed on the thread that began it");
     closeCursor();
     const std::uint64_t used = usedBytes();
     check(mdb_txn_commit(std::exchange(transaction_, nullptr)));
@@ -161,6 +167,7 @@ class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
   }
 
   std::uint64_t begun_ = 0;
+  std::thread::id thread_;
 };
 
 /// The environments of this process, by the identity of their data files.

@@ -16,7 +16,7 @@ namespace {
 class LmdbStore final : public KeyValueStore {
  public:
   LmdbStore(std::string name, File lock, std::shared_ptr<Environment> environment,
-        JournalAccess access = JournalAccess::Private)
+            JournalAccess access = JournalAccess::Private)
       : name_(std::move(name)),
         access_(access),
         lock_(std::move(lock)),
@@ -97,8 +97,8 @@ Result<std::shared_ptr<KeyValueStore>> openForWriting(const std::string& directo
     // Each time, since whoever created the file may have died before this.
     syncDirectory(path);
     const std::uint64_t size = File(path / dataFileName, O_RDONLY).size();
-    return std::make_shared<LmdbStore>(directory, std::move(lock),
-                                   Environment::share(path, mapSizeFor(capacity, size)), access);
+    return std::make_shared<LmdbStore>(
+        directory, std::move(lock), Environment::share(path, mapSizeFor(capacity, size)), access);
   });
 }
 
@@ -118,7 +118,7 @@ UnfinishedStore::UnfinishedStore(const std::string& directory, std::uint64_t cap
   locked_.created = makeDirectory(locked_.directory, access);
   locked_.lock = lockForWriting(locked_.directory, access);
   store_ = std::make_shared<LmdbStore>(directory, File(),
-                                   startUnfinished(locked_.directory, capacity, access));
+                                       startUnfinished(locked_.directory, capacity, access));
 }
 
 void UnfinishedStore::finish() {
