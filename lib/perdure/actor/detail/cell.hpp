@@ -30,11 +30,11 @@
 
 namespace perdure::detail {
 
-class ActorBase;
+class [[gnu::visibility("default")]] ActorBase;
 class Inbox;
 class Shard;
-struct Handler;
-struct Kind;
+struct [[gnu::visibility("default")]] Handler;
+struct [[gnu::visibility("default")]] Kind;
 
 /// Used only on its shard's scheduler. DurableCell overrides the virtual functions.
 class Cell : public Job, public Pooled {

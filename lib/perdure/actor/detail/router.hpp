@@ -14,14 +14,14 @@
 #include "perdure/actor/limits.hpp"
 
 namespace perdure {
-class System;
+class [[gnu::visibility("default")]] System;
 }
 
 namespace perdure::detail {
 
 class Logger;
 class Port;
-struct Kind;
+struct [[gnu::visibility("default")]] Kind;
 
 /// Resolves the addresses of one system, from any thread. References keep it alive, so it outlives
 /// its system, and then refuses everything.

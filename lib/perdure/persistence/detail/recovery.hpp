@@ -23,8 +23,8 @@ namespace perdure::detail {
 
 class DurableShard;
 class Ledger;
-struct Reader;
-struct StateType;
+struct [[gnu::visibility("default")]] Reader;
+struct [[gnu::visibility("default")]] StateType;
 
 /// What the recoveries on one shard have learned about the store.
 struct RecoveryMemory {
