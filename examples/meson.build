@@ -5,3 +5,14 @@ subdir('projection')
 subdir('saga')
 subdir('tutorial')
 subdir('wordcount')
+
+# tests/install checks that these would link against the shared library.
+example_programs = [
+  at_least_once_example,
+  bank_example,
+  deposit_example,
+  exactly_once_example,
+  projection_example,
+  saga_example,
+  wordcount_example,
+] + tutorial_programs

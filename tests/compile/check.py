@@ -65,8 +65,8 @@ def headers(compiler, lib):
         leak = PRIVATE_DEPENDENCY.search("".join(included.findall(result.stderr)))
         return leak and f"it includes {leak[0]}"
 
-    paths = (path.relative_to(lib) for path in Path(lib, "perdure").rglob("*.hpp"))
-    return report(problem_of, sorted(path for path in paths if "detail" not in path.parts))
+    paths = [*Path(lib).glob("perdure/*.hpp"), *Path(lib).glob("perdure/*/*.hpp")]
+    return report(problem_of, sorted(path.relative_to(lib) for path in paths))
 
 
 def mistakes(compiler, file):

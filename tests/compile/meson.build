@@ -31,8 +31,15 @@ test(
   suite: 'compile',
 )
 
-# Building it is the test.
-static_library('public-api', 'public_api.cpp', dependencies: base_dep, cpp_args: ['-O0'])
+test('includes', find_program('includes.py'), args: meson.project_source_root(), suite: 'compile')
+
+# Building it is the test. tests/install checks that it links.
+public_api_lib = static_library(
+  'public-api',
+  'public_api.cpp',
+  cpp_args: '-O0',
+  dependencies: base_dep,
+)
 
 test(
   'public-headers',

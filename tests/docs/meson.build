@@ -1,5 +1,5 @@
 # Compiled and never run. check.py sees to it that the manual's code is here, or in another source.
-static_library(
+manual_lib = static_library(
   'manual',
   'actors_page.cpp',
   'delivery_page.cpp',

@@ -21,6 +21,18 @@ install_from() {
   [[ -z $(find "$work/root" -name '*.cpp' -o -name meson.build) ]] || die 'sources were installed'
 }
 
+# The compiler says which installed headers the public ones need. That must be all of them.
+check_headers() (
+  cd "$root/lib"
+  public=$(printf '#include <%s>\n' perdure/*.hpp perdure/*/*.hpp)
+  cd "$work"
+  # shellcheck disable=SC2086
+  ${CXX:-c++} -std=c++20 -I"$1" -DPERDURE_ACCEPT_GCC12 -M -xc++ - <<<"$public" >needed ||
+    die 'a header that is needed was not installed'
+  diff <(tr ' ' '\n' <needed | grep '/perdure/.*\.hpp$' | sort -u) \
+    <(find "$1/perdure" -type f | sort) || die 'the headers needed (<) are not those installed (>)'
+)
+
 # A repository of the files as they are now, committed or not.
 publish() {
   mkdir "$1"
@@ -52,6 +64,7 @@ case ${1:-} in
     prefix=$work/root$(PKG_CONFIG_PATH=$libdir/pkgconfig pkg-config --variable=prefix perdure)
     flags=$(PKG_CONFIG_PATH=$libdir/pkgconfig \
       pkg-config --define-variable=prefix="$prefix" --cflags --libs perdure)
+    check_headers "$(dirname "$(find "$work/root" -type d -path '*/include/perdure')")"
     # shellcheck disable=SC2086
     build ${CXX:-c++} -std=c++20 -Wall -Wextra -Werror "$app/bank.cpp" $flags \
       -Wl,-rpath,"$libdir" -o "$app/build/bank"
@@ -77,11 +90,13 @@ case ${1:-} in
     mkdir "$app/subprojects"
     printf '[wrap-git]\nurl = file://%s\nrevision = HEAD\n\n[provide]\ndependency_names = perdure\n' \
       "$work/perdure.git" >"$app/subprojects/perdure.wrap"
-    meson setup "$app/build" "$app" --force-fallback-for=perdure -Dbuildtype=plain \
+    meson setup "$app/build" "$app" --force-fallback-for=perdure \
       -Dperdure:tls=disabled -Dperdure:postgres=disabled "${@:2}"
     build meson compile -C "$app/build"
     built=$(find "$app/build/subprojects" -type f -executable)
     [[ -z $built ]] || die "a subproject built more than the library: $built"
+    [[ -z $(find "$app/build/subprojects/perdure" -name '*.o' ! -name '*-unity*') ]] ||
+      die 'a subproject was not a unity build'
     [[ ! $(ldd "$app/build/bank") =~ libpq|libssl ]] || die 'a disabled feature was linked'
     ;;
   *) die "$(sed -n '2,/^set/s/^# \?//p' "$0")" ;;

@@ -14,3 +14,34 @@ foreach way, tool : {'pkg-config': 'pkg-config', 'uninstalled': 'pkg-config', 'c
     )
   endif
 endforeach
+
+example_objects = []
+foreach example : example_programs
+  example_objects += example.extract_all_objects(recursive: false)
+endforeach
+test(
+  'symbols',
+  find_program('symbols.py'),
+  args: [
+    libperdure.get_shared_lib(),
+    libperdure.get_static_lib(),
+    public_api_lib,
+    manual_lib,
+    static_library('example-objects', objects: example_objects),
+  ],
+  suite: 'install',
+)
+
+test(
+  'shared-library',
+  executable(
+    'shared-library-test',
+    'shared_library_test.cpp',
+    cpp_args: '-O0',
+    # As a user may: the headers must then still share their variables with the library.
+    gnu_symbol_visibility: 'inlineshidden',
+    dependencies: base_dep,
+    link_with: libperdure.get_shared_lib(),
+  ),
+  suite: 'install',
+)
