@@ -35,12 +35,16 @@ cpp.has_header('protozero/varint.hpp', required: true)
 # Debian ships tl::expected with no pkg-config file.
 expected_dep = cpp.has_header('tl/expected.hpp') ? declare_dependency() : dependency('tl-expected')
 
+# The benchmarks and the fuzzers use code of the tests, and the tests run the command.
+with_tests = get_option('tests') or get_option('bench') or get_option('fuzz')
+with_command = (get_option('command') or with_tests) and not meson.is_subproject()
+
 subdir('lib')
 meson.override_dependency('perdure', perdure_dep)
 
 if not meson.is_subproject()
   subdir('packaging')
-  if get_option('tests')
+  if with_tests
     subdir('examples')
     subdir('tests')
   endif

@@ -30,7 +30,7 @@ subdir('perdure/testkit')
 # The whole library, linked statically: for the command, examples, benchmarks and parent projects.
 perdure_dep = declare_dependency(link_with: modules, dependencies: base_dep)
 
-if not meson.is_subproject()
+if with_command
   subdir('perdure/json')
   subdir('cli')
 endif
