@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "perdure/actor/actor_ref.hpp"
-#include "perdure/system/detail/directory.hpp"
+#include "perdure/system/detail/entity_directory.hpp"
 
 #pragma GCC visibility push(default)
 
@@ -45,9 +45,9 @@ class Entities {
   template <class>
   friend class Entities;
   friend class System;
-  explicit Entities(detail::DirectoryPtr directory) : directory_(std::move(directory)) {}
+  explicit Entities(detail::EntityDirectoryPtr directory) : directory_(std::move(directory)) {}
 
-  detail::DirectoryPtr directory_;
+  detail::EntityDirectoryPtr directory_;
 };
 
 }  // namespace perdure

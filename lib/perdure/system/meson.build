@@ -7,7 +7,7 @@ system_lib = static_library(
     'detail/cluster/partition_router.cpp',
     'detail/cluster/plan.cpp',
     'detail/cluster/relay_envelope.cpp',
-    'detail/directory.cpp',
+    'detail/entity_directory.cpp',
     'detail/flag.cpp',
     'detail/held_deliveries.cpp',
     'detail/launch.cpp',

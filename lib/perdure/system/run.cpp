@@ -76,8 +76,8 @@ Error tooSlowToStop(Duration grace) {
 }
 
 Result<void> runApp(Options options, const App& app) {
-  PERDURE_GET(const auto host, detail::NodeRunner::start(std::move(options)));
-  detail::Node& node = host->node();
+  PERDURE_GET(const auto runner, detail::NodeRunner::start(std::move(options)));
+  detail::Node& node = runner->node();
   const Duration grace = node.options().shutdownGrace;
   const StopSignals signals;
 
@@ -87,15 +87,15 @@ Result<void> runApp(Options options, const App& app) {
     result = std::move(outcome);
     returned.set();
   });
-  Flag::waitForAny({&returned, &host->stopWanted, &StopSignals::caught()});
+  Flag::waitForAny({&returned, &runner->stopWanted, &StopSignals::caught()});
   const int signal = StopSignals::number();
   const bool returnedFirst = Flag::waitForAny({&returned}, Duration(1));
   node.requestStop();
   const bool givenGrace = !returnedFirst && node.stopIsAwaited();
   const bool overran = givenGrace && !Flag::waitForAny({&returned}, std::max(grace, Duration(1)));
 
-  // This ends the app one way or another, and makes its result ours to read.
-  Result<void> stopped = host->shutdown(grace);
+  // The shutdown ends the app's task and joins its thread, so `result` is safe to read after it.
+  Result<void> stopped = runner->shutdown(grace);
   const bool journalFailed = !stopped && stopped.error().code != ErrorCode::TimedOut;
   if (journalFailed) return stopped;
   if (overran) return fail(tooSlowToStop(grace));

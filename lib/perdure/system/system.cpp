@@ -18,15 +18,15 @@ namespace perdure {
 using detail::Target;
 using detail::TargetPtr;
 
-System::System(detail::Node& node, std::unique_ptr<detail::NodeRunner> host)
-    : node_(node), runner_(std::move(host)) {}
+System::System(detail::Node& node, std::unique_ptr<detail::NodeRunner> runner)
+    : node_(node), runner_(std::move(runner)) {}
 
 System::~System() = default;
 
 Result<std::unique_ptr<System>> System::start(Options options) {
-  PERDURE_GET(auto host, detail::NodeRunner::start(std::move(options)));
-  detail::Node& node = host->node();
-  return std::unique_ptr<System>(new System(node, std::move(host)));
+  PERDURE_GET(auto runner, detail::NodeRunner::start(std::move(options)));
+  detail::Node& node = runner->node();
+  return std::unique_ptr<System>(new System(node, std::move(runner)));
 }
 
 Result<void> System::checkMayBlock() const {
@@ -35,7 +35,7 @@ Result<void> System::checkMayBlock() const {
                 "blockOn and shutdown would block this scheduler's thread: co_await the task, or "
                 "call requestStop");
   }
-  if (node_.host != nullptr) return {};
+  if (node_.runner != nullptr) return {};
   return fail(ErrorCode::Invalid, "a simulated system has no thread: call this on the Simulation");
 }
 
@@ -43,7 +43,7 @@ void System::post(Task<void> task) { node_.launch(std::move(task)); }
 
 Result<void> System::shutdown(Duration grace) {
   PERDURE_DO(checkMayBlock());
-  return node_.host->shutdown(grace);
+  return node_.runner->shutdown(grace);
 }
 
 Task<void> System::stopRequested() { return node_.stopRequested(); }
@@ -83,7 +83,7 @@ TargetPtr System::spawnKind(std::string_view name, detail::Kind kind) {
   return target;
 }
 
-detail::DirectoryPtr System::hostKind(std::string_view name, detail::Kind kind) {
+detail::EntityDirectoryPtr System::hostKind(std::string_view name, detail::Kind kind) {
   const bool persistent = kind.state != nullptr;
   auto directory = directoryOf(name);
   const Result<void> added = detail::checkKindName(name).and_then(
@@ -97,8 +97,8 @@ detail::DirectoryPtr System::hostKind(std::string_view name, detail::Kind kind) 
   return directory;
 }
 
-std::shared_ptr<detail::Directory> System::directoryOf(std::string_view kind) {
-  auto directory = std::make_shared<detail::Directory>();
+std::shared_ptr<detail::EntityDirectory> System::directoryOf(std::string_view kind) {
+  auto directory = std::make_shared<detail::EntityDirectory>();
   directory->router = node_.router();
   directory->journal = node_.journal();
   if (const std::size_t slash = kind.find('/'); slash != std::string_view::npos) {
@@ -127,7 +127,7 @@ void System::exposeTarget(const TargetPtr& target, MessageNames messages) {
   node_.network().exposeActor(target->key(), messages);
 }
 
-void System::exposeDirectory(const detail::DirectoryPtr& directory, MessageNames messages) {
+void System::exposeDirectory(const detail::EntityDirectoryPtr& directory, MessageNames messages) {
   if (directory == nullptr || directory->defect || !directory->peer.empty()) {
     return node_.logger().error("cannot expose entities that are empty, refused or a peer's");
   }

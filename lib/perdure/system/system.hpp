@@ -161,7 +161,7 @@ class System {
  private:
   friend class detail::NodeRunner;
   friend class detail::Node;
-  System(detail::Node& node, std::unique_ptr<detail::NodeRunner> host);
+  System(detail::Node& node, std::unique_ptr<detail::NodeRunner> runner);
 
   template <class A, class... Args>
   static detail::Kind describe(Args... arguments) {
@@ -175,7 +175,7 @@ class System {
 
   template <class T, class F>
   void launchBorrowing(Task<Result<T>> task, F done) {
-    post(detail::runAndComplete(detail::Completion<T, F>(std::move(done)), std::move(task)));
+    post(detail::runAndComplete(detail::CallbackOnce<T, F>(std::move(done)), std::move(task)));
   }
 
   /// Nothing for an actor's class, which stands for its whole protocol.
@@ -190,11 +190,11 @@ class System {
   Result<void> checkMayBlock() const;
   void post(Task<void> task);
   detail::TargetPtr spawnKind(std::string_view name, detail::Kind kind);
-  detail::DirectoryPtr hostKind(std::string_view name, detail::Kind kind);
-  std::shared_ptr<detail::Directory> directoryOf(std::string_view kind);
+  detail::EntityDirectoryPtr hostKind(std::string_view name, detail::Kind kind);
+  std::shared_ptr<detail::EntityDirectory> directoryOf(std::string_view kind);
   detail::TargetPtr remoteTarget(std::string_view peerAndName);
   void exposeTarget(const detail::TargetPtr& target, MessageNames messages);
-  void exposeDirectory(const detail::DirectoryPtr& directory, MessageNames messages);
+  void exposeDirectory(const detail::EntityDirectoryPtr& directory, MessageNames messages);
   std::shared_ptr<detail::EventCursor> cursorByTag(std::string_view tag, const Offset& after);
   std::shared_ptr<detail::EventCursor> cursorById(std::string_view kind, std::string_view id,
                                                   std::uint64_t after);

@@ -18,11 +18,11 @@ Error neverFinished();
 
 /// Calls `callback` exactly once, even if the task that owns it is destroyed.
 template <class T, class F>
-class Completion {
+class CallbackOnce {
  public:
-  explicit Completion(F callback) : callback_(std::make_unique<F>(std::move(callback))) {}
-  Completion(Completion&&) noexcept = default;
-  ~Completion() { call(fail(neverFinished())); }
+  explicit CallbackOnce(F callback) : callback_(std::make_unique<F>(std::move(callback))) {}
+  CallbackOnce(CallbackOnce&&) noexcept = default;
+  ~CallbackOnce() { call(fail(neverFinished())); }
 
   void call(Result<T> result) {
     if (const auto callback = std::move(callback_)) (*callback)(std::move(result));
@@ -32,9 +32,9 @@ class Completion {
   std::unique_ptr<F> callback_;
 };
 
-// The completion comes first, so that the task is destroyed before it.
+// The callback is the first parameter, so that the task is destroyed before it is.
 template <class T, class F>
-Task<void> runAndComplete(Completion<T, F> completion, Task<Result<T>> task) {
+Task<void> runAndComplete(CallbackOnce<T, F> callback, Task<Result<T>> task) {
   std::optional<Result<T>> result;
   try {
     Task<Result<T>> running = std::move(task);
@@ -42,7 +42,7 @@ Task<void> runAndComplete(Completion<T, F> completion, Task<Result<T>> task) {
   } catch (...) {
     result.emplace(fail(errorOf(std::current_exception())));
   }
-  completion.call(std::move(*result));
+  callback.call(std::move(*result));
 }
 
 /// Lets one thread wait for another, which may still be in `set` when the waiter destroys it.

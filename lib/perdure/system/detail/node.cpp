@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/runtime/detail/endpoint.hpp"
@@ -15,7 +16,8 @@ namespace perdure::detail {
 namespace {
 
 constexpr unsigned maxThreads = 1024;
-constexpr Duration longestFarewell = std::chrono::seconds(1);
+/// At the end of a shutdown, the longest wait for the network, and again for giving up the lease.
+constexpr Duration longestFinalWait = std::chrono::seconds(1);
 
 class LaunchJob final : public Job, public Pooled {
  public:
@@ -103,6 +105,8 @@ Node::Node(Options options, Platform& platform, std::unique_ptr<Logger> logger,
 }
 
 Node::~Node() {
+  invariant(std::ranges::all_of(shards_, [](const auto& shard) { return shard == nullptr; }),
+            "each shard is detached on its own thread before its node is destroyed");
   router_->close();
   closeJournal();
   stop_.close();
@@ -132,7 +136,7 @@ Task<void> Node::handOver(Duration limit) {
   LeaseManager& leaseManager = *cluster_->leaseManager();
   leaseManager.retire();
   const std::function<bool()> given = [&] {
-    return !leaseManager.hasHeirs() || !leaseManager.holdsAny();
+    return !leaseManager.canHandOver() || !leaseManager.holdsAny();
   };
   co_await pollUntil(given, limit);
 }
@@ -142,6 +146,9 @@ bool Node::isBusy() const {
          router_->total(&Counters::batches) != 0;
 }
 
+// Actors that were stopped at once would refuse what other actors still have to send them. So for
+// up to half the grace the node hands its partitions over and lets the work in hand run out. Only
+// then does it close its shards, wait for their actors and its last answers, and give up its lease.
 Task<Result<void>> Node::shutdown(Duration grace) {
   requestStop();
   const Duration began = platform_.monotonic();
@@ -149,7 +156,8 @@ Task<Result<void>> Node::shutdown(Duration grace) {
   LeaseManager* leaseManager = cluster_ != nullptr ? cluster_->leaseManager() : nullptr;
   if (leaseManager != nullptr) co_await handOver(grace / 2);
 
-  // Quiet twice running, because a message between two threads is in no counter.
+  // The node must be idle at two looks in a row, with nothing handled between them, because a
+  // message on its way between two threads is in no counter.
   std::int64_t handledWhenQuiet = -1;
   const std::function<bool()> quiet = [&] {
     const std::int64_t handled = isBusy() ? -1 : router_->total(&Counters::handled);
@@ -162,17 +170,17 @@ Task<Result<void>> Node::shutdown(Duration grace) {
   }
   const std::function<bool()> empty = [&] { return router_->total(&Counters::loaded) == 0; };
   const bool stopped = co_await pollUntil(empty, left(grace));
-  // Briefly, because the answer to a tell takes as long as some other node's actor does.
+  // This wait is short, because the answer to a tell takes as long as another node's actor does.
   const std::function<bool()> sent = [&] {
-    const bool relaying = leaseManager != nullptr && leaseManager->hasHeirs() &&
+    const bool relaying = leaseManager != nullptr && leaseManager->canHandOver() &&
                           router_->total(&Counters::relaying) != 0;
     return !relaying && !network_.isBusy();
   };
-  co_await pollUntil(sent, std::min(longestFarewell, left(grace)));
+  co_await pollUntil(sent, std::min(longestFinalWait, left(grace)));
   if (leaseManager != nullptr) {
     leaseManager->leave();
     const std::function<bool()> gone = [&] { return leaseManager->hasLeft(); };
-    co_await pollUntil(gone, std::min(longestFarewell, left(grace)));
+    co_await pollUntil(gone, std::min(longestFinalWait, left(grace)));
   }
 
   const std::lock_guard lock(mutex_);
@@ -187,7 +195,7 @@ Task<Result<void>> Node::shutdown(Duration grace) {
 void Node::closeJournal() {
   std::shared_ptr<Journal> closed;  // destroyed outside the lock, as it may call `fail`
   const std::lock_guard lock(mutex_);
-  if (journal_ != nullptr) addJournalStats(closing_, journal_->stats());
+  if (journal_ != nullptr) addJournalStats(lastJournalMetrics_, journal_->stats());
   closed.swap(journal_);
 }
 
@@ -206,7 +214,7 @@ Metrics Node::metrics() const {
   Metrics metrics;
   {
     const std::lock_guard lock(mutex_);
-    metrics = closing_;
+    metrics = lastJournalMetrics_;
     if (journal_ != nullptr) addJournalStats(metrics, journal_->stats());
   }
   const auto total = [&](Counter Counters::* counter) {
@@ -273,7 +281,7 @@ Task<void> Node::stopRequested() {
 
 void Node::requestStop() {
   stop_.close();
-  if (host != nullptr) host->stopWanted.set();
+  if (runner != nullptr) runner->stopWanted.set();
 }
 
 void Node::fail(Error error) {

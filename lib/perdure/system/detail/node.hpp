@@ -25,8 +25,12 @@ Result<void> checkOptions(const Options& options);
 
 /// A system without its threads: a NodeRunner or a simulation brings the schedulers.
 ///
-/// Its life: `attach` each of `Options::threads` schedulers, await `start` on the first, ..., await
-/// `shutdown` there unless it is to be a crash, `detach` each before it closes, `closeJournal`.
+/// Whoever runs it makes these calls, in this order:
+/// 1. `attach`, for each of `Options::threads` schedulers.
+/// 2. `start`, awaited on the first scheduler.
+/// 3. `shutdown`, awaited there too. A simulated crash leaves it out.
+/// 4. `detach`, for each scheduler before it closes.
+/// 5. `closeJournal`.
 class Node {
  public:
   /// `journal` may be null. `platform` outlives the node.
@@ -50,7 +54,7 @@ class Node {
   const Options& options() const { return options_; }
   Logger& logger() const { return *logger_; }
   const std::shared_ptr<Router>& router() const { return router_; }
-  /// Null if there is none, or no longer.
+  /// Null if the system has no journal, or has closed it.
   std::shared_ptr<Journal> journal() const;
   Result<std::shared_ptr<Journal>> requireJournal() const;
   Network& network() { return network_; }
@@ -73,7 +77,7 @@ class Node {
   void fail(Error error);
 
   /// Null in a simulation.
-  NodeRunner* host = nullptr;
+  NodeRunner* runner = nullptr;
 
  private:
   Task<void> handOver(Duration limit);
@@ -97,7 +101,7 @@ class Node {
   std::optional<Error> failure_;
   std::shared_ptr<Journal> journal_;
   /// What the journal had counted when it was closed.
-  Metrics closing_;
+  Metrics lastJournalMetrics_;
 };
 
 }  // namespace perdure::detail

@@ -36,9 +36,9 @@ Result<std::unique_ptr<NodeRunner>> NodeRunner::start(Options options) {
   }
   reserveStandardDescriptors();
   try {
-    std::unique_ptr<NodeRunner> host(new NodeRunner);
-    PERDURE_DO(host->open(std::move(options)));
-    return host;
+    std::unique_ptr<NodeRunner> runner(new NodeRunner);
+    PERDURE_DO(runner->open(std::move(options)));
+    return runner;
   } catch (const std::system_error& error) {
     return fail(ErrorCode::Unavailable, std::string("cannot start a system: ") + error.what());
   }
@@ -59,7 +59,7 @@ Result<void> NodeRunner::open(Options options) {
   }
   node_ =
       std::make_unique<Node>(std::move(options), *platform_, std::move(logger), std::move(journal));
-  node_->host = this;
+  node_->runner = this;
   for (unsigned index = 0; index < node_->options().threads; ++index) PERDURE_DO(addThread(index));
   return node_->system().blockOn(node_->start());
 }

@@ -61,7 +61,7 @@ Task<Result<void>> Cluster::start() {
 bool Cluster::includes(std::string_view peer) const { return hasMember(others_, peer); }
 
 void Cluster::peerChanged() {
-  if (leaseManager_ != nullptr) leaseManager_->hurry();
+  if (leaseManager_ != nullptr) leaseManager_->heartbeatSoon();
   nudgeDeliveries();
 }
 
@@ -70,11 +70,11 @@ void Cluster::nudgeDeliveries() {
 }
 
 void Cluster::mapChanged(PartitionMapPtr partitionMap) {
-  served_ = std::ranges::count(partitionMap->partitions, PartitionMap::Duty::Serve,
-                               &PartitionMap::Partition::duty);
+  served_ = std::ranges::count(partitionMap->partitions, PartitionMap::State::Serving,
+                               &PartitionMap::Partition::state);
   for (unsigned index = 0; index < partitionRouters_.size(); ++index) {
     node_.onShard(index, [this, index, partitionMap](DurableShard&) {
-      partitionRouters_[index]->follow(partitionMap);
+      partitionRouters_[index]->applyMap(partitionMap);
     });
   }
 }
@@ -97,14 +97,15 @@ void Cluster::membersChanged(std::vector<LeaseView::Node> others) {
   }
   for (const LeaseView::Node& member : others) {
     if (!includes(member.name)) logger.info(fmt::format("the node {} has joined", member.name));
-    // One that is shutting down has no address any more, and still has requests to answer.
+    // A node that is shutting down lists no address, but still has requests to answer. So the
+    // address that it had is kept.
     if (!member.address.empty()) reach(member.name, member.address);
   }
   others_ = std::move(others);
 }
 
 void Cluster::moved(bool gained) {
-  // Posted, so that it all follows the partition map on every shard.
+  // Posted, so that each shard has the new partition map before anything that is sent here.
   node_.onShard(0, [this, gained](DurableShard& shard) {
     if (gained) {
       for (const std::string& name : shard.router()->spawnedNames()) {

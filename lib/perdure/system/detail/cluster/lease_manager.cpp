@@ -5,19 +5,27 @@
 #include <algorithm>
 #include <optional>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/system/detail/cluster/plan.hpp"
 
 namespace perdure::detail {
 namespace {
 
-using Duty = PartitionMap::Duty;
+using State = PartitionMap::State;
 
-/// No option can spell it. All nodes without a name share it, so each replaces the last.
-constexpr std::string_view loneName = "(unnamed)";
-constexpr int beatsPerLease = 6;
-/// After a change the pause between heartbeats starts at this, and grows by the factor.
+/// What the store calls a node without a name. It is not a valid name, so it clashes with none. All
+/// such nodes share it, so each replaces the last.
+constexpr std::string_view nameOfUnnamed = "(unnamed)";
+constexpr int heartbeatsPerLease = 6;
+/// The part of a lease, 1/10, that a node leaves unused in case the store's clock runs faster.
+constexpr int clockMarginDivisor = 10;
+
+// Tuning. A move takes several heartbeats of both nodes. So after a change the pause between
+// heartbeats starts short, and grows back to the usual one. Shorter pauses make a move quicker and
+// load the database more. The benchmark `postgres` measures the time to fail over.
 constexpr Duration shortestPause = std::chrono::milliseconds(2);
 constexpr int pauseGrowth = 4;
 /// How often a process looks whether the one that it replaces has left.
@@ -29,28 +37,30 @@ LeaseManager::LeaseManager(Settings settings, std::shared_ptr<Journal> journal, 
                            Logger& logger)
     : Fiber(nullptr),
       settings_(std::move(settings)),
-      name_(settings_.name.empty() ? loneName : settings_.name),
+      name_(settings_.name.empty() ? nameOfUnnamed : settings_.name),
       journal_(std::move(journal)),
       observer_(observer),
       logger_(logger),
       wanted_(journal_->leases()->partitionCount()),
-      holdings_(wanted_.size()),
-      task_(keep()) {
-  view_.partitions.resize(holdings_.size());
+      locals_(wanted_.size()),
+      task_(keepRenewing()) {
+  view_.partitions.resize(locals_.size());
 }
 
 Task<Result<void>> LeaseManager::join() {
-  Result<void> joined = co_await beat();  // to look
-  if (joined && !named_) {
+  // The first heartbeat that registers the node shows its share, and one more takes that.
+  Result<void> joined = co_await heartbeat();
+  if (joined && !registered_) {
+    probe<"cluster: a node waits for the earlier process of its name">();
     logger_.info(fmt::format(
         "waiting for the earlier process of node {} to hand over, or for its lease to run out",
         name_));
   }
-  while (joined && !named_) {
+  while (joined && !registered_) {
     co_await sleep(pauseForName);
-    joined = co_await beat();
+    joined = co_await heartbeat();
   }
-  if (joined) joined = co_await beat();  // and to take
+  if (joined) joined = co_await heartbeat();
   if (!joined) {
     if (joined.error().code == ErrorCode::Fenced) co_await depart();
     co_return joined;
@@ -60,20 +70,21 @@ Task<Result<void>> LeaseManager::join() {
   co_return {};
 }
 
-Task<void> LeaseManager::keep() {
-  const auto onDuty = [](const Holding& holding) { return holding.duty != Duty::None; };
+Task<void> LeaseManager::keepRenewing() {
+  const auto isServed = [](const LocalPartition& local) { return local.state != State::Unserved; };
   std::optional<Error> expulsion;
-  while (!leaving_ && !expulsion && (!replaced_ || std::ranges::any_of(holdings_, onDuty))) {
-    scheduler_.startTimer(nextBeat_, pause_);
-    co_await due_.wait("its next heartbeat");
+  while (!leaving_ && !expulsion && (!replaced_ || std::ranges::any_of(locals_, isServed))) {
+    scheduler_.startTimer(nextHeartbeat_, pause_);
+    co_await wakeUp_.wait("its next heartbeat");
     if (leaving_) break;
-    hurried_ = false;
-    pause_ = std::min(pauseGrowth * pause_, settings_.lease / beatsPerLease);
-    const Result<void> renewed = co_await beat();
+    broughtForward_ = false;
+    pause_ = std::min(pauseGrowth * pause_, settings_.lease / heartbeatsPerLease);
+    const Result<void> renewed = co_await heartbeat();
     if (renewed) {
       lastFailure_.clear();
       continue;
     }
+    probe<"cluster: a heartbeat fails">();
     const Error& error = renewed.error();
     if (error.code == ErrorCode::Fenced || error.code == ErrorCode::Stopped) {
       expulsion = error;
@@ -83,6 +94,7 @@ Task<void> LeaseManager::keep() {
   }
   if (replaced_) expulsion = replacedError();
   if (expulsion) {
+    probe<"cluster: a node is expelled">();
     validUntil_ = {};
     observer_.expelled(*expulsion);
   }
@@ -91,10 +103,10 @@ Task<void> LeaseManager::keep() {
 
 Task<void> LeaseManager::depart() {
   leaving_ = true;
-  for (Holding& holding : holdings_) holding.duty = Duty::None;
+  for (LocalPartition& local : locals_) local.state = State::Unserved;
   publish();
-  while (std::ranges::any_of(holdings_, &Holding::occupied)) {
-    co_await due_.waitIgnoringCancellation("its shards to give up their actors");
+  while (std::ranges::any_of(locals_, &LocalPartition::occupied)) {
+    co_await wakeUp_.waitIgnoringCancellation("its shards to give up their actors");
   }
   // If this fails, the lease runs out instead.
   [[maybe_unused]] const Result<void> left = co_await journal_->leases()->leave();
@@ -107,46 +119,51 @@ Error LeaseManager::replacedError() const {
           "`listen` address"};
 }
 
-void LeaseManager::hurry() {
+void LeaseManager::heartbeatSoon() {
   pause_ = shortestPause;
-  if (!std::exchange(hurried_, true) && nextBeat_.pending()) {
-    scheduler_.startTimer(nextBeat_, pause_);
+  if (!std::exchange(broughtForward_, true) && nextHeartbeat_.pending()) {
+    scheduler_.startTimer(nextHeartbeat_, pause_);
   }
 }
 
-Heartbeat LeaseManager::request() const {
-  Heartbeat heartbeat{name_,           incarnation_, retiring_ ? "" : settings_.address,
-                      settings_.lease, {},           {}};
-  for (std::uint32_t index = 0; index < holdings_.size(); ++index) {
-    if (holdings_[index].occupied()) continue;
-    // One that is held and not served gets a new epoch, which fences the last one's writes.
-    if (holds(index)) heartbeat.release.push_back(index);
+Heartbeat LeaseManager::nextRequest() const {
+  // A retiring node lists no address, so the others plan without it.
+  Heartbeat request{name_,           incarnation_, retiring_ ? "" : settings_.address,
+                    settings_.lease, {},           {}};
+  for (std::uint32_t index = 0; index < locals_.size(); ++index) {
+    if (locals_[index].occupied()) continue;
+    invariant(locals_[index].state == State::Unserved,
+              "a partition is released or taken only while no shard is told to serve it");
+    // A partition that is held but not served is released even if it is wanted. Taking it again
+    // gives it a new epoch, which fences the writes that its destroyed actors left in flight.
+    if (holds(index)) request.release.push_back(index);
     const bool free = holds(index) || view_.partitions[index].owner.empty();
-    if (free && wanted_[index]) heartbeat.take.push_back(index);
+    if (free && wanted_[index]) request.take.push_back(index);
   }
-  return heartbeat;
+  return request;
 }
 
-Task<Result<void>> LeaseManager::beat() {
+Task<Result<void>> LeaseManager::heartbeat() {
   const Duration askedAt = now();
-  auto asking = journal_->leases()->heartbeat(request());
+  auto asking = journal_->leases()->heartbeat(nextRequest());
   Result<LeaseView> view = co_await asking;
-  if (view) co_return follow(std::move(*view), askedAt);
+  if (view) co_return applyView(std::move(*view), askedAt);
   if (view.error().code == ErrorCode::Fenced) co_return fail(replacedError());
   co_return fail(std::move(view).error());
 }
 
-Result<void> LeaseManager::follow(LeaseView view, Duration askedAt) {
+Result<void> LeaseManager::applyView(LeaseView view, Duration askedAt) {
   const LeaseView::Node* self = view.find(name_, incarnation_);
   std::vector<LeaseView::Node> others = view.nodes;
   const bool listed =
       std::erase_if(others, [&](const auto& node) { return node.name == name_; }) > 0;
   if (self == nullptr) {
-    // The earlier process's lease can end within a heartbeat, whose view then shows neither.
-    if (!named_ && (std::exchange(sawPredecessor_, listed) || listed)) return {};
+    // A new process is not listed while an earlier one has its name. The earlier one's lease can
+    // end during a heartbeat, so one view that lists neither is no error yet.
+    if (!registered_ && (std::exchange(sawPredecessor_, listed) || listed)) return {};
     return fail(ErrorCode::TimedOut, "it ran out before the journal answered");
   }
-  named_ = true;
+  registered_ = true;
   replaced_ = replaced_ || self->replaced;
   if (settings_.name.empty() && !others.empty()) {
     return fail(ErrorCode::Fenced,
@@ -154,47 +171,53 @@ Result<void> LeaseManager::follow(LeaseView view, Duration askedAt) {
                             "and a `listen` address",
                             others.front().name));
   }
+  // A renewal that comes after the lease lapsed revives no actor, even if no timer has run yet.
   if (hasLapsed(now())) dropOverdue();
-  // A tenth of the lease is left for clocks that differ in speed.
-  validUntil_ = askedAt + settings_.lease - settings_.lease / 10;
+  // Counted from the request, since the store may have renewed the lease at any time after it.
+  validUntil_ = askedAt + settings_.lease - settings_.lease / clockMarginDivisor;
 
   const bool membersChanged = view.nodes != view_.nodes;
   const bool moved = view.partitions != view_.partitions;
   view_ = std::move(view);
   if (membersChanged) observer_.membersChanged(std::move(others));
-  plan();
-  const bool gained = assignDuties();
+  chooseWanted();
+  const bool gained = updateStates();
   publish();
-  if (membersChanged || moved) hurry();
+  if (membersChanged || moved) heartbeatSoon();
   if (moved || gained) observer_.moved(gained);
   return {};
 }
 
-void LeaseManager::plan() {
+void LeaseManager::chooseWanted() {
   const std::vector<std::string_view> owners = planOwners(view_);
-  const bool heirs = hasHeirs();
+  const bool hasTakers = canHandOver();
   for (std::size_t index = 0; index < owners.size(); ++index) {
-    const bool kept = !heirs && holdings_[index].duty == Duty::Serve;
+    // A retiring node that nobody can relieve serves what it has until it leaves.
+    const bool kept = !hasTakers && locals_[index].state == State::Serving;
     wanted_[index] = !replaced_ && (retiring_ ? kept : owners[index] == name_);
   }
 }
 
-bool LeaseManager::assignDuties() {
+bool LeaseManager::updateStates() {
   const Duration time = now();
   std::size_t gained = 0;
   std::size_t lost = 0;
-  for (std::size_t index = 0; index < holdings_.size(); ++index) {
-    Holding& holding = holdings_[index];
+  for (std::size_t index = 0; index < locals_.size(); ++index) {
+    LocalPartition& local = locals_[index];
     const std::uint64_t epoch = view_.partitions[index].epoch;
-    if (holding.duty != Duty::None && (!holds(index) || epoch != holding.epoch)) {
-      holding.duty = Duty::None;
+    // Epochs are compared for equality, not order. They only rise within one history of the store,
+    // but a database that is rolled back shows lower ones.
+    if (local.state != State::Unserved && (!holds(index) || epoch != local.servedEpoch)) {
+      probe<"cluster: a served partition turns out to be taken">();
+      local.state = State::Unserved;
       ++lost;
-    } else if (holding.duty == Duty::Serve && !wanted_[index]) {
-      holding.duty = Duty::HandOver;
-      holding.handOverBy = time + settings_.lease / 2;
-    } else if (!holding.occupied() && holds(index) && wanted_[index] && epoch != holding.epoch &&
+    } else if (local.state == State::Serving && !wanted_[index]) {
+      probe<"cluster: a hand-over begins">();
+      local.state = State::HandingOver;
+      local.handOverBy = time + settings_.lease / 2;
+    } else if (!local.occupied() && holds(index) && wanted_[index] && epoch != local.servedEpoch &&
                time < validUntil_) {
-      holding = {Duty::Serve, epoch, settings_.shards, {}};
+      local = {State::Serving, epoch, settings_.shards, {}};
       ++gained;
     }
   }
@@ -204,8 +227,9 @@ bool LeaseManager::assignDuties() {
   return gained != 0;
 }
 
-/// A node without a name has no messages of other nodes to keep in order, so it sits out an outage
-/// with its actors loaded. Their messages wait, and the epochs then tell whether they are current.
+// A node without a name has no messages of other nodes to keep in order, so it keeps its actors
+// loaded through an outage. Their messages wait meanwhile. Afterwards, an epoch that has not
+// changed shows that the actors are still current.
 bool LeaseManager::hasLapsed(Duration time) const {
   return time >= validUntil_ && !settings_.name.empty();
 }
@@ -214,11 +238,14 @@ void LeaseManager::dropOverdue() {
   const Duration time = now();
   const bool lapsed = hasLapsed(time);
   std::size_t dropped = 0;
-  for (Holding& holding : holdings_) {
-    const bool late = holding.duty == Duty::HandOver && time >= holding.handOverBy;
-    if (lapsed || late) dropped += std::exchange(holding.duty, Duty::None) != Duty::None ? 1 : 0;
+  for (LocalPartition& local : locals_) {
+    const bool late = local.state == State::HandingOver && time >= local.handOverBy;
+    if (lapsed || late)
+      dropped += std::exchange(local.state, State::Unserved) != State::Unserved ? 1 : 0;
   }
   if (dropped != 0) {
+    if (lapsed) probe<"cluster: a lease lapses with partitions served">();
+    if (!lapsed) probe<"cluster: a hand-over runs out of time">();
     logger_.warning(fmt::format(
         "dropping the actors of {} partitions: {}", dropped,
         lapsed ? "this node's lease was not renewed" : "they did not stop within half a lease"));
@@ -228,9 +255,10 @@ void LeaseManager::dropOverdue() {
 
 void LeaseManager::watchDeadlines() {
   Duration next = Duration::max();
-  for (const Holding& holding : holdings_) {
-    if (holding.duty != Duty::None && !settings_.name.empty()) next = std::min(next, validUntil_);
-    if (holding.duty == Duty::HandOver) next = std::min(next, holding.handOverBy);
+  for (const LocalPartition& local : locals_) {
+    if (local.state != State::Unserved && !settings_.name.empty())
+      next = std::min(next, validUntil_);
+    if (local.state == State::HandingOver) next = std::min(next, local.handOverBy);
   }
   if (next == Duration::max()) return deadline_.cancelTimer();
   scheduler_.startTimer(deadline_, std::max(next - now(), Duration::zero()));
@@ -239,31 +267,38 @@ void LeaseManager::watchDeadlines() {
 void LeaseManager::publish() {
   auto partitionMap = std::make_shared<PartitionMap>();
   partitionMap->validUntil = validUntil_;
-  partitionMap->partitions.reserve(holdings_.size());
-  for (std::size_t index = 0; index < holdings_.size(); ++index) {
+  partitionMap->partitions.reserve(locals_.size());
+  for (std::size_t index = 0; index < locals_.size(); ++index) {
     const LeaseView::Partition& partition = view_.partitions[index];
+    invariant(locals_[index].state == State::Unserved ||
+                  (holds(index) && partition.epoch == locals_[index].servedEpoch),
+              "a node serves a partition only while it holds it, in the epoch in which it began");
     partitionMap->partitions.push_back(
-        {holds(index) ? std::string() : partition.owner, partition.epoch, holdings_[index].duty});
+        {holds(index) ? std::string() : partition.owner, partition.epoch, locals_[index].state});
   }
   watchDeadlines();
   observer_.mapChanged(std::move(partitionMap));
 }
 
 void LeaseManager::vacated(std::uint32_t partition) {
-  Holding& holding = holdings_[partition];
-  if (--holding.shards != 0) return;
-  holding.duty = Duty::None;
+  invariant(&Scheduler::here() == &scheduler_, "the lease manager is used on its own scheduler");
+  LocalPartition& local = locals_[partition];
+  invariant(local.occupied(), "each shard vacates a partition once for each time it was served");
+  invariant(local.state != State::Serving, "a shard vacates a partition only when it is told to");
+  if (--local.occupyingShards != 0) return;
+  if (local.state == State::HandingOver) probe<"cluster: a hand-over ends in good order">();
+  local.state = State::Unserved;
   if (leaving_) return wake();
-  hurry();
+  heartbeatSoon();
 }
 
 void LeaseManager::retire() {
   retiring_ = true;
   std::fill(wanted_.begin(), wanted_.end(), false);
-  hurry();
+  heartbeatSoon();
 }
 
-bool LeaseManager::hasHeirs() const {
+bool LeaseManager::canHandOver() const {
   return running_ && std::ranges::any_of(view_.nodes, [&](const LeaseView::Node& node) {
            return node.name != name_ && !node.address.empty();
          });

@@ -9,27 +9,32 @@
 
 namespace perdure::detail {
 
-/// Where the partitions are, as the lease manager of a node's leases tells its shards.
+/// Where the partitions are, as a node's LeaseManager tells its shards. A map is never changed:
+/// each shard gets every new one, in order.
 ///
-/// A partition is served for one unbroken period in each epoch. So what a node has bounced it never
-/// handles later, and what was addressed to an epoch that is over is handled nowhere.
+/// The store raises a partition's epoch each time that a node takes it, and a node serves it for
+/// one unbroken period in each epoch. So an envelope that a node has bounced is never handled there
+/// later, and one that was addressed to an epoch that is over is handled nowhere.
 struct PartitionMap {
-  enum class Duty : std::uint8_t {
-    /// Actors that are still here are destroyed.
-    None,
-    Serve,
-    /// Its actors stop in good order.
-    HandOver,
+  /// What this node does with a partition.
+  enum class State : std::uint8_t {
+    /// Any of its actors that are still here are destroyed at once.
+    Unserved,
+    /// Its actors run here.
+    Serving,
+    /// Its actors take no more messages, finish their handlers and stop.
+    HandingOver,
   };
   struct Partition {
     /// Empty unless another node holds it.
     std::string owner;
     std::uint64_t epoch = 0;
-    Duty duty = Duty::None;
+    State state = State::Unserved;
   };
 
   std::vector<Partition> partitions;
-  /// By `Platform::sinceBoot`. After it, any of this may have changed.
+  /// By `Platform::sinceBoot`. After this time the node's lease may have run out, and other nodes
+  /// may have taken its partitions.
   Duration validUntil{};
 };
 

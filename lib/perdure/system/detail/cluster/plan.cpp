@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "perdure/core/detail/invariant.hpp"
+
 namespace perdure::detail {
 namespace {
 
@@ -33,6 +35,7 @@ Shares sharesOf(const LeaseView& view) {
 std::vector<std::string_view> planOwners(const LeaseView& view) {
   Shares shares = sharesOf(view);
   std::vector<std::string_view> owners(view.partitions.size());
+  // Each node keeps what it holds, up to its share. The rest go to those that are still short.
   for (std::size_t index = 0; index < owners.size(); ++index) {
     const auto holder = shares.find(view.partitions[index].owner);
     if (holder == shares.end() || holder->second == 0) continue;
@@ -42,7 +45,8 @@ std::vector<std::string_view> planOwners(const LeaseView& view) {
   auto taker = shares.begin();
   for (std::string_view& owner : owners) {
     if (!owner.empty()) continue;
-    while (taker->second == 0) ++taker;
+    while (taker != shares.end() && taker->second == 0) ++taker;
+    invariant(taker != shares.end(), "the nodes' shares add up to all partitions");
     --taker->second;
     owner = taker->first;
   }

@@ -7,7 +7,8 @@
 
 namespace perdure::detail {
 
-/// The node that should hold each partition, as views of the names in `view`, which has a node.
+/// The name of the node that should hold each partition. The names point into `view`, which must
+/// list at least one node.
 ///
 /// The nodes that have an address get equal shares, and keep as much as they can of what they hold.
 /// If none has one, the node that holds most gets all. Nodes that see the same view agree.

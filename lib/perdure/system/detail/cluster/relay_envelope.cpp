@@ -1,5 +1,6 @@
 #include "perdure/system/detail/cluster/relay_envelope.hpp"
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/system/detail/cluster/partition_router.hpp"
 
 namespace perdure::detail {
@@ -12,13 +13,14 @@ RelayEnvelope::RelayEnvelope(Envelope& envelope)
 }
 
 void RelayEnvelope::send(std::string_view node, std::uint64_t epoch) {
+  invariant(stage_ == Stage::WithRouter, "a relayed envelope is sent again only once it is back");
   const Target& actor = *original_.target;
   target = Target::make(actor.router(), node, actor.key().kind(), actor.key().name());
   if (body == nullptr) body = std::move(original_.body);
   epochs.destination = epoch;
   answer = {};
   relay = Relay::Unsent;
-  homeward_ = false;
+  stage_ = Stage::Sent;
   reopen();
   route(*this);
 }
@@ -29,12 +31,14 @@ bool RelayEnvelope::isLost() const {
 }
 
 bool RelayEnvelope::mayRepeat() const {
-  // A delivery's own sender resends it: repeated here, it could come after its release.
+  // A delivery's own sender resends it. Repeated from here, it could arrive after its release.
   if (type == Type::Delivery || !isLost() || original_.abandoned) return false;
+  // One that was sent may have been handled, and only these two do no harm if they are repeated.
   return relay == Relay::Unsent || type == Type::Join || type == Type::Release;
 }
 
 Envelope& RelayEnvelope::unwrap() {
+  invariant(stage_ != Stage::Sent, "an envelope is not ended while its stand-in is under way");
   const std::unique_ptr<RelayEnvelope> self(this);
   if (body != nullptr) original_.body = std::move(body);
   return original_;
@@ -49,19 +53,21 @@ void RelayEnvelope::finish() {
 void RelayEnvelope::giveUp(Error error) { unwrap().refuse(std::move(error)); }
 
 void RelayEnvelope::completed() {
-  homeward_ = true;
+  invariant(stage_ == Stage::Sent, "a relayed envelope is completed once for each journey");
+  stage_ = Stage::Returning;
   Router& router = *original_.target->router();
   const std::shared_ptr<Port> home = router.port(router.shardOf(*original_.target));
   Scheduler::send(home, *this);
 }
 
 void RelayEnvelope::run() {
-  if (!homeward_) return TrackedEnvelope::run();
+  if (stage_ != Stage::Returning) return TrackedEnvelope::run();
   const Shard* shard = Shard::here();
   if (shard == nullptr) return finish();
+  stage_ = Stage::WithRouter;
   static_cast<PartitionRouter*>(shard->placement())->returned(*this);
 }
 
-void RelayEnvelope::drop() { homeward_ ? finish() : TrackedEnvelope::drop(); }
+void RelayEnvelope::drop() { stage_ == Stage::Returning ? finish() : TrackedEnvelope::drop(); }
 
 }  // namespace perdure::detail

@@ -17,20 +17,20 @@ namespace perdure::detail {
 class Journal;
 
 /// The untyped part of Entities.
-struct Directory {
+struct EntityDirectory {
   std::shared_ptr<Router> router;
   std::weak_ptr<Journal> journal;
   std::string peer;
   std::string kind;
-  /// Why nothing can be done through it.
+  /// If set, every use fails with this error.
   std::optional<Error> defect;
 };
 
-using DirectoryPtr = std::shared_ptr<const Directory>;
+using EntityDirectoryPtr = std::shared_ptr<const EntityDirectory>;
 
 /// `directory` may be null in both.
-TargetPtr targetIn(const DirectoryPtr& directory, std::string_view name);
-Task<Result<std::vector<std::string>>> namesIn(DirectoryPtr directory, std::string after,
+TargetPtr targetIn(const EntityDirectoryPtr& directory, std::string_view name);
+Task<Result<std::vector<std::string>>> namesIn(EntityDirectoryPtr directory, std::string after,
                                                std::size_t limit);
 
 }  // namespace perdure::detail

@@ -1,4 +1,4 @@
-#include "perdure/system/detail/directory.hpp"
+#include "perdure/system/detail/entity_directory.hpp"
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-Task<Result<Names>> askForLoaded(const Directory& directory, unsigned shard) {
+Task<Result<Names>> askForLoaded(const EntityDirectory& directory, unsigned shard) {
   const Promised<Names> names;
   directory.router->port(shard)->post([names, kind = directory.kind] {
     if (const Shard* here = Shard::here()) names.keep(here->loadedNames(kind));
@@ -22,13 +22,13 @@ Task<Result<Names>> askForLoaded(const Directory& directory, unsigned shard) {
 
 }  // namespace
 
-TargetPtr targetIn(const DirectoryPtr& directory, std::string_view name) {
+TargetPtr targetIn(const EntityDirectoryPtr& directory, std::string_view name) {
   if (directory == nullptr) return {};
   if (directory->defect) return Target::defective(*directory->defect);
   return Target::make(directory->router, directory->peer, directory->kind, name);
 }
 
-Task<Result<Names>> namesIn(DirectoryPtr directory, std::string after, std::size_t limit) {
+Task<Result<Names>> namesIn(EntityDirectoryPtr directory, std::string after, std::size_t limit) {
   if (directory == nullptr) co_return fail(ErrorCode::Invalid, "these Entities are empty");
   if (directory->defect) co_return fail(*directory->defect);
   if (!directory->peer.empty()) {
