@@ -28,7 +28,7 @@ struct ClientArguments {
   bool all = false;
 };
 
-/// Empty if nothing came for a while; nothing at the end.
+/// Gives an empty string if nothing came for a while, and no string at the end of the input.
 Result<std::optional<std::string>> readInput() {
   pollfd input{STDIN_FILENO, POLLIN, 0};
   if (poll(&input, 1, ioSlice.count()) <= 0) return std::string();

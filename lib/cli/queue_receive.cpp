@@ -58,7 +58,7 @@ class Consumer {
     co_return {};
   }
 
-  /// None at the end of `--wait`, or after an interruption.
+  /// Gives no messages at the end of `--wait`, or after an interruption.
   Task<Result<std::vector<queue::Received>>> take(std::uint32_t limit) {
     for (Duration wait = arguments_.wait;;) {
       const Duration part = std::min(wait, pollSlice);
@@ -175,7 +175,7 @@ class Consumer {
   System& system_;
   queue::Receiver receiver_;
   ReceiveArguments arguments_;
-  /// Unless there is a command.
+  /// Absent with `--exec`, when the messages go to a command instead.
   std::optional<LineOutput> output_;
   bool interrupted_ = false;
 };

@@ -12,7 +12,7 @@
 
 namespace perdure::cli {
 
-/// For what is under way at an interruption.
+/// How long the requests that are under way get to finish after SIGINT or SIGTERM.
 inline constexpr Duration finishingTime = std::chrono::seconds(2);
 
 struct ReceiveArguments {
@@ -25,7 +25,7 @@ struct ReceiveArguments {
   Duration retryDelay = std::chrono::seconds(1);
 };
 
-/// To standard error.
+/// Prints to standard error.
 void warn(std::string_view problem);
 
 /// Deletes each message that has been consumed, and puts back at once those that have not.

@@ -9,7 +9,8 @@
 
 namespace perdure::cli {
 
-/// Scans the actors that the arguments select, and by default ignores all that it meets.
+/// The base of the subcommands that print a journal. It scans the actors that the arguments select,
+/// and a subclass overrides the calls for the parts that it prints.
 class Viewer : public detail::ArchiveSink {
  public:
   explicit Viewer(const JournalArguments& arguments) : arguments_(arguments) {}

@@ -1,4 +1,4 @@
-#include "cli/journal/progress.hpp"
+#include "cli/journal/progress_line.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -16,12 +16,12 @@ constexpr const char* wipeLine = "\r\033[K";
 
 }  // namespace
 
-Progress::Progress(std::string_view doing, std::string_view unit)
+ProgressLine::ProgressLine(std::string_view doing, std::string_view unit)
     : doing_(doing), unit_(unit), terminal_(::isatty(STDERR_FILENO) != 0) {}
 
-Progress::~Progress() { wipe(); }
+ProgressLine::~ProgressLine() { wipe(); }
 
-void Progress::show(std::uint64_t done, std::uint64_t total) {
+void ProgressLine::show(std::uint64_t done, std::uint64_t total) {
   if (!terminal_ || std::chrono::steady_clock::now() < next_) return;
   next_ = std::chrono::steady_clock::now() + redrawEvery;
   shown_ = true;
@@ -31,7 +31,7 @@ void Progress::show(std::uint64_t done, std::uint64_t total) {
   std::fputs(line.c_str(), stderr);
 }
 
-void Progress::wipe() {
+void ProgressLine::wipe() {
   if (std::exchange(shown_, false)) std::fputs(wipeLine, stderr);
 }
 

@@ -4,7 +4,7 @@
 #include "cli/journal/actions.hpp"
 #include "cli/journal/files.hpp"
 #include "cli/journal/json_lines.hpp"
-#include "cli/journal/progress.hpp"
+#include "cli/journal/progress_line.hpp"
 #include "cli/journal/stores.hpp"
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
@@ -34,13 +34,13 @@ std::invoke_result_t<Use, BlockJournal&> withLmdb(const JournalArguments& argume
   return use(*journal);
 }
 
-ProgressCallback showingOn(Progress& progress) {
+ProgressCallback showingOn(ProgressLine& progress) {
   return [&progress](std::uint64_t done, std::uint64_t total) { progress.show(done, total); };
 }
 
 Result<VerifyReport> verifyEither(const JournalArguments& arguments) {
   const std::string& address = arguments.address;
-  Progress progress("verifying", "items");
+  ProgressLine progress("verifying", "items");
   if (isPostgresAddress(address)) return verifyPostgres(address, showingOn(progress));
   return withLmdb(arguments, [&](BlockJournal& lmdb) { return lmdb.verify(showingOn(progress)); });
 }
@@ -82,7 +82,7 @@ Result<void> verifyJournal(const JournalArguments& arguments) {
 
 Result<void> backUpJournal(const JournalArguments& arguments) {
   PERDURE_DO(checkIsPath(arguments.path));
-  Progress progress("copying", "actors");
+  ProgressLine progress("copying", "actors");
   if (!isPostgresAddress(arguments.address)) {
     return withLmdb(arguments, [&](BlockJournal& lmdb) {
       return lmdb.backup(arguments.path, showingOn(progress));
@@ -106,7 +106,7 @@ Result<void> exportJournal(const JournalArguments& arguments) {
   PERDURE_GET(const auto source, openSource(arguments.address));
   OutputFile file;
   PERDURE_DO(file.open(arguments.path, arguments.access));
-  Progress progress("exporting", "bytes");
+  ProgressLine progress("exporting", "bytes");
   std::uint64_t written = 0;
   const auto writer = makeArchiveWriter([&](std::string_view bytes) {
     progress.show(written += bytes.size());
@@ -124,7 +124,7 @@ Result<void> importJournal(const JournalArguments& arguments) {
   PERDURE_DO(file.open(arguments.path));
   PERDURE_GET(const auto restorer,
               openRestorer(arguments.address, arguments.maxBytes, arguments.access));
-  Progress progress("importing", "bytes");
+  ProgressLine progress("importing", "bytes");
   const std::uint64_t size = file.size();
   std::uint64_t done = 0;
   const auto read = [&](std::span<char> buffer) {

@@ -6,15 +6,15 @@
 
 namespace perdure::cli {
 
-/// One line on standard error that is redrawn, and wiped at the end. Silent unless that is a
-/// terminal.
-class Progress {
+/// One line on standard error that is redrawn, and wiped at the end. Nothing is shown unless
+/// standard error is a terminal.
+class ProgressLine {
  public:
   /// Both are literals, such as "exporting" and "bytes".
-  Progress(std::string_view doing, std::string_view unit);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress();
+  ProgressLine(std::string_view doing, std::string_view unit);
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
 
   /// A percentage, or a count if `total` is 0.
   void show(std::uint64_t done, std::uint64_t total = 0);

@@ -9,7 +9,7 @@
 
 #include "cli/journal/actions.hpp"
 #include "cli/journal/json_lines.hpp"
-#include "cli/journal/progress.hpp"
+#include "cli/journal/progress_line.hpp"
 #include "cli/journal/stores.hpp"
 #include "cli/journal/viewer.hpp"
 #include "perdure/core/detail/propagate.hpp"
@@ -153,7 +153,7 @@ class PendingLister final : public Viewer {
   std::unique_ptr<Ledger> ledger_;
 };
 
-class Census final : public Viewer {
+class StatsCollector final : public Viewer {
  public:
   using Viewer::Viewer;
 
@@ -239,7 +239,7 @@ class Census final : public Viewer {
     return {};
   }
 
-  Progress progress_{"counting", "events"};
+  ProgressLine progress_{"counting", "events"};
   Lineage lineage_;
   std::map<std::string, Tally> kinds_;
   std::unordered_map<std::uint64_t, Tally> eventTypes_;
@@ -275,11 +275,11 @@ Result<void> dumpEvents(const JournalArguments& arguments) {
 
 Result<void> printStats(const JournalArguments& arguments) {
   PERDURE_GET(const auto source, openSource(arguments.address));
-  Census census(arguments);
-  PERDURE_DO(census.scan(*source));
+  StatsCollector collector(arguments);
+  PERDURE_DO(collector.scan(*source));
   PERDURE_GET(const std::uint64_t usedBytes, source->usedBytes());
   PERDURE_GET(const bool isCopy, source->isCopy());
-  return printLine(census.summary(usedBytes, isCopy));
+  return printLine(collector.summary(usedBytes, isCopy));
 }
 
 }  // namespace perdure::cli
