@@ -13,8 +13,8 @@ using namespace std::chrono_literals;
 
 Ids idsIn(const Index& index) {
   Ids ids;
-  index.forEachFrom({}, [&](Place place) {
-    ids.push_back(place.id);
+  index.forEachFrom({}, [&](IndexEntry entry) {
+    ids.push_back(entry.id);
     return true;
   });
   return ids;
@@ -30,19 +30,19 @@ TEST_CASE("sorted chunks behave as an ordered set") {
   const auto seed = GENERATE(range(0U, 4U));
   std::mt19937 random(seed);
   Index chunks;
-  std::set<Place> model;
+  std::set<IndexEntry> model;
   bool agree = true;
   for (std::uint64_t step = 0; step < 12'000 && agree; ++step) {
     const std::array<std::uint64_t, 4> ids{random() % 3000, step, 20'000 - step, step / 2};
-    const Place place{seed % 2 == 1 ? random() % 3 : 0, ids[seed]};
+    const IndexEntry entry{seed % 2 == 1 ? random() % 3 : 0, ids[seed]};
     if (random() % 10 < (step < 6000 ? 8U : 2U)) {
-      if (model.insert(place).second) chunks.insert(place);
+      if (model.insert(entry).second) chunks.insert(entry);
     } else if (!model.empty()) {
-      const auto victim = random() % 2 == 0 ? *model.begin() : place;
+      const auto victim = random() % 2 == 0 ? *model.begin() : entry;
       model.erase(victim);
       chunks.erase(victim);
     }
-    const Place probe{random() % 3, random() % 20'000};
+    const IndexEntry probe{random() % 3, random() % 20'000};
     const auto* found = chunks.lowerBound(probe);
     const auto expected = model.lower_bound(probe);
     agree = chunks.size() == model.size() &&
@@ -50,7 +50,7 @@ TEST_CASE("sorted chunks behave as an ordered set") {
   }
   REQUIRE(agree);
   Ids expected;
-  for (const auto place : model) expected.push_back(place.id);
+  for (const auto entry : model) expected.push_back(entry.id);
   CHECK(idsIn(chunks) == expected);
 }
 
@@ -105,9 +105,9 @@ Change randomChange(const Backlog& backlog, std::mt19937& random) {
   const Ids ids{job->id};
   if (random() % 5 == 0) return Deleted{ids};
   if (random() % 9 == 0) return Rewritten{{{.id = job->id}}};
-  if (job->phase == Phase::Ready) return Leased{ids, at, random() % 2 == 0};
-  if (job->phase == Phase::Blocked) return Deleted{ids};
-  if (job->phase != Phase::Leased) return Returned{ids, Cause::Requeued};
+  if (job->state == JobState::Ready) return Leased{ids, at, random() % 2 == 0};
+  if (job->state == JobState::Blocked) return Deleted{ids};
+  if (job->state != JobState::Leased) return Returned{ids, Cause::Requeued};
   if (random() % 3 == 0) return Extended{ids, at};
   if (random() % 2 == 0) return Died{ids, Cause::Expired, 9};
   return Returned{ids, Cause::Released, 2, delay, at};
@@ -125,12 +125,12 @@ std::string describeBacklog(const Backlog& backlog) {
     }
   }
   std::map<std::uint64_t, int> offered;
-  backlog.jobs().forEachFrom(0, [&](const Job& job) {
+  backlog.jobs().forEachFrom(0, [&](const QueuedJob& job) {
     const auto c = backlog.jobHistory(job.id);
     text << job.id << ' ' << job.event << ' ' << job.timeToRun << ' ' << c.mark << ' ' << c.leases
          << ' ' << c.attempts << ' ' << c.delaySeconds << c.timeouts << c.releases << c.burials
          << c.requeues << c.tied << '\n';
-    if (job.keyHash != 0 && (job.phase == Phase::Ready || job.phase == Phase::Leased))
+    if (job.keyHash != 0 && (job.state == JobState::Ready || job.state == JobState::Leased))
       REQUIRE(++offered[job.keyHash] == 1);
     return true;
   });
@@ -162,6 +162,14 @@ TEST_CASE("a snapshot takes a few bytes for each waiting message, and a cut one 
   CHECK(encode(image).size() < 4 * 5000);
   image.jobs.pop_back();
   CHECK(test::codeOf(Backlog::fromImage(image)) == ErrorCode::Corrupt);
+}
+
+TEST_CASE("a snapshot keeps the field names that stored ones have") {
+  const auto description = perdure::detail::schemaOf<BacklogImage>().description();
+  for (const std::string_view field : {"jobs", "careers", "eras", "producers", "wallAhead"}) {
+    CAPTURE(field);
+    CHECK(description.find(field) != std::string_view::npos);
+  }
 }
 
 TEST_CASE("only a prefix that is mostly dead is worth deleting") {

@@ -6,42 +6,42 @@
 #include <utility>
 
 #include "perdure/queue/detail/beanstalk/server.hpp"
+#include "perdure/queue/detail/broker_actor_base.hpp"
 #include "perdure/queue/detail/engine.hpp"
-#include "perdure/queue/detail/hosting_actor.hpp"
+#include "perdure/queue/detail/self_checks.hpp"
 #include "perdure/queue/detail/validation.hpp"
 #include "perdure/system/system.hpp"
 
 namespace perdure::queue::detail {
 namespace {
 
-/// Of receivers, and of senders.
+/// The most receivers that may wait at a broker, and the most senders.
 constexpr std::size_t maxWaiters = 100'000;
 /// A long wait looks this often whether its asker is still there.
 constexpr Duration abandonmentCheck = std::chrono::seconds(10);
 
 /// Messages that have been leased and are on their way to a receiver.
-struct Handout {
+struct LeasedBatch {
   std::vector<Received> messages;
-  ContentBatch contentBatch;
+  ContentBatch contents;
 };
 
 /// Moves the contents of a complete content batch into `messages`.
 template <class T>
-std::vector<T> unpack(std::vector<T> messages, ContentBatch& contentBatch) {
+std::vector<T> unpack(std::vector<T> messages, ContentBatch& batch) {
   for (std::size_t i = 0; i < messages.size(); ++i) {
-    auto& content = contentBatch.contents()[i];
+    auto& content = batch.contents()[i];
     messages[i].body = std::move(content.body);
     messages[i].key = std::move(content.key);
     messages[i].sentAt = content.sentAt;
-    if constexpr (std::is_same_v<T, DeadLetter>)
-      messages[i].damaged = contentBatch.lost(content.id);
+    if constexpr (std::is_same_v<T, DeadLetter>) messages[i].damaged = batch.lost(content.id);
   }
   return messages;
 }
 
 /// Answers the native protocol. No handler waits: each decides, starts its write and returns, and
 /// the output gate holds its answer until that write is durable.
-class BrokerActor final : public HostingActor {
+class BrokerActor final : public BrokerActorBase {
  public:
   explicit BrokerActor(BrokerOptions options) : options_(std::move(options)) {}
 
@@ -71,15 +71,19 @@ class BrokerActor final : public HostingActor {
   Task<Result<Accepted>> handle(Send request) {
     PERDURE_CHECK(check(request));
     if (request.producer == 0) co_return store(std::move(request));
-    const auto* latest = backlog().progress(request.producer);
+    const auto* latest = backlog().producerState(request.producer);
     if (!latest) {
+      probe<"queue: a send names an unknown producer">();
       co_return fail(ErrorCode::Rejected,
                      "the broker does not remember this producer, and so cannot tell whether the "
                      "Send is a repeat: open a new producer");
     }
     if (latest->accepted.count == 0 || request.sequence > latest->sequence)
       co_return store(std::move(request));
-    if (request.sequence == latest->sequence) co_return latest->accepted;
+    if (request.sequence == latest->sequence) {
+      probe<"queue: a repeated send gets its first answer">();
+      co_return latest->accepted;
+    }
     co_return fail(ErrorCode::Invalid, "this producer has made a later Send");
   }
 
@@ -103,12 +107,12 @@ class BrokerActor final : public HostingActor {
   Task<void> handle(Receive request, Responder<std::vector<Received>> responder) {
     if (auto checked = check(request); !checked) co_return responder.reply(fail(checked.error()));
     if (responder.abandoned()) co_return;
-    auto handout = handOut(request);
-    if (handout.contentBatch.complete() &&
-        (!handout.messages.empty() || request.wait == Duration::zero())) {
-      co_return responder.reply(unpack(std::move(handout.messages), handout.contentBatch));
+    auto leased = leaseBatch(request);
+    if (leased.contents.complete() &&
+        (!leased.messages.empty() || request.wait == Duration::zero())) {
+      co_return responder.reply(unpack(std::move(leased.messages), leased.contents));
     }
-    background(finishReceive(std::move(request), std::move(handout), std::move(responder)));
+    background(finishReceive(std::move(request), std::move(leased), std::move(responder)));
   }
 
   Task<Result<std::vector<Stale>>> handle(Delete request) {
@@ -134,7 +138,7 @@ class BrokerActor final : public HostingActor {
       co_return responder.reply(fail(checked.error()));
     Ids ids;
     if (const auto* queue = backlog().queue(request.queue)) {
-      const Place after{request.after, std::numeric_limits<std::uint64_t>::max()};
+      const IndexEntry after{request.after, std::numeric_limits<std::uint64_t>::max()};
       ids = engine_->firstOf(queue->dead, std::min<std::size_t>(request.limit, maxBatch), after);
     }
     std::vector<DeadLetter> letters;
@@ -192,57 +196,58 @@ class BrokerActor final : public HostingActor {
                           .sequence = request.sequence});
   }
 
-  Handout handOut(const Receive& request) {
+  LeasedBatch leaseBatch(const Receive& request) {
     const auto* queue = backlog().queue(request.queue);
     if (!queue || queue->ready.empty()) return {};
     const auto ids = engine_->nextBatch(*queue, std::min<std::size_t>(request.limit, maxBatch));
     const auto visibility =
         request.visibility.value_or(engine_->optionsOf(request.queue).visibility);
-    Handout handout{{}, engine_->lease(ids, visibility, false)};
-    handout.messages.reserve(ids.size());
+    LeasedBatch leased{{}, engine_->lease(ids, visibility, false)};
+    leased.messages.reserve(ids.size());
     for (const auto id : ids) {
       const auto jobHistory = backlog().jobHistory(id);
-      handout.messages.push_back(
+      leased.messages.push_back(
           {.receipt = {id, jobHistory.leases}, .attempts = jobHistory.attempts});
     }
-    return handout;
+    return leased;
   }
 
-  Task<Result<void>> finishReceive(Receive request, Handout handout,
+  Task<Result<void>> finishReceive(Receive request, LeasedBatch leased,
                                    Responder<std::vector<Received>> responder) {
     const auto take = [&] {
       if (responder.abandoned()) return true;
-      if (handout.messages.empty()) handout = handOut(request);
-      return !handout.messages.empty();
+      if (leased.messages.empty()) leased = leaseBatch(request);
+      return !leased.messages.empty();
     };
     const auto end = engine_->now() + request.wait;
     Result<void> outcome;
-    // A handout whose messages all prove to be damaged is no answer.
+    // A batch whose messages all prove to be damaged is no answer.
     for (bool again = true; again;) {
       const Duration wait = end - engine_->now();
       outcome = co_await waitInLine(engine_->receivers(), request.queue, wait, std::ref(take));
-      if (outcome) outcome = co_await engine_->contents().complete(handout.contentBatch);
-      if (!outcome || handout.messages.empty()) break;
-      handout.messages = unpack(std::move(handout.messages), handout.contentBatch);
-      std::erase_if(handout.messages, [&](const Received& message) {
-        return handout.contentBatch.lost(message.receipt.id);
+      if (outcome) outcome = co_await engine_->contents().complete(leased.contents);
+      if (!outcome || leased.messages.empty()) break;
+      leased.messages = unpack(std::move(leased.messages), leased.contents);
+      std::erase_if(leased.messages, [&](const Received& message) {
+        return leased.contents.lost(message.receipt.id);
       });
-      handout.contentBatch = {};
-      again = handout.messages.empty();
+      leased.contents = {};
+      again = leased.messages.empty();
     }
     const bool stopping = !outcome && outcome.error().code == ErrorCode::Cancelled;
     if (!stopping && (!outcome || responder.abandoned()))
-      putBack(std::exchange(handout.messages, {}));
-    answer(responder, outcome.map([&] { return std::move(handout.messages); }));
+      putBack(std::exchange(leased.messages, {}));
+    answer(responder, outcome.map([&] { return std::move(leased.messages); }));
     co_return {};
   }
 
-  /// For messages that never left.
+  /// Ends the leases of messages that never reached their receiver, without counting an attempt.
   void putBack(const std::vector<Received>& messages) {
     Ids ids;
     for (const auto& message : messages) {
       if (backlog().current(message.receipt)) ids.push_back(message.receipt.id);
     }
+    if (!ids.empty()) probe<"queue: leased messages that never left are put back">();
     engine_->giveBack(std::move(ids), Cause::PutBack);
   }
 
@@ -254,29 +259,30 @@ class BrokerActor final : public HostingActor {
     co_return {};
   }
 
-  Task<Result<void>> finishList(std::vector<DeadLetter> letters, ContentBatch contentBatch,
+  Task<Result<void>> finishList(std::vector<DeadLetter> letters, ContentBatch batch,
                                 Responder<std::vector<DeadLetter>> responder) {
-    const auto outcome = co_await engine_->contents().complete(contentBatch);
-    answer(responder, outcome.map([&] { return unpack(std::move(letters), contentBatch); }));
+    const auto outcome = co_await engine_->contents().complete(batch);
+    answer(responder, outcome.map([&] { return unpack(std::move(letters), batch); }));
     co_return {};
   }
 
-  /// Until `take` gives true, now or at a turn, or `wait` has passed.
+  /// Waits until `take` gives true, at once or at a turn in the line, or until `wait` has passed.
   static Task<Result<void>> waitInLine(Waiters& waiters, std::string queue, Duration wait,
                                        std::function<bool()> take) {
     if (take()) co_return {};
     if (waiters.size() >= maxWaiters)
       co_return fail(ErrorCode::Unavailable, "too many requests are waiting at the broker");
-    Bell bell;
-    const Waiter waiter(waiters, {queue}, bell, take);
+    Notifier notifier;
+    const Waiter waiter(waiters, {queue}, notifier, take);
     for (; wait > Duration::zero(); wait -= abandonmentCheck) {
-      PERDURE_CHECK(co_await bell.wait(std::min(wait, abandonmentCheck)));
+      PERDURE_CHECK(co_await notifier.wait(std::min(wait, abandonmentCheck)));
       if (waiter.served() || take()) break;
     }
     co_return {};
   }
 
-  /// It is the broker's task that was cancelled, not the asker's, who should try again.
+  /// Cancelled would tell the asker that its own task was cancelled. Here the broker's was, and the
+  /// asker should try again.
   template <class T>
   static void answer(Responder<T>& responder, Result<T> result) {
     if (!result && result.error().code == ErrorCode::Cancelled) {
@@ -285,6 +291,7 @@ class BrokerActor final : public HostingActor {
     responder.reply(std::move(result));
   }
 
+  /// Calls `act` with the messages whose receipts are current, and gives the other receipts.
   template <class Act>
   Result<std::vector<Stale>> redeem(const std::vector<Receipt>& receipts, Act act) {
     if (auto checked = checkCount(receipts.size()); !checked) return fail(checked.error());
@@ -294,6 +301,7 @@ class BrokerActor final : public HostingActor {
       if (backlog().current(receipt)) {
         ids.push_back(receipt.id);
       } else {
+        probe<"queue: a receipt is stale">();
         stale.push_back({receipt, receipt.id < backlog().nextId() && !backlog().job(receipt.id)});
       }
     }
@@ -301,6 +309,7 @@ class BrokerActor final : public HostingActor {
     return stale;
   }
 
+  /// Calls `act` with those of `ids` that are dead letters of `queue`, and gives their number.
   template <class Act>
   Result<std::uint32_t> withDead(const std::string& queue, Ids ids, Act act) {
     const auto checked = checkName(queue).and_then([&] { return checkCount(ids.size()); });
@@ -308,7 +317,7 @@ class BrokerActor final : public HostingActor {
     ids = distinct(std::move(ids));
     std::erase_if(ids, [&](std::uint64_t id) {
       const auto* job = backlog().job(id);
-      return !job || job->phase != Phase::Dead || backlog().queueOf(*job).name != queue;
+      return !job || job->state != JobState::Dead || backlog().queueOf(*job).name != queue;
     });
     const auto count = static_cast<std::uint32_t>(ids.size());
     act(std::move(ids));

@@ -18,7 +18,7 @@
 namespace perdure::queue {
 namespace detail {
 class BrokerClient;
-class Pump;
+class SendBuffer;
 }  // namespace detail
 
 struct ClientOptions {
@@ -60,7 +60,7 @@ class Sender {
   void abandon();
 
  private:
-  std::shared_ptr<detail::Pump> pump_;
+  std::shared_ptr<detail::SendBuffer> buffer_;
 };
 
 /// Is sent only the messages that a call asks for, and holds none itself. Any number of tasks on

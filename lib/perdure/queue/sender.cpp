@@ -1,3 +1,10 @@
+// The client that stores each message once and in order, over a connection that can lose answers.
+//
+// Simply repeating a Send whose answer was lost could store its messages twice. So a Sender opens a
+// *producer* at the broker, and numbers its Sends. The broker remembers each producer's latest
+// Send, and answers a repeat of it without storing anything. Only one Send is under way at a time,
+// because the retry of an earlier one could otherwise arrive after a later one. To make up for
+// that, each Send carries all the messages that gathered during the one before.
 #include <fmt/format.h>
 
 #include <deque>
@@ -6,23 +13,23 @@
 
 #include "perdure/actor/detach.hpp"
 #include "perdure/queue/client.hpp"
-#include "perdure/queue/detail/bell.hpp"
 #include "perdure/queue/detail/broker_client.hpp"
+#include "perdure/queue/detail/notifier.hpp"
+#include "perdure/queue/detail/self_checks.hpp"
 #include "perdure/queue/detail/validation.hpp"
 #include "perdure/runtime/when.hpp"
 
 namespace perdure::queue {
 namespace detail {
 
-/// Keeps one Send under way, with all that gathered during the one before. With a second, a retry
-/// could overtake. It is shared between a Sender and the detached task that sends, so that what was
-/// buffered does not depend on the Sender's lifetime.
-class Pump : public std::enable_shared_from_this<Pump> {
+/// The messages that are not yet durable. It is shared between a Sender and the detached task that
+/// sends them, so that they outlive the Sender.
+class SendBuffer : public std::enable_shared_from_this<SendBuffer> {
  public:
-  Pump(BrokerClient client, std::string queue)
+  SendBuffer(BrokerClient client, std::string queue)
       : client_(std::move(client)),
         batch_{.queue = std::move(queue)},
-        broken_(checkName(batch_.queue)) {}
+        status_(checkName(batch_.queue)) {}
 
   bool hasRoom() const {
     return idle() || (held() < client_.options().bufferedMessages &&
@@ -30,7 +37,7 @@ class Pump : public std::enable_shared_from_this<Pump> {
   }
   bool idle() const { return held() == 0; }
   bool running() const { return running_; }
-  const Result<void>& broken() const { return broken_; }
+  const Result<void>& status() const { return status_; }
   std::uint64_t acknowledged() const { return batch_.sequence; }
 
   void add(Message message) {
@@ -41,23 +48,25 @@ class Pump : public std::enable_shared_from_this<Pump> {
 
   Task<Result<void>> awaitProgress() {
     PERDURE_CHECK(co_await progress_.wait());
-    co_return broken_;
+    co_return status_;
   }
 
   /// The Sender is gone, and with it whatever its `onRetry` refers to.
   void disown() {
     client_.stopReporting();
     owned_ = false;
-    if (running_) givingUp_.ring();
+    if (running_) givingUp_.notify();
   }
 
   void abandon() {
     abandoned_ = true;
-    if (broken_) broken_ = fail(ErrorCode::Stopped, "the Sender was abandoned");
-    if (running_) givingUp_.ring();
+    if (status_) status_ = fail(ErrorCode::Stopped, "the Sender was abandoned");
+    if (running_) givingUp_.notify();
   }
 
  private:
+  /// Tuning: larger Sends need fewer commits, and take longer to repeat. The benchmark `queue`
+  /// sends through this path.
   static constexpr std::size_t batchBytes = 512 << 10;
 
   static std::size_t sizeOf(const Message& message) {
@@ -66,38 +75,40 @@ class Pump : public std::enable_shared_from_this<Pump> {
   std::size_t held() const { return batch_.messages.size() + waiting_.size(); }
 
   /// Ends a run even if its task is destroyed where it stands, so that no caller waits for ever.
-  class Run {
+  class RunGuard {
    public:
-    explicit Run(std::shared_ptr<Pump> pump) : pump_(std::move(pump)) { pump_->running_ = true; }
-    Run(const Run&) = delete;
-    Run& operator=(const Run&) = delete;
-    ~Run() {
-      if (pump_->broken_ && !pump_->idle()) {
-        pump_->broken_ = fail(ErrorCode::OutcomeUnknown, "the Sender's task was cut short");
-      }
-      pump_->running_ = false;
-      pump_->progress_.ring();
+    explicit RunGuard(std::shared_ptr<SendBuffer> buffer) : buffer_(std::move(buffer)) {
+      buffer_->running_ = true;
     }
-    Pump& pump() const { return *pump_; }
+    RunGuard(const RunGuard&) = delete;
+    RunGuard& operator=(const RunGuard&) = delete;
+    ~RunGuard() {
+      if (buffer_->status_ && !buffer_->idle()) {
+        buffer_->status_ = fail(ErrorCode::OutcomeUnknown, "the Sender's task was cut short");
+      }
+      buffer_->running_ = false;
+      buffer_->progress_.notify();
+    }
+    SendBuffer& buffer() const { return *buffer_; }
 
    private:
-    std::shared_ptr<Pump> pump_;
+    std::shared_ptr<SendBuffer> buffer_;
   };
 
   void start() {
-    if (!running_) detach(batch_.queue, drive(std::make_unique<Run>(shared_from_this())));
+    if (!running_) detach(batch_.queue, drive(std::make_unique<RunGuard>(shared_from_this())));
   }
 
-  static Task<Result<void>> drive(std::unique_ptr<Run> run) {
-    Pump& pump = run->pump();
-    while (pump.broken_ && !pump.idle()) {
-      auto first = co_await whenAny(pump.sendAll(), pump.awaitGivingUp());
-      if (pump.broken_) pump.broken_ = std::visit([](auto& outcome) { return outcome; }, first);
+  static Task<Result<void>> drive(std::unique_ptr<RunGuard> run) {
+    SendBuffer& buffer = run->buffer();
+    while (buffer.status_ && !buffer.idle()) {
+      auto first = co_await whenAny(buffer.sendAll(), buffer.awaitGivingUp());
+      if (buffer.status_) buffer.status_ = std::visit([](auto& outcome) { return outcome; }, first);
     }
-    Result<void> outcome = pump.abandoned_ ? Result<void>() : pump.broken_;
+    Result<void> outcome = buffer.abandoned_ ? Result<void>() : buffer.status_;
     if (!outcome) {
       outcome.error().message = fmt::format("{} messages for the queue are unconfirmed: {}",
-                                            pump.held(), outcome.error().message);
+                                            buffer.held(), outcome.error().message);
     }
     // At once, so that the next message starts a run of its own.
     run.reset();
@@ -121,8 +132,9 @@ class Pump : public std::enable_shared_from_this<Pump> {
         bytes_ -= sizeOf(*message);
       batch_.messages.erase(batch_.messages.begin(), end);
       batch_.sequence += count;
+      invariant(!idle() || bytes_ == 0, "a Sender counts the bytes of just the messages it holds");
       inDoubt_ = false;
-      if (!idle()) progress_.ring();
+      if (!idle()) progress_.notify();
     }
     co_return {};
   }
@@ -166,8 +178,10 @@ class Pump : public std::enable_shared_from_this<Pump> {
   }
 
   BrokerClient client_;
+  /// The Send that is under way. Its `sequence` is the number of messages accepted before it.
   Send batch_;
-  Result<void> broken_;
+  /// Once it is an error, nothing more is sent.
+  Result<void> status_;
   std::deque<Message> waiting_;
   std::size_t bytes_ = 0;
   bool running_ = false;
@@ -175,45 +189,45 @@ class Pump : public std::enable_shared_from_this<Pump> {
   bool inDoubt_ = false;
   bool owned_ = true;
   bool abandoned_ = false;
-  Bell progress_;
-  Bell givingUp_;
+  Notifier progress_;
+  Notifier givingUp_;
 };
 
 }  // namespace detail
 
 Sender::Sender(std::vector<Broker> brokers, std::string queue, ClientOptions options)
-    : pump_(std::make_shared<detail::Pump>(
+    : buffer_(std::make_shared<detail::SendBuffer>(
           detail::BrokerClient(std::move(brokers), std::move(options)), std::move(queue))) {}
 Sender::Sender(Sender&& other) noexcept = default;
 
 Sender& Sender::operator=(Sender&& other) noexcept {
   Sender replaced(std::move(other));
-  pump_.swap(replaced.pump_);
+  buffer_.swap(replaced.buffer_);
   return *this;
 }
 
 Sender::~Sender() {
-  if (pump_ != nullptr) pump_->disown();
+  if (buffer_ != nullptr) buffer_->disown();
 }
 
 Task<Result<void>> Sender::send(std::string body, std::string key, std::uint32_t priority,
                                 Duration delay) {
   Message message{std::move(body), std::move(key), priority, delay};
   PERDURE_CHECK(detail::check(message));
-  PERDURE_CHECK(pump_->broken());
-  while (!pump_->hasRoom()) PERDURE_CHECK(co_await pump_->awaitProgress());
-  pump_->add(std::move(message));
-  co_return pump_->broken();
+  PERDURE_CHECK(buffer_->status());
+  while (!buffer_->hasRoom()) PERDURE_CHECK(co_await buffer_->awaitProgress());
+  buffer_->add(std::move(message));
+  co_return buffer_->status();
 }
 
 Task<Result<void>> Sender::flush() {
-  PERDURE_CHECK(pump_->broken());
-  while (pump_->running()) PERDURE_CHECK(co_await pump_->awaitProgress());
+  PERDURE_CHECK(buffer_->status());
+  while (buffer_->running()) PERDURE_CHECK(co_await buffer_->awaitProgress());
   co_return {};
 }
 
-std::uint64_t Sender::acknowledged() const { return pump_->acknowledged(); }
+std::uint64_t Sender::acknowledged() const { return buffer_->acknowledged(); }
 
-void Sender::abandon() { pump_->abandon(); }
+void Sender::abandon() { buffer_->abandon(); }
 
 }  // namespace perdure::queue

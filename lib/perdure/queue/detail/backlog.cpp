@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "perdure/queue/detail/self_checks.hpp"
+
 namespace perdure::queue::detail {
 namespace {
 
@@ -14,9 +16,15 @@ constexpr std::uint64_t bytesPerEvent = 48;
 constexpr std::uint64_t bytesPerContent = 24;
 constexpr std::uint64_t bytesPerId = 4;
 
-constexpr std::uint32_t urgentBelow = 1024;
+void removeFrom(Index& index, IndexEntry entry) {
+  const bool found = index.erase(entry);
+  invariant(found, "a message is in the indexes of its state, under the rank that it entered with");
+}
 
-std::uint64_t footprint(const Job& job) { return job.size + bytesPerContent; }
+void countDown(std::uint64_t& count) {
+  invariant(count != 0, "a queue's counts include each message that leaves them");
+  --count;
+}
 
 std::uint64_t markOf(Timestamp time) {
   return static_cast<std::uint64_t>(time.time_since_epoch().count());
@@ -38,20 +46,20 @@ void Backlog::apply(const Sent& event) {
   std::uint64_t live = 0;
   for (const auto& message : event.messages) {
     const auto size = static_cast<std::uint32_t>(message.body.size() + message.key.size());
-    auto& job = jobs_.insert(Job{.id = nextId_++,
-                                 .event = history_.lastEvent + 1,
-                                 .keyHash = hashKey(event.queue, message.key),
-                                 .size = size,
-                                 .phase = Phase::Ready,
-                                 .queue = slot,
-                                 .priority = message.priority,
-                                 .timeToRun = event.timeToRun});
+    auto& job = jobs_.insert(QueuedJob{.id = nextId_++,
+                                       .event = history_.lastEvent + 1,
+                                       .keyHash = hashKey(event.queue, message.key),
+                                       .size = size,
+                                       .state = JobState::Ready,
+                                       .queue = slot,
+                                       .priority = message.priority,
+                                       .timeToRun = event.timeToRun});
     add(job);
     enqueue(job, at, message.delay);
     live += footprint(job);
   }
   const Accepted accepted{event.firstId, static_cast<std::uint32_t>(event.messages.size())};
-  if (event.producer != 0) remember(event.producer, {event.sequence, accepted});
+  if (event.producer != 0) rememberProducer(event.producer, {event.sequence, accepted});
   liveBytes_ += live;
   history_.append(live, bytesPerEvent + event.queue.size());
 }
@@ -66,9 +74,9 @@ void Backlog::apply(const Leased& event) {
     jobHistory.tied = event.tied;
     ++jobHistory.leases;
     ++jobHistory.attempts;
-    enter(job, Phase::Leased);
+    enter(job, JobState::Leased);
   }
-  note(event.ids);
+  accountFor(event.ids);
 }
 
 void Backlog::apply(const Extended& event) {
@@ -77,9 +85,9 @@ void Backlog::apply(const Extended& event) {
     auto& job = existing(id);
     leave(job);
     jobHistoryOf(job).mark = markOf(event.until);
-    enter(job, Phase::Leased);
+    enter(job, JobState::Leased);
   }
-  note(event.ids);
+  accountFor(event.ids);
 }
 
 void Backlog::apply(const Returned& event) {
@@ -91,14 +99,14 @@ void Backlog::apply(const Returned& event) {
     count(jobHistory, event.cause);
     if (event.cause == Cause::Released) jobHistory.delaySeconds = 0;
     if (event.cause == Cause::PutBack) --jobHistory.attempts;
-    if (job.phase == Phase::Dead) {
+    if (job.state == JobState::Dead) {
       jobHistory.attempts = 0;
       joinKey(job);
     }
     job.priority = event.priority.value_or(job.priority);
     enqueue(job, event.at, event.delay);
   }
-  note(event.ids);
+  accountFor(event.ids);
 }
 
 void Backlog::apply(const Died& event) {
@@ -107,9 +115,9 @@ void Backlog::apply(const Died& event) {
     leave(job);
     count(jobHistoryOf(job), event.cause);
     job.priority = event.priority.value_or(job.priority);
-    kill(job);
+    makeDead(job);
   }
-  note(event.ids);
+  accountFor(event.ids);
 }
 
 void Backlog::apply(const Damaged& event) {
@@ -119,16 +127,16 @@ void Backlog::apply(const Damaged& event) {
     queues_[job.queue].bytes -= job.size;
     job.size = 0;
     job.event = 0;
-    if (job.phase == Phase::Dead) continue;
+    if (job.state == JobState::Dead) continue;
     leave(job);
-    kill(job);
+    makeDead(job);
   }
-  note(event.ids);
+  accountFor(event.ids);
 }
 
 void Backlog::apply(const Deleted& event) {
   for (const auto id : event.ids) {
-    const Job job = existing(id);
+    const QueuedJob job = existing(id);
     leave(job);
     leaveKey(job);
     releaseContent(job);
@@ -141,7 +149,7 @@ void Backlog::apply(const Deleted& event) {
     queue.name.clear();
     freeSlots_.push_back(job.queue);
   }
-  note(event.ids);
+  accountFor(event.ids);
 }
 
 void Backlog::apply(const Rewritten& event) {
@@ -161,7 +169,7 @@ void Backlog::apply(const Trimmed& event) {
 }
 
 void Backlog::apply(const ProducerOpened& event) {
-  remember(event.producer, {.accepted = {.firstId = nextId_}});
+  rememberProducer(event.producer, {.accepted = {.firstId = nextId_}});
   history_.append(0, bytesPerEvent);
 }
 
@@ -177,7 +185,8 @@ JobHistory Backlog::jobHistory(std::uint64_t id) const {
 
 bool Backlog::current(Receipt receipt) const {
   const auto* found = job(receipt.id);
-  return found && found->phase == Phase::Leased && jobHistory(receipt.id).leases == receipt.lease;
+  return found && found->state == JobState::Leased &&
+         jobHistory(receipt.id).leases == receipt.lease;
 }
 
 const Queue* Backlog::queue(std::string_view name) const {
@@ -185,18 +194,18 @@ const Queue* Backlog::queue(std::string_view name) const {
   return found == names_.end() ? nullptr : &queues_[found->second];
 }
 
-const Progress* Backlog::progress(std::uint64_t producer) const {
+const ProducerState* Backlog::producerState(std::uint64_t producer) const {
   const auto found = producers_.find(producer);
   return found == producers_.end() ? nullptr : &found->second;
 }
 
-Job& Backlog::existing(std::uint64_t id) {
+QueuedJob& Backlog::existing(std::uint64_t id) {
   auto* job = jobs_.find(id);
   if (!job) throw std::logic_error("a queue's event names unknown message " + std::to_string(id));
   return *job;
 }
 
-JobHistory& Backlog::jobHistoryOf(const Job& job) {
+JobHistory& Backlog::jobHistoryOf(const QueuedJob& job) {
   auto* jobHistory = jobHistories_.find(job.id);
   return jobHistory ? *jobHistory : jobHistories_.insert({.id = job.id});
 }
@@ -214,11 +223,12 @@ std::uint32_t Backlog::openQueue(const std::string& name) {
   return entry->second;
 }
 
-// The oldest are forgotten many at a time, so that finding them costs little for each.
-void Backlog::remember(std::uint64_t producer, Progress progress) {
-  producers_[producer] = progress;
+// The producers that have been silent for longest are forgotten. That is done for many at a time,
+// so that finding them costs little for each.
+void Backlog::rememberProducer(std::uint64_t producer, ProducerState producerState) {
+  producers_[producer] = producerState;
   if (producers_.size() < rememberedProducers + rememberedProducers / 4) return;
-  std::vector<Place> ages;
+  std::vector<IndexEntry> ages;
   ages.reserve(producers_.size());
   for (const auto& entry : producers_) ages.push_back({entry.second.accepted.firstId, entry.first});
   const auto oldestKept = ages.end() - rememberedProducers;
@@ -226,21 +236,25 @@ void Backlog::remember(std::uint64_t producer, Progress progress) {
   for (auto age = ages.begin(); age != oldestKept; ++age) producers_.erase(age->id);
 }
 
-void Backlog::releaseContent(const Job& job) {
+std::uint64_t Backlog::footprint(const QueuedJob& job) { return job.size + bytesPerContent; }
+
+void Backlog::releaseContent(const QueuedJob& job) {
   if (job.damaged()) return;
   history_.release(job.event, footprint(job));
   liveBytes_ -= footprint(job);
 }
 
-void Backlog::kill(Job& job) {
+void Backlog::makeDead(QueuedJob& job) {
   auto& jobHistory = jobHistoryOf(job);
   ++jobHistory.burials;
   jobHistory.mark = ++deaths_;
-  enter(job, Phase::Dead);
+  enter(job, JobState::Dead);
   leaveKey(job);
 }
 
-void Backlog::note(const Ids& ids) { history_.append(0, bytesPerEvent + bytesPerId * ids.size()); }
+void Backlog::accountFor(const Ids& ids) {
+  history_.append(0, bytesPerEvent + bytesPerId * ids.size());
+}
 
 void Backlog::count(JobHistory& jobHistory, Cause cause) {
   if (cause == Cause::Released) ++jobHistory.releases;
@@ -248,105 +262,105 @@ void Backlog::count(JobHistory& jobHistory, Cause cause) {
   if (cause == Cause::Requeued) ++jobHistory.requeues;
 }
 
-void Backlog::add(const Job& job) {
+void Backlog::add(const QueuedJob& job) {
   auto& queue = queues_[job.queue];
   ++queue.size;
   queue.bytes += job.size;
-  if (job.keyHash != 0 && job.phase != Phase::Dead) keyed_.insert({job.keyHash, job.id});
+  if (job.keyHash != 0 && job.state != JobState::Dead) keyed_.insert({job.keyHash, job.id});
 }
 
-void Backlog::leave(const Job& job) {
+void Backlog::leave(const QueuedJob& job) {
   auto& queue = queues_[job.queue];
-  switch (job.phase) {
-    case Phase::Ready:
-      queue.ready.erase({job.priority, job.id});
-      if (job.priority < urgentBelow) --queue.urgent;
+  switch (job.state) {
+    case JobState::Ready:
+      removeFrom(queue.ready, {job.priority, job.id});
+      if (job.urgent()) countDown(queue.urgent);
       break;
-    case Phase::Blocked:
-      --queue.blocked;
+    case JobState::Blocked:
+      countDown(queue.blocked);
       break;
-    case Phase::Delayed:
-      queue.delayed.erase({jobHistoryOf(job).mark, job.id});
-      timetable_.erase({jobHistoryOf(job).mark, job.id});
+    case JobState::Delayed:
+      removeFrom(queue.delayed, {jobHistoryOf(job).mark, job.id});
+      removeFrom(timetable_, {jobHistoryOf(job).mark, job.id});
       break;
-    case Phase::Leased:
-      --queue.leased;
-      timetable_.erase({jobHistoryOf(job).mark, job.id});
+    case JobState::Leased:
+      countDown(queue.leased);
+      removeFrom(timetable_, {jobHistoryOf(job).mark, job.id});
       if (job.keyHash != 0) leasedKeys_.erase(job.keyHash);
       break;
-    case Phase::Dead:
-      queue.dead.erase({jobHistoryOf(job).mark, job.id});
+    case JobState::Dead:
+      removeFrom(queue.dead, {jobHistoryOf(job).mark, job.id});
       break;
   }
 }
 
-void Backlog::enter(Job& job, Phase phase) {
+void Backlog::enter(QueuedJob& job, JobState state) {
   auto& queue = queues_[job.queue];
-  job.phase = phase;
-  switch (phase) {
-    case Phase::Ready:
+  job.state = state;
+  switch (state) {
+    case JobState::Ready:
       queue.ready.insert({job.priority, job.id});
-      if (job.priority < urgentBelow) ++queue.urgent;
+      if (job.urgent()) ++queue.urgent;
       break;
-    case Phase::Blocked:
+    case JobState::Blocked:
       ++queue.blocked;
       break;
-    case Phase::Delayed:
+    case JobState::Delayed:
       queue.delayed.insert({jobHistoryOf(job).mark, job.id});
       timetable_.insert({jobHistoryOf(job).mark, job.id});
       break;
-    case Phase::Leased:
+    case JobState::Leased:
       ++queue.leased;
       timetable_.insert({jobHistoryOf(job).mark, job.id});
       if (job.keyHash != 0) leasedKeys_.insert(job.keyHash);
       break;
-    case Phase::Dead:
+    case JobState::Dead:
       queue.dead.insert({jobHistoryOf(job).mark, job.id});
       break;
   }
 }
 
-void Backlog::enqueue(Job& job, Timestamp at, Duration delay) {
+void Backlog::enqueue(QueuedJob& job, Timestamp at, Duration delay) {
   using namespace std::chrono;
   if (delay > Duration::zero()) {
     auto& jobHistory = jobHistoryOf(job);
     jobHistory.mark = markOf(at + ceil<microseconds>(delay));
     jobHistory.delaySeconds = static_cast<std::uint32_t>(floor<seconds>(delay).count());
-    enter(job, Phase::Delayed);
+    enter(job, JobState::Delayed);
   } else {
-    enter(job, job.keyHash == 0 ? Phase::Ready : Phase::Blocked);
+    enter(job, job.keyHash == 0 ? JobState::Ready : JobState::Blocked);
   }
   advanceKey(job.keyHash);
 }
 
 // A message that returns from the dead is older than its successors, and so goes ahead of them.
-void Backlog::joinKey(const Job& job) {
+void Backlog::joinKey(const QueuedJob& job) {
   if (job.keyHash == 0) return;
   auto* oldest = oldestWithKey(job.keyHash);
-  if (oldest && oldest->phase == Phase::Ready) {
+  if (oldest && oldest->state == JobState::Ready) {
     leave(*oldest);
-    enter(*oldest, Phase::Blocked);
+    enter(*oldest, JobState::Blocked);
   }
   keyed_.insert({job.keyHash, job.id});
 }
 
-void Backlog::leaveKey(const Job& job) {
+void Backlog::leaveKey(const QueuedJob& job) {
   if (job.keyHash == 0) return;
   keyed_.erase({job.keyHash, job.id});
   advanceKey(job.keyHash);
 }
 
-Job* Backlog::oldestWithKey(std::uint64_t keyHash) {
-  const auto* place = keyed_.lowerBound({keyHash, 0});
-  return place && place->rank == keyHash ? &existing(place->id) : nullptr;
+QueuedJob* Backlog::oldestWithKey(std::uint64_t keyHash) {
+  const auto* entry = keyed_.lowerBound({keyHash, 0});
+  return entry && entry->rank == keyHash ? &existing(entry->id) : nullptr;
 }
 
 void Backlog::advanceKey(std::uint64_t keyHash) {
   if (keyHash == 0 || leasedKeys_.contains(keyHash)) return;
   auto* oldest = oldestWithKey(keyHash);
-  if (!oldest || oldest->phase != Phase::Blocked) return;
+  if (!oldest || oldest->state != JobState::Blocked) return;
   leave(*oldest);
-  enter(*oldest, Phase::Ready);
+  enter(*oldest, JobState::Ready);
 }
 
 }  // namespace perdure::queue::detail

@@ -66,13 +66,13 @@ constexpr std::size_t jobHistoryWidth = 10;
 
 std::uint32_t low(std::uint64_t field) { return static_cast<std::uint32_t>(field); }
 
-Row<jobWidth> rowOf(const Job& j) {
-  return {j.id,    j.event,    j.keyHash,  j.size, std::uint64_t(j.phase),
+Row<jobWidth> rowOf(const QueuedJob& j) {
+  return {j.id,    j.event,    j.keyHash,  j.size, std::uint64_t(j.state),
           j.queue, j.priority, j.timeToRun};
 }
 
-Job jobFrom(const Row<jobWidth>& r) {
-  return Job{r[0], r[1], r[2], low(r[3]), Phase(r[4]), low(r[5]), low(r[6]), low(r[7])};
+QueuedJob jobFrom(const Row<jobWidth>& r) {
+  return QueuedJob{r[0], r[1], r[2], low(r[3]), JobState(r[4]), low(r[5]), low(r[6]), low(r[7])};
 }
 
 Row<jobHistoryWidth> rowOf(const JobHistory& c) {
@@ -99,6 +99,7 @@ std::vector<std::byte> pack(const SortedChunks<T>& values) {
 }  // namespace
 
 BacklogImage Backlog::image() const {
+  auditAll();
   BacklogImage image{.nextId = nextId_,
                      .deaths = deaths_,
                      .history = history_,
@@ -119,7 +120,7 @@ Result<Backlog> Backlog::fromImage(BacklogImage image) {
   backlog.wallAhead_ = image.wallAhead;
   backlog.history_ = std::move(image.history);
   backlog.loadedAt_ = backlog.history_.end();
-  for (const Era& era : backlog.history_.eras) backlog.liveBytes_ += era.live;
+  for (const HistorySegment& segment : backlog.history_.eras) backlog.liveBytes_ += segment.live;
   backlog.producers_ = std::move(image.producers);
   for (const auto& name : image.queues) {
     const auto slot = static_cast<std::uint32_t>(backlog.queues_.size());
@@ -137,13 +138,13 @@ Result<Backlog> Backlog::fromImage(BacklogImage image) {
   const auto takeJob = [&](const Row<jobWidth>& row) {
     const auto read = jobFrom(row);
     const auto& eras = backlog.history_.eras;
-    if (read.id >= image.nextId || read.phase > Phase::Dead || read.queue >= image.queues.size() ||
-        eras.empty() || read.event > eras.back().lastEvent) {
+    if (read.id >= image.nextId || read.state > JobState::Dead ||
+        read.queue >= image.queues.size() || eras.empty() || read.event > eras.back().lastEvent) {
       return false;
     }
     auto& job = backlog.jobs_.insert(read);
     backlog.add(job);
-    backlog.enter(job, job.phase);
+    backlog.enter(job, job.state);
     return true;
   };
   if (!readRows<jobHistoryWidth>(image.careers, takeJobHistory) ||

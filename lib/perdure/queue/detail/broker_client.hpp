@@ -24,7 +24,7 @@ class Backoff {
   Duration next_{};
 };
 
-/// Asks one broker, by whichever of several ways works.
+/// Asks one broker through any of several references to it, and moves to the next after a failure.
 class BrokerClient {
  public:
   BrokerClient(std::vector<Broker> brokers, ClientOptions options)
@@ -46,13 +46,13 @@ class BrokerClient {
     const auto limit =
         options_.timeout > Duration::max() - wait ? Duration::max() : options_.timeout + wait;
     for (Backoff backoff;;) {
-      const auto way = way_;
-      const auto broker = brokers_[way].withTimeout(limit);
+      const auto index = current_;
+      const auto broker = brokers_[index].withTimeout(limit);
       auto reply = co_await broker.ask(*request);
-      if (reply || !mayPass<Request>(reply.error().code)) co_return reply;
+      if (reply || !isTransient<Request>(reply.error().code)) co_return reply;
       if (inDoubt != nullptr && leavesDoubt(reply.error().code)) *inDoubt = true;
       report(reply.error());
-      if (way_ == way) way_ = (way + 1) % brokers_.size();
+      if (current_ == index) current_ = (index + 1) % brokers_.size();
       co_await backoff.pause();
     }
   }
@@ -63,7 +63,7 @@ class BrokerClient {
   }
 
   template <class Request>
-  static bool mayPass(ErrorCode code) {
+  static bool isTransient(ErrorCode code) {
     using enum ErrorCode;
     // A full queue is the Sender's to wait for. NotFound is a node that has yet to expose its
     // broker.
@@ -74,7 +74,7 @@ class BrokerClient {
 
   std::vector<Broker> brokers_;
   ClientOptions options_;
-  std::size_t way_ = 0;
+  std::size_t current_ = 0;
 };
 
 }  // namespace perdure::queue::detail

@@ -9,7 +9,7 @@
 #include <chrono>
 #include <optional>
 
-#include "perdure/queue/detail/event_log.hpp"
+#include "perdure/queue/detail/broker_context.hpp"
 #include "perdure/runtime/clock.hpp"
 
 namespace perdure::queue::detail {
@@ -17,10 +17,10 @@ namespace perdure::queue::detail {
 class BrokerClock {
  public:
   /// A wall clock that went back while the broker was down counts as having stood still.
-  explicit BrokerClock(const EventLog& eventLog)
-      : eventLog_(eventLog),
-        started_(std::max(eventLog.wallClock() - eventLog.backlog().wallAhead(),
-                          eventLog.backlog().latest())) {}
+  explicit BrokerClock(const BrokerContext& context)
+      : context_(context),
+        started_(std::max(context.wallClock() - context.backlog().wallAhead(),
+                          context.backlog().latest())) {}
 
   Timestamp now() const {
     return started_ + std::chrono::floor<Timestamp::duration>(monotonicNow() - monotonicStart_);
@@ -30,9 +30,9 @@ class BrokerClock {
   std::optional<ClockSet> unrecordedSetting() const {
     // The wall clock is read between two readings, since the thread may be held up at any point.
     const auto before = now();
-    const auto wall = eventLog_.wallClock();
+    const auto wall = context_.wallClock();
     const auto after = now();
-    const auto expected = wall - eventLog_.backlog().wallAhead();
+    const auto expected = wall - context_.backlog().wallAhead();
     if (expected >= before - tolerance && expected <= after + tolerance) return std::nullopt;
     return ClockSet{wall - after};
   }
@@ -40,7 +40,7 @@ class BrokerClock {
  private:
   static constexpr std::chrono::milliseconds tolerance{100};
 
-  const EventLog& eventLog_;
+  const BrokerContext& context_;
   Timestamp started_;
   std::chrono::steady_clock::time_point monotonicStart_ = monotonicNow();
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "perdure/queue/detail/self_checks.hpp"
 #include "perdure/runtime/sleep.hpp"
 
 namespace perdure::queue::detail {
@@ -9,39 +10,50 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A snapshot's cost grows with the backlog, and so must the traffic that pays for it.
+// Tuning. The benchmark `queue` compacts a history that is nearly all dead, and `queue-depth` runs
+// with a large backlog. No benchmark fills the store.
+
+/// Bytes of events between snapshots, for each message. A snapshot's cost grows with the backlog,
+/// and so must the traffic that pays for it. More means fewer snapshots and a longer recovery.
 constexpr std::uint64_t trafficPerMessage = 64;
-/// Copies and originals exist side by side for a while, on a full store too.
+/// Bytes copied before their originals are deleted. Both must fit meanwhile, on a full store too.
 constexpr std::uint64_t rewriteAtOnce = 256 << 10;
-/// An event larger than a block needs a long row of free pages, which a busy store seldom has.
+/// The size of a Rewritten event. One that is larger than a block needs a long row of free pages,
+/// which a busy store seldom has.
 constexpr std::size_t bytesPerRewrite = 8 << 10;
 constexpr std::size_t contentsPerRewrite = 512;
+/// More means fewer reads of the journal, and more memory for each.
 constexpr std::uint64_t eventsPerRead = 1024;
+/// How often the best prefix is sought, which walks all segments, in one threshold of traffic.
 constexpr std::uint64_t looksPerThreshold = 8;
+/// Stands for the threshold while the store is full, when room matters more than speed.
 constexpr std::uint64_t thresholdWhenFull = 16 << 10;
+
+constexpr Duration pauseAfterFailure = 1s;
+constexpr Duration pauseWhilePinned = 5ms;
 
 }  // namespace
 
 std::uint64_t Compactor::threshold() const {
-  return std::max(stepBytes_, trafficPerMessage * eventLog_.backlog().jobs().size());
+  return std::max(stepBytes_, trafficPerMessage * context_.backlog().jobs().size());
 }
 
-void Compactor::notice() {
-  const auto& history = eventLog_.backlog().history();
+void Compactor::onChange() {
+  const auto& history = context_.backlog().history();
   const auto traffic = history.written + history.freed;
   // With no sender, no refusal would show that receivers are using up the store's reserve.
-  if (traffic - measured_ >= thresholdWhenFull) {
-    measured_ = traffic;
-    atLimit_ = eventLog_.storeAtLimit();
+  if (traffic - trafficAtMeasure_ >= thresholdWhenFull) {
+    trafficAtMeasure_ = traffic;
+    atLimit_ = context_.storeAtLimit();
   }
   const auto interval = storeFull() ? thresholdWhenFull : threshold() / looksPerThreshold;
-  if (traffic - noticed_ < interval) return;
-  noticed_ = traffic;
-  bell_.ring();
+  if (traffic - trafficAtWake_ < interval) return;
+  trafficAtWake_ = traffic;
+  notifier_.notify();
 }
 
 void Compactor::setRefused(bool refused) {
-  if (refused && !refused_) bell_.ring();
+  if (refused && !refused_) notifier_.notify();
   refused_ = refused;
 }
 
@@ -50,16 +62,17 @@ Task<Result<void>> Compactor::run() {
     const auto compacted = co_await compact();
     lastError_ = compacted ? std::string() : toString(compacted.error());
     if (compacted) {
-      PERDURE_CHECK(co_await bell_.wait());
+      PERDURE_CHECK(co_await notifier_.wait());
     } else {
-      co_await sleep(1s);
+      probe<"queue: a compaction fails">();
+      co_await sleep(pauseAfterFailure);
     }
   }
 }
 
 // What an old snapshot covers is deleted first: a full store may need that room for a new one.
 Task<Result<void>> Compactor::compact() {
-  const auto& history = eventLog_.backlog().history();
+  const auto& history = context_.backlog().history();
   const auto prefix = history.bestPrefix();
   const bool worthwhile = prefix.gain >= (storeFull() ? thresholdWhenFull : threshold());
   while (worthwhile && history.trimmed < prefix.lastEvent) {
@@ -71,36 +84,45 @@ Task<Result<void>> Compactor::compact() {
 }
 
 Task<Result<void>> Compactor::takeSnapshot() {
-  const auto end = eventLog_.backlog().history().end();
-  PERDURE_CHECK(co_await eventLog_.snapshot());
+  const auto end = context_.backlog().history().end();
+  PERDURE_CHECK(co_await context_.snapshot());
   snapshot_ = end;
   co_return {};
 }
 
-// A replay reads no content, so the snapshot may be older than the copies.
+// Deletes the first few segments up to event `upTo`. No new snapshot is needed after the copying:
+// a replay reads no content, and learns from the Rewritten events where the copies are.
 Task<Result<void>> Compactor::deleteSome(std::uint64_t upTo) {
-  const auto& history = eventLog_.backlog().history();
+  const auto& history = context_.backlog().history();
   auto last = history.trimmed;
   std::uint64_t rewritten = 0;
   for (std::size_t i = 0; i < history.eras.size() && rewritten < rewriteAtOnce; ++i) {
-    const auto era = history.eras[i];
-    if (era.lastEvent > upTo) break;
-    if (era.live > 0) PERDURE_CHECK(co_await rewrite(last + 1, era.lastEvent));
-    if (history.eras[i].live > 0) contents_.loseAllUpTo(era.lastEvent);
-    rewritten += era.live;
-    last = era.lastEvent;
+    const auto segment = history.eras[i];
+    if (segment.lastEvent > upTo) break;
+    if (segment.live > 0) PERDURE_CHECK(co_await rewrite(last + 1, segment.lastEvent));
+    // What is still live after the copying could not be read.
+    if (history.eras[i].live > 0) contents_.loseAllUpTo(segment.lastEvent);
+    rewritten += segment.live;
+    last = segment.lastEvent;
   }
-  co_await eventLog_.durable();
-  while (contents_.pinned(last)) co_await sleep(5ms);
-  PERDURE_CHECK(co_await eventLog_.erase(last));
-  eventLog_.record(Trimmed{last});
+  co_await context_.durable();
+  while (contents_.pinned(last)) {
+    probe<"queue: compaction waits for a reader">();
+    co_await sleep(pauseWhilePinned);
+  }
+  invariant(last <= snapshot_.event, "the queue deletes only events that a snapshot covers");
+  audit([&] { return !history.hasLiveUpTo(last); },
+        "the queue deletes no event that holds the only copy of a message");
+  probe<"queue: a prefix of the history is deleted">();
+  PERDURE_CHECK(co_await context_.erase(last));
+  context_.record(Trimmed{last});
   co_return {};
 }
 
 Task<Result<void>> Compactor::rewrite(std::uint64_t first, std::uint64_t last) {
   Rewritten copies;
   const auto lives = [&](const Content& content, std::uint64_t event) {
-    const auto* job = eventLog_.backlog().job(content.id);
+    const auto* job = context_.backlog().job(content.id);
     return job && job->event == event;
   };
   for (auto event = first; event <= last;) {
@@ -113,22 +135,24 @@ Task<Result<void>> Compactor::rewrite(std::uint64_t first, std::uint64_t last) {
       ++event;
     }
   }
+  // Messages may have been deleted, or found damaged, during the later reads.
   std::erase_if(copies.contents, [&](const Content& c) {
-    const auto* job = eventLog_.backlog().job(c.id);
+    const auto* job = context_.backlog().job(c.id);
     return !job || job->damaged();
   });
   std::sort(copies.contents.begin(), copies.contents.end(),
             [](const Content& a, const Content& b) { return a.id < b.id; });
   for (const auto& content : copies.contents)
-    contents_.forget(eventLog_.backlog().job(content.id)->event);
+    contents_.forget(context_.backlog().job(content.id)->event);
   Rewritten part;
   const auto recordPart = [&] {
+    probe<"queue: live contents are copied">();
     part.digest = digestOf(part.contents);
-    eventLog_.record(std::exchange(part, {}));
+    context_.record(std::exchange(part, {}));
   };
   std::size_t bytes = 0;
   for (auto& content : copies.contents) {
-    bytes += eventLog_.backlog().job(content.id)->size;
+    bytes += context_.backlog().job(content.id)->size;
     part.contents.push_back(std::move(content));
     if (bytes < bytesPerRewrite && part.contents.size() < contentsPerRewrite) continue;
     recordPart();

@@ -4,38 +4,67 @@
 
 #include <algorithm>
 
+#include "perdure/queue/detail/self_checks.hpp"
+
 namespace perdure::queue::detail {
 namespace {
 
 using namespace std::chrono_literals;
 
+/// The most bytes of contents in one reply, unless its first message alone has more.
 constexpr std::size_t replyBytes = std::size_t{1} << 20;
-/// A message behind this many others would leave the cache before its turn.
+/// Tuning: a new message is not cached behind more ready ones than this, as it would be evicted
+/// before its turn. The benchmark `queue` stays below it, and `queue-depth` is beyond it.
 constexpr std::size_t cachedDepth = 32'768;
 /// While a lease or a delay runs, a setting of the wall clock is noticed and stored this soon.
-constexpr auto longestNap = 1s;
+constexpr auto longestSleep = 1s;
 /// History is deleted only where more than half of it is dead. With the backlog below this share of
 /// the store, that holds before the store is full, whatever receivers do.
 constexpr std::uint64_t backlogPercent = 40;
 /// What a message counts for beyond its own bytes: its event, and its rows in two snapshots.
 constexpr std::uint64_t storeBytesPerMessage = 100;
 
-Timestamp timeOf(Place place) { return Timestamp(std::chrono::microseconds(place.rank)); }
+Timestamp timeOf(IndexEntry entry) { return Timestamp(std::chrono::microseconds(entry.rank)); }
 
 Timestamp later(Timestamp now, Duration duration) {
   return now + std::chrono::ceil<Timestamp::duration>(duration);
 }
 
+/// Whether `ids` are distinct, and each names a message that `fits`.
+template <class Fits>
+bool eachOnce(const Backlog& backlog, Ids ids, Fits fits) {
+  std::ranges::sort(ids);
+  return std::ranges::adjacent_find(ids) == ids.end() &&
+         std::ranges::all_of(ids, [&](std::uint64_t id) {
+           const auto* job = backlog.job(id);
+           return job != nullptr && fits(*job);
+         });
+}
+
+bool isLeased(const QueuedJob& job) { return job.state == JobState::Leased; }
+
+/// Beanstalk's reserve-job also takes a delayed or a dead message, if it has no key.
+bool canBeLeased(const QueuedJob& job) {
+  return job.state == JobState::Ready || (job.keyHash == 0 && !isLeased(job));
+}
+
+bool canReturn(const QueuedJob& job, Cause cause) {
+  if (cause == Cause::Due) return job.state == JobState::Delayed;
+  if (cause == Cause::Requeued)
+    return job.state == JobState::Delayed || job.state == JobState::Dead;
+  return isLeased(job);
+}
+
 }  // namespace
 
-Engine::Engine(EventLog& eventLog, BrokerOptions options)
-    : eventLog_(eventLog),
+Engine::Engine(BrokerContext& context, BrokerOptions options)
+    : context_(context),
       options_(std::move(options)),
-      clock_(eventLog),
-      contents_(eventLog, options_.cacheBytes, [this](Ids ids) { markDamaged(std::move(ids)); }),
-      compactor_(eventLog, contents_, options_.compactionBytes),
-      mostBytes_(eventLog.storeLimit() != 0 ? eventLog.storeLimit() / 100 * backlogPercent
-                                            : UINT64_MAX) {}
+      clock_(context),
+      contents_(context, options_.cacheBytes, [this](Ids ids) { markDamaged(std::move(ids)); }),
+      compactor_(context, contents_, options_.compactionBytes),
+      mostBytes_(context.storeLimit() != 0 ? context.storeLimit() / 100 * backlogPercent
+                                           : UINT64_MAX) {}
 
 const QueueOptions& Engine::optionsOf(const std::string& queue) const {
   const auto found = options_.queues.find(queue);
@@ -60,6 +89,7 @@ Result<Accepted> Engine::send(Sent event) {
     return fail(ErrorCode::Unavailable, "the broker is draining and takes no messages");
   const auto room = roomIn(event.queue);
   if (room == 0) {
+    probe<"queue: a full queue refuses a send">();
     return fail(
         ErrorCode::Full,
         fmt::format("queue {} is full (limits: {} messages in it, {} in the broker, {} "
@@ -67,14 +97,20 @@ Result<Accepted> Engine::send(Sent event) {
                     event.queue, optionsOf(event.queue).capacity, options_.capacity,
                     options_.maxQueues, backlogPercent));
   }
-  if (event.messages.size() > room) event.messages.resize(room);
+  if (event.messages.size() > room) {
+    probe<"queue: a send is accepted in part">();
+    event.messages.resize(room);
+  }
   event.firstId = backlog().nextId();
-  event.at = eventLog_.wallClock();
+  event.at = context_.wallClock();
   event.brokerTime = now();
   event.digest = digestOf(event);
-  const auto admitted = eventLog_.admit(event);
+  const auto admitted = context_.admit(event);
   compactor_.setRefused(!admitted && admitted.error().code == ErrorCode::Full);
-  if (!admitted) return fail(admitted.error());
+  if (!admitted) {
+    probe<"queue: the journal refuses a send">();
+    return fail(admitted.error());
+  }
 
   const Accepted accepted{event.firstId, static_cast<std::uint32_t>(event.messages.size())};
   const auto& queue = *backlog().queue(event.queue);
@@ -86,13 +122,13 @@ Result<Accepted> Engine::send(Sent event) {
   return accepted;
 }
 
-Ids Engine::firstOf(const Index& index, std::size_t limit, Place from) const {
+Ids Engine::firstOf(const Index& index, std::size_t limit, IndexEntry from) const {
   Ids ids;
   std::size_t bytes = 0;
-  index.forEachFrom(from, [&](Place place) {
-    bytes += backlog().job(place.id)->size;
+  index.forEachFrom(from, [&](IndexEntry entry) {
+    bytes += backlog().job(entry.id)->size;
     if (ids.size() >= limit || (bytes > replyBytes && !ids.empty())) return false;
-    ids.push_back(place.id);
+    ids.push_back(entry.id);
     return true;
   });
   return ids;
@@ -115,18 +151,25 @@ Ids Engine::nextBatch(const Queue& queue, std::size_t limit) const {
 }
 
 ContentBatch Engine::lease(Ids ids, Duration duration, bool tied) {
-  auto contentBatch = contents_.collect(ids);
+  audit([&] { return eachOnce(backlog(), ids, canBeLeased); },
+        "a message is leased to one receiver at a time, and in the order of its key");
+  auto batch = contents_.collect(ids);
   const auto at = now();
   record(Leased{std::move(ids), later(at, duration), tied, at});
-  return contentBatch;
+  return batch;
 }
 
 void Engine::extend(Ids ids, Duration duration) {
+  invariant(eachOnce(backlog(), ids, isLeased),
+            "only a running lease is extended, or its old receipt would be current again");
   const auto at = now();
   if (!ids.empty()) record(Extended{std::move(ids), later(at, duration), at});
 }
 
 void Engine::giveBack(Ids ids, Cause cause, std::optional<std::uint32_t> priority, Duration delay) {
+  const auto fits = [cause](const QueuedJob& job) { return canReturn(job, cause); };
+  audit([&] { return eachOnce(backlog(), ids, fits); },
+        "a message returns to its queue from the state that the cause speaks of");
   Ids spent;
   std::erase_if(ids, [&](std::uint64_t id) {
     if (cause == Cause::PutBack || !outOfAttempts(id)) return false;
@@ -142,6 +185,7 @@ void Engine::giveBack(Ids ids, Cause cause, std::optional<std::uint32_t> priorit
 
 void Engine::bury(Ids ids, Cause cause, std::optional<std::uint32_t> priority) {
   if (ids.empty()) return;
+  invariant(eachOnce(backlog(), ids, isLeased), "only a leased message is buried");
   const auto queues = awaitedQueuesOf(ids);
   record(Died{std::move(ids), cause, priority}, queues);
 }
@@ -149,21 +193,22 @@ void Engine::bury(Ids ids, Cause cause, std::optional<std::uint32_t> priority) {
 void Engine::markDamaged(Ids ids) {
   std::erase_if(ids, [&](std::uint64_t id) {
     const auto& job = *backlog().job(id);
-    return job.damaged() && job.phase == Phase::Dead;
+    return job.damaged() && job.state == JobState::Dead;
   });
   if (ids.empty()) return;
   const auto& first = *backlog().job(ids.front());
-  eventLog_.log(
-      LogLevel::Error,
-      fmt::format("message {} of queue {} and {} more are damaged in the journal, and are "
-                  "now dead letters without a body",
-                  first.id, backlog().queueOf(first).name, ids.size() - 1));
+  context_.log(LogLevel::Error,
+               fmt::format("message {} of queue {} and {} more are damaged in the journal, and are "
+                           "now dead letters without a body",
+                           first.id, backlog().queueOf(first).name, ids.size() - 1));
   const auto queues = awaitedQueuesOf(ids);
   record(Damaged{std::move(ids)}, queues);
 }
 
 void Engine::remove(Ids ids) {
   if (ids.empty()) return;
+  audit([&] { return eachOnce(backlog(), ids, [](const QueuedJob&) { return true; }); },
+        "a message is deleted once");
   for (const auto id : ids) contents_.forget(backlog().job(id)->event);
   const auto queues = awaitedQueuesOf(ids);
   record(Deleted{std::move(ids)}, queues);
@@ -179,10 +224,10 @@ void Engine::serveWaiters(std::string_view name) {
   if (queue) receivers_.offer(name, [queue] { return !queue->ready.empty(); });
 }
 
-// Beanstalk clients count attempts and bury jobs themselves.
+// A tied lease never uses up the attempts: beanstalk clients count them and bury jobs themselves.
 bool Engine::outOfAttempts(std::uint64_t id) const {
   const auto& job = *backlog().job(id);
-  if (job.phase != Phase::Leased) return false;
+  if (job.state != JobState::Leased) return false;
   const auto limit = optionsOf(backlog().queueOf(job).name).maxAttempts;
   const auto jobHistory = backlog().jobHistory(id);
   return !jobHistory.tied && limit != 0 && jobHistory.attempts >= limit;
@@ -201,31 +246,34 @@ std::vector<std::string> Engine::awaitedQueuesOf(const Ids& ids) const {
 }
 
 void Engine::record(const Change& change, const std::vector<std::string>& queues) {
-  eventLog_.record(change);
+  context_.record(change);
   changed();
   for (const auto& queue : queues) serveWaiters(queue);
 }
 
 void Engine::changed() {
-  compactor_.notice();
+  compactor_.onChange();
   const auto& timetable = backlog().timetable();
-  if (!timetable.empty() && timeOf(timetable.front()) < alarm_) timetableChanged_.ring();
+  if (!timetable.empty() && timeOf(timetable.front()) < alarm_) timetableChanged_.notify();
 }
 
 Task<Result<void>> Engine::keepTime() {
   for (;;) {
-    if (const auto setting = clock_.unrecordedSetting()) record(*setting);
+    if (const auto setting = clock_.unrecordedSetting()) {
+      probe<"queue: a jump of the wall clock is recorded">();
+      record(*setting);
+    }
     const auto now = clock_.now();
     const auto& timetable = backlog().timetable();
     if (timetable.empty()) {
       alarm_ = Timestamp::max();
       PERDURE_CHECK(co_await timetableChanged_.wait());
     } else if (timeOf(timetable.front()) > now) {
-      alarm_ = std::min<Timestamp>(timeOf(timetable.front()), now + longestNap);
+      alarm_ = std::min<Timestamp>(timeOf(timetable.front()), now + longestSleep);
       PERDURE_CHECK(co_await timetableChanged_.wait(alarm_ - now));
     } else {
       endDue(now);
-      co_await eventLog_.durable();
+      co_await context_.durable();
     }
   }
 }
@@ -233,11 +281,12 @@ Task<Result<void>> Engine::keepTime() {
 void Engine::endDue(Timestamp now) {
   Ids expired;
   Ids due;
-  backlog().timetable().forEachFrom({}, [&](Place place) {
-    if (timeOf(place) > now || expired.size() + due.size() == maxBatch) return false;
-    (backlog().job(place.id)->phase == Phase::Leased ? expired : due).push_back(place.id);
+  backlog().timetable().forEachFrom({}, [&](IndexEntry entry) {
+    if (timeOf(entry) > now || expired.size() + due.size() == maxBatch) return false;
+    (backlog().job(entry.id)->state == JobState::Leased ? expired : due).push_back(entry.id);
     return true;
   });
+  if (!expired.empty()) probe<"queue: a lease expires">();
   expiredLeases_ += expired.size();
   giveBack(std::move(expired), Cause::Expired);
   giveBack(std::move(due), Cause::Due);

@@ -1,3 +1,14 @@
+// The decisions of a broker, which the native protocol and beanstalk share.
+//
+// The engine looks at the Backlog, decides, and records the outcome as an event. The event is
+// applied at once and stored in the background, so no call here waits for the disk, and the
+// decisions of many clients share a commit. In return the caller must show nobody an outcome until
+// it is durable. The actor's output gate does that for the native protocol, and `Replies::take` for
+// beanstalk.
+//
+// The Backlog applies whatever it is given. So it is the callers that must filter what a client
+// asks for: the ids in a call are distinct, and name messages in a state that the call is meant
+// for.
 #pragma once
 
 #include <optional>
@@ -6,18 +17,15 @@
 
 #include "perdure/queue/detail/broker_clock.hpp"
 #include "perdure/queue/detail/compactor.hpp"
-#include "perdure/queue/detail/contents.hpp"
+#include "perdure/queue/detail/content_store.hpp"
 #include "perdure/queue/detail/waiters.hpp"
 #include "perdure/queue/options.hpp"
 
 namespace perdure::queue::detail {
 
-/// The decisions that both protocols share. Each call that changes something starts one write and
-/// returns; the caller shows nobody the outcome until that is durable. Ids must be distinct and
-/// name messages in a phase that the call makes sense for.
 class Engine {
  public:
-  Engine(EventLog& eventLog, BrokerOptions options);
+  Engine(BrokerContext& context, BrokerOptions options);
 
   /// Ends leases and delays when they are due, until it is cancelled.
   Task<Result<void>> keepTime();
@@ -32,7 +40,7 @@ class Engine {
   bool hasRoom(std::string_view queue) const { return roomIn(queue) > 0; }
 
   /// The first of `index`, from `from` on, that fit into one reply.
-  Ids firstOf(const Index& index, std::size_t limit, Place from = {}) const;
+  Ids firstOf(const Index& index, std::size_t limit, IndexEntry from = {}) const;
   /// The ready messages of `queue` that a receiver gets together.
   Ids nextBatch(const Queue& queue, std::size_t limit) const;
   ContentBatch lease(Ids ids, Duration duration, bool tied);
@@ -45,11 +53,11 @@ class Engine {
   /// Offers the ready messages of `queue` to those who wait for them.
   void serveWaiters(std::string_view queue);
 
-  EventLog& eventLog() { return eventLog_; }
-  const Backlog& backlog() const { return eventLog_.backlog(); }
+  BrokerContext& context() { return context_; }
+  const Backlog& backlog() const { return context_.backlog(); }
   const BrokerOptions& options() const { return options_; }
   const QueueOptions& optionsOf(const std::string& queue) const;
-  Contents& contents() { return contents_; }
+  ContentStore& contents() { return contents_; }
   Compactor& compactor() { return compactor_; }
   Waiters& receivers() { return receivers_; }
   Waiters& senders() { return senders_; }
@@ -62,22 +70,25 @@ class Engine {
  private:
   std::uint64_t roomIn(std::string_view queue) const;
   bool outOfAttempts(std::uint64_t id) const;
+  /// Those of the messages' queues at which receivers wait.
   std::vector<std::string> awaitedQueuesOf(const Ids& ids) const;
+  /// Records `change`, and then serves the receivers that wait at `queues`.
   void record(const Change& change, const std::vector<std::string>& queues = {});
   void changed();
   void endDue(Timestamp now);
   void markDamaged(Ids ids);
 
-  EventLog& eventLog_;
+  BrokerContext& context_;
   BrokerOptions options_;
   BrokerClock clock_;
-  Contents contents_;
+  ContentStore contents_;
   Compactor compactor_;
+  /// The most that the messages may take in the store.
   std::uint64_t mostBytes_;
   Waiters receivers_;
   Waiters senders_;
-  Bell timetableChanged_;
-  /// When `keepTime` next looks without being rung.
+  Notifier timetableChanged_;
+  /// When `keepTime` next looks without being notified.
   Timestamp alarm_ = Timestamp::max();
   std::uint64_t expiredLeases_ = 0;
   bool draining_ = false;

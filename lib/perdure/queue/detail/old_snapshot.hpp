@@ -13,7 +13,7 @@ struct OldBacklogImage {
   std::uint64_t nextId = 1;
   std::uint64_t deaths = 0;
   History history{};
-  std::map<std::uint64_t, Progress> producers{};
+  std::map<std::uint64_t, ProducerState> producers{};
   std::vector<std::string> queues{};
   std::vector<std::byte> jobs{};
   std::vector<std::byte> careers{};

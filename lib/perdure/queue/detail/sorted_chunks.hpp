@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "perdure/queue/detail/self_checks.hpp"
+
 namespace perdure::queue::detail {
 
 /// An ordered set of small values with distinct `key()`s. They are packed in short arrays, so that
@@ -49,27 +51,38 @@ class SortedChunks {
   /// Its key must be new.
   T& insert(const T& value) {
     auto& values = roomFor(value.key());
+    const auto place = placeIn(values, value.key());
+    invariant(place == values.end() || place->key() != value.key(),
+              "a message is entered into a table or an index of the queue only once");
     ++size_;
-    return *values.insert(placeIn(values, value.key()), value);
+    return *values.insert(place, value);
   }
 
-  void erase(Key key) {
-    if (empty()) return;
+  /// Gives whether there was such a value.
+  bool erase(Key key) {
+    if (empty()) return false;
     const auto chunk = chunkFor(chunks_, key);
     auto& values = chunk->second;
     const auto place = placeIn(values, key);
-    if (place == values.end() || place->key() != key) return;
+    if (place == values.end() || place->key() != key) return false;
     values.erase(place);
     --size_;
     if (values.empty()) {
       chunks_.erase(chunk);
-    } else if (values.size() * 4 <= values.capacity() && values.capacity() > chunkSize / 8) {
+    } else if (isWorthShrinking(values)) {
       values.shrink_to_fit();
     }
+    return true;
   }
 
  private:
+  /// Tuning: longer arrays need fewer tree nodes, and move more values in each change. The
+  /// benchmark `queue-depth` measures both the memory and the rate.
   static constexpr std::size_t chunkSize = 64;
+
+  static bool isWorthShrinking(const std::vector<T>& values) {
+    return values.size() * 4 <= values.capacity() && values.capacity() > chunkSize / 8;
+  }
 
   // Queues work at their two ends, so those are tried before the tree is searched.
   template <class Chunks>
@@ -111,7 +124,8 @@ class SortedChunks {
     return key < upper->first ? values : upper->second;
   }
 
-  /// By a key that is above all of the previous chunk and not above any of this one. None is empty.
+  /// Each chunk is filed under a key that is above all those in the previous chunk, and not above
+  /// any of its own. No chunk is empty.
   std::map<Key, std::vector<T>> chunks_;
   std::size_t size_ = 0;
 };

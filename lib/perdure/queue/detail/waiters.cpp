@@ -11,13 +11,13 @@ void Waiters::offer(std::string_view queue, const std::function<bool()>& availab
     auto& waiter = **next++;
     if (!waiter.take_()) continue;
     waiter.leave();
-    waiter.bell_.ring();
+    waiter.notifier_.notify();
   }
 }
 
-Waiter::Waiter(Waiters& waiters, const std::vector<std::string>& queues, Bell& bell,
+Waiter::Waiter(Waiters& waiters, const std::vector<std::string>& queues, Notifier& notifier,
                std::function<bool()> take)
-    : waiters_(waiters), bell_(bell), take_(std::move(take)) {
+    : waiters_(waiters), notifier_(notifier), take_(std::move(take)) {
   for (const auto& queue : queues) {
     const auto line = waiters_.lines_.try_emplace(queue).first;
     places_.emplace_back(line, line->second.insert(line->second.end(), this));

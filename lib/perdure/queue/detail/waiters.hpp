@@ -7,13 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "perdure/queue/detail/bell.hpp"
+#include "perdure/queue/detail/notifier.hpp"
 
 namespace perdure::queue::detail {
 
 class Waiter;
 
-/// Who waits at which queue, in the order of their coming.
+/// The receivers or the senders that wait at each queue, in the order in which they came.
 class Waiters {
  public:
   using Line = std::list<Waiter*>;
@@ -33,9 +33,9 @@ class Waiters {
 /// A place in the lines of some queues, held until it is served or destroyed.
 class Waiter {
  public:
-  /// At its turn, `take` gives whether the waiter is done, in which case `bell` is rung. Taking at
-  /// once, and not when the waiting task next runs, is what keeps a newcomer from going first.
-  Waiter(Waiters& waiters, const std::vector<std::string>& queues, Bell& bell,
+  /// At the waiter's turn `take` is called, and gives whether the waiter is done. If so, `notifier`
+  /// wakes its task. Were the taking left to that task, a newcomer could go first before it ran.
+  Waiter(Waiters& waiters, const std::vector<std::string>& queues, Notifier& notifier,
          std::function<bool()> take);
   Waiter(const Waiter&) = delete;
   Waiter& operator=(const Waiter&) = delete;
@@ -48,7 +48,7 @@ class Waiter {
   void leave();
 
   Waiters& waiters_;
-  Bell& bell_;
+  Notifier& notifier_;
   std::function<bool()> take_;
   std::vector<std::pair<Waiters::Lines::iterator, Waiters::Line::iterator>> places_;
 };

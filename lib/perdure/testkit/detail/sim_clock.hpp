@@ -1,4 +1,12 @@
-// The heart of a simulation: what happens next, and when.
+// Decides what happens next in a simulation, and when.
+//
+// A failure can be replayed only if the seed decides everything, and real threads interleave as the
+// kernel likes. So all simulated threads share one real one. Each is an Activity that says when it
+// is next due. The clock picks the earliest activity or one-off event, jumps to that time and runs
+// one step of it. Nothing ever sleeps, so idle time costs nothing.
+//
+// All randomness comes from the clock's one generator. A change in the order or the number of draws
+// therefore changes the run that each seed gives.
 #pragma once
 
 #include <cstdint>
@@ -47,7 +55,7 @@ class SimClock {
   /// From 1 ns to `longest`, with each of eight orders of binary magnitude about equally likely.
   Duration upTo(Duration longest);
 
-  /// An activity leaves when it is destroyed.
+  /// An activity is removed when it is destroyed.
   void addScheduler(Activity& scheduler) { schedulers_.pushBack(scheduler); }
   void addWorkers(Activity& workers) { workers_.pushBack(workers); }
   /// Events that are due together happen in the order of these calls.

@@ -12,7 +12,8 @@
 
 namespace perdure::detail {
 
-/// Strikes at random, and later mends what it broke.
+/// Injects faults at random times, and undoes each after a random while or at `stop`. Each `start`
+/// draws its own mixture of the kinds of fault, in which some kinds are absent.
 class FaultInjector {
  public:
   FaultInjector(SimWorld& world, std::deque<SimNode>& nodes)
@@ -46,12 +47,13 @@ class FaultInjector {
   SimClock& clock_;
   SimNetwork& network_;
   std::deque<SimNode>& nodes_;
-  /// Each is here as many times as its weight.
+  /// The next fault is drawn from these. Each kind is here as many times as its weight.
   std::vector<Fault> mixture_;
   Duration every_{};
   /// Counts the calls of `stop`, so that a fault planned before one is dropped.
   std::uint64_t round_ = 0;
   std::uint64_t lastMend_ = 0;
+  /// What undoes each fault that is still in force.
   std::map<std::uint64_t, std::function<void()>> mends_;
   bool networkDegraded_ = false;
 };

@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <deque>
 
+#include "perdure/core/detail/invariant.hpp"
+
 namespace perdure::detail {
 
 using namespace std::chrono_literals;
@@ -145,7 +147,11 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
     }
   }
 
-  std::size_t room(End& end) { return bufferSize_ - end.outgoingBytes - other(end).unread.size(); }
+  std::size_t room(End& end) {
+    const std::size_t used = end.outgoingBytes + other(end).unread.size();
+    invariant(used <= bufferSize_, "a simulated connection holds no more than its buffer");
+    return bufferSize_ - used;
+  }
 
   std::size_t sometimesFewer(std::size_t size) {
     return size > 1 && clock().oneIn(4) ? 1 + clock().random().below(size) : size;
@@ -181,8 +187,8 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
 
   void tryToArrive(End& from, Duration blockedFor) {
     if (blackHole_ || !network_.passes(from.machine, other(from).machine)) {
-      const Duration patience = from.established ? sendGivesUpAfter : connectGivesUpAfter;
-      if (from.error != 0 || blockedFor >= patience) {
+      const Duration giveUpAfter = from.established ? sendGivesUpAfter : connectGivesUpAfter;
+      if (from.error != 0 || blockedFor >= giveUpAfter) {
         from.outgoing.clear();
         return abort(from, ETIMEDOUT);
       }
@@ -204,7 +210,7 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
 
   void arrive(End& at, const Segment& segment) {
     if (segment.kind == Packet::Reset) return abort(at, at.established ? ECONNRESET : ECONNREFUSED);
-    if (segment.kind == Packet::Syn) return answerCall();
+    if (segment.kind == Packet::Syn) return acceptOrRefuse();
     if (at.error != 0 || (at.shut && segment.kind == Packet::Data)) {
       return transmit(at, Packet::Reset);
     }
@@ -218,7 +224,7 @@ class SimNetwork::Connection : public ListHook<>, public std::enable_shared_from
     serve(at);
   }
 
-  void answerCall();
+  void acceptOrRefuse();
 
   SimNetwork& network_;
   std::size_t bufferSize_;
@@ -283,7 +289,7 @@ class SimNetwork::Acceptor final : public Descriptor, public ListHook<> {
   Operations accepting_;
 };
 
-void SimNetwork::Connection::answerCall() {
+void SimNetwork::Connection::acceptOrRefuse() {
   const Endpoint& dialled = client().peer;
   Acceptor* acceptor = network_.acceptorAt(server().machine, dialled.port, dialled.path);
   if (acceptor == nullptr ||

@@ -45,7 +45,8 @@ SimNode::~SimNode() {
   if (running()) end(false);
 }
 
-// Small and different in each life, so that a short test meets checkpoints and reclamation.
+// The block log's sizes are small, and differ in each life, so that a short test meets checkpoints
+// and reclamation.
 Result<std::unique_ptr<Journal>> SimNode::openOwnDisk(Logger& logger) {
   const auto someSize = [&](std::size_t least, unsigned doublings) {
     return least << clock_.random().below(doublings + 1);
@@ -148,7 +149,7 @@ void SimNode::beginShutdown(Duration grace) {
   schedulers_.front()->spawn(shutDown(grace));
 }
 
-// As `run` does after a signal.
+// Stops the node as `perdure::run` does after a signal.
 Task<void> SimNode::shutDown(Duration grace) {
   constexpr int looks = 32;
   node_->requestStop();

@@ -19,7 +19,8 @@ class Journal;
 class Logger;
 class Node;
 
-/// A system on a simulated machine and disk, through any number of lives.
+/// A system on a simulated machine and disk. Each run from a start to a crash or an exit is a
+/// *life*.
 class SimNode {
  public:
   using Peers = std::map<std::string, std::string>;
@@ -55,11 +56,11 @@ class SimNode {
   /// Crashes it, and gives it a disk with a copy of `image`, or an empty one if that is null.
   void replaceDisk(const DiskImage* image);
 
-  /// That entry of `peers` is new.
+  /// Tells the running system of an entry that has been added to `peers`.
   void meet(const std::string& peer);
 
   void holdCommits(bool held);
-  /// For the first commit that has no fate yet.
+  /// Decides how the next commit ends for which nothing has been planned yet.
   void planCommit(CommitFate fate, bool thenCrash = false);
   void forgetPlannedCommits() { planned_.clear(); }
   void setDiskFull(bool full);
@@ -81,7 +82,7 @@ class SimNode {
   Task<void> shutDown(Duration grace);
   void exit();
   void end(bool silently);
-  /// Once the present step is over, unless this life has ended by then.
+  /// Runs `event` once the present step is over, unless this life has ended by then.
   void soon(std::function<void()> event);
   CommitFate commit();
 

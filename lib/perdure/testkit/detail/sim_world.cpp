@@ -13,7 +13,8 @@ constexpr std::size_t mostWaitsPerMachine = 40;
 
 }  // namespace
 
-// A machine's last words go through the network, which knows every machine's name.
+// A crash sends resets through the network, which refers to every machine's name. So all machines
+// crash before any is destroyed.
 SimWorld::~SimWorld() {
   for (SimMachine& machine : machines_) machine.crash();
 }

@@ -32,12 +32,12 @@ class SimWorld {
   SimClock& clock() { return clock_; }
   const SimClock& clock() const { return clock_; }
   SimNetwork& network() { return network_; }
-  /// It has no scheduler yet, and lasts as long as the world.
+  /// The machine has no scheduler yet, and lasts as long as the world.
   SimMachine& addMachine(std::string name);
 
   void advance(Duration duration) { clock_.runTo(clock_.now() + duration); }
   /// Checks `done` after every step. TimedOut, with who waits for what, if nothing more can happen
-  /// or `limits` runs out.
+  /// or `limits` are reached.
   Result<void> runUntil(const std::function<bool()>& done);
 
   /// Runs `task` on `scheduler` and the world until it ends. Rethrows what it throws.

@@ -13,7 +13,8 @@ namespace {
 /// Reading pauses at this much unexecuted input, and executing at this much unsent output.
 constexpr std::size_t inputLimit = 64 << 10;
 constexpr std::size_t outputLimit = 256 << 10;
-/// The buffer starts small, because most of many connections are idle.
+/// Tuning: the buffer starts small, because most of many connections are idle, and grows so that a
+/// busy one needs few reads. The benchmark `queue/beanstalk` exercises it.
 constexpr std::size_t smallestRead = 1 << 10;
 constexpr std::size_t largestRead = 64 << 10;
 /// A worker whose machine vanishes would otherwise keep its reservations, and go on taking jobs.
@@ -26,10 +27,10 @@ constexpr Duration lingerTime = std::chrono::milliseconds(500);
 /// a commit. A second task reads meanwhile, and so notices a client that leaves during a reserve.
 class Connection {
  public:
-  Connection(Site& site, Socket socket)
-      : engine_(site.engine),
+  Connection(ServerState& server, Socket socket)
+      : engine_(server.engine),
         socket_(std::move(socket)),
-        session_(site),
+        session_(server),
         parser_(engine_.options().beanstalk.maxJobSize) {}
 
   Task<Result<void>> run() {
@@ -37,7 +38,7 @@ class Connection {
     reader.spawn(read());
     const auto ended = co_await converse();
     if (!ended && ended.error().code == ErrorCode::Cancelled) co_return ended;
-    while (session_.releaseSome()) co_await engine_.eventLog().durable();
+    while (session_.releaseSome()) co_await engine_.context().durable();
     if (foreign_) (void)co_await timeout(lingerTime, discardInput());
     co_return {};
   }
@@ -46,8 +47,8 @@ class Connection {
   Task<Result<void>> discardInput() {
     while (!inputEnded_) {
       input_.clear();
-      inputTaken_.ring();
-      PERDURE_CHECK(co_await bell_.wait());
+      inputTaken_.notify();
+      PERDURE_CHECK(co_await notifier_.wait());
     }
     co_return {};
   }
@@ -57,7 +58,7 @@ class Connection {
     for (;;) {
       while (input_.size() >= inputLimit) PERDURE_CHECK(co_await inputTaken_.wait());
       const auto size = co_await socket_.read(buffer);
-      bell_.ring();
+      notifier_.notify();
       if (!size || *size == 0) break;
       input_.append(buffer, 0, *size);
       if (*size == buffer.size()) buffer.resize(std::min(4 * buffer.size(), largestRead));
@@ -69,11 +70,11 @@ class Connection {
   Task<Result<void>> converse() {
     while (!quit_ && !(input_.empty() && inputEnded_)) {
       if (input_.empty()) {
-        PERDURE_CHECK(co_await bell_.wait());
+        PERDURE_CHECK(co_await notifier_.wait());
         continue;
       }
-      while (engine_.eventLog().congested()) co_await engine_.eventLog().durable();
-      if (input_.size() >= inputLimit) inputTaken_.ring();
+      while (engine_.context().congested()) co_await engine_.context().durable();
+      if (input_.size() >= inputLimit) inputTaken_.notify();
       PERDURE_CHECK(co_await execute(std::exchange(input_, {})));
       PERDURE_CHECK(co_await sendReplies());
     }
@@ -91,7 +92,7 @@ class Connection {
       quit_ = next == Session::Next::Close;
       if (next == Session::Next::Wait) PERDURE_CHECK(co_await awaitJob(limit));
       while (next == Session::Next::Kick && session_.kickSome())
-        co_await engine_.eventLog().durable();
+        co_await engine_.context().durable();
       if (session_.replies().size() >= outputLimit) PERDURE_CHECK(co_await sendReplies());
     }
     co_return {};
@@ -116,7 +117,7 @@ class Connection {
     const bool deadlineFirst = soon && (!limit || *soon <= *limit);
     if (deadlineFirst) limit = soon;
     if (!limit || *limit > Duration::zero()) {
-      const Waiter waiter(engine_.receivers(), session_.watchedNames(), bell_, [this] {
+      const Waiter waiter(engine_.receivers(), session_.watchedNames(), notifier_, [this] {
         const bool reserved = session_.reserveNext();
         if (reserved) session_.setWaiting(false);
         return reserved;
@@ -137,7 +138,7 @@ class Connection {
   }
 
   Task<Result<void>> awaitTurn(const Waiter& waiter) {
-    while (!waiter.served() && !inputEnded_) PERDURE_CHECK(co_await bell_.wait());
+    while (!waiter.served() && !inputEnded_) PERDURE_CHECK(co_await notifier_.wait());
     co_return {};
   }
 
@@ -155,21 +156,21 @@ class Connection {
   bool inputEnded_ = false;
   bool quit_ = false;
   bool foreign_ = false;
-  /// For input, for its end, and for a job.
-  Bell bell_;
-  Bell inputTaken_;
+  /// Wakes `converse` when input arrives or ends, and when a job has been reserved.
+  Notifier notifier_;
+  Notifier inputTaken_;
 };
 
 }  // namespace
 
-Task<Result<void>> serveConnection(Site& site, Socket socket) {
-  const BeanstalkOptions& options = site.engine.options().beanstalk;
-  if (site.connections >= options.maxConnections) co_return {};
+Task<Result<void>> serveConnection(ServerState& server, Socket socket) {
+  const BeanstalkOptions& options = server.engine.options().beanstalk;
+  if (server.connections >= options.maxConnections) co_return {};
   // The kernel's limit also ends a client that reads nothing, so it must not undercut ours.
   const auto probed =
       socket.keepAlive(std::clamp(options.writeTimeout, shortestSilence, longestSilence));
-  if (!probed) site.engine.eventLog().log(LogLevel::Warning, probed.error().message);
-  Connection connection(site, std::move(socket));
+  if (!probed) server.engine.context().log(LogLevel::Warning, probed.error().message);
+  Connection connection(server, std::move(socket));
   co_return co_await connection.run();
 }
 

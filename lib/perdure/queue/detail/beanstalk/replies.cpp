@@ -9,9 +9,9 @@ void Replies::add(std::string_view text) {
   size_ += text.size();
 }
 
-void Replies::add(ContentBatch contentBatch, std::size_t size, Render render) {
-  if (contentBatch.complete()) return add(render(contentBatch.contents().front()));
-  unread_.push_back({std::exchange(text_, {}), std::move(contentBatch), std::move(render)});
+void Replies::add(ContentBatch batch, std::size_t size, Render render) {
+  if (batch.complete()) return add(render(batch.contents().front()));
+  unread_.push_back({std::exchange(text_, {}), std::move(batch), std::move(render)});
   size_ += size + sizeof(Unread);
 }
 
@@ -19,15 +19,14 @@ Task<std::string> Replies::take(Engine& engine) {
   auto unread = std::exchange(unread_, {});
   auto textAfter = std::exchange(text_, {});
   size_ = 0;
-  co_await engine.eventLog().durable();
+  co_await engine.context().durable();
   if (unread.empty()) co_return textAfter;
   std::string bytes;
   for (auto& reply : unread) {
     bytes += reply.textBefore;
-    const auto read = co_await engine.contents().complete(reply.contentBatch);
-    const Content& content = reply.contentBatch.contents().front();
-    bytes +=
-        read && !reply.contentBatch.lost(content.id) ? reply.render(content) : "INTERNAL_ERROR\r\n";
+    const auto read = co_await engine.contents().complete(reply.batch);
+    const Content& content = reply.batch.contents().front();
+    bytes += read && !reply.batch.lost(content.id) ? reply.render(content) : "INTERNAL_ERROR\r\n";
   }
   co_return bytes + textAfter;
 }

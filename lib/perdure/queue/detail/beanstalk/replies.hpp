@@ -16,7 +16,7 @@ class Replies {
 
   void add(std::string_view text);
   /// A reply of about `size` bytes that is made from the content of one job.
-  void add(ContentBatch contentBatch, std::size_t size, Render render);
+  void add(ContentBatch batch, std::size_t size, Render render);
 
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
@@ -27,7 +27,7 @@ class Replies {
  private:
   struct Unread {
     std::string textBefore;
-    ContentBatch contentBatch;
+    ContentBatch batch;
     Render render;
   };
 

@@ -11,21 +11,21 @@ namespace perdure::queue::detail::beanstalk {
 using namespace std::chrono_literals;
 
 Task<void> Server::start() {
-  const auto& backlog = site_.engine.backlog();
+  const auto& backlog = state_.engine.backlog();
   std::vector<Ids> orphans(1);
-  backlog.timetable().forEachFrom({}, [&](Place place) {
-    if (backlog.job(place.id)->phase == Phase::Leased && backlog.jobHistory(place.id).tied) {
+  backlog.timetable().forEachFrom({}, [&](IndexEntry entry) {
+    if (backlog.job(entry.id)->state == JobState::Leased && backlog.jobHistory(entry.id).tied) {
       if (orphans.back().size() == maxBatch) orphans.emplace_back();
-      orphans.back().push_back(place.id);
+      orphans.back().push_back(entry.id);
     }
     return true;
   });
-  for (auto& ids : orphans) site_.engine.giveBack(std::move(ids), Cause::Disconnected);
-  if (!site_.engine.options().beanstalk.listen.empty()) co_await tryToListen();
+  for (auto& ids : orphans) state_.engine.giveBack(std::move(ids), Cause::Disconnected);
+  if (!state_.engine.options().beanstalk.listen.empty()) co_await tryToListen();
 }
 
 Task<Result<void>> Server::run() {
-  if (site_.engine.options().beanstalk.listen.empty()) co_return {};
+  if (state_.engine.options().beanstalk.listen.empty()) co_return {};
   TaskGroup tasks;
   tasks.spawn(endPauses());
   tasks.spawn(accept(tasks));
@@ -34,27 +34,27 @@ Task<Result<void>> Server::run() {
 
 Task<Result<void>> Server::accept(TaskGroup& connections) {
   for (std::string told; !listener_;) {
-    const EventLog& eventLog = site_.engine.eventLog();
+    const BrokerContext& context = state_.engine.context();
     if (address_.error().code == ErrorCode::Cancelled) co_return fail(address_.error());
     if (told != address_.error().message) {
       told = address_.error().message;
-      eventLog.log(LogLevel::Warning,
-                   "the queue does not serve beanstalk, and keeps trying: " + told);
+      context.log(LogLevel::Warning,
+                  "the queue does not serve beanstalk, and keeps trying: " + told);
     }
     co_await sleep(1s);
     co_await tryToListen();
-    if (listener_) eventLog.log(LogLevel::Info, "the queue now serves beanstalk on " + *address_);
+    if (listener_) context.log(LogLevel::Info, "the queue now serves beanstalk on " + *address_);
   }
   // Held here so that the port is free as soon as the broker stops.
   Listener listener = std::move(*listener_);
   for (;;) {
     PERDURE_TRY(auto socket, co_await listener.accept());
-    connections.spawn(serveConnection(site_, std::move(socket)));
+    connections.spawn(serveConnection(state_, std::move(socket)));
   }
 }
 
 Task<void> Server::tryToListen() {
-  const auto& options = site_.engine.options().beanstalk;
+  const auto& options = state_.engine.options().beanstalk;
   auto listener = co_await listen(options.listen);
   if (!listener) {
     address_ = fail(listener.error());
@@ -73,12 +73,13 @@ Task<void> Server::tryToListen() {
 
 Task<Result<void>> Server::endPauses() {
   for (;;) {
-    const auto now = site_.engine.now();
-    while (site_.tubes.nextResumption() <= now) site_.engine.serveWaiters(site_.tubes.resumeNext());
-    const auto next = site_.tubes.nextResumption();
-    std::optional<Duration> nap;
-    if (next != Timestamp::max()) nap = std::min<Duration>(next - now, 1s);
-    PERDURE_CHECK(co_await site_.pauses.wait(nap));
+    const auto now = state_.engine.now();
+    while (state_.tubes.nextResumption() <= now)
+      state_.engine.serveWaiters(state_.tubes.resumeNext());
+    const auto next = state_.tubes.nextResumption();
+    std::optional<Duration> pause;
+    if (next != Timestamp::max()) pause = std::min<Duration>(next - now, 1s);
+    PERDURE_CHECK(co_await state_.pauses.wait(pause));
   }
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "perdure/queue/detail/beanstalk/site.hpp"
+#include "perdure/queue/detail/beanstalk/server_state.hpp"
 #include "perdure/runtime/listener.hpp"
 #include "perdure/runtime/task_group.hpp"
 
@@ -13,9 +13,10 @@ namespace perdure::queue::detail::beanstalk {
 /// call, and the connections end with the state that they refer to.
 class Server {
  public:
-  Server(Engine& engine, std::uint64_t id) : site_(engine, id) {}
+  Server(Engine& engine, std::uint64_t id) : state_(engine, id) {}
 
-  /// Frees the jobs of an earlier life's connections, and tries once to listen.
+  /// Frees the jobs that connections had reserved before the broker restarted, and tries once to
+  /// listen.
   Task<void> start();
   /// Until it is cancelled. While it cannot listen, it tries again every second.
   Task<Result<void>> run();
@@ -27,7 +28,7 @@ class Server {
   Task<void> tryToListen();
   Task<Result<void>> endPauses();
 
-  Site site_;
+  ServerState state_;
   std::optional<Listener> listener_;
   Result<std::string> address_ =
       fail(ErrorCode::NotFound, "the broker was given no beanstalk address");

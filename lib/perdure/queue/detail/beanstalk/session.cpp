@@ -19,25 +19,28 @@ constexpr std::size_t jobReportSize = 512;
 
 }  // namespace
 
-Session::Session(Site& site)
-    : site_(site), engine_(site.engine), used_(site.tubes.find(defaultTube)), watched_{used_} {
+Session::Session(ServerState& server)
+    : server_(server),
+      engine_(server.engine),
+      used_(server.tubes.find(defaultTube)),
+      watched_{used_} {
   ++used_->users;
   ++used_->watchers;
-  ++site_.connections;
-  ++site_.totalConnections;
+  ++server_.connections;
+  ++server_.totalConnections;
 }
 
 Session::~Session() {
   setWaiting(false);
-  --site_.connections;
-  site_.producers -= producer_ ? 1 : 0;
-  site_.workers -= worker_ ? 1 : 0;
+  --server_.connections;
+  server_.producers -= producer_ ? 1 : 0;
+  server_.workers -= worker_ ? 1 : 0;
   for (auto* tube : watched_) {
     --tube->watchers;
-    site_.tubes.review(*tube);
+    server_.tubes.review(*tube);
   }
   --used_->users;
-  site_.tubes.review(*used_);
+  server_.tubes.review(*used_);
 }
 
 Session::Next Session::execute(Command command) {
@@ -70,8 +73,8 @@ Session::Next Session::execute(Command command) {
     case Verb::StatsTube:
     case Verb::PauseTube: addressTube(command); break;
     case Verb::StatsJob: reportJob(command.id); break;
-    case Verb::Stats: replies_.add(serverStatistics(site_)); break;
-    case Verb::ListTubes: replies_.add(tubeList(site_.tubes.all())); break;
+    case Verb::Stats: replies_.add(serverStatistics(server_)); break;
+    case Verb::ListTubes: replies_.add(tubeList(server_.tubes.all())); break;
     case Verb::ListTubeUsed: use(used_->name); break;
     case Verb::ListTubesWatched: replies_.add(tubeList(watched_)); break;
   }
@@ -80,16 +83,16 @@ Session::Next Session::execute(Command command) {
 }
 
 void Session::count(Verb verb) {
-  ++site_.commands[static_cast<std::size_t>(verb)];
+  ++server_.commands[static_cast<std::size_t>(verb)];
   if (verb == Verb::Reserve || verb == Verb::ReserveWithTimeout) becomeWorker();
 }
 
 void Session::becomeWorker() {
-  if (!std::exchange(worker_, true)) ++site_.workers;
+  if (!std::exchange(worker_, true)) ++server_.workers;
 }
 
 void Session::put(Command command) {
-  if (!std::exchange(producer_, true)) ++site_.producers;
+  if (!std::exchange(producer_, true)) ++server_.producers;
   Sent event{.queue = used_->name, .timeToRun = std::max(command.timeToRun, 1U)};
   event.messages.push_back(
       {std::move(command.text), {}, command.priority, seconds(command.seconds)});
@@ -100,7 +103,7 @@ void Session::put(Command command) {
 }
 
 bool Session::reserveNext() {
-  std::optional<Place> best;
+  std::optional<IndexEntry> best;
   for (const auto* tube : watched_) {
     const auto* queue = engine_.backlog().queue(tube->name);
     if (!queue || queue->ready.empty() || tube->pauseSeconds > 0) continue;
@@ -113,14 +116,15 @@ bool Session::reserveNext() {
 void Session::reserveJob(std::uint64_t id) {
   const auto* job = engine_.backlog().job(id);
   // A job with a key is never handed out ahead of its turn.
-  if (!job || job->phase == Phase::Leased || (job->keyHash != 0 && job->phase != Phase::Ready)) {
+  if (!job || job->state == JobState::Leased ||
+      (job->keyHash != 0 && job->state != JobState::Ready)) {
     return replies_.add(notFound);
   }
   becomeWorker();
   lease(*job);
 }
 
-void Session::lease(const Job& job) {
+void Session::lease(const QueuedJob& job) {
   const auto id = job.id;
   const std::size_t size = job.size;
   replyWithJob("RESERVED", engine_.lease({id}, timeToRun(engine_, job), true), size);
@@ -130,12 +134,12 @@ void Session::lease(const Job& job) {
 
 void Session::remove(std::uint64_t id) {
   const auto* job = engine_.backlog().job(id);
-  if (!job || (job->phase == Phase::Leased && !holds(id))) return replies_.add(notFound);
-  auto& tube = *site_.tubes.find(engine_.backlog().queueOf(*job).name);
+  if (!job || (job->state == JobState::Leased && !holds(id))) return replies_.add(notFound);
+  auto& tube = *server_.tubes.find(engine_.backlog().queueOf(*job).name);
   held_.erase(id);
   engine_.remove({id});
   ++tube.deletes;
-  site_.tubes.review(tube);
+  server_.tubes.review(tube);
   replies_.add("DELETED\r\n");
 }
 
@@ -166,9 +170,9 @@ Session::Next Session::beginKick(std::uint32_t bound) {
 bool Session::kickSome() {
   Ids ids;
   if (const auto* queue = engine_.backlog().queue(used_->name)) {
-    (queue->*kick_.from).forEachFrom({}, [&](Place place) {
+    (queue->*kick_.from).forEachFrom({}, [&](IndexEntry entry) {
       if (kick_.done == kick_.bound || ids.size() == maxBatch) return false;
-      ids.push_back(place.id);
+      ids.push_back(entry.id);
       ++kick_.done;
       return true;
     });
@@ -181,7 +185,7 @@ bool Session::kickSome() {
 
 void Session::kickJob(std::uint64_t id) {
   const auto* job = engine_.backlog().job(id);
-  if (!job || (job->phase != Phase::Dead && job->phase != Phase::Delayed))
+  if (!job || (job->state != JobState::Dead && job->state != JobState::Delayed))
     return replies_.add(notFound);
   engine_.giveBack({id}, Cause::Requeued);
   replies_.add("KICKED\r\n");
@@ -209,17 +213,17 @@ void Session::reportJob(std::uint64_t id) {
 }
 
 void Session::use(const std::string& name) {
-  auto* tube = site_.tubes.open(name);
+  auto* tube = server_.tubes.open(name);
   if (!tube) return replies_.add(outOfMemory);
   ++tube->users;
   --used_->users;
-  site_.tubes.review(*std::exchange(used_, tube));
+  server_.tubes.review(*std::exchange(used_, tube));
   replies_.add(fmt::format("USING {}\r\n", tube->name));
 }
 
 void Session::watch(const std::string& name) {
-  if (std::find(watched_.begin(), watched_.end(), site_.tubes.find(name)) == watched_.end()) {
-    auto* tube = watched_.size() < maxWatched ? site_.tubes.open(name) : nullptr;
+  if (std::find(watched_.begin(), watched_.end(), server_.tubes.find(name)) == watched_.end()) {
+    auto* tube = watched_.size() < maxWatched ? server_.tubes.open(name) : nullptr;
     if (!tube) return replies_.add(outOfMemory);
     ++tube->watchers;
     watched_.push_back(tube);
@@ -228,25 +232,25 @@ void Session::watch(const std::string& name) {
 }
 
 void Session::ignore(const std::string& name) {
-  auto* tube = site_.tubes.find(name);
+  auto* tube = server_.tubes.find(name);
   const auto place = std::find(watched_.begin(), watched_.end(), tube);
   if (place != watched_.end()) {
     if (watched_.size() == 1) return replies_.add("NOT_IGNORED\r\n");
     *place = watched_.back();
     watched_.pop_back();
     --tube->watchers;
-    site_.tubes.review(*tube);
+    server_.tubes.review(*tube);
   }
   replies_.add(fmt::format("WATCHING {}\r\n", watched_.size()));
 }
 
 void Session::addressTube(const Command& command) {
-  auto* tube = site_.tubes.find(command.text);
+  auto* tube = server_.tubes.find(command.text);
   if (!tube) return replies_.add(notFound);
-  if (command.verb == Verb::StatsTube) return replies_.add(tubeStatistics(site_, *tube));
+  if (command.verb == Verb::StatsTube) return replies_.add(tubeStatistics(server_, *tube));
   ++tube->pauses;
-  site_.tubes.pause(*tube, engine_.now(), command.seconds);
-  site_.pauses.ring();
+  server_.tubes.pause(*tube, engine_.now(), command.seconds);
+  server_.pauses.notify();
   engine_.serveWaiters(tube->name);
   replies_.add("PAUSED\r\n");
 }
@@ -261,7 +265,7 @@ std::vector<std::string> Session::watchedNames() const {
 void Session::setWaiting(bool waiting) {
   if (std::exchange(waiting_, waiting) == waiting) return;
   const auto step = [waiting](std::uint64_t& count) { count = waiting ? count + 1 : count - 1; };
-  step(site_.waiting);
+  step(server_.waiting);
   for (auto* tube : watched_) step(tube->waiting);
 }
 
@@ -294,8 +298,8 @@ void Session::dropExpired() {
   heldAfterSweep_ = held_.size();
 }
 
-void Session::replyWithJob(std::string_view word, ContentBatch contentBatch, std::size_t size) {
-  replies_.add(std::move(contentBatch), size, [word](const Content& content) {
+void Session::replyWithJob(std::string_view word, ContentBatch batch, std::size_t size) {
+  replies_.add(std::move(batch), size, [word](const Content& content) {
     return fmt::format("{} {} {}\r\n{}\r\n", word, content.id, content.body.size(), content.body);
   });
 }

@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "perdure/queue/detail/beanstalk/replies.hpp"
-#include "perdure/queue/detail/beanstalk/site.hpp"
+#include "perdure/queue/detail/beanstalk/server_state.hpp"
 
 namespace perdure::queue::detail::beanstalk {
 
-/// What one client's commands mean. It never waits: its Connection does that for it.
+/// Executes one client's commands. A session never waits: it tells its Connection what to wait for.
 class Session {
  public:
   static constexpr std::size_t maxWatched = 1000;
 
-  explicit Session(Site& site);
+  explicit Session(ServerState& server);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -41,7 +41,7 @@ class Session {
  private:
   void put(Command command);
   void reserveJob(std::uint64_t id);
-  void lease(const Job& job);
+  void lease(const QueuedJob& job);
   void remove(std::uint64_t id);
   void changeHeld(const Command& command);
   Next beginKick(std::uint32_t bound);
@@ -58,9 +58,9 @@ class Session {
   void dropExpired();
   void count(Verb verb);
   void becomeWorker();
-  void replyWithJob(std::string_view word, ContentBatch contentBatch, std::size_t size);
+  void replyWithJob(std::string_view word, ContentBatch batch, std::size_t size);
 
-  Site& site_;
+  ServerState& server_;
   Engine& engine_;
   Replies replies_;
   Tube* used_;

@@ -55,15 +55,15 @@ struct JobCounts {
   std::uint64_t buried = 0;
 };
 
-std::string_view stateName(Phase phase) {
-  if (phase == Phase::Delayed) return "delayed";
-  if (phase == Phase::Leased) return "reserved";
-  return phase == Phase::Dead ? "buried" : "ready";
+std::string_view stateName(JobState state) {
+  if (state == JobState::Delayed) return "delayed";
+  if (state == JobState::Leased) return "reserved";
+  return state == JobState::Dead ? "buried" : "ready";
 }
 
 std::string cpuTime(timeval time) { return fmt::format("{}.{:06}", time.tv_sec, time.tv_usec); }
 
-void addCommandCounts(Yaml& yaml, const Site& site) {
+void addCommandCounts(Yaml& yaml, const ServerState& server) {
   using enum Verb;
   for (const auto verb : {Put,
                           Peek,
@@ -87,11 +87,12 @@ void addCommandCounts(Yaml& yaml, const Site& site) {
                           ListTubeUsed,
                           ListTubesWatched,
                           PauseTube}) {
-    yaml.add(fmt::format("cmd-{}", spelling(verb)), site.commands[static_cast<std::size_t>(verb)]);
+    yaml.add(fmt::format("cmd-{}", spelling(verb)),
+             server.commands[static_cast<std::size_t>(verb)]);
   }
 }
 
-void addProcess(Yaml& yaml, const Site& site) {
+void addProcess(Yaml& yaml, const ServerState& server) {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   utsname machine{};
@@ -100,14 +101,15 @@ void addProcess(Yaml& yaml, const Site& site) {
   yaml.addQuoted("version", "1.12");
   yaml.add("rusage-utime", cpuTime(usage.ru_utime));
   yaml.add("rusage-stime", cpuTime(usage.ru_stime));
-  yaml.add("uptime", secondsBetween(site.started, site.engine.now()));
+  yaml.add("uptime", secondsBetween(server.started, server.engine.now()));
   yaml.add("binlog-oldest-index", 0);
   yaml.add("binlog-current-index", 0);
   yaml.add("binlog-records-migrated", 0);
-  yaml.add("binlog-records-written", site.engine.backlog().history().lastEvent - site.firstEvent);
+  yaml.add("binlog-records-written",
+           server.engine.backlog().history().lastEvent - server.firstEvent);
   yaml.add("binlog-max-size", 0);
-  yaml.add("draining", site.engine.draining());
-  yaml.add("id", fmt::format("{:016x}", site.id));
+  yaml.add("draining", server.engine.draining());
+  yaml.add("id", fmt::format("{:016x}", server.id));
   yaml.addQuoted("hostname", machine.nodename);
   yaml.addQuoted("os", machine.version);
   yaml.addQuoted("platform", machine.machine);
@@ -115,29 +117,29 @@ void addProcess(Yaml& yaml, const Site& site) {
 
 }  // namespace
 
-std::string serverStatistics(Site& site) {
-  const auto& backlog = site.engine.backlog();
+std::string serverStatistics(ServerState& server) {
+  const auto& backlog = server.engine.backlog();
   JobCounts counts;
   for (const auto& entry : backlog.names()) counts.add(*backlog.queue(entry.first));
   Yaml yaml;
   counts.writeTo(yaml);
-  addCommandCounts(yaml, site);
-  yaml.add("job-timeouts", site.engine.expiredLeases());
-  yaml.add("total-jobs", backlog.nextId() - site.firstId);
-  yaml.add("max-job-size", site.engine.options().beanstalk.maxJobSize);
-  yaml.add("current-tubes", site.tubes.all().size());
-  yaml.add("current-connections", site.connections);
-  yaml.add("current-producers", site.producers);
-  yaml.add("current-workers", site.workers);
-  yaml.add("current-waiting", site.waiting);
-  yaml.add("total-connections", site.totalConnections);
-  addProcess(yaml, site);
+  addCommandCounts(yaml, server);
+  yaml.add("job-timeouts", server.engine.expiredLeases());
+  yaml.add("total-jobs", backlog.nextId() - server.firstId);
+  yaml.add("max-job-size", server.engine.options().beanstalk.maxJobSize);
+  yaml.add("current-tubes", server.tubes.all().size());
+  yaml.add("current-connections", server.connections);
+  yaml.add("current-producers", server.producers);
+  yaml.add("current-workers", server.workers);
+  yaml.add("current-waiting", server.waiting);
+  yaml.add("total-connections", server.totalConnections);
+  addProcess(yaml, server);
   return yaml.reply();
 }
 
-std::string tubeStatistics(const Site& site, const Tube& tube) {
+std::string tubeStatistics(const ServerState& server, const Tube& tube) {
   JobCounts counts;
-  if (const auto* queue = site.engine.backlog().queue(tube.name)) counts.add(*queue);
+  if (const auto* queue = server.engine.backlog().queue(tube.name)) counts.add(*queue);
   Yaml yaml;
   yaml.addQuoted("name", tube.name);
   counts.writeTo(yaml);
@@ -148,7 +150,7 @@ std::string tubeStatistics(const Site& site, const Tube& tube) {
   yaml.add("cmd-delete", tube.deletes);
   yaml.add("cmd-pause-tube", tube.pauses);
   yaml.add("pause", tube.pauseSeconds);
-  yaml.add("pause-time-left", secondsBetween(site.engine.now(), tube.pausedUntil));
+  yaml.add("pause-time-left", secondsBetween(server.engine.now(), tube.pausedUntil));
   return yaml.reply();
 }
 
@@ -158,26 +160,26 @@ std::string tubeList(const std::vector<Tube*>& tubes) {
   return yaml.reply();
 }
 
-std::chrono::seconds timeToRun(const Engine& engine, const Job& job) {
+std::chrono::seconds timeToRun(const Engine& engine, const QueuedJob& job) {
   if (job.timeToRun != 0) return std::chrono::seconds(job.timeToRun);
   const auto& options = engine.optionsOf(engine.backlog().queueOf(job).name);
   return std::chrono::ceil<std::chrono::seconds>(options.visibility);
 }
 
-JobReport::JobReport(Engine& engine, const Job& itsJob)
+JobReport::JobReport(Engine& engine, const QueuedJob& itsJob)
     : job(itsJob),
       jobHistory(engine.backlog().jobHistory(job.id)),
       tube(engine.backlog().queueOf(job).name),
       timeToRun(beanstalk::timeToRun(engine, job).count()),
       now(engine.now()),
-      wallClock(engine.eventLog().wallClock()) {}
+      wallClock(engine.context().wallClock()) {}
 
 std::string JobReport::render(Timestamp sentAt) const {
-  const bool timed = job.phase == Phase::Delayed || job.phase == Phase::Leased;
+  const bool timed = job.state == JobState::Delayed || job.state == JobState::Leased;
   Yaml yaml;
   yaml.add("id", job.id);
   yaml.addQuoted("tube", tube);
-  yaml.add("state", stateName(job.phase));
+  yaml.add("state", stateName(job.state));
   yaml.add("pri", job.priority);
   yaml.add("age", secondsBetween(sentAt, wallClock));
   yaml.add("delay", jobHistory.delaySeconds);

@@ -101,7 +101,7 @@ PartitionRouter::Action PartitionRouter::actionFor(const Envelope& envelope,
   const ShardPartition& local = locals_[index];
   const PartitionMap::Partition& partition = partitionMap_->partitions[index];
   // The clock is read here, as a node that was paused may get to a message before any timer.
-  const bool current = shard_.scheduler().platform().sinceBoot() < partitionMap_->validUntil;
+  const bool mapIsValid = shard_.scheduler().platform().sinceBoot() < partitionMap_->validUntil;
   if (isFromOtherNode(envelope)) {
     const std::uint64_t epoch = static_cast<const TrackedEnvelope&>(envelope).epochs.destination;
     if (epoch > partition.epoch) {
@@ -109,12 +109,12 @@ PartitionRouter::Action PartitionRouter::actionFor(const Envelope& envelope,
       probe<"cluster: a message arrives ahead of the map that it was sent by">();
       return Action::Hold;
     }
-    if (epoch != local.servedEpoch || !current || shard_.closing()) return Action::Bounce;
+    if (epoch != local.servedEpoch || !mapIsValid || shard_.closing()) return Action::Bounce;
     if (local.admission == Admission::Draining) return Action::Hold;
     return local.admission == Admission::Open && !awaitsHosting(envelope) ? Action::Accept
                                                                           : Action::Bounce;
   }
-  if (!current || (local.ordering && envelope.type != Envelope::Type::Delivery))
+  if (!mapIsValid || (local.ordering && envelope.type != Envelope::Type::Delivery))
     return Action::Hold;
   if (local.admission == Admission::Open) return Action::Accept;
   return local.admission == Admission::Closed && !partition.owner.empty() ? Action::Relay

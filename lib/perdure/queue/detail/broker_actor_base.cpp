@@ -1,4 +1,4 @@
-#include "perdure/queue/detail/hosting_actor.hpp"
+#include "perdure/queue/detail/broker_actor_base.hpp"
 
 #include <algorithm>
 #include <string>
@@ -8,6 +8,8 @@
 namespace perdure::queue::detail {
 namespace {
 
+/// Tuning: beanstalk connections pause while this many bytes of events are not yet durable. More
+/// makes larger commits and takes more memory. The benchmark `queue/beanstalk` runs through it.
 constexpr std::uint64_t undurableLimit = 16 << 20;
 
 template <class... E>
@@ -22,11 +24,13 @@ tl::unexpected<Error> missingEvent(std::uint64_t number) {
 
 }  // namespace
 
-void HostingActor::log(LogLevel level, std::string_view text) const { system().log(level, text); }
+void BrokerActorBase::log(LogLevel level, std::string_view text) const {
+  system().log(level, text);
+}
 
-Result<void> HostingActor::admit(const Sent& event) { return persistAsync(event).started(); }
+Result<void> BrokerActorBase::admit(const Sent& event) { return persistAsync(event).started(); }
 
-void HostingActor::record(const Change& change) {
+void BrokerActorBase::record(const Change& change) {
   const auto start = [this](const auto& event) {
     return persistAsync(event, allowWhenFull()).started();
   };
@@ -34,24 +38,24 @@ void HostingActor::record(const Change& change) {
   if (!started) throw WriteFailed(started.error());
 }
 
-Task<void> HostingActor::durable() {
+Task<void> BrokerActorBase::durable() {
   const auto written = backlog().history().written;
   co_await flush();
   durableBytes_ = std::max(durableBytes_, written);
 }
 
-bool HostingActor::congested() const {
+bool BrokerActorBase::congested() const {
   return backlog().history().written - durableBytes_ > undurableLimit;
 }
 
-std::uint64_t HostingActor::storeLimit() const { return system().metrics().storeLimitBytes; }
+std::uint64_t BrokerActorBase::storeLimit() const { return system().metrics().storeLimitBytes; }
 
-bool HostingActor::storeAtLimit() const {
+bool BrokerActorBase::storeAtLimit() const {
   const Metrics metrics = system().metrics();
   return metrics.storeLimitBytes != 0 && metrics.storeBytes >= metrics.storeLimitBytes;
 }
 
-Task<Result<std::vector<Change>>> HostingActor::read(std::uint64_t first, std::size_t limit) {
+Task<Result<std::vector<Change>>> BrokerActorBase::read(std::uint64_t first, std::size_t limit) {
   PERDURE_TRY(auto events, co_await readAny(first, limit, BrokerState::Events{}));
   if (events.empty()) co_return missingEvent(first);
   std::vector<Change> changes;
@@ -60,7 +64,7 @@ Task<Result<std::vector<Change>>> HostingActor::read(std::uint64_t first, std::s
   co_return changes;
 }
 
-Task<Result<std::optional<Change>>> HostingActor::readDamaged(std::uint64_t number) {
+Task<Result<std::optional<Change>>> BrokerActorBase::readDamaged(std::uint64_t number) {
   auto stream = eventsOfSpawned(system(), id(), number - 1, BrokerState::Events{});
   stream.acceptDamaged();
   auto events = co_await stream.poll(1);

@@ -10,8 +10,8 @@
 namespace perdure::queue::detail::beanstalk {
 
 /// What all connections share. The counts begin when the broker starts.
-struct Site {
-  Site(Engine& itsEngine, std::uint64_t itsId)
+struct ServerState {
+  ServerState(Engine& itsEngine, std::uint64_t itsId)
       : engine(itsEngine),
         tubes(engine.backlog()),
         id(itsId),
@@ -21,8 +21,8 @@ struct Site {
 
   Engine& engine;
   Tubes tubes;
-  /// Rung when a tube is paused.
-  Bell pauses;
+  /// Notified when a tube is paused.
+  Notifier pauses;
   std::uint64_t id;
   Timestamp started;
   std::uint64_t firstEvent;

@@ -12,7 +12,7 @@
 namespace perdure::queue::detail {
 
 /// What the parts of a broker need from the persistent actor that they live in.
-class EventLog {
+class BrokerContext {
  public:
   virtual const Backlog& backlog() const = 0;
   virtual Timestamp wallClock() const = 0;
@@ -37,10 +37,11 @@ class EventLog {
   /// be decoded.
   virtual Task<Result<std::optional<Change>>> readDamaged(std::uint64_t number) = 0;
   virtual Task<Result<void>> snapshot() = 0;
+  /// Deletes the events up to that number.
   virtual Task<Result<void>> erase(std::uint64_t upTo) = 0;
 
  protected:
-  ~EventLog() = default;
+  ~BrokerContext() = default;
 };
 
 }  // namespace perdure::queue::detail

@@ -1,3 +1,13 @@
+// Fetches the bodies and keys of messages, which the Backlog does not hold.
+//
+// Each content is in one event of the journal. Recent ones are cached, and the others are read
+// back. A read takes time, during which the message can be deleted and its event compacted away,
+// yet the reply has been decided and must still be made. So fetching has two steps. `collect` runs
+// at the decision and does not wait: it copies what is cached, and pins the events that hold the
+// rest against the Compactor. `complete` then reads those.
+//
+// A damaged event must not stop the queue. The contents that its digest proves intact are used (see
+// digest.hpp). The others are reported as lost, and their messages become dead letters.
 #pragma once
 
 #include <cstdint>
@@ -8,22 +18,22 @@
 #include <utility>
 #include <vector>
 
+#include "perdure/queue/detail/broker_context.hpp"
 #include "perdure/queue/detail/digest.hpp"
-#include "perdure/queue/detail/event_log.hpp"
 
 namespace perdure::queue::detail {
 
-/// The contents of some messages, which can be had even if the messages are deleted meanwhile.
+/// The contents of some messages. It can be completed even after those messages are deleted.
 class ContentBatch {
  public:
   bool complete() const { return missing_.empty(); }
-  /// Until it is complete, some have only their ids.
+  /// In the order asked for. Until the batch is complete, some contents have only their ids.
   std::vector<Content>& contents() { return contents_; }
-  /// Whether a message has only its id even then, because its content is lost to damage.
+  /// Whether a message's content is lost to damage, and so has only its id in a complete batch.
   bool lost(std::uint64_t id) const { return lost_.contains(id); }
 
  private:
-  friend class Contents;
+  friend class ContentStore;
   struct Missing {
     std::uint64_t event = 0;
     std::size_t index = 0;
@@ -37,16 +47,15 @@ class ContentBatch {
   std::shared_ptr<std::uint64_t> pin_;
 };
 
-/// Finds messages' contents: in a cache of bounded size, or else in the events that hold them.
-class Contents {
+class ContentStore {
  public:
   /// Hears of existing messages whose contents are lost to damage.
   using OnLost = std::function<void(Ids)>;
   /// The contents of each of some consecutive events.
   using ByEvent = std::vector<std::vector<Content>>;
 
-  Contents(EventLog& eventLog, std::size_t cacheBytes, OnLost onLost)
-      : eventLog_(eventLog), cacheBytes_(cacheBytes), onLost_(std::move(onLost)) {}
+  ContentStore(BrokerContext& context, std::size_t cacheBytes, OnLost onLost)
+      : context_(context), cacheBytes_(cacheBytes), onLost_(std::move(onLost)) {}
 
   /// Caches the contents of `event`, of which `live` belong to messages that exist.
   void keep(std::uint64_t event, std::vector<Content> contents, std::size_t live);
@@ -55,37 +64,36 @@ class Contents {
 
   /// The messages must exist.
   ContentBatch collect(const Ids& ids);
-  Task<Result<void>> complete(ContentBatch& contentBatch);
+  Task<Result<void>> complete(ContentBatch& batch);
   /// Whether a content batch still has to read `event` or an earlier one.
   bool pinned(std::uint64_t event);
 
-  /// From durable event `first` on: at least one event and at most `limit`. Contents that are lost
-  /// to damage are left out.
+  /// From durable event `first` on: at least one event and at most `limit`. ContentStore that are
+  /// lost to damage are left out.
   Task<Result<ByEvent>> read(std::uint64_t first, std::size_t limit);
   /// Reports as lost every message that should still have its content in an event up to `last`.
   void loseAllUpTo(std::uint64_t last);
 
  private:
-  struct Page {
+  struct CachedEvent {
     std::vector<Content> contents;
     std::size_t live = 0;
     std::size_t bytes = 0;
     std::uint64_t age = 0;
   };
-  using Pages = std::map<std::uint64_t, Page>;
+  using CachedEvents = std::map<std::uint64_t, CachedEvent>;
 
-  Task<Result<void>> load(ContentBatch& contentBatch);
+  Task<Result<void>> load(ContentBatch& batch);
   std::size_t eventsWorthReading(std::uint64_t event, std::uint64_t id) const;
-  void lose(ContentBatch& contentBatch, std::uint64_t event, const std::vector<Content>& contents);
-  static bool fill(ContentBatch& contentBatch, std::uint64_t event,
-                   const std::vector<Content>& contents);
-  void drop(Pages::iterator page);
+  void lose(ContentBatch& batch, std::uint64_t event, const std::vector<Content>& contents);
+  static bool fill(ContentBatch& batch, std::uint64_t event, const std::vector<Content>& contents);
+  void drop(CachedEvents::iterator entry);
 
-  EventLog& eventLog_;
+  BrokerContext& context_;
   std::size_t cacheBytes_;
   OnLost onLost_;
-  Pages pages_;
-  /// The pages' events, in the order in which they were cached.
+  CachedEvents cache_;
+  /// The numbers of the cached events by their `age`. The oldest is evicted first.
   std::map<std::uint64_t, std::uint64_t> byAge_;
   std::size_t bytes_ = 0;
   std::uint64_t ages_ = 0;

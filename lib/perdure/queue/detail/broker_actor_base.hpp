@@ -1,7 +1,7 @@
 #pragma once
 
 #include "perdure/persistence/persistent_actor.hpp"
-#include "perdure/queue/detail/event_log.hpp"
+#include "perdure/queue/detail/broker_context.hpp"
 #include "perdure/queue/detail/old_snapshot.hpp"
 
 namespace perdure::queue::detail {
@@ -21,8 +21,8 @@ struct BrokerState {
   PERDURE_RECORD("perdure.queue.state", backlog);
 };
 
-/// The broker's dealings with the journal.
-class HostingActor : public PersistentActor<BrokerState, Protocol>, public EventLog {
+/// The half of the broker's actor that deals with the journal. Its handlers are in broker.cpp.
+class BrokerActorBase : public PersistentActor<BrokerState, Protocol>, public BrokerContext {
  public:
   /// The Compactor takes the snapshots.
   PersistenceOptions options() const override { return {.snapshotEvery = 0}; }
