@@ -160,6 +160,28 @@ TEST_CASE("a peer with another store, or a restored one, gets no deliveries unti
   CHECK(rig.banked() == (restored ? "m1 m2 m3" : "m2 m3"));
 }
 
+TEST_CASE("a peer with another store gets no deliveries by a route that is new") {
+  ShopAndBank rig;
+  std::string known = "bank";
+  std::string fresh = rig.bank.address();
+  must(rig.system().setPeer(fresh, fresh));
+  if (GENERATE(false, true)) std::swap(known, fresh);
+  must(rig.run(tellPeer, known + " m1"));
+  rig.advance(1min);
+  rig.bank.restartEmpty();
+  must(rig.run(tellPeer, fresh + " m2"));
+  rig.advance(5min);
+  CHECK(rig.banked().empty());
+  CHECK(rig.logged("acceptPeerStore(\"" + fresh + "\")"));
+
+  must(rig.await(rig.system().acceptPeerStore(fresh)));
+  rig.advance(1s);
+  CHECK(rig.banked() == "m2");
+  must(rig.run(tellPeer, "bank m3"));
+  rig.advance(1min);
+  CHECK(rig.banked() == "m2 m3");
+}
+
 TEST_CASE("the store of a peer that is away cannot be accepted") {
   ShopAndBank rig;
   rig.bank.crash();

@@ -6,6 +6,7 @@
 #include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/text.hpp"
 #include "perdure/journal/detail/journal.hpp"
+#include "perdure/remote/detail/hello.hpp"
 #include "perdure/runtime/timeout.hpp"
 
 namespace perdure::detail {
@@ -55,10 +56,10 @@ PeerStores::PeerState& PeerStores::stateOf(const std::string& peer) {
   return *state;
 }
 
-void PeerStores::connected(Outbound& outbound) {
+void PeerStores::connected(Outbound& outbound, std::string nodeName) {
   invariant(find(outbound.peer()) == nullptr,
             "a connection to a peer has ended before its successor begins");
-  connections_[outbound.peer()] = {&outbound, ++serials_};
+  connections_[outbound.peer()] = {&outbound, ++serials_, std::move(nodeName)};
 }
 
 void PeerStores::shown(const std::string& peer, std::string store) {
@@ -86,7 +87,7 @@ void PeerStores::check(const std::string& peer) {
   PeerState& connection = stateOf(peer);
   connection.wanted = true;
   if (!connection.store || std::exchange(connection.checking, true)) return;
-  start(compare(peer, connection.serial, *connection.store));
+  start(compare(peer, connection.serial, *connection.store, namesOf(peer)));
 }
 
 // The caller may be deep inside an actor, whose scope and cancellation the task must not share.
@@ -96,12 +97,17 @@ void PeerStores::start(Task<Result<void>> task) {
   current.fiber = caller;
 }
 
-Task<Result<void>> PeerStores::compare(std::string peer, std::uint64_t serial, std::string store) {
+Task<Result<void>> PeerStores::compare(std::string peer, std::uint64_t serial, std::string store,
+                                       std::vector<std::string> names) {
   Result<std::string> known = store;
   if (journal_ != nullptr && !store.starts_with(nameOfStore(journal_.get(), {}))) {
-    known = co_await journal_->pinPeerStore(peer, store, false);
-    if (known && *known != store && *known == noStore) {
-      known = co_await journal_->pinPeerStore(peer, store, true);
+    for (const std::string& name : names) {
+      const std::string expected = *known;
+      known = co_await journal_->pinPeerStore(name, expected, false);
+      if (known && *known != expected && *known == noStore) {
+        known = co_await journal_->pinPeerStore(name, expected, true);
+      }
+      if (!known) break;
     }
   }
   PeerState* connection = find(peer);
@@ -125,6 +131,14 @@ Task<Result<void>> PeerStores::compare(std::string peer, std::uint64_t serial, s
     connection->outbound->refuseDeliveries(why);
   }
   co_return {};
+}
+
+std::vector<std::string> PeerStores::namesOf(const std::string& peer) {
+  const PeerState& state = stateOf(peer);
+  // A node with neither a name nor a store has a new name at each start.
+  const bool fleeting = isAnonymous(state.nodeName) && state.store == noStore;
+  if (fleeting || state.nodeName == peer) return {peer};
+  return {state.nodeName, peer};
 }
 
 void PeerStores::accept(std::string peer, Duration patience,
@@ -153,7 +167,10 @@ Task<Result<void>> PeerStores::awaitAndPin(std::string peer) {
     }
   }
   const std::string store = *find(peer)->store;
-  PERDURE_CHECK(co_await journal_->pinPeerStore(peer, store, true));
+  const std::vector<std::string> names = namesOf(peer);
+  for (const std::string& name : names) {
+    PERDURE_CHECK(co_await journal_->pinPeerStore(name, store, true));
+  }
   logger_.info(fmt::format("accepted {} as the store of {}", printable(store), peer));
   // A check that began before this would refuse once more, so it is dropped for a new one.
   if (PeerState* connection = find(peer)) {

@@ -8,6 +8,10 @@
 // A node of a shared journal also says which node it is. A release must take the same path as the
 // transmissions before it, so a peer's name that comes to lead to another node is such a change
 // too.
+//
+// One node may be reached under several names, such as its own and a `host:port`. Its store is
+// therefore also kept under its own name, and a name that is used for the first time takes the
+// store from there. Otherwise a new route would let deliveries through to a changed store.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +20,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/remote/detail/outbound.hpp"
@@ -39,7 +44,7 @@ class PeerStores {
   const std::string& own() const { return own_; }
 
   /// These three follow each connection. `outbound` lasts until `disconnected`.
-  void connected(Outbound& outbound);
+  void connected(Outbound& outbound, std::string nodeName);
   void shown(const std::string& peer, std::string store);
   void disconnected(const std::string& peer);
 
@@ -54,6 +59,8 @@ class PeerStores {
     Outbound* outbound = nullptr;
     /// A check whose serial is not this one any more is out of date, and is dropped.
     std::uint64_t serial = 0;
+    /// What the peer calls itself.
+    std::string nodeName{};
     std::optional<std::string> store{};
     /// Deliveries wait for a check.
     bool wanted = false;
@@ -64,7 +71,10 @@ class PeerStores {
   /// Null unless the peer is connected.
   PeerState* find(const std::string& peer);
   PeerState& stateOf(const std::string& peer);
-  Task<Result<void>> compare(std::string peer, std::uint64_t serial, std::string store);
+  Task<Result<void>> compare(std::string peer, std::uint64_t serial, std::string store,
+                             std::vector<std::string> names);
+  /// The names under which a connected peer's store is pinned: the node's own, then `peer`.
+  std::vector<std::string> namesOf(const std::string& peer);
   Task<Result<void>> awaitAndPin(std::string peer);
   Task<Result<void>> acceptWithin(std::string peer, Duration patience,
                                   std::function<void(Result<void>)> done);

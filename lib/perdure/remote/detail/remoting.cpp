@@ -29,7 +29,7 @@ class Remoting::ItemDispatcher final : public ConnectionHandler {
         inbound_(owner.shard_.router(), owner.exposure_, writer_),
         members_(agreesOn(agreement, owner.hooks_.members)) {
     writer_.start(Item::Store).bytes(owner.stores_.own()).seal();
-    owner.stores_.connected(outbound_);
+    owner.stores_.connected(outbound_, agreement.theirs.from);
     outbound_.attach(writer_, members_ != nullptr);
     if (members_ != nullptr) members_->peerChanged();
   }
