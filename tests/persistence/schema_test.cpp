@@ -240,6 +240,7 @@ struct UpgradingTill {
     log.value = history += event.text() + ";";
   }
   PERDURE_RECORD("till", open, history);
+  PERDURE_VERSION(2);
 };
 
 TEST_CASE("an upgrade carries an old snapshot forward") {

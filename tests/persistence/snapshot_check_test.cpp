@@ -161,6 +161,57 @@ TEST_CASE("a snapshot that cannot be rebuilt is kept, with an error at each load
   CHECK(rig.logged("cannot be rebuilt: events 1 to 10 are deleted"));
 }
 
+/// It has a new field, and reads the snapshots of `Tally<2>` through an upgrade.
+template <int Factor, std::uint32_t Version = 1>
+struct Widened {
+  using Events = perdure::Events<Counted>;
+  using Upgrades = perdure::Upgrades<Tally<2>>;
+  static Widened upgrade(const Tally<2>& old) { return {{old.counts.begin(), old.counts.end()}}; }
+  std::map<int, std::int64_t> counts;
+  bool open = true;
+  void apply(const Counted& event) {
+    ++applied;
+    counts[event.key] += event.key == 0 ? Factor : 1;
+  }
+  PERDURE_RECORD("tally", counts, open);
+  PERDURE_VERSION(Version);
+};
+
+TEST_CASE("a snapshot that is read through an upgrade is checked too") {
+  Deployment rig;
+  rig.deploy<Tally<2>>();
+  rig.countAndSnap(0, 10);
+  rig.countAndSnap(0, 10);
+
+  SECTION("and rebuilt once if apply was corrected") {
+    for (const unsigned rebuilt : {1U, 0U}) {
+      rig.deploy<Widened<1>>();
+      CHECK(rig.total() == 20);
+      CHECK(rig.system().metrics().rebuiltSnapshots == rebuilt);
+    }
+    CHECK(applied == 0);
+  }
+  SECTION("and kept if it agrees") {
+    for (const std::size_t replayed : {20U, 0U}) {
+      rig.deploy<Widened<2>>();
+      CHECK(rig.total() == 40);
+      CHECK(applied == replayed);
+    }
+    CHECK_FALSE(rig.logged("disagrees"));
+  }
+  SECTION("unless events are deleted") {
+    rig.trim(10);
+    rig.deploy<Widened<1>>();
+    CHECK(rig.total() == 40);
+    CHECK(applied == 0);
+  }
+  SECTION("unless the version was raised") {
+    rig.deploy<Widened<1, 2>>();
+    CHECK(rig.total() == 40);
+    CHECK(applied == 0);
+  }
+}
+
 struct Recounted {
   int key = 0;
   PERDURE_RECORD("recounted", key);

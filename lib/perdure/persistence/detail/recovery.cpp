@@ -94,13 +94,15 @@ Task<Result<void>> Recovery::restoreState(const StateType& type, void* state) {
   state_ = state;
   std::string problems;
   std::optional<std::string> unchecked;
+  bool upgraded = false;
   for (const std::uint64_t number : head_.snapshots) {
     if (number == 0 || number < head_.trimmed.events) continue;
     auto loaded = co_await loadSnapshot(number, state);
     if (loaded) {
       snapshotNumber_ = number;
       snapshotSize_ = loaded->size;
-      fellBack_ = fellBack_ || loaded->upgraded;
+      upgraded = loaded->upgraded;
+      fellBack_ = fellBack_ || upgraded;
       unchecked = std::move(loaded->unchecked);
       break;
     }
@@ -120,7 +122,7 @@ Task<Result<void>> Recovery::restoreState(const StateType& type, void* state) {
                                         snapshotNumber_ + 1));
   }
   if (unchecked) {
-    auto checking = checkSnapshot(std::move(*unchecked));
+    auto checking = checkSnapshot(std::move(*unchecked), upgraded);
     PERDURE_CHECK(co_await checking);
   }
   invariant(snapshotNumber_ >= head_.trimmed.events && snapshotNumber_ <= head_.last.events,
@@ -171,9 +173,13 @@ Task<Result<Recovery::Loaded>> Recovery::loadSnapshot(std::uint64_t number, void
   }
   Loaded loaded{.size = snapshot.payload.size(),
                 .upgraded = decoder.reader->type != type_->snapshot};
-  if (!loaded.upgraded && type_->history.makeScratch != nullptr &&
-      stamp != type_->history.stamp()) {
-    loaded.unchecked = bytes;
+  if (type_->history.makeScratch == nullptr) co_return loaded;
+  if (!loaded.upgraded) {
+    if (stamp != type_->history.stamp()) loaded.unchecked = bytes;
+  } else if (head_.trimmed.events == 0 && snapshot.type->types().front().version ==
+                                              type_->snapshot->schema().types().front().version) {
+    // A state that cannot be encoded is reported when its fresh snapshot is taken.
+    if (auto encoded = encodeState(*type_->snapshot, state)) loaded.unchecked = std::move(*encoded);
   }
   co_return loaded;
 }

@@ -18,13 +18,12 @@
 
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/persistence/detail/enumerator_pins.hpp"
+#include "perdure/persistence/detail/state_type.hpp"
 
 namespace perdure::detail {
 
 class DurableShard;
 class Ledger;
-struct [[gnu::visibility("default")]] Reader;
-struct [[gnu::visibility("default")]] StateType;
 
 /// What the recoveries on one shard have learned about the store.
 struct RecoveryMemory {
@@ -60,7 +59,7 @@ class Recovery {
   struct Loaded {
     std::size_t size = 0;
     bool upgraded = false;
-    /// The state's bytes, if another build made them and they are to be checked.
+    /// The state's bytes, if they are to be checked against the events.
     std::optional<std::string> unchecked{};
   };
   /// The state at each kept snapshot, as the events give it.
@@ -79,7 +78,9 @@ class Recovery {
   /// Stops at the end, or before a record whose type it has not met.
   Result<void> applyKnown(std::string_view& frames, std::uint64_t& number, void* state) const;
 
-  Task<Result<void>> checkSnapshot(std::string stored);
+  /// `stored` is the encoding of the state as it was loaded.
+  Task<Result<void>> checkSnapshot(std::string stored, bool upgraded);
+  static Result<std::string> encodeState(const ValueType& type, const void* state);
   /// From the snapshot `older` if `fromOlder`, and else from the first event.
   Task<Result<Replayed>> replayToSnapshot(std::uint64_t older, bool fromOlder);
   Task<Result<void>> rebuildSnapshots(std::uint64_t older, Replayed replayed);

@@ -8,6 +8,10 @@
 //
 // A short history is replayed whole, which finds every difference. Of a long one, only the events
 // between the two kept snapshots are, unless the state is already known to have changed.
+//
+// A snapshot that was read through an upgrade is checked only if every event is there. Without
+// them, a difference may be no more than what the upgrade could not know. Nor is it checked if the
+// state's version has changed too, which is how a user says that the upgrade is to decide.
 #include <fmt/format.h>
 
 #include "perdure/core/detail/logger.hpp"
@@ -22,7 +26,9 @@ namespace {
 
 constexpr std::uint64_t longestHistoryCheckedWhole = 100'000;
 
-Result<std::string> encodeState(const ValueType& type, const void* state) {
+}  // namespace
+
+Result<std::string> Recovery::encodeState(const ValueType& type, const void* state) {
   try {
     std::string bytes;
     type.encode(state, bytes);
@@ -32,9 +38,7 @@ Result<std::string> encodeState(const ValueType& type, const void* state) {
   }
 }
 
-}  // namespace
-
-Task<Result<void>> Recovery::checkSnapshot(std::string stored) {
+Task<Result<void>> Recovery::checkSnapshot(std::string stored, bool upgraded) {
   const bool complete = head_.trimmed.events == 0;
   const bool hasOlder = snapshotNumber_ == head_.snapshots[0] && head_.snapshots[1] != 0 &&
                         head_.snapshots[1] >= head_.trimmed.events;
@@ -64,6 +68,8 @@ Task<Result<void>> Recovery::checkSnapshot(std::string stored) {
     co_return co_await rebuilding;
   }
 
+  // A fresh snapshot follows an upgrade in any case.
+  if (upgraded) co_return {};
   if (differs && !agrees) {
     // It keeps its stamp, so that every load says so until a newer snapshot takes its place.
     shard_.counters().staleSnapshots.add();
