@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "perdure/perdure.hpp"
 
@@ -43,6 +44,44 @@ inline Task<Result<void>> correct(System& system) {
   const Rename named{"Ada"};
   PERDURE_CHECK(co_await user.ask(named));
   co_return co_await user.ask<Rename>("Ada");
+}
+
+template <class State>
+struct Keeper : PersistentActor<State, Messages<>> {};
+
+template <class E>
+struct Ignoring {
+  using Events = perdure::Events<E>;
+  void apply(const E&) const {}
+};
+
+// These resemble the mistakes with hooks below, and are correct.
+class Labelled {
+  std::vector<std::string> tags;  // NOLINT(readability-identifier-naming)
+
+ public:
+  PERDURE_RECORD("labelled", tags);
+};
+struct Discreet : Keeper<Ignoring<Labelled>> {
+  int options = 0;
+  using Keeper::onHeld;
+  void onHeld(int);
+  Task<Result<void>> onRejected(Unconfirmed delivery) noexcept final;
+
+ protected:
+  Task<void> onStop() override;
+
+ private:
+  Task<Result<void>> onStart() override;
+};
+struct Sealed final : Discreet {};
+struct Configured : Actor<Messages<>> {
+  int options();
+};
+inline void correctHooks(System& system) {
+  system.host<Discreet>("discreet");
+  system.host<Sealed>("sealed");
+  system.host<Configured>("configured");
 }
 
 #ifdef ASKING_AN_UNKNOWN_MESSAGE  // this actor has no such message
@@ -141,6 +180,171 @@ struct Hinge {
 };
 struct Door : PersistentActor<Hinge, Messages<>> {};
 auto mistake(System& system) { return system.host<Door>("door"); }
+#endif
+
+#ifdef APPLY_THAT_RETURNS_A_STATE  // apply() must return void
+struct Hinge {
+  using Events = perdure::Events<Renamed>;
+  Hinge apply(const Renamed&) const;
+  PERDURE_RECORD("hinge");
+};
+auto mistake(System& system) { return system.host<Keeper<Hinge>>("door"); }
+#endif
+
+#ifdef APPLY_THAT_RETURNS_A_RESULT  // apply() must return void
+struct Hinge {
+  using Events = perdure::Events<Renamed>;
+  Result<void> apply(const Renamed&);
+  PERDURE_RECORD("hinge");
+};
+auto mistake(System& system) { return system.host<Keeper<Hinge>>("door"); }
+#endif
+
+#ifdef PRIVATE_RECORD_OF_A_STATE  // put PERDURE_RECORD in the public part
+struct Hinge {
+  using Events = perdure::Events<Renamed>;
+  void apply(const Renamed&) {}
+
+ private:
+  PERDURE_RECORD("hinge");
+};
+auto mistake(System& system) { return system.host<Keeper<Hinge>>("door"); }
+#endif
+
+#ifdef PRIVATE_ON_LOADED  // declare `void onLoaded()` public
+struct Hinge final {
+  using Events = perdure::Events<Renamed>;
+  void apply(const Renamed&) {}
+  PERDURE_RECORD("hinge");
+
+ private:
+  void onLoaded();
+};
+auto mistake(System& system) { return system.host<Keeper<Hinge>>("door"); }
+#endif
+
+#ifdef ON_LOADED_WITH_PARAMETERS  // declare `void onLoaded()` public
+struct Hinge {
+  using Events = perdure::Events<Renamed>;
+  void apply(const Renamed&) {}
+  PERDURE_RECORD("hinge");
+  void onLoaded(int);
+  void onLoaded(bool);
+};
+auto mistake(System& system) { return system.host<Keeper<Hinge>>("door"); }
+#endif
+
+#ifdef ON_LOADED_AS_A_COROUTINE  // declare `void onLoaded()` public
+struct Hinge {
+  using Events = perdure::Events<Renamed>;
+  void apply(const Renamed&) {}
+  PERDURE_RECORD("hinge");
+  Task<void> onLoaded();
+};
+auto mistake(System& system) { return system.host<Keeper<Hinge>>("door"); }
+#endif
+
+#ifdef PRIVATE_CHECK_SNAPSHOTS  // declare `static constexpr bool checkSnapshots` public
+struct Hinge {
+  using Events = perdure::Events<Renamed>;
+  void apply(const Renamed&) {}
+  PERDURE_RECORD("hinge");
+
+ private:
+  static constexpr bool checkSnapshots = false;
+};
+auto mistake(System& system) { return system.host<Keeper<Hinge>>("door"); }
+#endif
+
+#ifdef CHECK_SNAPSHOTS_AS_A_FUNCTION  // declare `static constexpr bool checkSnapshots` public
+struct Hinge {
+  using Events = perdure::Events<Renamed>;
+  void apply(const Renamed&) {}
+  PERDURE_RECORD("hinge");
+  static constexpr bool checkSnapshots() { return false; }
+};
+auto mistake(System& system) { return system.host<Keeper<Hinge>>("door"); }
+#endif
+
+#ifdef PRIVATE_UPGRADES_OF_A_STATE  // make `using Upgrades = perdure::Upgrades<...>` public
+struct Hinge final {
+  using Events = perdure::Events<Renamed>;
+  void apply(const Renamed&) {}
+  PERDURE_RECORD("hinge");
+
+ private:
+  using Upgrades = perdure::Upgrades<Close>;
+};
+auto mistake(System& system) { return system.host<Keeper<Hinge>>("door"); }
+#endif
+
+#ifdef TAGS_WITHOUT_CONST  // declare `std::vector<std::string> tags() const` public
+struct Opened {
+  PERDURE_RECORD("opened");
+  std::vector<std::string> tags();
+};
+auto mistake(System& system) { return system.host<Keeper<Ignoring<Opened>>>("door"); }
+#endif
+
+#ifdef PRIVATE_TAGS  // declare `std::vector<std::string> tags() const` public
+struct Opened final {
+  PERDURE_RECORD("opened");
+
+ private:
+  std::vector<std::string> tags() const;
+};
+auto mistake(System& system) { return system.host<Keeper<Ignoring<Opened>>>("door"); }
+#endif
+
+#ifdef PRIVATE_UPGRADES_OF_AN_ACTOR  // make `using Upgrades = perdure::Upgrades<...>` public
+struct Mistaken : User {
+ private:
+  using Upgrades = perdure::Upgrades<Close>;
+};
+auto mistake(System& system) { return system.host<Mistaken>("user"); }
+#endif
+
+#ifdef OPTIONS_WITHOUT_CONST  // declare `PersistenceOptions options() const override`
+struct Mistaken : User {
+  PersistenceOptions options();
+};
+auto mistake(System& system) { return system.host<Mistaken>("user"); }
+#endif
+
+#ifdef ON_REJECTED_BY_REFERENCE  // declare `Task<Result<void>> onRejected(Unconfirmed) override`
+struct Mistaken final : User {
+  Task<Result<void>> onRejected(const Unconfirmed&);
+};
+auto mistake(System& system) { return system.host<Mistaken>("user"); }
+#endif
+
+#ifdef PROTECTED_ON_HELD  // declare `Task<Result<void>> onHeld(Unconfirmed) override`
+struct Mistaken : User {
+ protected:
+  Task<Result<void>> onHeld(Unconfirmed&);
+};
+auto mistake(System& system) { return system.host<Mistaken>("user"); }
+#endif
+
+#ifdef GENERIC_ON_UNCONFIRMED  // declare `Task<Result<void>> onUnconfirmed(Unconfirmed) override`
+struct Mistaken : User {
+  Task<Result<void>> onUnconfirmed(auto);
+};
+auto mistake(System& system) { return system.host<Mistaken>("user"); }
+#endif
+
+#ifdef CONST_ON_START  // declare `Task<Result<void>> onStart() override`
+struct Mistaken : Actor<Messages<>> {
+  Task<Result<void>> onStart() const;
+};
+auto mistake(System& system) { return system.host<Mistaken>("user"); }
+#endif
+
+#ifdef ON_STOP_WITH_A_PARAMETER  // declare `Task<void> onStop() override`
+struct Mistaken : User {
+  Task<void> onStop(Error);
+};
+auto mistake(System& system) { return system.host<Mistaken>("user"); }
 #endif
 
 #ifdef TWO_EVENTS_WITH_ONE_NAME  // two events have one stored name

@@ -14,6 +14,7 @@ For `mistakes`, FILE is a correct program, followed by its mistakes in this form
 
 Words that mention g++ 12 are expected of it alone; other compilers must accept that code.
 The same holds for a mistake whose NAME ends in _ON_CLANG, and clang.
+One whose NAME ends in _IS_DISCARDED gives a warning, which is made an error here.
 """
 
 import json
@@ -86,7 +87,8 @@ def mistakes(compiler, file):
 
         def problem_of(name):
             words, code = cases[name]
-            output = compiler.check(code, "-w", "-include", correct).stderr
+            warnings = "-Werror=unused-result" if name.endswith("_IS_DISCARDED") else "-w"
+            output = compiler.check(code, warnings, "-include", correct).stderr
             # Newer g++ indents an error that only explains the one before it.
             errors = re.findall(r"^\S.*error: .*", output, re.M)
             if "g++ 12" in words and gcc12.returncode != 0:

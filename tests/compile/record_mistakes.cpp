@@ -110,6 +110,34 @@ struct Sold {
 auto sold = perdure::decode<Sold>("");
 #endif
 
+#ifdef PRIVATE_VERSION  // put PERDURE_VERSION in the public part
+class Sold final {
+  PERDURE_VERSION(2);
+
+ public:
+  PERDURE_RECORD("sold");
+};
+auto bytes = perdure::encode(Sold{});
+#endif
+
+#ifdef PRIVATE_RENAME  // put PERDURE_RENAMED in the public part
+class Sold {
+  PERDURE_RENAMED(price -> cents);
+
+ public:
+  int cents = 0;
+  PERDURE_RECORD("sold", cents);
+};
+auto bytes = perdure::encode(Sold{});
+#endif
+
+#ifdef ERROR_IS_DISCARDED  // return or co_return this error
+perdure::Result<void> mistake(int cents) {
+  if (cents < 0) perdure::fail("negative");
+  return {};
+}
+#endif
+
 #ifdef MEMBER_LISTED_TWICE  // a member is listed twice
 struct Sold {
   int price;

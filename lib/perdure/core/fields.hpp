@@ -11,8 +11,9 @@
 #define PERDURE_SPELL(...) "" #__VA_ARGS__
 
 /// Gives a type its stored name and lists its fields. The order of the list is stored too: append
-/// to it, never reorder it. It adds member functions only, so an aggregate stays an aggregate.
+/// to it, never reorder it. It adds no data members, so an aggregate stays an aggregate.
 #define PERDURE_RECORD(name, ...)                                                              \
+  friend struct ::perdure::detail::Declares;                                                   \
   static constexpr std::string_view perdureName() { return name; }                             \
   static constexpr std::string_view perdureFieldNames() { return PERDURE_SPELL(__VA_ARGS__); } \
   auto perdureFields() { return std::tie(__VA_ARGS__); }                                       \
@@ -52,6 +53,9 @@
 #pragma GCC visibility push(default)
 
 namespace perdure {
+namespace detail {
+struct Declares;
+}
 
 /// Holds the place of a removed field or variant alternative. What was stored there is skipped.
 struct Retired {

@@ -37,8 +37,11 @@ struct Error {
 template <class T>
 using Result = tl::expected<T, Error>;
 
+[[nodiscard("perdure: return or co_return this error")]]
 tl::unexpected<Error> fail(std::string message);
+[[nodiscard("perdure: return or co_return this error")]]
 tl::unexpected<Error> fail(ErrorCode code, std::string message);
+[[nodiscard("perdure: return or co_return this error")]]
 tl::unexpected<Error> fail(Error error);
 
 std::string_view toString(ErrorCode code);

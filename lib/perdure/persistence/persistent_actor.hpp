@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "perdure/actor/actor.hpp"
+#include "perdure/persistence/detail/overrides.hpp"
 #include "perdure/persistence/detail/state_type.hpp"
 #include "perdure/persistence/event_stream.hpp"
 #include "perdure/persistence/write.hpp"
@@ -32,7 +33,11 @@ void applyStored(void* state, std::string_view bytes, BodyPtr& decoded) {
   if (!overwritesItself<E>() || decoded == nullptr || decoded->type() != &valueType<E>) {
     decoded.reset(new ValueBody<E>([] { return blank<E>(); }));
   }
-  if (auto read = decodeInto(bytes, valueOf<E>(*decoded)); !read) throw KnownFailure(read.error());
+  // An event that is not a record has its error already, and is spared a second.
+  if constexpr (Named<E>) {
+    if (auto read = decodeInto(bytes, valueOf<E>(*decoded)); !read)
+      throw KnownFailure(read.error());
+  }
   eventType<State, E>.apply(state, decoded->value());
 }
 
@@ -113,8 +118,18 @@ struct Persistence {
     }
   }
 
+  /// Null unless the actor class `A` is persistent. It also checks the hooks of either sort.
+  template <class A>
+  static const StateType* stateTypeOf(const A* actor) {
+    constexpr bool persistent = requires { Persistence::describeState(actor); };
+    Overrides<A>::template perdureCheck<persistent>();
+    if constexpr (persistent) return Persistence::describeState(actor);
+    return nullptr;
+  }
+
+ private:
   template <class State, class P>
-  static const StateType* stateTypeOf(const PersistentActor<State, P>*) {
+  static const StateType* describeState(const PersistentActor<State, P>*) {
     using Self = PersistentActor<State, P>;
     static constexpr auto events = eventTypesOf<State>(typename State::Events{});
     static constexpr auto readers =
@@ -134,9 +149,7 @@ struct Persistence {
         }};
     return &type;
   }
-  static const StateType* stateTypeOf(const void*) { return nullptr; }
 
- private:
   template <class State>
   static constexpr const ValueType* snapshotTypeOf() {
     if constexpr (Named<State>) return &valueType<State>;

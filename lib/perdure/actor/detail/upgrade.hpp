@@ -29,11 +29,13 @@ struct Upgrade {
 using UpgradeTable = std::span<const Upgrade>;
 
 template <class Owner>
+concept ListsUpgrades = requires { typename Owner::Upgrades; };
+
+template <class Owner>
 struct UpgradesOf {
   using Type = Upgrades<>;
 };
-template <class Owner>
-  requires requires { typename Owner::Upgrades; }
+template <ListsUpgrades Owner>
 struct UpgradesOf<Owner> {
   using Type = typename Owner::Upgrades;
 };
@@ -105,6 +107,8 @@ UpgradeTable upgradeTableOf(Upgrades<Old...>) {
 /// Those that a State or an actor class lists.
 template <class Owner>
 UpgradeTable upgradesOf() {
+  static_assert(ListsUpgrades<Owner> || !Declares::upgrades<Owner>(),
+                "perdure: make `using Upgrades = perdure::Upgrades<...>` public");
   return upgradeTableOf<Owner>(typename UpgradesOf<Owner>::Type{});
 }
 

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "perdure/core/detail/declares.hpp"
 #include "perdure/core/detail/gcc12.hpp"
 #include "perdure/core/detail/members.hpp"
 #include "perdure/core/fields.hpp"
@@ -26,6 +27,12 @@ concept HasCodec = requires { typename Codec<T>::Stored; };
 
 template <class T>
 concept HasFields = requires(T& record) { record.perdureFields(); };
+
+template <class T>
+concept HasVersion = requires { T::perdureVersion(); };
+
+template <class T>
+concept HasRenames = requires { T::perdureRenames(); };
 
 /// A tuple of references.
 template <class T>
@@ -83,7 +90,7 @@ constexpr bool soundRenames(std::string_view renames, Exists exists) {
 
 template <class T>
 constexpr std::string_view renamesOf() {
-  if constexpr (requires { T::perdureRenames(); }) return T::perdureRenames();
+  if constexpr (HasRenames<T>) return T::perdureRenames();
   if constexpr (std::is_enum_v<T>) {
     if constexpr (requires(T* tag) { perdureEnumeratorRenames(tag); }) {
       return perdureEnumeratorRenames(static_cast<T*>(nullptr));
@@ -94,7 +101,7 @@ constexpr std::string_view renamesOf() {
 
 template <class T>
 constexpr std::uint32_t versionOf() {
-  if constexpr (requires { T::perdureVersion(); }) return T::perdureVersion();
+  if constexpr (HasVersion<T>) return T::perdureVersion();
   return 1;
 }
 
@@ -108,7 +115,7 @@ constexpr bool hasField(std::string_view name) {
 
 template <class T>
 constexpr void checkRecord() {
-  static_assert(Named<T>, "perdure: this type needs PERDURE_RECORD");
+  static_assert(Named<T>, "perdure: this type needs PERDURE_RECORD, in its public part");
   if constexpr (Named<T> && HasFields<T> && !HasCodec<T>) {
     constexpr auto listed = std::tuple_size_v<FieldsOf<T>>;
     static_assert(!T::perdureName().empty() && T::perdureName().size() <= maxTypeNameSize,
@@ -120,6 +127,10 @@ constexpr void checkRecord() {
                   "Transient<T>");
     static_assert(soundRenames(renamesOf<T>(), hasField<T>),
                   "perdure: PERDURE_RENAMED takes `old -> new`, where only the new is a field");
+    static_assert(Declares::version<T>() == HasVersion<T>,
+                  "perdure: put PERDURE_VERSION in the public part of its class");
+    static_assert(Declares::renames<T>() == HasRenames<T>,
+                  "perdure: put PERDURE_RENAMED in the public part of its class");
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -61,17 +62,34 @@ struct StateType {
 template <class State, class E>
 concept Applies = requires(State& state, const E& event) { state.apply(event); };
 
+template <class E>
+concept HasTags = requires(const E& event) { event.tags(); };
+
+template <class State>
+concept HasOnLoaded = requires(State& state) {
+  { state.onLoaded() } -> std::same_as<void>;
+};
+
+template <class State>
+concept HasCheckSnapshots = std::is_integral_v<decltype(State::checkSnapshots)>;
+
 template <class State, class E>
 constexpr EventType describeEvent() {
   checkRecord<E>();
   static_assert(Applies<State, E>, "perdure: the state has no apply() for one of its Events");
   EventType type{&valueType<E>, nullptr, nullptr};
   if constexpr (Applies<State, E>) {
+    static_assert(std::is_void_v<decltype(std::declval<State&>().apply(std::declval<const E&>()))>,
+                  "perdure: apply() must return void: change the state in place, and refuse a "
+                  "command in its handler, before persist");
     type.apply = [](void* state, const void* event) {
       static_cast<State*>(state)->apply(*static_cast<const E*>(event));
     };
   }
-  if constexpr (requires(const E& event) { event.tags(); }) {
+  static_assert(HasTags<E> || !Declares::tags<E>(),
+                "perdure: declare `std::vector<std::string> tags() const` public, or give this "
+                "function another name");
+  if constexpr (HasTags<E>) {
     type.tags = [](const void* event) -> std::vector<std::string> {
       return static_cast<const E*>(event)->tags();
     };
@@ -99,7 +117,7 @@ void absorb(State& state, T value) {
     if constexpr (Applies<State, T>) state.apply(std::as_const(value));
   } else if constexpr (std::is_same_v<State, T>) {
     state = std::move(value);
-    if constexpr (requires { state.onLoaded(); }) state.onLoaded();
+    if constexpr (HasOnLoaded<State>) state.onLoaded();
   } else if constexpr (in<T>(typename UpgradesOf<State>::Type{})) {
     if constexpr (std::is_void_v<decltype(State::upgrade(std::move(value)))>) {
       State::upgrade(std::move(value));
@@ -157,14 +175,20 @@ constexpr auto eventTypesOf(Events<E...>) {
 
 template <class State>
 constexpr bool checksSnapshots() {
-  if constexpr (requires { State::checkSnapshots; }) return State::checkSnapshots;
+  static_assert(HasCheckSnapshots<State> || !Declares::checkSnapshots<State>(),
+                "perdure: declare `static constexpr bool checkSnapshots` public");
+  if constexpr (HasCheckSnapshots<State>) return State::checkSnapshots;
   return true;
 }
 
 template <class State>
 constexpr StateHistory historyOf() {
   StateHistory history{upgradesOf<State>, nullptr, nullptr};
+  static_assert(Named<State> || !Declares::record<State>(),
+                "perdure: put PERDURE_RECORD in the public part of its class");
   if constexpr (Named<State>) {
+    static_assert(HasOnLoaded<State> || !Declares::onLoaded<State>(),
+                  "perdure: declare `void onLoaded()` public, or give this member another name");
     history.stamp = [] {
       static const std::uint64_t stamp = stampOfBuild(signatureOfType<State>());
       return stamp;
