@@ -18,12 +18,13 @@ class Body;
 struct Mapping;
 using BodyPtr = std::unique_ptr<Body>;
 
-/// There is one for each C++ type. Its functions are null if the type cannot be encoded.
+/// What the library can do with values of one C++ type, which has one ValueType. Its functions are
+/// null if the type cannot be encoded.
 struct ValueType {
   /// Empty unless it is a record.
   std::string_view name;
   const Schema& (*schema)() = nullptr;
-  /// Appends. Throws what `encodeTo` throws.
+  /// Appends the value's bytes. Throws what `encodeTo` throws.
   void (*encode)(const void* value, std::string& out) = nullptr;
   Result<BodyPtr> (*decode)(std::string_view bytes) = nullptr;
   SchemaBuilder::Describe describe = nullptr;
@@ -31,7 +32,8 @@ struct ValueType {
   const char* (*signature)() = nullptr;
 };
 
-/// As the compiler spells it, for an error about two types that share a stored name.
+/// The type's name as the compiler spells it, for an error about two types that share a stored
+/// name.
 std::string_view cppNameOf(const ValueType& type);
 
 /// A value, or the bytes of one: see EncodedBody.
@@ -39,7 +41,7 @@ class Body : public Pooled {
  public:
   virtual ~Body() = default;
 
-  /// Both are null if it is an EncodedBody.
+  /// The type and the value are both null in an EncodedBody.
   const ValueType* type() const { return type_; }
   void* value() const { return value_; }
 

@@ -12,7 +12,7 @@
 
 namespace perdure::detail {
 
-/// A task that has not started, with its type erased. Its taker destroys the coroutine.
+/// A task that has not started, with its type erased. Whoever takes it destroys the coroutine.
 struct Invocation {
   std::coroutine_handle<> coroutine;
   /// Once it has ended: its answer, or its exception rethrown.

@@ -25,13 +25,13 @@ struct Handler {
   Invocation (*invoke)(ActorBase& actor, Body& body, Handling& handling);
 };
 
-/// One call of `spawn` or `host`.
+/// How to make and call the actors of one call of `spawn` or `host`.
 struct Kind {
   std::span<const Handler> handlers;
   std::function<std::unique_ptr<ActorBase>()> construct;
-  /// Null unless it is persistent.
+  /// Null unless the actor is persistent.
   const StateType* state = nullptr;
-  /// Those that the actor's class lists, and those of its State. Both apply to messages.
+  /// The upgrades that the actor's class lists, and those of its State. Both apply to messages.
   UpgradeTable messageUpgrades;
   UpgradeTable eventUpgrades;
   /// Set if one of its types cannot be used. It lasts as long as the program.

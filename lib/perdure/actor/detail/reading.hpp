@@ -44,7 +44,8 @@ class ReadingChoice {
 /// Reads stored values as the types that someone wants, through upgrades where they lead there.
 class UpgradingReader {
  public:
-  /// Whether an upgrade that returns void applies. A stored event may be dropped; a message not.
+  /// Whether an upgrade that returns void applies. A stored event may be dropped; a message may
+  /// not.
   enum class Drops { Apply, Ignore };
 
   /// It keeps both spans. Where two tables upgrade one type, the first counts.
@@ -65,7 +66,7 @@ class UpgradingReader {
  private:
   bool wants(const ValueType& type) const;
   bool wantsName(std::string_view name) const;
-  /// Null unless `type` has one that may lead to something wanted.
+  /// Null unless `type` has an upgrade that may lead to something wanted.
   const Upgrade* usefulUpgradeOf(const ValueType& type, int depth) const;
   Result<void> upgrade(BodyPtr value, std::vector<BodyPtr>& results, int depth) const;
   Result<BodyPtr> asWantedNamesake(const Body& value) const;

@@ -25,7 +25,7 @@ struct Upgrade {
   void (*listResults)(std::vector<const ValueType*>& types);
 };
 
-/// Those of one State or one actor class. They last as long as the program.
+/// The upgrades of one State or one actor class. They last as long as the program.
 using UpgradeTable = std::span<const Upgrade>;
 
 template <class Owner>
@@ -104,7 +104,7 @@ UpgradeTable upgradeTableOf(Upgrades<Old...>) {
   return table;
 }
 
-/// Those that a State or an actor class lists.
+/// The upgrades that a State or an actor class lists.
 template <class Owner>
 UpgradeTable upgradesOf() {
   static_assert(ListsUpgrades<Owner> || !Declares::upgrades<Owner>(),

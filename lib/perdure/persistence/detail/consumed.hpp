@@ -26,7 +26,7 @@ struct LedgerNote final : Envelope {
   LedgerNote(Type what, TargetPtr self, const RawId& id)
       : Envelope(what, std::move(self)), subject{.what = what, .id = id} {}
 
-  /// Complete once the note has been consumed.
+  /// At first only its id and key are set. The rest is filled in when the note is handled.
   Consumed subject;
   /// Which of the actor's functions a Notice or a Rejection calls.
   enum class Hook : std::uint8_t { Unconfirmed, Rejected, Held } hook = Hook::Unconfirmed;

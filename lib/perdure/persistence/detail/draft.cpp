@@ -13,6 +13,7 @@ namespace {
 
 /// What the ledger puts before a message: an id, a time, a type, and an address or a key.
 constexpr std::size_t ledgerOverhead = 1024;
+/// A draft keeps its buffer for the next write, unless it has grown past this (`large-events`).
 constexpr std::size_t payloadBytesKept = std::size_t{1} << 20;
 
 Result<void> tidyTags(std::vector<std::string>& tags, const Schema& schema) {

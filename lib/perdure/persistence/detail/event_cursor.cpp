@@ -11,6 +11,8 @@
 namespace perdure::detail {
 namespace {
 
+/// A read is bounded in bytes, and a caller asks for a number of events. A wrong guess costs only a
+/// shorter page, or bytes that are read again.
 constexpr std::size_t bytesPerEventGuess = 1024;
 constexpr std::size_t maxPageBytes = std::size_t{4} << 20;
 constexpr std::size_t maxPageEvents = 65'536;

@@ -1,3 +1,8 @@
+// Reads the events of one actor or one tag in pages, and waits for new ones.
+//
+// A reader keeps its place as an offset, which may be from before a restore. So the first read also
+// fetches the event that the offset names, and checks by the rules of offsets.hpp that the store
+// still has the history that the reader saw. After that a position is a plain number.
 #pragma once
 
 #include <cstdint>

@@ -43,9 +43,9 @@ class EventDecoder {
   UpgradeTable upgradesOfActor(ActorKey key);
 
   std::weak_ptr<Router> router_;
-  /// The first is that of the event's actor.
+  /// The tables of upgrades. The first is that of the event's actor.
   std::vector<UpgradeTable> tables_{UpgradeTable()};
-  /// These outlast a spawned actor that stops. By kind, and by name.
+  /// The upgrades of actors, by kind and by name. They are kept, since a spawned actor may stop.
   std::map<std::string, UpgradeTable, std::less<>> ofKinds_;
   std::map<std::string, UpgradeTable, std::less<>> ofSpawned_;
   /// By fingerprint and first table.
