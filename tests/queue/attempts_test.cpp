@@ -51,6 +51,65 @@ TEST_CASE("a message that is put back keeps its attempts, even its last, and get
   }
 }
 
+Task<Result<std::vector<Received>>> receiveWithin(std::vector<Broker> brokers, Duration limit) {
+  Receiver receiver(std::move(brokers), "q");
+  co_return co_await timeout(limit, receiver.receive(10));
+}
+
+TEST_CASE("whenever a receive is cancelled, what it did not give is ready at once and unspent") {
+  const bool remote = GENERATE(false, true);
+  const bool waits = GENERATE(false, true);
+  CAPTURE(remote, waits);
+  Rig rig({.defaults = {.maxAttempts = 1}});
+  const auto brokers = remote ? rig.remote() : std::vector{rig.broker};
+  must(rig.simulation.blockOn(brokers[0].ask<GetStats>()));
+  int given = 0;
+  int cancelled = 0;
+  for (Duration limit = 1us; limit < 200ms; limit += limit / 4) {
+    CAPTURE(limit.count());
+    if (!waits) rig.send({"job"});
+    auto receiving = rig.simulation.launch(receiveWithin(brokers, waits ? 1s + limit : limit));
+    if (waits) {
+      rig.simulation.advance(1s);
+      rig.send({"job"});
+    }
+    auto batch = rig.simulation.wait(receiving);
+    ++(batch ? given : cancelled);
+    rig.simulation.advance(500ms);
+    if (!batch) batch = rig.receive();
+    REQUIRE(bodiesOf(*batch) == Bodies{"job"});
+    CHECK(batch->front().attempts == 1);
+    rig.remove(*batch);
+  }
+  CHECK(given > 0);
+  CHECK(cancelled > 0);
+  CHECK(rig.unsent.empty());
+}
+
+TEST_CASE("a cancelled receive leaves the line of waiting receivers at once") {
+  Rig rig;
+  const auto brokers = GENERATE(false, true) ? rig.remote() : std::vector{rig.broker};
+  CHECK(failsWith(rig.simulation.blockOn(receiveWithin(brokers, 1s)), ErrorCode::TimedOut));
+  rig.simulation.advance(500ms);
+  CHECK(rig.stats().waitingReceivers == 0);
+}
+
+TEST_CASE("a Withdraw takes back its own Receive alone, even after many others or before it") {
+  Rig rig;
+  const auto receive = [&](std::uint64_t id) { return rig.ask<Receive>("q", 1U, 0s, 1h, id); };
+  rig.send(Bodies(200, "job"));
+  const auto lost = must(receive(1));
+  must(receive(2));
+  for (std::uint64_t id = 3; id <= 200; ++id) rig.remove(must(receive(id)));
+  for (const std::uint64_t id : {0, 1, 1, 200, 201}) must(rig.ask<Withdraw>(id));
+  CHECK(failsWith(receive(201), ErrorCode::Unavailable));
+  CHECK(rig.stats().inFlight == 1);
+  const auto again = rig.receive(10);
+  REQUIRE(again.size() == 1);
+  CHECK(again[0].receipt.id == lost.at(0).receipt.id);
+  CHECK(again[0].attempts == 1);
+}
+
 /// Takes "leased" with a visibility timeout of a minute, and sends "delayed" for two.
 void startLeaseAndDelay(Rig& rig) {
   rig.send({"leased"});

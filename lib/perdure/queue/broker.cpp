@@ -5,11 +5,13 @@
 #include <type_traits>
 #include <utility>
 
+#include "perdure/queue/client.hpp"
 #include "perdure/queue/detail/beanstalk/server.hpp"
 #include "perdure/queue/detail/broker_actor_base.hpp"
 #include "perdure/queue/detail/engine.hpp"
 #include "perdure/queue/detail/self_checks.hpp"
 #include "perdure/queue/detail/validation.hpp"
+#include "perdure/queue/detail/withdrawals.hpp"
 #include "perdure/system/system.hpp"
 
 namespace perdure::queue::detail {
@@ -106,14 +108,17 @@ class BrokerActor final : public BrokerActorBase {
 
   Task<void> handle(Receive request, Responder<std::vector<Received>> responder) {
     if (auto checked = check(request); !checked) co_return responder.reply(fail(checked.error()));
-    if (responder.abandoned()) co_return;
+    if (responder.abandoned() || withdrawals_.isWithdrawn(request.id)) co_return;
     auto leased = leaseBatch(request);
     if (leased.contents.complete() &&
         (!leased.messages.empty() || request.wait == Duration::zero())) {
+      withdrawals_.recordAnswer(request.id, leased.messages, backlog());
       co_return responder.reply(unpack(std::move(leased.messages), leased.contents));
     }
     background(finishReceive(std::move(request), std::move(leased), std::move(responder)));
   }
+
+  Task<void> handle(Withdraw request) { co_return putBack(withdrawals_.withdraw(request.id)); }
 
   Task<Result<std::vector<Stale>>> handle(Delete request) {
     co_return redeem(request.receipts, [&](Ids ids) { engine_->remove(std::move(ids)); });
@@ -214,8 +219,13 @@ class BrokerActor final : public BrokerActorBase {
 
   Task<Result<void>> finishReceive(Receive request, LeasedBatch leased,
                                    Responder<std::vector<Received>> responder) {
+    Notifier notifier;
+    const Withdrawals::Watch watch(withdrawals_, request.id, notifier);
+    const auto unwanted = [&] {
+      return responder.abandoned() || withdrawals_.isWithdrawn(request.id);
+    };
     const auto take = [&] {
-      if (responder.abandoned()) return true;
+      if (unwanted()) return true;
       if (leased.messages.empty()) leased = leaseBatch(request);
       return !leased.messages.empty();
     };
@@ -224,7 +234,8 @@ class BrokerActor final : public BrokerActorBase {
     // A batch whose messages all prove to be damaged is no answer.
     for (bool again = true; again;) {
       const Duration wait = end - engine_->now();
-      outcome = co_await waitInLine(engine_->receivers(), request.queue, wait, std::ref(take));
+      outcome =
+          co_await waitInLine(engine_->receivers(), request.queue, wait, notifier, std::ref(take));
       if (outcome) outcome = co_await engine_->contents().complete(leased.contents);
       if (!outcome || leased.messages.empty()) break;
       leased.messages = unpack(std::move(leased.messages), leased.contents);
@@ -235,17 +246,18 @@ class BrokerActor final : public BrokerActorBase {
       again = leased.messages.empty();
     }
     const bool stopping = !outcome && outcome.error().code == ErrorCode::Cancelled;
-    if (!stopping && (!outcome || responder.abandoned()))
-      putBack(std::exchange(leased.messages, {}));
+    if (!stopping && (!outcome || unwanted()))
+      putBack(receiptsOf(std::exchange(leased.messages, {})));
+    if (outcome) withdrawals_.recordAnswer(request.id, leased.messages, backlog());
     answer(responder, outcome.map([&] { return std::move(leased.messages); }));
     co_return {};
   }
 
   /// Ends the leases of messages that never reached their receiver, without counting an attempt.
-  void putBack(const std::vector<Received>& messages) {
+  void putBack(const std::vector<Receipt>& receipts) {
     Ids ids;
-    for (const auto& message : messages) {
-      if (backlog().current(message.receipt)) ids.push_back(message.receipt.id);
+    for (const auto receipt : receipts) {
+      if (backlog().current(receipt)) ids.push_back(receipt.id);
     }
     if (!ids.empty()) probe<"queue: leased messages that never left are put back">();
     engine_->giveBack(std::move(ids), Cause::PutBack);
@@ -253,8 +265,9 @@ class BrokerActor final : public BrokerActorBase {
 
   Task<Result<void>> awaitRoom(AwaitRoom request, Responder<void> responder) {
     const auto done = [&] { return responder.abandoned() || engine_->hasRoom(request.queue); };
-    auto outcome =
-        co_await waitInLine(engine_->senders(), request.queue, request.wait, std::ref(done));
+    Notifier notifier;
+    auto outcome = co_await waitInLine(engine_->senders(), request.queue, request.wait, notifier,
+                                       std::ref(done));
     answer(responder, std::move(outcome));
     co_return {};
   }
@@ -266,13 +279,13 @@ class BrokerActor final : public BrokerActorBase {
     co_return {};
   }
 
-  /// Waits until `take` gives true, at once or at a turn in the line, or until `wait` has passed.
+  /// Waits until `take` gives true, at once, at a turn in the line or when `notifier` is notified,
+  /// or until `wait` has passed.
   static Task<Result<void>> waitInLine(Waiters& waiters, std::string queue, Duration wait,
-                                       std::function<bool()> take) {
+                                       Notifier& notifier, std::function<bool()> take) {
     if (take()) co_return {};
     if (waiters.size() >= maxWaiters)
       co_return fail(ErrorCode::Unavailable, "too many requests are waiting at the broker");
-    Notifier notifier;
     const Waiter waiter(waiters, {queue}, notifier, take);
     for (; wait > Duration::zero(); wait -= abandonmentCheck) {
       PERDURE_CHECK(co_await notifier.wait(std::min(wait, abandonmentCheck)));
@@ -331,6 +344,7 @@ class BrokerActor final : public BrokerActorBase {
   }
 
   BrokerOptions options_;
+  Withdrawals withdrawals_;
   std::optional<Engine> engine_;
   std::optional<beanstalk::Server> beanstalk_;
 };

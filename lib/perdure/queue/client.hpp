@@ -73,8 +73,8 @@ class Receiver {
   Receiver& operator=(Receiver&& other) noexcept;
   ~Receiver();
 
-  /// Waits for 1 to `limit` messages. Cancelling withdraws the demand; messages that were already
-  /// on their way come back after their visibility timeout.
+  /// Waits for 1 to `limit` messages. Cancelling withdraws the demand, and puts back the messages
+  /// that were on their way with no attempt spent. That takes a task of its own (see `detach`).
   Task<Result<std::vector<Received>>> receive(std::uint32_t limit = 1,
                                               std::optional<Duration> visibility = {});
   /// The same, but gives none once the broker has had none for `wait`.

@@ -21,6 +21,7 @@ queue_lib = static_library(
     'detail/history.cpp',
     'detail/validation.cpp',
     'detail/waiters.cpp',
+    'detail/withdrawals.cpp',
     'receiver.cpp',
     'sender.cpp',
   ),

@@ -112,7 +112,16 @@ struct Receive {
   Duration wait{};
   /// How long the messages stay hidden from other receivers. By default, the queue's setting.
   std::optional<Duration> visibility{};
-  PERDURE_RECORD("perdure.queue.receive", queue, limit, wait, visibility);
+  /// A random number, new for each ask, by which it can be withdrawn. 0 is none.
+  std::uint64_t id = 0;
+  PERDURE_RECORD("perdure.queue.receive", queue, limit, wait, visibility, id);
+};
+
+/// For an asker that will never see the answer to its Receive with this `id`. It ends that wait,
+/// and puts back what was handed out, with no attempt spent. A restart forgets what that was.
+struct Withdraw {
+  std::uint64_t id = 0;
+  PERDURE_RECORD("perdure.queue.withdraw", id);
 };
 
 // These three act on every receipt that is current, and answer with the others.
@@ -222,8 +231,9 @@ struct Drain {
   PERDURE_RECORD("perdure.queue.drain", draining);
 };
 
-using Protocol = Messages<Enqueue, Send, OpenProducer, AwaitRoom, Receive, Delete, Release, Extend,
-                          ListDead, Requeue, Discard, GetStats, GetBeanstalkAddress, Drain>;
+using Protocol =
+    Messages<Enqueue, Send, OpenProducer, AwaitRoom, Receive, Delete, Release, Extend, ListDead,
+             Requeue, Discard, GetStats, GetBeanstalkAddress, Drain, Withdraw>;
 
 }  // namespace perdure::queue
 

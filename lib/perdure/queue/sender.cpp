@@ -149,12 +149,13 @@ class SendBuffer : public std::enable_shared_from_this<SendBuffer> {
   }
 
   Task<Result<std::uint32_t>> sendBatch() {
+    const auto noteDoubt = [this] { inDoubt_ = true; };
     for (Backoff backoff;;) {
       if (batch_.producer == 0) {
         const OpenProducer open;
         PERDURE_TRY(batch_.producer, co_await client_.ask(&open));
       }
-      const auto accepted = co_await client_.ask(&batch_, Duration::zero(), &inDoubt_);
+      const auto accepted = co_await client_.ask(&batch_, Duration::zero(), noteDoubt);
       if (accepted) co_return accepted->count;
       if (accepted.error().code == ErrorCode::Rejected) {
         if (inDoubt_) co_return forgottenInDoubt();

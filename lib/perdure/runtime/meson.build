@@ -25,6 +25,7 @@ runtime_lib = static_library(
     'detail/uring_driver.cpp',
     'listener.cpp',
     'offload.cpp',
+    'random_number.cpp',
     'sleep.cpp',
     'socket.cpp',
     'task.cpp',

@@ -10,6 +10,7 @@
 #include "perdure/runtime/listener.hpp"
 #include "perdure/runtime/moved.hpp"
 #include "perdure/runtime/offload.hpp"
+#include "perdure/runtime/random_number.hpp"
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/runtime/socket.hpp"
 #include "perdure/runtime/task.hpp"

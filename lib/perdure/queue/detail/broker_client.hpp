@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "perdure/queue/client.hpp"
@@ -37,10 +38,11 @@ class BrokerClient {
   void stopReporting() { options_.onRetry = nullptr; }
 
   /// Repeats `request`, which must outlive the call, until the answer is final. The broker may
-  /// hold it for `wait`. `inDoubt` is set if an attempt that failed may have been carried out.
+  /// hold it for `wait`. `onDoubt` is called after each attempt that failed but may have been
+  /// carried out, and may change the request for the next.
   template <class Request>
   Task<Result<ReplyOf<Request>>> ask(const Request* request, Duration wait = {},
-                                     bool* inDoubt = nullptr) {
+                                     std::function<void()> onDoubt = {}) {
     if (brokers_.empty())
       co_return fail(ErrorCode::Invalid, "a queue's client was given no broker");
     const auto limit =
@@ -49,17 +51,20 @@ class BrokerClient {
       const auto index = current_;
       const auto broker = brokers_[index].withTimeout(limit);
       auto reply = co_await broker.ask(*request);
-      if (reply || !isTransient<Request>(reply.error().code)) co_return reply;
-      if (inDoubt != nullptr && leavesDoubt(reply.error().code)) *inDoubt = true;
+      if (reply) co_return reply;
+      const bool again = isTransient<Request>(reply.error().code);
+      if (again && current_ == index) current_ = (index + 1) % brokers_.size();
+      if (onDoubt && leavesDoubt(reply.error().code)) onDoubt();
+      if (!again) co_return reply;
       report(reply.error());
-      if (current_ == index) current_ = (index + 1) % brokers_.size();
       co_await backoff.pause();
     }
   }
 
  private:
   static bool leavesDoubt(ErrorCode code) {
-    return code == ErrorCode::OutcomeUnknown || code == ErrorCode::TimedOut;
+    return code == ErrorCode::OutcomeUnknown || code == ErrorCode::TimedOut ||
+           code == ErrorCode::Cancelled;
   }
 
   template <class Request>
