@@ -68,7 +68,7 @@ class QueueClient {
     if (outcome) outcome = flushed;
     if (!outcome)
       outcome.error().message +=
-          fmt::format("; the first {} lines are stored", sender.acknowledged());
+          fmt::format("; at least the first {} lines are stored", sender.acknowledged());
     co_return outcome;
   }
 

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <list>
 #include <set>
 #include <thread>
 
@@ -138,6 +139,25 @@ TEST_CASE("clients that know two brokers on one journal carry on when the active
   CHECK(sender.wait().status == 0);
   while (lines.size() < 2000) lines.insert(receiver.readLine().value());
 }
+
+TEST_CASE("nodes that listen on relative paths reach each other from different directories") {
+  const PostgresServer database;
+  const TempDir directory;
+  std::list<Process> nodes;
+  for (const std::string name : {"a", "b"}) {
+    std::filesystem::create_directory(directory / name);
+    Process& node = nodes.emplace_back(std::vector<std::string>{
+        "/usr/bin/env", "-C", directory / name, PERDURE_COMMAND, "queue", "serve", "--journal",
+        database.address("queue"), "--name", name, "--listen", "unix:" + name + ".sock"});
+    while (node.readLine().value() != "ready") {
+    }
+  }
+  // One of the two has to pass the message on.
+  for (const char* socket : {"a/a.sock", "b/b.sock"}) {
+    const std::string address = "unix:" + directory / socket;
+    CHECK(runProgram({PERDURE_COMMAND, "queue", "send", "--broker", address}, "job\n").status == 0);
+  }
+}
 #endif
 
 TEST_CASE("dead letters are counted, listed, requeued and discarded") {
@@ -159,7 +179,8 @@ TEST_CASE("dead letters are counted, listed, requeued and discarded") {
 TEST_CASE("the queue commands say what is wrong") {
   const TempDir directory;
   const BrokerProcess broker(directory / "journal");
-  CHECK(refuses(broker.command({"send"}), "longer than 1048576 bytes; the first 1 lines are stored",
+  CHECK(refuses(broker.command({"send"}),
+                "longer than 1048576 bytes; at least the first 1 lines are stored",
                 "ok\n" + std::string((1 << 20) + 1, 'x')));
   CHECK(refuses(broker.command({"receive", "-q", "a b"}), "a queue's name"));
   CHECK(refuses(broker.command({"send", "--delay", "nan"}), "--delay"));

@@ -4,13 +4,29 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <system_error>
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/runtime/detail/endpoint.hpp"
 #include "perdure/system/detail/node.hpp"
 
 namespace perdure::detail {
 namespace {
+
+/// Other nodes would look for a relative path in their own working directories.
+std::string withAbsolutePath(const std::string& address, Logger& logger) {
+  if (!isUnixAddress(address)) return address;
+  std::error_code error;
+  const std::string path = std::filesystem::absolute(address.substr(address.find(':') + 1), error);
+  if (!error && path.size() <= maxSocketPathSize) return "unix:" + path;
+  logger.warning(fmt::format(
+      "{} has no absolute path of at most {} bytes, so only nodes with the same working directory "
+      "can reach this one: listen on a shorter path",
+      address, maxSocketPathSize));
+  return address;
+}
 
 bool hasMember(const std::vector<LeaseView::Node>& members, std::string_view name) {
   return std::ranges::find(members, name, &LeaseView::Node::name) != members.end();
@@ -50,8 +66,8 @@ std::string Cluster::ownAddress() const {
 
 Task<Result<void>> Cluster::start() {
   const Options& options = node_.options();
-  LeaseManager::Settings settings{options.name, ownAddress(), options.cluster.lease,
-                                  options.threads};
+  LeaseManager::Settings settings{options.name, withAbsolutePath(ownAddress(), node_.logger()),
+                                  options.cluster.lease, options.threads};
   LeaseManager::Observer& observer = *this;
   leaseManager_ = std::make_unique<LeaseManager>(std::move(settings), node_.journal(), observer,
                                                  node_.logger());
