@@ -1,6 +1,9 @@
 #include "cli/queue.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 #include <cstdint>
 #include <limits>
 
@@ -10,6 +13,15 @@ namespace {
 Task<Result<void>> keepOutcome(Task<Result<void>> task, Result<void>* outcome) {
   *outcome = co_await std::move(task);
   co_return {};
+}
+
+/// Makes `signal` ask for the same orderly stop as SIGTERM, unless it is ignored, as under nohup.
+void treatAsSigterm(int signal) {
+  struct sigaction action{};
+  if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) return;
+  action.sa_handler = [](int /*signal*/) { kill(getpid(), SIGTERM); };
+  action.sa_flags = SA_RESTART;
+  sigaction(signal, &action, nullptr);
 }
 
 }  // namespace
@@ -57,6 +69,8 @@ CLI::Option* addSeconds(CLI::App& command, const std::string& name,
 }
 
 Result<void> runQuietly(Options options, App app) {
+  treatAsSigterm(SIGHUP);
+  treatAsSigterm(SIGQUIT);
   Result<void> outcome;
   const auto ran =
       run(std::move(options), [&](System& system) { return keepOutcome(app(system), &outcome); });

@@ -27,7 +27,8 @@ std::string peerNameOf(const std::string& address, const std::vector<std::string
 CLI::Option* addSeconds(CLI::App& command, const std::string& name,
                         std::function<void(Duration)> set, const std::string& description);
 
-/// Runs `app` without logging its error, which the command prints.
+/// Runs `app` without logging its error, which the command prints. SIGHUP and SIGQUIT stop it as
+/// SIGTERM does.
 Result<void> runQuietly(Options options, App app);
 
 /// Completes `grace` after SIGINT or SIGTERM.

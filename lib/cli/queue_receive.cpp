@@ -18,8 +18,8 @@ namespace {
 using namespace std::chrono_literals;
 using Receipts = std::vector<queue::Receipt>;
 
-/// A poll that is cancelled may have messages on their way, which nobody would put back. So polls
-/// are short, and an interruption waits for the answer.
+/// Polls are short, so that a closed output is noticed, and an interruption can wait for the
+/// answer.
 constexpr Duration pollSlice = 500ms;
 /// From SIGTERM to SIGKILL.
 constexpr Duration workerGrace = 5s;
@@ -36,6 +36,7 @@ class Consumer {
   }
 
   Task<Result<void>> run() {
+    if (!output_) PERDURE_CHECK(watchdog_.start());
     TaskGroup watcher;
     watcher.spawn(noticeInterruption());
     const std::uint64_t batch = output_ ? arguments_.batch : 1;
@@ -67,7 +68,7 @@ class Consumer {
       if (!messages && messages.error().code == ErrorCode::Cancelled) messages.emplace();
       wait -= part;
       if (!messages || !messages->empty() || wait == 0s || interrupted_) co_return messages;
-      if (output_) PERDURE_CHECK(LineOutput::checkOpen());
+      PERDURE_CHECK(LineOutput::checkOpen());
     }
   }
 
@@ -101,8 +102,10 @@ class Consumer {
   Task<Result<void>> execute(const queue::Received& message) {
     const Receipts receipts{message.receipt};
     auto first = co_await whenAny(runCommand(message), keepHidden(receipts));
-    const Result<int> code = std::get<0>(std::move(first));
+    Result<int> code = std::get<0>(std::move(first));
     if (code == 0) co_return co_await remove(receipts);
+    if (const auto open = LineOutput::checkOpen(); !open && !interrupted_)
+      code = fail(open.error());
     // These would be the same for any message, so they are not this one's attempt.
     if (!code || interrupted_ || *code == notExecutable || *code == notFound) {
       PERDURE_CHECK(co_await putBack(receipts));
@@ -119,7 +122,8 @@ class Consumer {
   }
 
   Task<Result<int>> runCommand(const queue::Received& message) {
-    WorkerProcess worker;
+    PERDURE_CHECK(LineOutput::checkOpen());
+    WorkerProcess worker(watchdog_);
     PERDURE_CHECK(worker.start(arguments_.command, message));
     const auto code = co_await unlessInterrupted(system_, worker.wait());
     if (!code && code.error().code == ErrorCode::Cancelled) {
@@ -177,6 +181,7 @@ class Consumer {
   ReceiveArguments arguments_;
   /// Absent with `--exec`, when the messages go to a command instead.
   std::optional<LineOutput> output_;
+  Watchdog watchdog_;
   bool interrupted_ = false;
 };
 

@@ -1,6 +1,6 @@
 #include "cli/queue_worker.hpp"
 
-#include <spawn.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <csignal>
 #include <string_view>
 #include <system_error>
@@ -57,12 +58,73 @@ std::vector<std::string> environmentFor(const queue::Received& message) {
   return entries;
 }
 
+/// Starts `command` with /bin/sh, as the leader of a new session. The child itself tells `watchdog`
+/// of its group, which posix_spawn cannot do, so that the command never runs unwatched.
+Result<pid_t> startShell(std::string command, int input, char* const* environment,
+                         const Watchdog* watchdog) {
+  std::string shell = "/bin/sh";
+  std::string flag = "-c";
+  const std::array<char*, 4> arguments{shell.data(), flag.data(), command.data(), nullptr};
+  // A successful exec closes this pipe, and a failed one leaves its errno in it.
+  std::array<int, 2> report{};
+  if (pipe2(report.data(), O_CLOEXEC) != 0) return workerFailure("start " + shell, errno);
+  const pid_t pid = fork();
+  if (pid == 0) {
+    setsid();
+    if (watchdog != nullptr) watchdog->watch(getpid());
+    std::signal(SIGPIPE, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, nullptr);
+    if (dup2(input, STDIN_FILENO) >= 0) execve(shell.c_str(), arguments.data(), environment);
+    const int number = errno;
+    [[maybe_unused]] const auto reported = write(report[1], &number, sizeof number);
+    _exit(1);
+  }
+  int failure = pid < 0 ? errno : 0;
+  close(report[1]);
+  while (read(report[0], &failure, sizeof failure) < 0 && errno == EINTR) {
+  }
+  close(report[0]);
+  if (failure == 0) return pid;
+  if (pid > 0) waitpid(pid, nullptr, 0);
+  return workerFailure("start " + shell, failure);
+}
+
 }  // namespace
 
+Watchdog::~Watchdog() {
+  if (pipe_ >= 0) close(pipe_);
+  if (pid_ != 0) waitpid(pid_, nullptr, 0);
+}
+
+Result<void> Watchdog::start() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return workerFailure("make a pipe", errno);
+  pipe_ = ends[1];
+  const auto pid = startShell(
+      "trap '' HUP INT QUIT TERM; group=0; while read -r line; do group=$line; done; "
+      "[ $group = 0 ] || kill -s KILL -- -$group 2>/dev/null",
+      ends[0], environ, nullptr);
+  close(ends[0]);
+  return pid.map([this](pid_t started) { pid_ = started; });
+}
+
+void Watchdog::watch(pid_t group) const {
+  std::array<char, 16> line{};
+  char* end = std::to_chars(line.data(), &line.back(), group).ptr;
+  *end++ = '\n';
+  // It fails only if the watchdog was killed, which is no reason to stop work.
+  [[maybe_unused]] const auto written =
+      write(pipe_, line.data(), static_cast<std::size_t>(end - line.data()));
+}
+
 WorkerProcess::~WorkerProcess() {
-  if (pid_ == 0 || exitCode_) return;
-  kill(-pid_, SIGKILL);
-  waitpid(pid_, nullptr, 0);
+  if (pid_ != 0 && !exitCode_) {
+    kill(-pid_, SIGKILL);
+    waitpid(pid_, nullptr, 0);
+  }
+  watchdog_.watch(0);
 }
 
 Result<void> WorkerProcess::start(std::string command, const queue::Received& message) {
@@ -71,33 +133,12 @@ Result<void> WorkerProcess::start(std::string command, const queue::Received& me
   environment.reserve(entries.size() + 1);
   for (auto& entry : entries) environment.push_back(entry.data());
   environment.push_back(nullptr);
-  std::string shell = "/bin/sh";
-  std::string flag = "-c";
-  const std::array<char*, 4> arguments{shell.data(), flag.data(), command.data(), nullptr};
 
   const auto input = fileHolding(message.body);
   if (!input) return fail(input.error());
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, *input, STDIN_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigaddset(&signals, SIGPIPE);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  pid_t pid = 0;
-  const int failure =
-      posix_spawn(&pid, shell.c_str(), &files, &attributes, arguments.data(), environment.data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
+  const auto pid = startShell(std::move(command), *input, environment.data(), &watchdog_);
   close(*input);
-  if (failure != 0) return workerFailure("start " + shell, failure);
-  pid_ = pid;
-  return {};
+  return pid.map([this](pid_t started) { pid_ = started; });
 }
 
 // The pauses grow slowly, so that looking adds little to the time that the process takes.

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include "perdure/perdure.hpp"
 #include "perdure/queue/queue.hpp"
@@ -215,6 +216,66 @@ TEST_CASE(
   // The command shares this output, so it too has ended by then.
   CHECK(receiver.wait().status == 0);
   served.expectUntouched(left, 3);
+}
+
+/// It says when it has begun and when it gets SIGTERM, and ends once the file "go" exists.
+const std::string patientCommand =
+    "trap 'echo stopping' TERM; echo begun; until [ -e go ]; do sleep 0.02; done; exit 1";
+
+TEST_CASE("a signal that is repeated at once is one request to stop") {
+  const int signal = GENERATE(SIGTERM, SIGHUP, SIGQUIT);
+  CAPTURE(signal);
+  ServedQueue served;
+  served.sendNumbers(3);
+  // The tests may themselves run under nohup, or in the background of a script.
+  const auto before = std::signal(signal, SIG_DFL);
+  Process receiver(served.receive({"--exec", patientCommand}));
+  std::signal(signal, before);
+  CHECK(receiver.readLine() == "begun");
+  receiver.signal(signal);
+  // Two signals that are pending together would count as one.
+  std::this_thread::sleep_for(20ms);
+  receiver.signal(signal);
+  CHECK(receiver.readLine(10s) == "stopping");
+  std::ofstream(served.directory / "go").flush();
+  CHECK(receiver.wait().status == 0);
+  served.expectUntouched(3, 3);
+}
+
+TEST_CASE("receive goes on ignoring SIGHUP, as under nohup") {
+  ServedQueue served;
+  served.sendNumbers(1);
+  Process receiver(served.inShell("trap '' HUP; exec \"$@\"", {"--count", "2"}));
+  CHECK(receiver.readLine() == "1");
+  receiver.signal(SIGHUP);
+  served.sendNumbers(1);
+  CHECK(receiver.wait().output == "1\n");
+}
+
+TEST_CASE("a command and its children end with a receive that is killed or signalled again") {
+  const int signal = GENERATE(SIGKILL, SIGTERM);
+  ServedQueue served;
+  served.sendNumbers(1);
+  Process receiver(served.receive({"--exec", "trap '' TERM; sleep 40 & echo begun; wait"}));
+  CHECK(receiver.readLine() == "begun");
+  while (receiver.running()) {
+    receiver.signal(signal);
+    std::this_thread::sleep_for(50ms);
+  }
+  // They share this output, which ends only when they have.
+  CHECK(receiver.wait(20s).status == 128 + signal);
+}
+
+TEST_CASE("--exec stops when its output is closed, and spends no attempt on that") {
+  ServedQueue served;
+  served.sendNumbers(3);
+  // The second command is still writing when the reader goes.
+  const auto outcome = runProgram(served.inShell(
+      "\"$@\" | head -n 2", {"--wait", "0", "--exec", "n=$(cat); echo $n; [ $n = 1 ] || yes"}));
+  CHECK(outcome.output == "1\n2\n");
+  CHECK(mentions(outcome, "Broken pipe"));
+  served.expectUntouched(2, 3);
+  CHECK(mentions(runProgram(served.inShell("\"$@\" | true", {"--exec", "cat"})), "Broken pipe"));
 }
 
 }  // namespace

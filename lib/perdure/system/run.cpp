@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <mutex>
 
@@ -18,7 +19,9 @@ namespace {
 
 using detail::Flag;
 
-/// Catches the first SIGINT and the first SIGTERM while any of these exists.
+/// Catches the first SIGINT or SIGTERM while any of these exists. A second one ends the process,
+/// unless it comes within `repeatWindow`: one request often arrives twice, as when `timeout`
+/// signals its child and then its process group.
 class StopSignals {
  public:
   StopSignals() {
@@ -26,14 +29,11 @@ class StopSignals {
     if (users_++ != 0) return;
     caught().clear();
     number_ = 0;
+    caughtAt_ = never;
+    catching_ = true;
     struct sigaction action{};
-    action.sa_handler = [](int signal) {
-      const int interrupted = errno;
-      number_ = signal;
-      caught().set();
-      errno = interrupted;
-    };
-    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    action.sa_handler = handle;
+    action.sa_flags = SA_RESTART;
     for (std::size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &action, &before_[i]);
   }
   StopSignals(const StopSignals&) = delete;
@@ -41,18 +41,43 @@ class StopSignals {
   ~StopSignals() {
     const std::lock_guard lock(mutex_);
     if (--users_ != 0) return;
-    for (std::size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &before_[i], nullptr);
+    catching_ = false;
+    for (std::size_t i = 0; i < signals.size(); ++i) {
+      // The repeat may come after a quick stop. In all else, `handle` now acts as the default does.
+      if (number_ != 0 && before_[i].sa_handler == SIG_DFL) continue;
+      sigaction(signals[i], &before_[i], nullptr);
+    }
   }
 
   static const Flag& caught() {
     static const Flag flag;
     return flag;
   }
-  /// Of the signal that was caught last, or 0.
+  /// Of the signal that was caught, or 0.
   static int number() { return number_; }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  static void handle(int signal) {
+    const int interrupted = errno;
+    const Clock::time_point now = Clock::now();
+    Clock::time_point first = caughtAt_;
+    if (catching_ && first == never && caughtAt_.compare_exchange_strong(first, now)) {
+      number_ = signal;
+      caught().set();
+    } else if (now >= first + repeatWindow) {
+      std::signal(signal, SIG_DFL);
+      std::raise(signal);
+    }
+    errno = interrupted;
+  }
+
   static constexpr std::array signals{SIGINT, SIGTERM};
+  static constexpr Duration repeatWindow = std::chrono::milliseconds(500);
+  static constexpr Clock::time_point never = Clock::time_point::min();
+  static inline std::atomic<Clock::time_point> caughtAt_ = never;
+  static inline std::atomic<bool> catching_ = false;
   static inline std::atomic<int> number_ = 0;
   static inline std::mutex mutex_;
   static inline unsigned users_ = 0;

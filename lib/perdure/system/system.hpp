@@ -211,7 +211,8 @@ using App = std::function<Task<Result<void>>(System&)>;
 /// Starts a system, runs `app` on it, and shuts down when that returns. It logs a failure.
 ///
 /// SIGINT and SIGTERM complete `stopRequested`; an app that awaits it then has the grace to return,
-/// and under any other the system shuts down at once. A second signal ends the process.
+/// and under any other the system shuts down at once. A second signal ends the process, unless it
+/// comes within half a second of the first.
 ///
 /// An app that awaits `stopRequested` decides the result, which is TimedOut if it does not return
 /// within the grace. Any other app that a signal interrupts gives Stopped, whatever it returns.
