@@ -3,9 +3,9 @@
 
 A module includes only itself and the modules that come before it in lib/meson.build.
 An installed header has its declarations, and none of its includes, between the two pragmas that
-export them. No other file has those pragmas.
+export them.
 g++ takes a class's visibility from its first declaration, so a private file that declares an
-installed class ahead must mark it as exported.
+installed class ahead puts that line between the same pragmas. It has no other use for them.
 """
 
 import re
@@ -16,7 +16,7 @@ from pathlib import Path
 PUSH = "#pragma GCC visibility push(default)\n"
 POP = "#pragma GCC visibility pop\n"
 INCLUDE = re.compile(r'^\s*#\s*include (?:"|<(?=perdure/))([^">]+)', re.M)
-EXPORTED = '[[gnu::visibility("default")]]'
+EXPORTED_AHEAD = re.compile(rf"{re.escape(PUSH)}(?:(?:class|struct) \w+;\n)+{POP}")
 DEFINITION = re.compile(r"^(?:class|struct) (?:\[\[.*?\]\] )?(\w+) [^;\n]*[{:]", re.M)
 FORWARD_DECLARATION = re.compile(r"^(class|struct) (\w+);", re.M)
 NAMESPACE = re.compile(r"^namespace ", re.M)
@@ -55,7 +55,7 @@ def export_problems(text, installed):
 def declaration_problems(text, exported_classes):
     for key, name in FORWARD_DECLARATION.findall(text):
         if name in exported_classes:
-            yield f"`{key} {name};` would hide an installed class: write `{key} {EXPORTED} {name};`"
+            yield f"`{key} {name};` would hide an installed class: put it between visibility pragmas"
 
 
 def problems(root):
@@ -73,6 +73,8 @@ def problems(root):
     private_headers = (name for name in texts if name.endswith(".hpp") and name not in installed)
     exported_classes = classes_in(installed) - classes_in(private_headers)
     for name, text in texts.items():
+        if name not in installed:
+            text = EXPORTED_AHEAD.sub("", text)
         found = [*order_problems(name, text, modules), *export_problems(text, name in installed)]
         if name not in installed:
             found += declaration_problems(text, exported_classes)

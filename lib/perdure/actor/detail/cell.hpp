@@ -30,11 +30,15 @@
 
 namespace perdure::detail {
 
-class [[gnu::visibility("default")]] ActorBase;
+#pragma GCC visibility push(default)
+class ActorBase;
+#pragma GCC visibility pop
 class Inbox;
 class Shard;
-struct [[gnu::visibility("default")]] Handler;
-struct [[gnu::visibility("default")]] Kind;
+#pragma GCC visibility push(default)
+struct Handler;
+struct Kind;
+#pragma GCC visibility pop
 
 /// Used only on its shard's scheduler. DurableCell overrides the virtual functions.
 class Cell : public Job, public Pooled {

@@ -14,14 +14,18 @@
 #include "perdure/actor/limits.hpp"
 
 namespace perdure {
-class [[gnu::visibility("default")]] System;
-}
+#pragma GCC visibility push(default)
+class System;
+#pragma GCC visibility pop
+}  // namespace perdure
 
 namespace perdure::detail {
 
 class Logger;
 class Port;
-struct [[gnu::visibility("default")]] Kind;
+#pragma GCC visibility push(default)
+struct Kind;
+#pragma GCC visibility pop
 
 /// Resolves the addresses of one system, from any thread. References keep it alive, so it outlives
 /// its system, and then refuses everything.
