@@ -158,7 +158,7 @@ struct Registered {
   }
 };
 
-/// Runs it as "shared-NAME" on three nodes with one journal. It must make no queries.
+/// Runs it as "shared-NAME" on three nodes with one journal.
 template <class W>
 struct RegisteredShared {
   explicit RegisteredShared(const std::string& name) {
