@@ -171,9 +171,8 @@ TEST_CASE("a damaged body in PostgreSQL alone becomes a dead letter") {
 TEST_CASE("a queue of version 0.1 opens from its snapshot, with its early events deleted") {
   const TempDir directory;
   const std::string journal = directory / "journal";
-  REQUIRE(runProgram({PERDURE_COMMAND, "journal", "import", journal,
-                      PERDURE_QUEUE_FIXTURES "/compacted-1.export"})
-              .status == 0);
+  const std::string fixture = PERDURE_QUEUE_FIXTURES "/compacted-1.export";
+  REQUIRE(runProgram({PERDURE_COMMAND, "journal", "import", journal, fixture}).status == 0);
   CHECK(StoredBroker(journal).ask<queue::GetStats>().queues.at(0).delayed == 1);
 
   StoredBroker broker(journal);
