@@ -65,7 +65,6 @@ Cell* Shard::find(const Target& target) const {
 }
 
 void Shard::accept(Envelope& envelope) {
-  invariant(current.scheduler == &scheduler_, "only a shard's own thread touches its actors");
   const Target& target = *envelope.target;
   if (closing_ && envelope.type != Envelope::Type::Join) return envelope.refuse(systemStopped());
   Cell* cell = find(target);
@@ -95,6 +94,7 @@ void Shard::accept(Envelope& envelope) {
     envelope.refuse(
         {ErrorCode::NotFound, fmt::format("the kind \"{}\" is not hosted", key.kind())});
   } else {
+    invariant(current.scheduler == &scheduler_, "only a shard's own thread loads its actors");
     invariant(envelope.target->router() == router_ && router_->shardOf(*envelope.target) == index_,
               "an actor is loaded only on the shard that its name hashes to");
     Cell* cell = makeCell(std::move(kind), envelope.target);

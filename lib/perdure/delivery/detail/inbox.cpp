@@ -126,13 +126,14 @@ LedgerEntry& Inbox::remember(const RawId& id, Verdict verdict, std::string_view 
 
 void Inbox::close(const RawId& id) {
   Receipt* found = find(id.token);
-  invariant(found != nullptr && found->isOpen(id.sequence),
-            "a delivery stays open from when it is judged until it is answered");
+  invariant(found != nullptr && found->anyOpen(), "only a delivery that is open is closed");
   Receipt& receipt = *found;
   auto& open = receipt.open;
   const auto first = open.begin() + static_cast<std::ptrdiff_t>(receipt.firstOpen);
   if (*first != id.sequence) {
-    open.erase(std::lower_bound(first, open.end(), id.sequence));
+    const auto place = std::lower_bound(first, open.end(), id.sequence);
+    invariant(place != open.end() && *place == id.sequence, "a delivery is closed once");
+    open.erase(place);
   } else if (++receipt.firstOpen * 2 >= open.size()) {
     open.erase(open.begin(), first + 1);
     receipt.firstOpen = 0;
