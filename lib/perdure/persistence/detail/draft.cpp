@@ -26,6 +26,28 @@ Result<void> tidyTags(std::vector<std::string>& tags, const Schema& schema) {
                           maxTagsPerRecord, maxTagSize, schema.name()));
 }
 
+/// Whether it only says what the write means, and is not stored itself.
+bool isMeaning(Instruction::Action action) {
+  using Action = Instruction::Action;
+  switch (action) {
+    case Action::AllowWhenFull:
+    case Action::KeepPending:
+    case Action::MayBeLost:
+    case Action::Consume:
+    case Action::Reject:
+      return true;
+    case Action::Event:
+    case Action::Deliver:
+    case Action::Abandon:
+    case Action::Resend:
+    case Action::Compensate:
+    case Action::Schedule:
+    case Action::Unschedule:
+      break;
+  }
+  return false;
+}
+
 }  // namespace
 
 Result<void> Draft::prepare(std::span<const WritePart> parts, const StateType& state,
@@ -138,7 +160,7 @@ Result<void> Draft::addMeaning(const Instruction& instruction) {
   if (instruction == nullptr) return fail(ErrorCode::Invalid, "this Record has been moved from");
   const Body* body = instruction->body.get();
 
-  if (instruction->action >= Action::AllowWhenFull) return addMeaning(*instruction);
+  if (isMeaning(instruction->action)) return addMeaning(*instruction);
   if (instruction->action == Action::Event) {
     const auto type = std::ranges::find(state.events, body->type(), &EventType::value);
     if (type != state.events.end()) return addEvent(*type, body->value(), nullptr);

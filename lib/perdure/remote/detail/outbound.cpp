@@ -48,8 +48,10 @@ Item itemFor(Envelope::Type type) {
       return Item::Stop;
     case Envelope::Type::Join:
       return Item::Join;
-    default:
+    case Envelope::Type::Release:
       return Item::Release;
+    default:
+      brokenInvariant("each type of envelope that leaves its node has an Item");
   }
 }
 
