@@ -92,6 +92,7 @@ class Restores final : public Workload {
   /// What a projection reads, and what it resumes from.
   enum class Query : std::uint8_t { TagByOffset, ActorByOffset, ActorByNumber };
   struct Site {
+    bool hasStore = false;
     DiskNumber disk = 0;
     Trust trust;
     /// Each call of `acceptPeerStore` that is under way shares it.
@@ -172,12 +173,17 @@ Logged Restores::received(std::uint64_t token) {
 }
 
 void Restores::host(System& system) {
+  if (const std::size_t node = trial.nodeOf(system); node < sites_.size()) {
+    sites_[node].hasStore = true;
+  }
   trial.host<Shipper>(system, "shipper", this);
   trial.host<Dock>(system, "dock", this);
 }
 
 void Restores::backUp(std::size_t node) {
   Site& site = sites_.at(node);
+  // As with a real store, there is nothing to back up before the node has made one.
+  if (!site.hasStore) return;
   site.copies.push_back({trial.nodes[node]->backup(), site.trust});
 }
 
