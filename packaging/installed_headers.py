@@ -12,12 +12,12 @@ from pathlib import Path
 INCLUDE = re.compile(r'^\s*#\s*include ["<](perdure/[^">]+)', re.M)
 
 
-def public_headers(lib):
+def public_headers(lib: str) -> list[str]:
     paths = [*Path(lib).glob("perdure/*.hpp"), *Path(lib).glob("perdure/*/*.hpp")]
     return sorted(str(path.relative_to(lib)) for path in paths)
 
 
-def installed_headers(lib):
+def installed_headers(lib: str) -> list[str]:
     found = set()
     pending = public_headers(lib)
     while pending:

@@ -24,6 +24,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,22 +34,22 @@ MISTAKE = re.compile(r"^#ifdef (\w+) +// (.+?)\n(.*?)^#endif", re.M | re.S)
 
 
 class Compiler:
-    def __init__(self, build):
+    def __init__(self, build: str) -> None:
         self.build = build
         entries = json.loads(Path(build, "compile_commands.json").read_text())
         command = next(e["command"] for e in entries if e["output"].startswith("tests/compile/"))
         words = shlex.split(command)
         self.command = words[:words.index("-MD")] + ["-O0", "-fdiagnostics-color=never"]
 
-    def run(self, *arguments, source=""):
+    def run(self, *arguments: str, source: str = "") -> subprocess.CompletedProcess[str]:
         return subprocess.run([*self.command, *arguments], input=source, cwd=self.build, text=True,
                               capture_output=True, env={**os.environ, "LC_ALL": "C"}, check=False)
 
-    def check(self, source, *arguments):
+    def check(self, source: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         return self.run(*arguments, "-fsyntax-only", "-xc++", "-", source=source)
 
 
-def report(problem_of, cases):
+def report(problem_of: Callable[[str], str | None], cases: Sequence[str]) -> bool:
     """Prints a line for each case, and returns whether all passed."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         problems = list(pool.map(problem_of, cases))
@@ -57,20 +58,20 @@ def report(problem_of, cases):
     return bool(cases) and not any(problems)
 
 
-def headers(compiler, lib):
-    def problem_of(header):
+def headers(compiler: Compiler, lib: str) -> bool:
+    def problem_of(header: str) -> str | None:
         result = compiler.check(f"#include <{header}>\n", "-H")
         included = re.compile(r"^\.+ .*\n", re.M)
         if result.returncode != 0:
             return included.sub("", result.stderr)
         leak = PRIVATE_DEPENDENCY.search("".join(included.findall(result.stderr)))
-        return leak and f"it includes {leak[0]}"
+        return f"it includes {leak[0]}" if leak else None
 
     paths = [*Path(lib).glob("perdure/*.hpp"), *Path(lib).glob("perdure/*/*.hpp")]
-    return report(problem_of, sorted(path.relative_to(lib) for path in paths))
+    return report(problem_of, sorted(str(path.relative_to(lib)) for path in paths))
 
 
-def mistakes(compiler, file):
+def mistakes(compiler: Compiler, file: str) -> bool:
     text = Path(file).read_text()
     cases = {name: (words, code) for name, words, code in MISTAKE.findall(text)}
     gcc12 = compiler.check("#if defined(__clang__) || __GNUC__ != 12\n#error\n#endif\n")
@@ -79,13 +80,13 @@ def mistakes(compiler, file):
 
     with tempfile.TemporaryDirectory() as directory:
         # Precompiled, so that a mistake costs only its own lines.
-        correct = Path(directory, "correct.hpp")
-        correct.write_text(MISTAKE.sub("", text))
+        correct = f"{directory}/correct.hpp"
+        Path(correct).write_text(MISTAKE.sub("", text))
         result = compiler.run("-w", "-xc++-header", correct, "-o", f"{correct}.gch")
         if result.returncode != 0:
             sys.exit(f"the correct part does not compile:\n{result.stderr}")
 
-        def problem_of(name):
+        def problem_of(name: str) -> str | None:
             words, code = cases[name]
             warnings = "-Werror=unused-result" if name.endswith("_IS_DISCARDED") else "-w"
             output = compiler.check(code, warnings, "-include", correct).stderr
@@ -102,17 +103,17 @@ def mistakes(compiler, file):
         return report(problem_of, list(cases))
 
 
-def returns(compiler, header):
-    def problem_of(code):
+def returns(compiler: Compiler, header: str) -> bool:
+    def problem_of(code: str) -> str | None:
         errors = compiler.check(f"#include <{header}>\n{code}\n", "-Wno-error").stderr
         return None if re.search(r"error: .*coroutine does not return", errors) else "it compiles"
 
     return report(problem_of, ["perdure::Task<int> f(bool b) { if (b) co_return 1; }"])
 
 
-def fmt(_compiler, root):
+def fmt(_compiler: Compiler, root: str) -> bool:
     """Older versions of fmt declare these names in more headers, so they would not notice."""
-    def problem_of(directory):
+    def problem_of(directory: str) -> str | None:
         for path in Path(root, directory).rglob("*.[ch]pp"):
             text = path.read_text()
             if "<fmt/core.h>" in text:

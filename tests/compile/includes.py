@@ -11,6 +11,7 @@ installed class ahead puts that line between the same pragmas. It has no other u
 import re
 import subprocess
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 PUSH = "#pragma GCC visibility push(default)\n"
@@ -22,13 +23,13 @@ FORWARD_DECLARATION = re.compile(r"^(class|struct) (\w+);", re.M)
 NAMESPACE = re.compile(r"^namespace ", re.M)
 
 
-def module_of(name):
+def module_of(name: str) -> str | None:
     """Of "perdure/MODULE/...". The header perdure/perdure.hpp is in none."""
     parts = name.split("/")
     return parts[1] if len(parts) > 2 and parts[0] == "perdure" and ".." not in parts else None
 
 
-def order_problems(name, text, modules):
+def order_problems(name: str, text: str, modules: list[str]) -> Iterator[str]:
     module = module_of(name)
     if module is None:
         return
@@ -41,7 +42,7 @@ def order_problems(name, text, modules):
             yield f"it includes {included}, but may include only from perdure/{{{','.join(allowed)}}}"
 
 
-def export_problems(text, installed):
+def export_problems(text: str, installed: bool) -> Iterator[str]:
     before, pushed, after = text.partition(PUSH)
     if not installed:
         if pushed:
@@ -52,13 +53,13 @@ def export_problems(text, installed):
         yield "it has an include between its visibility pragmas"
 
 
-def declaration_problems(text, exported_classes):
+def declaration_problems(text: str, exported_classes: set[str]) -> Iterator[str]:
     for key, name in FORWARD_DECLARATION.findall(text):
         if name in exported_classes:
             yield f"`{key} {name};` would hide an installed class: put it between visibility pragmas"
 
 
-def problems(root):
+def problems(root: Path) -> Iterator[str]:
     lib = root / "lib"
     modules = re.findall(r"subdir\('perdure/(\w+)'\)", (lib / "meson.build").read_text())
     lister = root / "packaging/installed_headers.py"
@@ -66,7 +67,7 @@ def problems(root):
     texts = {str(path.relative_to(lib)): path.read_text(encoding="utf-8")
              for path in sorted(lib.glob("perdure/**/*.[ch]pp"))}
 
-    def classes_in(names):
+    def classes_in(names: Iterable[str]) -> set[str]:
         return {each for name in names for each in DEFINITION.findall(texts[name])}
 
     # Namespaces are not told apart, so a name that a private header also defines is left out.

@@ -8,11 +8,11 @@ root = pathlib.Path(sys.argv[1])
 pages = [root / "README.md", *sorted((root / "docs").glob("*.md"))]
 
 
-def squeezed(code):
+def squeezed(code: str) -> str:
     return re.sub(r"\s+", "", re.sub(r"//.*", "", code))
 
 
-def anchors(page):
+def anchors(page: pathlib.Path) -> set[str]:
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
     return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 

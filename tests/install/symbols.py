@@ -13,20 +13,20 @@ import sys
 OURS = re.compile(r"_Z(GV|T[HISV])?Z?NK?7perdure")
 
 
-def symbols(kinds, *arguments):
+def symbols(kinds: str, *arguments: str) -> set[str]:
     """The names of the symbols whose letter in nm's output is among `kinds`."""
     lines = subprocess.check_output(["nm", "--portability", *arguments], text=True).splitlines()
     return {words[0] for words in map(str.split, lines) if len(words) > 1 and words[1] in kinds}
 
 
-def none_of(names, problem):
+def none_of(names: set[str], problem: str) -> bool:
     if names:
         readable = subprocess.check_output(["c++filt"], input="\n".join(sorted(names)), text=True)
         print(f"{problem}:\n{readable}\n")
     return not names
 
 
-def check(shared, static, *programs):
+def check(shared: str, static: str, *programs: str) -> bool:
     variables, functions = "BDRVu", "TW"
     exported = symbols(variables + functions, "--dynamic", shared)
     hidden = symbols(variables + functions, static) - exported

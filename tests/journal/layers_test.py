@@ -6,7 +6,7 @@ import re
 import sys
 
 # Beside its own headers and journal_access.hpp. A folder does not stand for those within it.
-MAY_INCLUDE = {
+MAY_INCLUDE: dict[str, list[str]] = {
     "detail": [],
     "archive": ["detail"],
     "embedded": ["detail", "archive", "embedded/blocks", "embedded/lmdb"],
