@@ -11,9 +11,10 @@
 // *partly done* on every run, and the mistake shows before the first crash does.
 //
 // Each `decide` below is one moment in a message's life: it arrives, its handler writes, its
-// handler ends. They are pure, and nothing else chooses a verdict for a message that has left the
-// mailbox. Inbox gathers the facts for the first; Consumer does so for the others and carries them
-// out. tests/persistence/exactly_once_test.cpp has their tables.
+// handler ends. They are pure. Inbox gathers the facts for the first; Consumer does so for the
+// others and carries them out. Consumer also has two rules of its own: which writes count for a
+// message that a Responder answers, and that a rejection by `onRejected` counts as another error.
+// tests/persistence/exactly_once_test.cpp has the tables.
 #pragma once
 
 #include <cstdint>
