@@ -18,7 +18,8 @@ enum RunFlag : std::uint8_t {
   TrimsLedger = 8,
   SetsWake = 16,
   SetsSnapshots = 32,
-  EveryRunFlag = 63,
+  HasTimeSteps = 64,
+  EveryRunFlag = 127,
 };
 
 /// A block ends with the directory's size (u32), the count of runs (u32) and a checksum (u64).
@@ -28,13 +29,14 @@ constexpr std::size_t checksumFromEnd = 8;
 /// An ordinal (u16) and the offset of its entry (u32).
 constexpr std::size_t slotSize = 6;
 constexpr std::size_t runCheckSize = sizeof(std::uint32_t);
-/// The checksum, the flags and twelve numbers.
-constexpr std::size_t longestEntryFields = runCheckSize + 1 + 12 * std::size_t{10};
+/// The checksum, the flags and thirteen numbers.
+constexpr std::size_t longestEntryFields = runCheckSize + 1 + 13 * std::size_t{10};
 /// Repair takes time that grows with the square of a directory's size.
 constexpr std::size_t largestRepair = std::size_t{32} << 10;
 
-std::uint32_t runCheck(std::string_view fields, std::string_view frames, RunPosition position) {
-  return static_cast<std::uint32_t>(hash(fields, hash(frames) ^ position));
+std::uint32_t runCheck(std::string_view fields, const Run& run) {
+  const std::uint64_t ofSteps = run.timeSteps.empty() ? 0 : hash(run.timeSteps);
+  return static_cast<std::uint32_t>(hash(fields, hash(run.frames) ^ ofSteps ^ run.position));
 }
 
 std::uint8_t flagsOf(const Run& run) {
@@ -42,7 +44,8 @@ std::uint8_t flagsOf(const Run& run) {
   return static_cast<std::uint8_t>(
       (run.stream == Stream::Ledger ? OfLedger : 0) | (run.marked ? Marked : 0) |
       (change.trim.events != 0 ? TrimsEvents : 0) | (change.trim.ledger != 0 ? TrimsLedger : 0) |
-      (change.wake ? SetsWake : 0) | (change.snapshots ? SetsSnapshots : 0));
+      (change.wake ? SetsWake : 0) | (change.snapshots ? SetsSnapshots : 0) |
+      (run.timeSteps.empty() ? 0 : HasTimeSteps));
 }
 
 /// Slots lie backwards from the trailer, so that one is found without knowing their count.
@@ -84,6 +87,7 @@ Run parseRun(std::string_view block, std::uint64_t number, const char* slot) {
   if ((flags & SetsSnapshots) != 0) {
     run.change.snapshots = SnapshotNumbers{fields.number(), fields.number()};
   }
+  if ((flags & HasTimeSteps) != 0) run.timeSteps = frames.take(fields.number());
   run.entry = start.substr(0, start.size() - fields.rest().size());
   if (flags > EveryRunFlag || !ActorKey(run.key).valid() || back > run.position ||
       run.count > run.frames.size() / recordHeaderSize || (run.count != 0 && run.first == 0) ||
@@ -119,8 +123,7 @@ bool repairOneBit(std::uint64_t number, std::string& block) {
 }  // namespace
 
 bool Run::intact() const {
-  return load<std::uint32_t>(entry.data()) ==
-         runCheck(entry.substr(runCheckSize), frames, position);
+  return load<std::uint32_t>(entry.data()) == runCheck(entry.substr(runCheckSize), *this);
 }
 
 void BlockBuilder::start(std::uint64_t number) {
@@ -163,7 +166,8 @@ void BlockBuilder::add(const Run& run) {
   if (run.change.snapshots) {
     for (const std::uint64_t snapshot : *run.change.snapshots) number(snapshot);
   }
-  const std::uint32_t check = runCheck({fields, end}, run.frames, run.position);
+  if (!run.timeSteps.empty()) number(run.timeSteps.size());
+  const std::uint32_t check = runCheck({fields, end}, run);
   std::memcpy(entry.data(), &check, sizeof check);
 
   invariant(slots_.empty() || slots_.back().ordinal < slotOf(run.position),
@@ -171,6 +175,7 @@ void BlockBuilder::add(const Run& run) {
   slots_.push_back({slotOf(run.position), static_cast<std::uint32_t>(entries_.size())});
   entries_.append(entry.data(), static_cast<std::size_t>(end - entry.data()));
   block_.append(run.frames);
+  if (!run.timeSteps.empty()) block_.append(run.timeSteps);
 }
 
 std::string_view BlockBuilder::finish() {

@@ -52,7 +52,11 @@ struct Run {
   std::uint64_t count = 0;
   /// The run that ends with record `first - 1`, or 0.
   RunPosition previous = 0;
+  /// Of its first record.
   Timestamp time;
+  /// For each further record, a step from the time of the one before (see `addTimeStep`). Empty if
+  /// all have one time.
+  std::string_view timeSteps;
   HeadChange change;
   std::string_view frames;
   /// As read from a block: its entry in the directory, checksum first.
@@ -60,10 +64,21 @@ struct Run {
 
   std::uint64_t last() const { return first + count - 1; }
   /// About how much space it takes up.
-  std::uint64_t footprint() const { return frames.size() + key.size() + 32; }
+  std::uint64_t footprint() const { return frames.size() + timeSteps.size() + key.size() + 32; }
   /// Whether a run that was read matches its checksum.
   bool intact() const;
 };
+
+inline void addTimeStep(std::string& steps, Timestamp from, Timestamp to) {
+  addNumber(steps,
+            protozero::encode_zigzag64(static_cast<std::int64_t>(toNumber(to) - toNumber(from))));
+}
+
+/// Takes the first step off `steps`, and gives the time to which it leads.
+inline Timestamp takeTimeStep(FieldReader& steps, Timestamp from) {
+  return toTime(toNumber(from) +
+                static_cast<std::uint64_t>(protozero::decode_zigzag64(steps.number())));
+}
 
 /// Builds one block after another in the same buffers.
 class BlockBuilder {
@@ -72,7 +87,8 @@ class BlockBuilder {
   std::uint64_t number() const { return number_; }
   bool empty() const { return slots_.empty(); }
   RunPosition nextPosition() const;
-  /// How many bytes of frames a run of `key` may add before the block passes `blockSize`.
+  /// How many bytes of frames and time steps a run of `key` may add before the block passes
+  /// `blockSize`.
   std::size_t room(std::size_t blockSize, std::string_view key) const;
   /// Runs come by rising position.
   void add(const Run& run);

@@ -29,23 +29,49 @@ void checkRun(const Run& run, std::uint64_t number) {
                 fmt::format("its run in block {} fails its checksum", blockOf(run.position)));
 }
 
+/// Moves the time of `run` on by `count` records.
+void skipTimes(Run& run, std::uint64_t count) {
+  FieldReader steps(run.timeSteps);
+  for (; count != 0 && !steps.atEnd(); --count) run.time = takeTimeStep(steps, run.time);
+  run.timeSteps = steps.rest();
+}
+
+/// The first records of `run`: as many as fit in `room`, and at least `least`.
+Run firstRecords(const Run& run, std::size_t room, std::uint64_t least) {
+  Run part = run;
+  for (std::size_t forFrames = room;; forFrames = room - std::min(room, part.timeSteps.size())) {
+    std::string_view frames = run.frames;
+    part.frames = takeFrames(frames, part.count, forFrames, least);
+    Run last = run;
+    skipTimes(last, std::max<std::uint64_t>(part.count, 1) - 1);
+    part.timeSteps = run.timeSteps.substr(0, run.timeSteps.size() - last.timeSteps.size());
+    if (part.count <= least || part.frames.size() + part.timeSteps.size() <= room) return part;
+  }
+}
+
+void addStamp(Chunk& chunk, std::uint64_t count, Timestamp time) {
+  if (chunk.stamps.empty() || chunk.stamps.back().time != time) chunk.stamps.push_back({0, time});
+  chunk.stamps.back().count += static_cast<std::uint32_t>(count);
+}
+
 /// Adds what it can of records `from` to `to` of `run`. False if the chunk is full.
-bool extendChunk(Chunk& chunk, const Run& run, std::uint64_t from, std::uint64_t to,
+bool extendChunk(Chunk& chunk, Run run, std::uint64_t from, std::uint64_t to,
                  std::size_t maxBytes) {
   if (chunk.count != 0 && chunk.frames.size() + run.frames.size() > maxBytes) return false;
   checkRun(run, from);
+  dropFirstRecords(run, from - run.first);
   std::string_view frames = run.frames;
-  std::uint64_t skipped = from - run.first;
-  takeFrames(frames, skipped);
   const std::uint64_t wanted = std::min(to, run.last()) - from + 1;
   std::uint64_t count = wanted;
   if (to < run.last() || frames.size() > maxBytes) frames = takeFrames(frames, count, maxBytes, 1);
   chunk.frames.append(frames);
   chunk.count += count;
-  if (chunk.stamps.empty() || chunk.stamps.back().time != run.time) {
-    chunk.stamps.push_back({0, run.time});
+  std::uint64_t unstamped = count;
+  for (FieldReader steps(run.timeSteps); unstamped > 1 && !steps.atEnd(); --unstamped) {
+    addStamp(chunk, 1, run.time);
+    run.time = takeTimeStep(steps, run.time);
   }
-  chunk.stamps.back().count += static_cast<std::uint32_t>(count);
+  addStamp(chunk, unstamped, run.time);
   return count == wanted;
 }
 
@@ -76,6 +102,13 @@ std::string_view takeFrames(std::string_view& frames, std::uint64_t& count, std:
   return all.substr(0, all.size() - frames.size());
 }
 
+void dropFirstRecords(Run& run, std::uint64_t count) {
+  takeFrames(run.frames, count);
+  skipTimes(run, count);
+  run.first += count;
+  run.count -= count;
+}
+
 void ChainWriter::begin(std::uint64_t nextBlock) {
   builder_.start(nextBlock);
   added_ = dead_ = 0;
@@ -96,17 +129,17 @@ void ChainWriter::flush() {
 
 Run ChainWriter::appendSome(ActorHead& head, Run& rest) {
   Run run = rest;
-  std::size_t room = builder_.room(blockSize_, run.key);
-  if (run.frames.size() < room) {
+  const std::size_t room = builder_.room(blockSize_, run.key);
+  if (run.frames.size() + run.timeSteps.size() < room) {
     rest.count = 0;
   } else {
-    run.frames = takeFrames(rest.frames, run.count, room);
+    run = firstRecords(rest, room, 0);
     if (run.count == 0) {
       flush();
-      room = builder_.room(blockSize_, run.key);
-      run.count = rest.count;
-      run.frames = takeFrames(rest.frames, run.count, room, 1);
+      run = firstRecords(rest, builder_.room(blockSize_, run.key), 1);
     }
+    rest.frames.remove_prefix(run.frames.size());
+    skipTimes(rest, run.count);
     rest.count -= run.count;
     // A trim may reach into these very records, so the change waits for the last of them.
     if (rest.count != 0) run.change = {};
@@ -210,12 +243,10 @@ Chunk ChainReader::readUnchecked(std::string_view key, const StreamHead& head,
     return read(key, Stream::Events, head, number, number, 1);
   }
   walk(key, Stream::Events, head, number);
-  const Run& run = walked_.back();
-  std::string_view frames = run.frames;
-  std::uint64_t skipped = number - run.first;
-  takeFrames(frames, skipped);
+  Run run = walked_.back();
+  dropFirstRecords(run, number - run.first);
   std::uint64_t count = 1;
-  return {number, 1, std::string(takeFrames(frames, count)), {{1, run.time}}};
+  return {number, 1, std::string(takeFrames(run.frames, count)), {{1, run.time}}};
 }
 
 Chunk ChainReader::read(std::string_view key, Stream stream, const StreamHead& head,

@@ -28,6 +28,9 @@ std::string nameOf(std::string_view key, Stream stream, std::uint64_t number);
 std::string_view takeFrames(std::string_view& frames, std::uint64_t& count,
                             std::size_t maxBytes = std::string_view::npos, std::uint64_t least = 0);
 
+/// Takes the first `count` records off `run`, which has at least as many.
+void dropFirstRecords(Run& run, std::uint64_t count);
+
 /// Adds runs at the end of the log.
 class ChainWriter {
  public:
@@ -35,7 +38,7 @@ class ChainWriter {
 
   void begin(std::uint64_t nextBlock);
 
-  /// Adds the records of `whole`, of which it reads the key, stream, count, time, change and
+  /// Adds the records of `whole`, of which it reads the key, stream, count, times, change and
   /// frames, and applies them to `head`. `added` sees each of the runs that they are split into.
   template <class F>
   void append(ActorHead& head, const Run& whole, F added) {

@@ -76,11 +76,8 @@ std::uint64_t Sweeper::sweepBlock(const KeyValue& block) {
     // A fresh checksum would hide the damage.
     if (!run.intact()) return block.value.size();
     if (const std::uint64_t upTo = trimmed(run.key, run.stream); upTo >= run.first) {
-      std::uint64_t dead = upTo - run.first + 1;
       probe<"journal: a sweep cut deleted records off a run">();
-      takeFrames(run.frames, dead);
-      run.first += dead;
-      run.count -= dead;
+      dropFirstRecords(run, upTo - run.first + 1);
       run.previous = 0;
     }
     run.change = {};

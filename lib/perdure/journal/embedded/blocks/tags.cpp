@@ -92,10 +92,7 @@ RecordView TaggedReader::record(const TagEntry& entry) {
       entry.number - run_.first >= run_.count) {
     run_ = chains_.runAt(entry.run, entry.key, Stream::Events, entry.number);
   }
-  std::uint64_t skipped = entry.number - run_.first;
-  takeFrames(run_.frames, skipped);
-  run_.first += skipped;
-  run_.count -= skipped;
+  dropFirstRecords(run_, entry.number - run_.first);
   std::string_view frames = run_.frames;
   RecordView record;
   if (!takeRecord(frames, record)) corrupt("a run has fewer records than it should");
