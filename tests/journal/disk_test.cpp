@@ -57,7 +57,9 @@ TEST_CASE("a power cut loses no acknowledged write and leaves no part of another
 }
 
 TEST_CASE("a full disk fails the commit, and writes resume once there is room") {
-  const auto failing = GENERATE(Call::Write, Call::Sync);
+  const auto [failing, fault] = GENERATE(table<Call, DiskSpy::Fault>(
+      {{Call::Write, ENOSPC}, {Call::Write, DiskSpy::shortWrite}, {Call::Sync, ENOSPC}}));
+  CAPTURE(failing, fault);
   Random random(1);
   const TempDir directory;
   Rig rig(1);
@@ -66,7 +68,7 @@ TEST_CASE("a full disk fails the commit, and writes resume once there is room") 
   Model model;
   for (int outage = 0; outage < 4; ++outage) {
     runWorkload(rig, model, random, 10);
-    spy.onCall([=](Call call) { return call == failing ? ENOSPC : 0; });
+    spy.onCall([only = failing, how = fault](Call call) { return call == only ? how : 0; });
     const auto refused = rig.append(model.randomBatch(random, rig.head("a").epoch));
     CHECK(failsWith(refused, ErrorCode::Full, "free some disk space"));
     CHECK(firstDifference(askEverything(rig, random), model.answers()) == "");
@@ -77,10 +79,9 @@ TEST_CASE("a full disk fails the commit, and writes resume once there is room") 
   CHECK(firstDifference(askEverything(rig, random), model.answers()) == "");
 }
 
-TEST_CASE("an I/O error or a short write stops the journal, which then opens with nothing lost") {
+TEST_CASE("an I/O error or a failed meta page stops the journal, which opens with nothing lost") {
   const auto [failing, fault] = GENERATE(table<Call, DiskSpy::Fault>({
       {Call::Write, EIO},
-      {Call::Write, DiskSpy::shortWrite},
       {Call::Sync, EIO},
       {Call::SyncedWrite, EIO},
       {Call::SyncedWrite, ENOSPC},

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "perdure/journal/embedded/blocks/manifest.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
@@ -36,8 +35,7 @@ void copyEntries(KeyValueStore& from, KeyValueStore& to, const ProgressCallback&
 void backUpStore(KeyValueStore& store, const std::string& directory, JournalAccess access,
                  const ProgressCallback& progress) {
   try {
-    std::error_code error;
-    if (lmdb::fileExists(directory) && !std::filesystem::is_empty(directory, error)) {
+    if (!lmdb::isVacant(directory)) {
       throw StoreFailure(ErrorCode::Invalid, "that is not an empty directory");
     }
     // Twice the size, in case it is not LMDB that counted it.

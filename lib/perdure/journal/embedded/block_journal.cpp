@@ -89,8 +89,9 @@ class BlockLog final : public BlockJournal {
     if (!writer_) return fail(readOnlyError());
     PERDURE_DO(writer_->checkRunning());
     const std::uint64_t used = writer_->usedBytes();
-    if (used < options_.maxBytes) return {};
-    return fail(fullError(log_.store->name(), used, options_));
+    if (used >= options_.maxBytes) return fail(fullError(log_.store->name(), used, options_));
+    if (log_.store->isDiskFull(used)) return fail(diskFullError(log_.store->name()));
+    return {};
   }
 
   Task<Result<Head>> head(std::string key) override {

@@ -81,6 +81,9 @@ struct FileIdentity {
   }
 };
 
+/// Which writes the disk has room for. Deletions are always tried.
+enum class DiskRoom : std::uint8_t { None, ForDraining, ForAnyWrite };
+
 class KeyValueStore {
  public:
   virtual ~KeyValueStore() = default;
@@ -101,6 +104,21 @@ class KeyValueStore {
   virtual std::uint64_t usedBytes() = 0;
   /// Throws if the store's own structures are damaged. Reads them all.
   virtual void checkStructure() {}
+  /// Throws a Fatal failure if the store has been removed or replaced, so that the next opening
+  /// would not find what is written now. From any thread. A commit checks this itself.
+  virtual void checkInPlace() const {}
+
+  /// Makes sure that commits can make the file grow by `bytes` beyond its present end, without
+  /// meeting a full disk or the end of the map; false if it cannot. It may block, but is usually a
+  /// comparison. For the committing thread, between commits.
+  virtual bool claimRoom(std::uint64_t /*bytes*/) { return true; }
+  /// Claims disk for a store with `used` bytes in use, and for a reserve that lets it drain. This
+  /// counts on free pages being used again, so a commit may still fail with `Full`. For the
+  /// committing thread.
+  virtual DiskRoom claimCapacity(std::uint64_t /*used*/) { return DiskRoom::ForAnyWrite; }
+  /// Whether the disk lacks room for `used` bytes and the whole reserve, so that new writes should
+  /// be refused. From any thread; it does not wait for the disk.
+  virtual bool isDiskFull(std::uint64_t /*used*/) const { return false; }
 };
 
 }  // namespace perdure::detail

@@ -65,6 +65,12 @@ Error fullError(const std::string& store, std::uint64_t used, const BlockLogOpti
                       store, used, options.maxBytes)};
 }
 
+Error diskFullError(const std::string& store) {
+  return {ErrorCode::Full,
+          fmt::format("the disk of journal {} is full: free some disk space, or delete old events",
+                      store)};
+}
+
 CommitBuilder::CommitBuilder(SharedLog& log, const BlockLogOptions& options, std::uint64_t epoch)
     : log_(log),
       options_(options),
@@ -147,7 +153,11 @@ Result<ActorHead*> CommitBuilder::headFor(std::string_view key, std::uint64_t ep
 Result<void> CommitBuilder::checkRoom(std::uint64_t bytes, bool drains) const {
   const std::uint64_t after = used_ + chains_.addedBytes() + snapshotBytes_ + bytes;
   const std::uint64_t reserve = drains ? options_.reserve() : options_.reserve() / 2;
-  if (after <= options_.maxBytes || after - options_.maxBytes <= reserve) return {};
+  if (after <= options_.maxBytes || after - options_.maxBytes <= reserve) {
+    const DiskRoom needed = drains ? DiskRoom::ForDraining : DiskRoom::ForAnyWrite;
+    if (log_.store->claimCapacity(after) >= needed) return {};
+    return fail(diskFullError(log_.store->name()));
+  }
   probe<"journal: a write found no room in the reserve">();
   return fail(fullError(log_.store->name(), used_, options_));
 }

@@ -46,6 +46,7 @@ struct SnapshotWrite {
 
 /// The Full error of a store that holds `used` bytes.
 Error fullError(const std::string& store, std::uint64_t used, const BlockLogOptions& options);
+Error diskFullError(const std::string& store);
 
 /// For the writer's thread. Call `begin`, any of the `stage` functions, then `commit`. A refusal
 /// comes back as a value and leaves no trace. An exception spoils the whole commit: call `abort`.
@@ -83,7 +84,7 @@ class CommitBuilder {
     ActorHead head;
   };
 
-  bool full() const { return used_ >= options_.maxBytes; }
+  bool full() const { return used_ >= options_.maxBytes || log_.store->isDiskFull(used_); }
   /// The staged head of an actor, valid until the next call.
   Result<ActorHead*> headFor(std::string_view key, std::uint64_t epoch);
   Result<void> checkRoom(std::uint64_t bytes, bool drains) const;

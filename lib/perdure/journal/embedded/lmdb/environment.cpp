@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <lmdb.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 #include <map>
 #include <mutex>
+#include <random>
 #include <thread>
 
 #include "perdure/core/detail/invariant.hpp"
@@ -27,6 +30,36 @@ MDB_val toValue(std::string_view bytes) { return {bytes.size(), const_cast<char*
 
 std::string_view toView(const MDB_val& value) {
   return {static_cast<const char*>(value.mv_data), value.mv_size};
+}
+
+MDB_envinfo infoOf(MDB_env* environment) {
+  MDB_envinfo info{};
+  require(mdb_env_info(environment, &info), "examine it");
+  return info;
+}
+
+/// LMDB marks a process's reader slots with its pid, and shows that it lives by locking the byte at
+/// that offset. But processes in two containers may have the same pid: the second could not read,
+/// and the slots of a dead one would pass for those of a live one. Any number serves, so this gives
+/// a new environment a random one above all pids. LMDB has no call for that, so the field is found
+/// by the layout of version 0.9, and left alone unless it and its neighbours are as expected.
+void replacePid(MDB_env* environment) {
+  struct Start {
+    int descriptors[3];
+    unsigned flags, pageSize, systemPageSize, mostReaders;
+    int readersToClose;
+    unsigned tables, mostTables;
+    pid_t pid;
+  } start{};
+  std::memcpy(&start, environment, sizeof start);
+  unsigned mostReaders = 0;
+  require(mdb_env_get_maxreaders(environment, &mostReaders), "open it");
+  if (start.descriptors[0] != -1 || start.mostReaders != mostReaders || start.pid != ::getpid()) {
+    return;
+  }
+  std::random_device entropy;
+  start.pid = std::uniform_int_distribution<pid_t>(1 << 23, 1 << 30)(entropy);
+  std::memcpy(environment, &start, sizeof start);
 }
 
 template <class Interface>
@@ -105,11 +138,16 @@ std::unique_ptr<LmdbRead> startReading(MDB_env* environment) {
 
 class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
  public:
-  using Transaction::Transaction;
+  LmdbWrite(MDB_env* environment, const Placement& placement)
+      : Transaction(environment), placement_(placement) {}
 
   void begin() override {
     if (begun_++ % commitsPerReaderCheck == 0) mdb_reader_check(environment_, nullptr);
+    // Before LMDB reads its map, which raises SIGBUS where the file has been cut off.
+    placement_.check();
     start(0);
+    if (lastCommit_ == noCommit) lastCommit_ = version() - 1;
+    checkLastCommit();
     thread_ = std::this_thread::get_id();
   }
 
@@ -121,8 +159,10 @@ class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
   void erase(std::string_view key) override {
     closeCursor();
     MDB_val stored = toValue(key);
-    const int code = mdb_del(transaction_, table_, &stored, nullptr);
-    if (code != MDB_NOTFOUND) check(code);
+    write([&] {
+      const int code = mdb_del(transaction_, table_, &stored, nullptr);
+      return code == MDB_NOTFOUND ? MDB_SUCCESS : code;
+    });
   }
 
   std::uint64_t commit() override {
@@ -131,7 +171,14 @@ class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
               "a write transaction of LMDB is committed on the thread that began it");
     closeCursor();
     const std::uint64_t used = usedBytes();
-    check(mdb_txn_commit(std::exchange(transaction_, nullptr)));
+    const std::uint64_t own = version();
+    placement_.check();
+    checkLastCommit();
+    write([this] { return mdb_txn_commit(std::exchange(transaction_, nullptr)); });
+    placement_.check();
+    // A commit that changes nothing takes no number.
+    if (infoOf(environment_).me_last_txnid == own) lastCommit_ = own;
+    checkLastCommit();
     return used;
   }
 
@@ -142,13 +189,26 @@ class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
     closeCursor();
     MDB_val storedKey = toValue(key);
     MDB_val storedValue = toValue(value);
-    check(mdb_put(transaction_, table_, &storedKey, &storedValue, flags));
+    write([&] { return mdb_put(transaction_, table_, &storedKey, &storedValue, flags); });
+  }
+
+  /// Other contents may have been copied into the file, which leaves its inode as it was.
+  void checkLastCommit() {
+    if (infoOf(environment_).me_last_txnid == lastCommit_) return;
+    end();
+    throwDisplaced("overwritten");
   }
 
   /// A lack of room, before the last step of a commit, leaves the store as it was. After any other
   /// failure the kernel may have dropped pages that it could not write, so nothing is certain.
-  void check(int code) {
+  template <class F>
+  void write(const F& call) {
+    errno = 0;
+    int code = call();
     if (code == MDB_SUCCESS) return;
+    // The kernel gave no error, so this is LMDB's word for a write that the disk had room for only
+    // in part.
+    if (code == EIO && errno != EIO) code = ENOSPC;
     try {
       throwFailure("write to it", code);
     } catch (const StoreFailure& failure) {
@@ -166,6 +226,10 @@ class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
     return code == MDB_PANIC;
   }
 
+  static constexpr std::uint64_t noCommit = ~std::uint64_t{0};
+
+  const Placement& placement_;
+  std::uint64_t lastCommit_ = noCommit;
   std::uint64_t begun_ = 0;
   std::thread::id thread_;
 };
@@ -190,12 +254,31 @@ Environment::Environment(const std::filesystem::path& path, unsigned flags, mode
   MDB_env* handle = nullptr;
   require(mdb_env_create(&handle), "open it");
   handle_.reset(handle);
+  replacePid(handle);
   if (mapSize != 0) require(mdb_env_set_mapsize(handle, mapSize), "map it");
   require(mdb_env_open(handle, path.c_str(), flags | MDB_NOTLS, mode), "open and map it");
   int descriptor = -1;
   require(mdb_env_get_fd(handle, &descriptor), "open it");
   ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
   data_ = File((flags & MDB_NOSUBDIR) != 0 ? path : path / dataFileName, O_RDONLY);
+}
+
+std::unique_ptr<Environment> Environment::openChecked(const std::filesystem::path& directory,
+                                                      const File& data, std::uint64_t mapSize) {
+  checkHeader(data);
+  unsigned flags = mapSize == 0 ? MDB_RDONLY : 0;
+  // A missing file of readers is created for those who may use the data.
+  const mode_t mode = data.mode() | 0600;
+  FileLocks locks;
+  if (const int code = prepareReaderTable(directory, mode); code != 0) {
+    if (mapSize != 0) throwFailure("open " + (directory / readersFileName).string(), code);
+    locks = lockOutWriters(directory, code);
+    flags |= MDB_NOLOCK;
+  }
+  auto opened = std::make_unique<Environment>(directory, flags, mode, mapSize);
+  opened->locks_ = std::move(locks);
+  opened->checkPages(pagesCheckedAtOpening);
+  return opened;
 }
 
 std::shared_ptr<Environment> Environment::share(const std::filesystem::path& directory,
@@ -206,11 +289,7 @@ std::shared_ptr<Environment> Environment::share(const std::filesystem::path& dir
   std::unique_lock lock(open->mutex);
   auto use = open->uses.find(identity);
   if (use == open->uses.end()) {
-    checkHeader(data);
-    // A missing file of readers is created for those who may use the data.
-    auto opened = std::make_unique<Environment>(directory, mapSize == 0 ? MDB_RDONLY : 0,
-                                                data.mode() | 0600, mapSize);
-    opened->checkPages(pagesCheckedAtOpening);
+    auto opened = openChecked(directory, data, mapSize);
     use = open->uses.emplace(identity, OpenEnvironments::Use{std::move(opened), 0}).first;
   }
   if (mapSize != 0 && use->second.environment->readOnly_) {
@@ -230,13 +309,22 @@ std::unique_ptr<ReadTransaction> Environment::beginRead() { return startReading(
 
 std::uint64_t Environment::usedBytes() { return startReading(handle_.get())->usedBytes(); }
 
+std::uint64_t Environment::endOfPages() const {
+  MDB_stat pages{};
+  require(mdb_env_stat(handle_.get(), &pages), "measure it");
+  return (infoOf(handle_.get()).me_last_pgno + 1) * pages.ms_psize;
+}
+
+std::uint64_t Environment::mapSize() const { return infoOf(handle_.get()).me_mapsize; }
+
 void Environment::checkPages(std::uint64_t budget) {
   const auto pin = beginRead();
   lmdb::checkPages(data_, budget);
 }
 
-std::unique_ptr<Environment::ReusableWrite> Environment::makeReusableWrite() {
-  return std::make_unique<LmdbWrite>(handle_.get());
+std::unique_ptr<Environment::ReusableWrite> Environment::makeReusableWrite(
+    const Placement& placement) {
+  return std::make_unique<LmdbWrite>(handle_.get(), placement);
 }
 
 }  // namespace perdure::detail::lmdb

@@ -7,6 +7,8 @@
 
 #include "perdure/journal/embedded/key_value.hpp"
 #include "perdure/journal/embedded/lmdb/files.hpp"
+#include "perdure/journal/embedded/lmdb/locks.hpp"
+#include "perdure/journal/embedded/lmdb/placement.hpp"
 
 struct MDB_env;
 
@@ -28,6 +30,9 @@ class Environment {
   const File& dataFile() const { return data_; }
   std::unique_ptr<ReadTransaction> beginRead();
   std::uint64_t usedBytes();
+  /// Where the last commit made the file end, counting pages that it had no need to write.
+  std::uint64_t endOfPages() const;
+  std::uint64_t mapSize() const;
   /// As `lmdb::checkPages`.
   void checkPages(std::uint64_t budget);
 
@@ -36,13 +41,19 @@ class Environment {
    public:
     virtual void begin() = 0;
   };
-  std::unique_ptr<ReusableWrite> makeReusableWrite();
+  /// Its commits fail unless `placement` holds and nobody else has changed the file.
+  std::unique_ptr<ReusableWrite> makeReusableWrite(const Placement& placement);
 
  private:
   struct Close {
     void operator()(MDB_env* handle) const;
   };
 
+  static std::unique_ptr<Environment> openChecked(const std::filesystem::path& directory,
+                                                  const File& data, std::uint64_t mapSize);
+
+  /// Only a reader without a slot in the table of readers holds any.
+  FileLocks locks_;
   std::unique_ptr<MDB_env, Close> handle_;
   File data_;
   bool readOnly_;

@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <lmdb.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <charconv>
+#include <cstdio>
 #include <map>
 
 namespace perdure::detail::lmdb {
@@ -80,10 +80,6 @@ std::map<std::uint64_t, std::filesystem::path> epochFilesIn(
   return files;
 }
 
-void removeFile(const std::filesystem::path& path) {
-  if (::unlink(path.c_str()) != 0) throwFailure("remove a file of its directory", errno);
-}
-
 }  // namespace
 
 void throwFailure(std::string_view action, int code) {
@@ -139,6 +135,12 @@ bool fileExists(const std::filesystem::path& path) {
   return exists;
 }
 
+void removeFile(const std::filesystem::path& path) {
+  if (::unlink(path.c_str()) != 0 && errno != ENOENT) {
+    throwFailure("remove a file of its directory", errno);
+  }
+}
+
 bool makeDirectory(const std::filesystem::path& directory, JournalAccess access) {
   if (fileExists(directory)) return false;
   const std::filesystem::path parent = directory.has_parent_path() ? directory.parent_path() : ".";
@@ -155,13 +157,29 @@ void syncDirectory(const std::filesystem::path& directory) {
   File(directory, O_RDONLY | O_DIRECTORY).sync();
 }
 
-File lockForWriting(const std::filesystem::path& directory, JournalAccess access) {
-  File file(directory / writerFileName, O_RDWR | O_CREAT, fileMode(access));
-  if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0) return file;
-  if (errno != EWOULDBLOCK) throwFailure("lock it", errno);
-  throw StoreFailure(ErrorCode::Unavailable,
-                     "it is already open for writing: stop the program that has it, or choose "
-                     "another directory");
+bool isVacant(const std::filesystem::path& directory) {
+  if (!fileExists(directory)) return true;
+  std::error_code error;
+  for (std::filesystem::directory_iterator each(directory, error), end; !error && each != end;
+       each.increment(error)) {
+    const std::string name = each->path().filename();
+    if (name != "lost+found" && name != writerFileName && name != unfinishedFileName) return false;
+  }
+  if (error && error != std::errc::not_a_directory) {
+    throwFailure("list its directory", error.value());
+  }
+  return !error;
+}
+
+std::optional<std::string> findTraceOfStore(const std::filesystem::path& directory) {
+  for (const std::string_view name : {logFileNames[0], logFileNames[1], readersFileName}) {
+    if (fileExists(directory / name)) return std::string(name);
+  }
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(directory, ignored)) return std::nullopt;
+  const auto epochs = epochFilesIn(directory);
+  if (epochs.empty()) return std::nullopt;
+  return epochs.begin()->second.filename();
 }
 
 std::uint64_t readEpochFile(const std::filesystem::path& directory) {
@@ -171,22 +189,23 @@ std::uint64_t readEpochFile(const std::filesystem::path& directory) {
 
 void writeEpochFile(const std::filesystem::path& directory, std::uint64_t epoch,
                     JournalAccess access) {
-  const File created(directory / fmt::format("{}{}", epochFilePrefix, epoch), O_RDONLY | O_CREAT,
-                     fileMode(access));
+  const std::filesystem::path wanted = directory / fmt::format("{}{}", epochFilePrefix, epoch);
+  // A full disk may have no inode for a new file.
+  const auto before = epochFilesIn(directory);
+  if (before.empty() || std::rename(before.rbegin()->second.c_str(), wanted.c_str()) != 0) {
+    const File created(wanted, O_RDONLY | O_CREAT, fileMode(access));
+  }
   for (const auto& [other, path] : epochFilesIn(directory)) {
     if (other != epoch) removeFile(path);
   }
   syncDirectory(directory);
 }
 
-void removeEpochFiles(const std::filesystem::path& directory) {
-  for (const auto& [epoch, path] : epochFilesIn(directory)) removeFile(path);
-}
-
 // By path, because closing any descriptor of the readers' file would release LMDB's locks on it.
 bool makeFilesPrivate(const std::filesystem::path& directory) {
   bool changed = false;
-  for (const std::string_view name : {dataFileName, readersFileName, writerFileName}) {
+  for (const std::string_view name :
+       {dataFileName, readersFileName, writerFileName, logFileNames[0], logFileNames[1]}) {
     const std::filesystem::path path = directory / name;
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0 || (status.st_mode & 077) == 0) continue;

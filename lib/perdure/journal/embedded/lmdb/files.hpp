@@ -3,8 +3,11 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -17,10 +20,12 @@ inline constexpr std::string_view dataFileName = "data.mdb";
 /// LMDB's table of readers.
 inline constexpr std::string_view readersFileName = "lock.mdb";
 inline constexpr std::string_view writerFileName = "writer.lock";
+inline constexpr std::array<std::string_view, 2> logFileNames{"log.0", "log.1"};
 /// A store that is being created, restored or backed up.
 inline constexpr std::string_view unfinishedFileName = "unfinished.mdb";
-/// An empty file whose name is this and the epoch of the last writer. A copy of the directory that
-/// is written over it replaces the contents of every file, but leaves a name that it does not have.
+/// An empty file whose name is this and the epoch of the last writer, or 0 before the first. A copy
+/// of the directory that is written over it replaces the contents of every file, but leaves a name
+/// that it does not have.
 inline constexpr std::string_view epochFilePrefix = "epoch.";
 
 /// With which to create a file. The umask applies.
@@ -59,18 +64,22 @@ class File {
 };
 
 bool fileExists(const std::filesystem::path& path);
+/// It need not exist.
+void removeFile(const std::filesystem::path& path);
 /// Creates what is missing of it, durably. True if that was anything.
 bool makeDirectory(const std::filesystem::path& directory, JournalAccess access);
 void syncDirectory(const std::filesystem::path& directory);
-/// Refuses every other writer, in this process too, while the file is open.
-File lockForWriting(const std::filesystem::path& directory, JournalAccess access);
+/// Whether `directory` is missing, or holds at most what a fresh volume does and what an unfinished
+/// store leaves when its process is killed.
+bool isVacant(const std::filesystem::path& directory);
+/// The name of a file that only comes to be once `directory` has a data file, if there is one.
+std::optional<std::string> findTraceOfStore(const std::filesystem::path& directory);
 
 /// The highest epoch that a file in `directory` is named after; 0 if there is none.
 std::uint64_t readEpochFile(const std::filesystem::path& directory);
 /// Leaves `directory` with the file of this epoch and no other, durably.
 void writeEpochFile(const std::filesystem::path& directory, std::uint64_t epoch,
                     JournalAccess access);
-void removeEpochFiles(const std::filesystem::path& directory);
 
 /// Takes all permissions on the journal's files from the group and from others. True if they had
 /// any.

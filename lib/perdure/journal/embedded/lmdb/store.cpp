@@ -1,12 +1,15 @@
 #include "perdure/journal/embedded/lmdb/store.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <lmdb.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 
+#include "perdure/journal/embedded/lmdb/disk_claim.hpp"
 #include "perdure/journal/embedded/lmdb/environment.hpp"
 #include "perdure/journal/embedded/lmdb/pages.hpp"
 
@@ -15,13 +18,18 @@ namespace {
 
 class LmdbStore final : public KeyValueStore {
  public:
-  LmdbStore(std::string name, File lock, std::shared_ptr<Environment> environment,
-            JournalAccess access = JournalAccess::Private)
+  /// `dataFile` is the name of the environment's file in the directory `name`.
+  LmdbStore(std::string name, std::string_view dataFile, FileLocks lock,
+            std::shared_ptr<Environment> environment, JournalAccess access = JournalAccess::Private)
       : name_(std::move(name)),
         access_(access),
         lock_(std::move(lock)),
         environment_(std::move(environment)),
-        writes_(environment_->makeReusableWrite()) {}
+        placement_(environment_->dataFile(), std::filesystem::path(name_) / dataFile),
+        writes_(environment_->makeReusableWrite(placement_)) {
+    // Only the writer that holds the directory claims disk.
+    if (!lock_.empty()) disk_.emplace(File(std::filesystem::path(name_) / dataFile, O_RDWR));
+  }
 
   const std::string& name() const override { return name_; }
   FileIdentity identity() const override { return environment_->dataFile().identity(); }
@@ -35,12 +43,28 @@ class LmdbStore final : public KeyValueStore {
   }
   std::uint64_t usedBytes() override { return environment_->usedBytes(); }
   void checkStructure() override { environment_->checkPages(everyPage); }
+  void checkInPlace() const override { placement_.check(); }
+
+  bool claimRoom(std::uint64_t bytes) override {
+    const std::uint64_t end = environment_->endOfPages();
+    // LMDB does not use the last page of its map.
+    const std::uint64_t map = environment_->mapSize() - largestPageSize;
+    return disk_ && end <= map && bytes <= map - end && disk_->guarantee(end + bytes);
+  }
+  DiskRoom claimCapacity(std::uint64_t used) override {
+    return disk_ ? disk_->claim(used) : DiskRoom::ForAnyWrite;
+  }
+  bool isDiskFull(std::uint64_t used) const override { return disk_ && disk_->isFull(used); }
 
  private:
+  static constexpr std::uint64_t largestPageSize = 64 << 10;
+
   std::string name_;
   JournalAccess access_;
-  File lock_;
+  FileLocks lock_;
   std::shared_ptr<Environment> environment_;
+  Placement placement_;
+  std::optional<DiskClaim> disk_;
   std::unique_ptr<Environment::ReusableWrite> writes_;
 };
 
@@ -70,15 +94,31 @@ std::shared_ptr<Environment> startUnfinished(const std::filesystem::path& direct
 }
 
 /// Since a data file only ever appears whole, an empty one is known to have been truncated.
-void finishUnfinished(const std::filesystem::path& directory) {
+void finishUnfinished(const std::filesystem::path& directory, JournalAccess access) {
   const std::filesystem::path path = directory / unfinishedFileName;
   File(path, O_RDONLY).sync();
-  std::error_code absent;
-  std::filesystem::remove(directory / readersFileName, absent);
-  removeEpochFiles(directory);
+  if (findTraceOfStore(directory)) {
+    // No crash may leave the new file beside the old one's log, or the directory without a trace.
+    writeEpochFile(directory, 0, access);
+    removeFile(directory / readersFileName);
+    for (const std::string_view name : logFileNames) removeFile(directory / name);
+    syncDirectory(directory);
+  }
   if (std::rename(path.c_str(), (directory / dataFileName).c_str()) != 0) {
     throwFailure("put its file in place", errno);
   }
+  // No crash may leave a trace of a store that never was, either.
+  syncDirectory(directory);
+}
+
+/// Throws if `directory`, which has no data file, once had one.
+void checkNoneIsLost(const std::filesystem::path& directory, ErrorCode code) {
+  const std::optional<std::string> trace = findTraceOfStore(directory);
+  if (!trace) return;
+  throw StoreFailure(code, fmt::format("{} is missing, but {} shows that there was a journal: put "
+                                       "the file back, restore a backup, or empty the directory to "
+                                       "start a new one",
+                                       dataFileName, *trace));
 }
 
 }  // namespace
@@ -89,16 +129,19 @@ Result<std::shared_ptr<KeyValueStore>> openForWriting(const std::string& directo
   return attempt(directory, [&]() -> std::shared_ptr<KeyValueStore> {
     const std::filesystem::path path = directoryNamed(directory);
     makeDirectory(path, access);
-    File lock = lockForWriting(path, access);
+    FileLocks lock = lockForWriting(path, access);
     if (!fileExists(path / dataFileName)) {
+      checkNoneIsLost(path, ErrorCode::Corrupt);
       startUnfinished(path, 0, access);
-      finishUnfinished(path);
+      finishUnfinished(path, access);
     }
+    lockDataFile(lock, path);
     // Each time, since whoever created the file may have died before this.
     syncDirectory(path);
     const std::uint64_t size = File(path / dataFileName, O_RDONLY).size();
-    return std::make_shared<LmdbStore>(
-        directory, std::move(lock), Environment::share(path, mapSizeFor(capacity, size)), access);
+    return std::make_shared<LmdbStore>(directory, dataFileName, std::move(lock),
+                                       Environment::share(path, mapSizeFor(capacity, size)),
+                                       access);
   });
 }
 
@@ -106,30 +149,33 @@ Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directo
   return attempt(directory, [&]() -> std::shared_ptr<KeyValueStore> {
     const std::filesystem::path path = directoryNamed(directory);
     if (!fileExists(path / dataFileName)) {
+      checkNoneIsLost(path, ErrorCode::NotFound);
       throw StoreFailure(ErrorCode::NotFound, "there is no journal there: check the path");
     }
-    return std::make_shared<LmdbStore>(directory, File(), Environment::share(path, 0));
+    return std::make_shared<LmdbStore>(directory, dataFileName, FileLocks(),
+                                       Environment::share(path, 0));
   });
 }
 
 UnfinishedStore::UnfinishedStore(const std::string& directory, std::uint64_t capacity,
-                                 JournalAccess access) {
+                                 JournalAccess access)
+    : access_(access) {
   locked_.directory = directoryNamed(directory);
   locked_.created = makeDirectory(locked_.directory, access);
   locked_.lock = lockForWriting(locked_.directory, access);
-  store_ = std::make_shared<LmdbStore>(directory, File(),
+  store_ = std::make_shared<LmdbStore>(directory, unfinishedFileName, FileLocks(),
                                        startUnfinished(locked_.directory, capacity, access));
 }
 
 void UnfinishedStore::finish() {
   store_.reset();
-  finishUnfinished(locked_.directory);
-  syncDirectory(locked_.directory);
+  finishUnfinished(locked_.directory, access_);
+  writeEpochFile(locked_.directory, 0, access_);
   locked_.lock = {};
 }
 
 UnfinishedStore::LockedDirectory::~LockedDirectory() {
-  if (lock.descriptor() < 0) return;
+  if (lock.empty()) return;
   std::error_code ignored;
   std::filesystem::remove(directory / unfinishedFileName, ignored);
   if (std::filesystem::exists(directory / dataFileName, ignored)) return;

@@ -8,14 +8,16 @@
 
 #include "perdure/journal/embedded/key_value.hpp"
 #include "perdure/journal/embedded/lmdb/files.hpp"
+#include "perdure/journal/embedded/lmdb/locks.hpp"
 
 namespace perdure::detail::lmdb {
 
-/// Creates an empty store if there is none. It can grow to hold `capacity` bytes.
+/// Creates an empty store if there is none and never was one. It can grow to hold `capacity` bytes.
 Result<std::shared_ptr<KeyValueStore>> openForWriting(
     const std::string& directory, std::uint64_t capacity,
     JournalAccess access = JournalAccess::Private);
-/// Safe beside a writer.
+/// Safe beside a writer. If this process cannot write to the table of readers, it is refused beside
+/// a writer, and keeps writers out.
 Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directory);
 
 /// A store that comes to exist all at once, durably, or leaves no trace. Throws StoreFailure.
@@ -37,9 +39,10 @@ class UnfinishedStore {
 
     std::filesystem::path directory;
     bool created = false;
-    File lock;
+    FileLocks lock;
   };
 
+  JournalAccess access_;
   LockedDirectory locked_;
   std::shared_ptr<KeyValueStore> store_;
 };

@@ -1,0 +1,92 @@
+#include "perdure/journal/embedded/lmdb/disk_claim.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace perdure::detail::lmdb {
+namespace {
+
+/// Enough for a checkpoint, a few slices of a sweep, and the snapshot that lets an actor delete.
+std::uint64_t diskReserveFor(std::uint64_t used) {
+  return std::clamp(used / 8, std::uint64_t{1} << 20, std::uint64_t{256} << 20);
+}
+
+/// Larger steps take fewer calls (`persist-async`), and hold up a commit for longer on tmpfs.
+std::uint64_t allocationStepAfter(std::uint64_t end) {
+  return std::min(end / 4, std::uint64_t{16} << 20);
+}
+
+std::uint64_t allocatedBytes(const File& file) {
+  struct stat status{};
+  if (::fstat(file.descriptor(), &status) != 0) return 0;
+  return static_cast<std::uint64_t>(status.st_blocks) * 512;
+}
+
+/// An allocation that fails may keep all that was left of the disk, so none is tried in vain.
+bool couldReach(const File& file, std::uint64_t end) {
+  rlimit fileSize{};
+  if (::getrlimit(RLIMIT_FSIZE, &fileSize) == 0 && end > fileSize.rlim_cur) return false;
+  struct statvfs disk{};
+  if (::fstatvfs(file.descriptor(), &disk) != 0 || disk.f_blocks == 0) return true;
+  const std::uint64_t freeBlocks = ::geteuid() == 0 ? disk.f_bfree : disk.f_bavail;
+  return end <= allocatedBytes(file) + freeBlocks * disk.f_frsize;
+}
+
+/// Gives 0 or an errno. LMDB leaves a hole where a commit took a page and freed it again. Only the
+/// holes are passed on, since XFS wants free space for all of a range, even for what it has.
+int allocateHoles(const File& file, std::uint64_t from, std::uint64_t to) {
+  const auto end = static_cast<off_t>(to);
+  for (auto at = static_cast<off_t>(from); at < end;) {
+    const off_t hole = std::max(at, ::lseek(file.descriptor(), at, SEEK_HOLE));
+    if (hole >= end) break;
+    const off_t data = ::lseek(file.descriptor(), hole, SEEK_DATA);
+    at = data > hole ? std::min(data, end) : end;
+    if (::fallocate(file.descriptor(), FALLOC_FL_KEEP_SIZE, hole, at - hole) != 0) return errno;
+  }
+  return 0;
+}
+
+}  // namespace
+
+bool DiskClaim::guarantee(std::uint64_t size) {
+  const std::uint64_t end = size + diskReserveFor(size);
+  return end <= allocated_ || (grow(end) && end <= allocated_);
+}
+
+DiskRoom DiskClaim::claim(std::uint64_t used) {
+  const auto has = [this](std::uint64_t end) {
+    return end <= granted_.load(std::memory_order_relaxed) || grow(end);
+  };
+  const std::uint64_t reserve = diskReserveFor(used);
+  if (has(used + reserve) || has(used + reserve / 2)) return DiskRoom::ForAnyWrite;
+  return has(used + reserve / 4) ? DiskRoom::ForDraining : DiskRoom::None;
+}
+
+bool DiskClaim::isFull(std::uint64_t used) const {
+  const std::uint64_t end = used + diskReserveFor(used);
+  return end > granted_.load(std::memory_order_relaxed) && !couldReach(data_, end);
+}
+
+bool DiskClaim::grow(std::uint64_t end) {
+  return growExactly(end + allocationStepAfter(end)) || growExactly(end);
+}
+
+bool DiskClaim::growExactly(std::uint64_t end) {
+  if (!couldReach(data_, end)) return false;
+  const int code = allocateHoles(data_, allocated_, end);
+  const bool refused = code == ENOSPC || code == EDQUOT || code == EFBIG;
+  // A full XFS also refuses what an earlier writer allocated.
+  if (refused && end > allocatedBytes(data_)) return false;
+  if (code == 0) allocated_ = std::max(allocated_, end);
+  if (end > granted_.load(std::memory_order_relaxed))
+    granted_.store(end, std::memory_order_relaxed);
+  return true;
+}
+
+}  // namespace perdure::detail::lmdb

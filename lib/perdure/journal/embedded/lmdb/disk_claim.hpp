@@ -1,0 +1,43 @@
+// Room on the disk for a data file to grow into.
+//
+// LMDB never overwrites a page that is in use, so even a deletion needs free pages. A store that
+// had filled its disk to the last block could be neither emptied nor opened. So the file's blocks
+// are allocated ahead of its end, with a reserve that ordinary writes are not given. The file's
+// size stays as LMDB made it, and what is allocated outlasts the process.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "perdure/journal/embedded/key_value.hpp"
+#include "perdure/journal/embedded/lmdb/files.hpp"
+
+namespace perdure::detail::lmdb {
+
+/// For one thread at a time, but for `isFull`.
+class DiskClaim {
+ public:
+  /// `data` is open for writing, and its offset is nobody else's.
+  explicit DiskClaim(File data) : data_(std::move(data)) {}
+
+  /// Whether the first `size` bytes of the file, and the whole reserve after them, are allocated.
+  /// Never on a file system that cannot allocate ahead.
+  bool guarantee(std::uint64_t size);
+  /// As `KeyValueStore::claimCapacity`. Goes by the free space where it cannot allocate.
+  DiskRoom claim(std::uint64_t used);
+  /// As `KeyValueStore::isDiskFull`.
+  bool isFull(std::uint64_t used) const;
+
+ private:
+  /// Raises `granted_` to at least `end`, and by a whole step if the disk allows.
+  bool grow(std::uint64_t end);
+  bool growExactly(std::uint64_t end);
+
+  File data_;
+  /// The file has no hole before this offset.
+  std::uint64_t allocated_ = 0;
+  /// The same, unless allocating is not possible: then the disk had room up to here when asked.
+  std::atomic<std::uint64_t> granted_ = 0;
+};
+
+}  // namespace perdure::detail::lmdb

@@ -1,0 +1,49 @@
+// Who may use a journal's directory at the same time. Everything here throws StoreFailure.
+//
+// A writer excludes other writers. It does not exclude readers, who keep it from reusing their
+// pages through a slot in LMDB's table of readers. A reader that cannot write to that table has no
+// such protection, so it and a writer exclude each other.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "perdure/journal/embedded/lmdb/files.hpp"
+
+namespace perdure::detail::lmdb {
+
+/// Locks on files, which also hold against others in this process. They end with this object or
+/// with the process, whatever its children have inherited.
+class FileLocks {
+ public:
+  enum class Mode : std::uint8_t { Shared, Exclusive };
+
+  FileLocks();
+  FileLocks(FileLocks&& other) noexcept;
+  FileLocks& operator=(FileLocks&& other) noexcept;
+  ~FileLocks();
+
+  /// Opens a file as `File` does, and locks it. False if somebody else's lock is in the way.
+  bool tryAdd(Mode mode, const std::filesystem::path& path, int flags, mode_t permissions = 0600);
+  bool empty() const { return held_.empty(); }
+
+ private:
+  class Held;
+  std::vector<std::unique_ptr<Held>> held_;
+};
+
+/// Refuses every other writer.
+FileLocks lockForWriting(const std::filesystem::path& directory, JournalAccess access);
+/// Adds a lock on the data file, which holds even if somebody removes the writer's file.
+void lockDataFile(FileLocks& locks, const std::filesystem::path& directory);
+/// For a reader without a slot. `cause` is the errno that keeps it from the table.
+FileLocks lockOutWriters(const std::filesystem::path& directory, int cause);
+
+/// Creates LMDB's table of readers if need be, and allocates it: LMDB would map a sparse file, and
+/// get SIGBUS on a full disk. Gives 0, or the errno that keeps this process from using the table.
+/// Not while the process has it open, since closing a descriptor releases LMDB's locks.
+int prepareReaderTable(const std::filesystem::path& directory, mode_t permissions);
+
+}  // namespace perdure::detail::lmdb
