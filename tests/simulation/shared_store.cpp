@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/detail/operations.hpp"
 #include "perdure/runtime/detail/run_on.hpp"
 #include "perdure/testkit/detail/simulation_parts.hpp"
 
@@ -58,10 +59,51 @@ class SharedStore::Session final : public Journal, Leases {
     });
   }
 
+  Task<Result<void>> changeBookmarks(std::vector<BookmarkChange> changes) override {
+    return call(*writer_, [=, this]() -> Result<void> {
+      PERDURE_DO(checkBookmarks(changes));
+      for (const auto& [key, value] : changes) {
+        store_.bookmarks_.erase(key);
+        if (value) store_.bookmarks_[key] = *value;
+      }
+      return {};
+    });
+  }
+
+  Task<Result<std::vector<Bookmark>>> bookmarks(std::string prefix, std::string after,
+                                                std::size_t limit) override {
+    return call(*readers_, [=, this]() -> Result<std::vector<Bookmark>> {
+      std::vector<Bookmark> found;
+      for (const auto& [key, value] : store_.bookmarks_) {
+        if (key.starts_with(prefix) && key > after && found.size() < limit) {
+          found.push_back({key, value});
+        }
+      }
+      return found;
+    });
+  }
+
+  Task<Result<std::vector<IndexRow>>> readIndex(IndexRange range, std::size_t limit) override {
+    return call(*readers_, [=, this]() -> Result<std::vector<IndexRow>> {
+      std::vector<IndexRow> rows;
+      auto each = store_.indexes_.upper_bound({range.index, range.afterKey, range.afterActor});
+      for (; each != store_.indexes_.end() && rows.size() < limit; ++each) {
+        const auto& [index, key, actor] = each->first;
+        if (index != range.index || (!range.end.empty() && key >= range.end)) break;
+        rows.push_back({key, actor, each->second});
+      }
+      return rows;
+    });
+  }
+
+  Task<Result<std::uint64_t>> lastPosition(std::string tag) override {
+    return readLast(Watchers::Topic::Tag, tag);
+  }
+
   Task<Result<Head>> head(std::string key) override {
     return call(*readers_, [=, this]() -> Result<Head> {
       const Actor& actor = find(key);
-      Head head{epochOf(key), lastOf(actor), actor.trimmed, actor.wake, {}};
+      Head head{epochOf(key), lastOf(actor), actor.trimmed, actor.wake, {}, actor.purged};
       for (const auto& [number, snapshot] : actor.snapshots) {
         head.snapshots = {number, head.snapshots[0]};
       }
@@ -100,6 +142,7 @@ class SharedStore::Session final : public Journal, Leases {
       if (snapshot.number == 0 || snapshot.number > lastOf(find(key)).events) {
         return fail(ErrorCode::Invalid, "the snapshot is not of a stored event");
       }
+      if (snapshot.number <= find(key).purged) return {};
       store_.types_[snapshot.type->fingerprint()] = snapshot.type;
       auto& snapshots = store_.actors_[key].snapshots;
       snapshots[snapshot.number] = snapshot;
@@ -167,7 +210,7 @@ class SharedStore::Session final : public Journal, Leases {
         if (found.size() == limit) break;
         if (event.number > find(event.key).trimmed.events) {
           found.push_back(event);
-        } else if (!skipDeleted) {
+        } else if (!skipDeleted && event.number > find(event.key).purged) {
           if (found.empty()) return fail(ErrorCode::NotFound, "gone");
           break;
         }
@@ -280,6 +323,7 @@ class SharedStore::Session final : public Journal, Leases {
     const std::string key(batch.keyOf(write).bytes());
     PERDURE_DO(checkFence(key, write.epoch));
     if (write.expected != lastOf(find(key))) return fail(ErrorCode::Fenced, "the head has moved");
+    PERDURE_DO(checkOperations(batch, write));
     Actor& actor = store_.actors_[key];
     for (const Stream stream : {Stream::Events, Stream::Ledger}) {
       std::string_view rest = batch.framesOf(write, stream);
@@ -295,7 +339,27 @@ class SharedStore::Session final : public Journal, Leases {
     if (write.count.events != 0) store_.watchers_.notify(Watchers::Topic::Actor, key);
     actor.trimmed.ledger = std::max(actor.trimmed.ledger, write.trimLedger);
     actor.wake = write.wake.value_or(actor.wake);
+    std::string_view operations = batch.operationsOf(write);
+    for (WriteOperation each; takeOperation(operations, each);) {
+      std::visit([&](const auto& operation) { carryOut(key, operation); }, each);
+    }
     return {};
+  }
+
+  void carryOut(const std::string& actor, const IndexUpdate& update) {
+    std::erase_if(store_.indexes_, [&](const auto& entry) {
+      return entry.first[0] == update.index && entry.first[2] == actor;
+    });
+    for (const std::string_view key : update.keys) {
+      store_.indexes_[{std::string(update.index), std::string(key), actor}] = update.value;
+    }
+  }
+
+  void carryOut(const std::string& key, Purge purge) {
+    std::erase_if(store_.indexes_, [&](const auto& entry) { return entry.first[2] == key; });
+    Actor& actor = store_.actors_[key];
+    actor.purged = actor.trimmed.events = purge.upTo;
+    actor.snapshots.clear();
   }
 
   void addToTags(const RecordView& event, const std::string& key, std::uint64_t number,

@@ -2,6 +2,7 @@
 // journal. It passes the same conformance suite as the real journals. It is never restored.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -59,6 +60,7 @@ class SharedStore {
     detail::PerStream<std::uint64_t> trimmed;
     Timestamp wake = detail::never;
     std::map<std::uint64_t, detail::Snapshot> snapshots;
+    std::uint64_t purged = 0;
   };
   struct Member {
     std::uint64_t incarnation = 0;
@@ -85,6 +87,9 @@ class SharedStore {
   detail::Watchers watchers_;
   std::map<std::uint64_t, const detail::Schema*> types_;
   std::map<std::string, std::string> peerStores_;
+  std::map<std::string, std::string> bookmarks_;
+  /// The values of all indexes, by index, key and actor.
+  std::map<std::array<std::string, 3>, std::string> indexes_;
 };
 
 }  // namespace perdure::simulated

@@ -28,7 +28,7 @@ Result<void> Viewer::scan(ArchiveSource& source) {
   const auto parts = [this](ActorKey key, const Head& head) {
     return selects(key) ? wanted(key, head) : Selection::Parts{head.last, false};
   };
-  return source.scan({keyPrefix(), parts, wantsTags(), false}, *this);
+  return source.scan({keyPrefix(), parts, wantsTags(), false, wantsBookmarks(), false}, *this);
 }
 
 Result<void> Viewer::run() {

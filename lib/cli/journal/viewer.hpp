@@ -22,16 +22,20 @@ class Viewer : public detail::ArchiveSink {
   Result<void> begin(const detail::Lineage&) override { return {}; }
   Result<void> branchPoint(const detail::BranchPoint&) final { return {}; }
   Result<void> peerStore(std::string_view, std::string_view) final { return {}; }
+  Result<void> bookmark(std::string_view, std::string_view) override { return {}; }
   Result<void> type(const detail::Schema& type) final;
   Result<void> actor(detail::ActorKey key, const detail::Head& head) final;
   Result<void> records(detail::Stream, const detail::Chunk&) override { return {}; }
   Result<void> snapshot(const detail::SnapshotPart&) override { return {}; }
+  Result<void> indexed(const detail::IndexUpdate&) final { return {}; }
   Result<void> tag(std::string_view, std::uint64_t) override { return {}; }
   Result<void> tagged(std::uint64_t, detail::ActorKey, std::uint64_t) final { return {}; }
+  Result<void> purged(detail::PositionRange) final { return {}; }
   Result<void> finish() final { return endActor(); }
 
  protected:
   virtual bool wantsTags() const { return false; }
+  virtual bool wantsBookmarks() const { return false; }
   virtual detail::Selection::Parts wanted(detail::ActorKey, const detail::Head& head) {
     return {head.last, false};
   }

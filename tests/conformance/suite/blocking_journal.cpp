@@ -74,6 +74,11 @@ std::shared_ptr<BlockingJournal::Appended> BlockingJournal::submit(
     batch.extend(Stream::Ledger, static_cast<std::uint32_t>(each.ledger.size()));
     write.trimLedger = each.trimLedger;
     write.wake = each.wake;
+    std::string operations;
+    for (const WriteOperation& operation : each.operations) {
+      std::visit([&](const auto& which) { addOperation(operations, which); }, operation);
+    }
+    batch.addOperations(operations);
   }
   journal_->append({appended, &batch}, [this, appended, port = scheduler_.port()] {
     appended->rank = ++completed_;

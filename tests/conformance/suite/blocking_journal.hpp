@@ -13,6 +13,7 @@
 
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/journal/detail/leases.hpp"
+#include "perdure/journal/detail/operations.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
@@ -35,6 +36,7 @@ struct TestWrite {
   std::optional<std::uint64_t> epoch{};
   std::uint64_t trimLedger = 0;
   std::optional<Timestamp> wake{};
+  std::vector<WriteOperation> operations{};
 };
 
 /// For the thread of its scheduler, outside any task. Where a call returns no Result, a failure is

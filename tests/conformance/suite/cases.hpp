@@ -12,6 +12,7 @@ std::vector<ConformanceCase> recordCases();
 std::vector<ConformanceCase> snapshotCases();
 std::vector<ConformanceCase> indexCases();
 std::vector<ConformanceCase> lineageCases();
+std::vector<ConformanceCase> operationCases();
 
 using Strings = std::vector<std::string>;
 using Numbers = PerStream<std::uint64_t>;

@@ -5,6 +5,7 @@ conformance_dep = declare_dependency(
     'blocking_journal.cpp',
     'index_cases.cpp',
     'lineage_cases.cpp',
+    'operation_cases.cpp',
     'record_cases.cpp',
     'snapshot_cases.cpp',
     'suite.cpp',

@@ -20,8 +20,9 @@ Result<void> ConformanceCase::check(Scheduler& scheduler, BlockingJournal::Open 
 
 std::vector<ConformanceCase> journalConformanceCases() {
   std::vector<ConformanceCase> cases;
-  for (const auto& group : {conformance::recordCases(), conformance::snapshotCases(),
-                            conformance::indexCases(), conformance::lineageCases()}) {
+  for (const auto& group :
+       {conformance::recordCases(), conformance::snapshotCases(), conformance::indexCases(),
+        conformance::lineageCases(), conformance::operationCases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
   return cases;

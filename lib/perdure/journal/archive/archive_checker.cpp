@@ -34,7 +34,9 @@ bool isPossible(const Head& head) {
     }
   }
   return head.last != PerStream<std::uint64_t>{} && head.wake >= atOnce &&
-         newer <= head.last.events && (older == 0 || older < newer);
+         newer <= head.last.events && (older == 0 || older < newer) &&
+         head.purged <= head.trimmed.events &&
+         (newer == 0 || (older != 0 ? older : newer) > head.purged);
 }
 
 }  // namespace
@@ -92,6 +94,14 @@ Result<void> ArchiveChecker::peerStore(std::string_view peer, std::string_view s
   return next_.peerStore(peer, store);
 }
 
+Result<void> ArchiveChecker::bookmark(std::string_view key, std::string_view value) {
+  PERDURE_DO(enter(Section::Bookmarks));
+  PERDURE_DO(demand(key > bookmark_ && checkBookmark(key, value).has_value(),
+                    "a bookmark is malformed or out of order"));
+  bookmark_ = key;
+  return next_.bookmark(key, value);
+}
+
 Result<void> ArchiveChecker::type(const Schema& type) {
   PERDURE_DO(enter(Section::Types));
   PERDURE_DO(demand(types_.insert(type.fingerprint()).second, "a type is repeated"));
@@ -104,6 +114,7 @@ Result<void> ArchiveChecker::actor(ActorKey key, const Head& head) {
   key_ = key.bytes();
   head_ = head;
   arrived_ = head.trimmed;
+  index_.clear();
   PERDURE_DO(about(isPossible(head), "an impossible head"));
   return next_.actor(key, head);
 }
@@ -165,6 +176,16 @@ Result<void> ArchiveChecker::snapshot(const SnapshotPart& part) {
   return next_.snapshot(part);
 }
 
+Result<void> ArchiveChecker::indexed(const IndexUpdate& update) {
+  PERDURE_DO(demand(section_ == Section::Actors, "an item is out of order"));
+  PERDURE_DO(enter(Section::Actors));
+  PERDURE_DO(about(update.index > index_ && !update.keys.empty() &&
+                       checkIndexUpdate(ActorKey(key_), update).has_value(),
+                   "entries of an index that are malformed or out of order"));
+  index_ = update.index;
+  return next_.indexed(update);
+}
+
 Result<void> ArchiveChecker::tag(std::string_view tag, std::uint64_t lastPosition) {
   PERDURE_DO(enter(Section::Tags));
   PERDURE_DO(demand(tag > tag_ && tag.size() <= maxTagSize && lastPosition > 0 &&
@@ -183,6 +204,14 @@ Result<void> ArchiveChecker::tagged(std::uint64_t position, ActorKey key, std::u
   position_ = position;
   tagBalance_ -= hashOfTagging(tag_, key.bytes(), number);
   return next_.tagged(position, key, number);
+}
+
+Result<void> ArchiveChecker::purged(PositionRange positions) {
+  PERDURE_DO(demand(section_ == Section::Tags && positions.first > position_ &&
+                        positions.first <= positions.last && positions.last <= lastPosition_,
+                    "the purged positions of a tag are malformed or out of order"));
+  position_ = positions.last;
+  return next_.purged(positions);
 }
 
 Result<void> ArchiveChecker::finish() {

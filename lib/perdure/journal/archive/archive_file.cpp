@@ -37,7 +37,10 @@ enum class Kind : std::uint32_t {
   Tagged,
   Finish,
   BranchPoint,
-  PeerStore
+  PeerStore,
+  Bookmark,
+  Indexed,
+  Purged
 };
 
 struct ItemHeader {
@@ -74,6 +77,12 @@ struct PeerStoreItem {
   PERDURE_RECORD("perdure.archive.peer_store", peer, store);
 };
 
+struct BookmarkItem {
+  std::string key;
+  std::string value;
+  PERDURE_RECORD("perdure.archive.bookmark", key, value);
+};
+
 struct ActorItem {
   std::string key;
   std::uint64_t lastEvent = 0;
@@ -82,8 +91,9 @@ struct ActorItem {
   std::uint64_t trimmedLedger = 0;
   Timestamp wake;
   std::array<std::uint64_t, 2> snapshots{};
+  std::uint64_t purged = 0;
   PERDURE_RECORD("perdure.archive.actor", key, lastEvent, lastLedger, trimmedEvents, trimmedLedger,
-                 wake, snapshots);
+                 wake, snapshots, purged);
 };
 
 struct RecordsItem {
@@ -104,6 +114,13 @@ struct SnapshotItem {
   PERDURE_RECORD("perdure.archive.snapshot", number, type, size, offset, bytes);
 };
 
+struct IndexedItem {
+  std::string index;
+  std::vector<std::string> keys;
+  std::string value;
+  PERDURE_RECORD("perdure.archive.indexed", index, keys, value);
+};
+
 struct TagItem {
   std::string tag;
   std::uint64_t lastPosition = 0;
@@ -115,6 +132,12 @@ struct TaggedItem {
   std::string key;
   std::uint64_t number = 0;
   PERDURE_RECORD("perdure.archive.tagged", position, key, number);
+};
+
+struct PurgedItem {
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+  PERDURE_RECORD("perdure.archive.purged", first, last);
 };
 
 /// Each builds on the one before, so an item that is dropped, repeated or moved is noticed too.
@@ -147,11 +170,15 @@ class Writer final : public ArchiveSink {
   Result<void> peerStore(std::string_view peer, std::string_view store) override {
     return put(Kind::PeerStore, encode(PeerStoreItem{std::string(peer), std::string(store)}));
   }
+  Result<void> bookmark(std::string_view key, std::string_view value) override {
+    return put(Kind::Bookmark, encode(BookmarkItem{std::string(key), std::string(value)}));
+  }
   Result<void> type(const Schema& type) override { return put(Kind::Type, type.description()); }
   Result<void> actor(ActorKey key, const Head& head) override {
-    return put(Kind::Actor, encode(ActorItem{std::string(key.bytes()), head.last.events,
-                                             head.last.ledger, head.trimmed.events,
-                                             head.trimmed.ledger, head.wake, head.snapshots}));
+    return put(Kind::Actor,
+               encode(ActorItem{std::string(key.bytes()), head.last.events, head.last.ledger,
+                                head.trimmed.events, head.trimmed.ledger, head.wake, head.snapshots,
+                                head.purged}));
   }
 
   /// A chunk may be of any size, but an item may not.
@@ -183,11 +210,19 @@ class Writer final : public ArchiveSink {
     return put(Kind::Snapshot, encode(SnapshotItem{part.number, part.type, part.size, part.offset,
                                                    std::string(part.bytes)}));
   }
+  Result<void> indexed(const IndexUpdate& update) override {
+    return put(Kind::Indexed, encode(IndexedItem{std::string(update.index),
+                                                 {update.keys.begin(), update.keys.end()},
+                                                 std::string(update.value)}));
+  }
   Result<void> tag(std::string_view tag, std::uint64_t lastPosition) override {
     return put(Kind::Tag, encode(TagItem{std::string(tag), lastPosition}));
   }
   Result<void> tagged(std::uint64_t position, ActorKey key, std::uint64_t number) override {
     return put(Kind::Tagged, encode(TaggedItem{position, std::string(key.bytes()), number}));
+  }
+  Result<void> purged(PositionRange positions) override {
+    return put(Kind::Purged, encode(PurgedItem{positions.first, positions.last}));
   }
   Result<void> finish() override { return put(Kind::Finish, ""); }
 
@@ -269,6 +304,10 @@ class Reader {
         PERDURE_GET(const auto item, decode<PeerStoreItem>(body_));
         return checker_.peerStore(item.peer, item.store);
       }
+      case Kind::Bookmark: {
+        PERDURE_GET(const auto item, decode<BookmarkItem>(body_));
+        return checker_.bookmark(item.key, item.value);
+      }
       case Kind::Type: {
         PERDURE_GET(const Schema* type, Schema::intern(body_));
         return checker_.type(*type);
@@ -279,13 +318,18 @@ class Reader {
                                                    {item.lastEvent, item.lastLedger},
                                                    {item.trimmedEvents, item.trimmedLedger},
                                                    item.wake,
-                                                   item.snapshots});
+                                                   item.snapshots,
+                                                   item.purged});
       }
       case Kind::Records:
         return passRecords();
       case Kind::Snapshot: {
         PERDURE_GET(const auto item, decode<SnapshotItem>(body_));
         return checker_.snapshot({item.number, item.type, item.size, item.offset, item.bytes});
+      }
+      case Kind::Indexed: {
+        PERDURE_GET(const auto item, decode<IndexedItem>(body_));
+        return checker_.indexed({item.index, {item.keys.begin(), item.keys.end()}, item.value});
       }
       case Kind::Tag: {
         PERDURE_GET(const auto item, decode<TagItem>(body_));
@@ -294,6 +338,10 @@ class Reader {
       case Kind::Tagged: {
         PERDURE_GET(const auto item, decode<TaggedItem>(body_));
         return checker_.tagged(item.position, ActorKey(item.key), item.number);
+      }
+      case Kind::Purged: {
+        PERDURE_GET(const auto item, decode<PurgedItem>(body_));
+        return checker_.purged({item.first, item.last});
       }
       case Kind::Finish:
         return passFinish();

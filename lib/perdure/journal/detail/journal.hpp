@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "perdure/core/result.hpp"
+#include "perdure/journal/detail/bookmarks.hpp"
 #include "perdure/journal/detail/lineage.hpp"
 #include "perdure/journal/detail/records.hpp"
 #include "perdure/journal/detail/write_batch.hpp"
@@ -39,6 +40,9 @@ struct Head {
   Timestamp wake = never;
   /// The event numbers of the kept snapshots, newest first; 0 where there is none.
   std::array<std::uint64_t, 2> snapshots{};
+  /// The last event before its last purge, at which its state is the empty one. It is at most
+  /// `trimmed.events`, and below every snapshot.
+  std::uint64_t purged = 0;
 };
 
 /// Consecutive records of one stream, checked against their checksums.
@@ -69,6 +73,29 @@ struct TaggedEvent {
   Timestamp time;
   std::uint64_t type = 0;
   std::string payload;
+};
+
+/// Consecutive positions of a tag, both ends included.
+struct PositionRange {
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+};
+
+/// An entry of an index. An index is sorted by `key` and then by `actor`, both as bytes.
+struct IndexRow {
+  std::string key;
+  std::string actor;
+  std::string value;
+  bool operator==(const IndexRow&) const = default;
+};
+
+struct IndexRange {
+  std::string index;
+  /// It starts after this entry, which need not exist. With no actor, it starts at that key.
+  std::string afterKey{};
+  std::string afterActor{};
+  /// It holds only keys below this, unless this is empty.
+  std::string end{};
 };
 
 struct WakeEntry {
@@ -112,6 +139,13 @@ class Journal {
   virtual Task<Result<std::string>> pinPeerStore(std::string peer, std::string store,
                                                  bool replace) = 0;
 
+  /// Makes all of `changes` durable or none, in order, also on a full store. All nodes of a journal
+  /// share the bookmarks, any of them may change any, and backups and exports keep them.
+  virtual Task<Result<void>> changeBookmarks(std::vector<BookmarkChange> changes) = 0;
+  /// Up to `limit` of those whose keys start with `prefix` and sort after `after`, in order.
+  virtual Task<Result<std::vector<Bookmark>>> bookmarks(std::string prefix, std::string after,
+                                                        std::size_t limit) = 0;
+
   /// Stores each write of `batch` whole or not at all, in order, and after the batches passed
   /// before. Calls `done` on any thread, in that same order, once the writes that are not in
   /// `batch->failures` would survive a power cut. The batch is the journal's until then, and it
@@ -138,7 +172,8 @@ class Journal {
   virtual Task<Result<const Schema*>> schema(std::uint64_t fingerprint) = 0;
 
   /// Stores a snapshot of durable events, in the reserve if need be, and keeps the newest two. One
-  /// with the same number is replaced. Other actors' commits go on meanwhile.
+  /// with the same number is replaced, and one that a purge has overtaken is dropped. Other actors'
+  /// commits go on meanwhile.
   virtual Task<Result<void>> saveSnapshot(std::string key, std::uint64_t epoch,
                                           Snapshot snapshot) = 0;
   virtual Task<Result<Snapshot>> loadSnapshot(std::string key, std::uint64_t number) = 0;
@@ -157,9 +192,16 @@ class Journal {
                                                            std::optional<WakeEntry> after,
                                                            std::size_t limit) = 0;
 
+  /// The first `limit` entries of `range`, as of one moment.
+  virtual Task<Result<std::vector<IndexRow>>> readIndex(IndexRange range, std::size_t limit) = 0;
+
+  /// The last position that `tag` has given out; 0 if it was never used.
+  virtual Task<Result<std::uint64_t>> lastPosition(std::string tag) = 0;
+
   /// Up to `limit` consecutive events of `tag` from position `after + 1`, fewer if they are large.
   /// Empty once caught up. NotFound if that event is deleted, Invalid if `after` is past the end.
-  /// With `skipDeleted`, deleted events are passed over instead.
+  /// With `skipDeleted`, deleted events are passed over instead. Those that a purge took always
+  /// are.
   virtual Task<Result<std::vector<TaggedEvent>>> readTag(std::string tag, std::uint64_t after,
                                                          std::size_t limit, bool skipDeleted) = 0;
 

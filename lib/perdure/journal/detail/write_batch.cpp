@@ -25,6 +25,13 @@ AtomicWrite& WriteBatch::begin(ActorKey key, std::uint64_t epoch,
   return write;
 }
 
+void WriteBatch::addOperations(std::string_view bytes) {
+  Extent& extent = writes.back().operations;
+  if (extent.size == 0) extent.offset = operations.size();
+  extent.size += bytes.size();
+  operations.append(bytes);
+}
+
 void WriteBatch::addOtherType(const Schema& type) {
   if (std::ranges::find(types, &type) == types.end()) types.push_back(&type);
 }
@@ -34,6 +41,7 @@ void WriteBatch::clear() {
   keys.clear();
   frames.events.clear();
   frames.ledger.clear();
+  operations.clear();
   types.clear();
   failures.clear();
 }

@@ -47,6 +47,10 @@ struct AtomicWrite {
   PerStream<std::uint64_t> expected;
   PerStream<std::uint32_t> count;
   PerStream<Extent> frames;
+  /// Its updates of indexes and its purges, as in operations.hpp. `checkOperations` says from the
+  /// write alone whether they are valid, and nothing else can refuse them. A purge too needs no
+  /// special path. They take effect after the records, in order among those of one actor.
+  Extent operations;
   /// If not 0, ledger records up to this number are deleted. It may be within this write.
   std::uint64_t trimLedger = 0;
   /// If set, replaces the actor's entry in the wake index.
@@ -67,6 +71,7 @@ struct WriteBatch {
   std::vector<AtomicWrite> writes;
   std::string keys;
   PerStream<std::string> frames;
+  std::string operations;
   /// Every type that the records name, those within ledger records too. The journal stores the
   /// ones that it lacks, no later than the first write.
   std::vector<const Schema*> types;
@@ -82,6 +87,9 @@ struct WriteBatch {
   std::string_view framesOf(const AtomicWrite& write, Stream stream) const {
     return {frames[stream].data() + write.frames[stream].offset, write.frames[stream].size};
   }
+  std::string_view operationsOf(const AtomicWrite& write) const {
+    return {operations.data() + write.operations.offset, write.operations.size};
+  }
 
   /// Adds a write with no records yet. The reference holds until the next call.
   AtomicWrite& begin(ActorKey key, std::uint64_t epoch, PerStream<std::uint64_t> expected);
@@ -91,6 +99,8 @@ struct WriteBatch {
     write.count[stream] += count;
     write.frames[stream].size = frames[stream].size() - write.frames[stream].offset;
   }
+  /// Gives the last write more operations.
+  void addOperations(std::string_view bytes);
   void addType(const Schema& type) {
     if (types.empty() || types.back() != &type) addOtherType(type);
   }

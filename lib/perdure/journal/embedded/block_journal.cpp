@@ -9,9 +9,11 @@
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/embedded/backup.hpp"
+#include "perdure/journal/embedded/blocks/bookmark_table.hpp"
 #include "perdure/journal/embedded/blocks/branches.hpp"
 #include "perdure/journal/embedded/blocks/group_committer.hpp"
 #include "perdure/journal/embedded/blocks/head_lookups.hpp"
+#include "perdure/journal/embedded/blocks/indexes.hpp"
 #include "perdure/journal/embedded/blocks/opening.hpp"
 #include "perdure/journal/embedded/blocks/peer_stores.hpp"
 #include "perdure/journal/embedded/blocks/queries.hpp"
@@ -75,6 +77,17 @@ class BlockLog final : public BlockJournal {
     // Another task may have pinned one first.
     PERDURE_TRY(const std::optional<std::string> known, co_await peerStore(peer));
     co_return known.value_or(store);
+  }
+
+  Task<Result<void>> changeBookmarks(std::vector<BookmarkChange> changes) override {
+    if (Result<void> valid = checkBookmarks(changes); !valid) return finished(std::move(valid));
+    return submitAuxiliary(BookmarkChanges{std::move(changes)});
+  }
+
+  Task<Result<std::vector<Bookmark>>> bookmarks(std::string prefix, std::string after,
+                                                std::size_t limit) override {
+    return query(
+        [=, this] { return readBookmarks(*log_.store->beginRead(), prefix, after, limit); });
   }
 
   void append(std::shared_ptr<WriteBatch> batch, std::function<void()> done) override {
@@ -142,6 +155,17 @@ class BlockLog final : public BlockJournal {
     return query([=, this] { return blocks::wakeEntries(log_, kind, after, limit); });
   }
 
+  Task<Result<std::vector<IndexRow>>> readIndex(IndexRange range, std::size_t limit) override {
+    return query([=, this] { return blocks::readIndex(*log_.store->beginRead(), range, limit); });
+  }
+
+  Task<Result<std::uint64_t>> lastPosition(std::string tag) override {
+    return query([this, tag = std::move(tag)] {
+      checkTag(tag);
+      return tagEnd(*log_.store->beginRead(), tag);
+    });
+  }
+
   Task<Result<std::vector<TaggedEvent>>> readTag(std::string tag, std::uint64_t after,
                                                  std::size_t limit, bool skipDeleted) override {
     return query([=, this] { return blocks::readTag(log_, tag, after, limit, skipDeleted); });
@@ -149,7 +173,7 @@ class BlockLog final : public BlockJournal {
 
   Task<Result<void>> waitForTag(std::string tag, std::uint64_t after) override {
     Watchers::Watch watch(watchers_, Watchers::Topic::Tag, tag);
-    PERDURE_TRY(const std::uint64_t end, co_await endOfTag(tag));
+    PERDURE_TRY(const std::uint64_t end, co_await lastPosition(tag));
     if (end > after) co_return {};
     co_return co_await watch.wait();
   }
@@ -205,13 +229,6 @@ class BlockLog final : public BlockJournal {
   template <class F>
   Task<Result<std::invoke_result_t<const F&>>> query(F step) {
     return runOn(*readers_, [this, step = std::move(step)] { return guarded(step); });
-  }
-
-  Task<Result<std::uint64_t>> endOfTag(const std::string& tag) {
-    return query([this, tag] {
-      checkTag(tag);
-      return tagEnd(*log_.store->beginRead(), tag);
-    });
   }
 
   Task<Result<std::optional<std::string>>> peerStore(const std::string& peer) {

@@ -6,8 +6,11 @@
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/archive/archive.hpp"
 #include "perdure/journal/embedded/block_journal.hpp"
+#include "perdure/journal/embedded/blocks/bookmark_table.hpp"
 #include "perdure/journal/embedded/blocks/branches.hpp"
+#include "perdure/journal/embedded/blocks/indexes.hpp"
 #include "perdure/journal/embedded/blocks/peer_stores.hpp"
+#include "perdure/journal/embedded/blocks/purges.hpp"
 #include "perdure/journal/embedded/blocks/snapshots.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
@@ -61,6 +64,10 @@ class LmdbRestorer final : public ArchiveSink {
     return step([&] { putPeerStore(editor_, peer, store); });
   }
 
+  Result<void> bookmark(std::string_view key, std::string_view value) override {
+    return step([&] { putBookmark(editor_, key, value); });
+  }
+
   Result<void> type(const Schema& type) override {
     return step([&] { putType(editor_, type); });
   }
@@ -69,6 +76,7 @@ class LmdbRestorer final : public ArchiveSink {
     return step([&] {
       endActor();
       key_ = key.bytes();
+      putPurgePoint(editor_, key_, head.purged);
       head_ = {.streams = {}, .wake = head.wake, .snapshots = head.snapshots};
       for (const Stream stream : {Stream::Events, Stream::Ledger}) {
         head_.streams[stream].last = head_.streams[stream].trimmed = head.trimmed[stream];
@@ -112,6 +120,10 @@ class LmdbRestorer final : public ArchiveSink {
     });
   }
 
+  Result<void> indexed(const IndexUpdate& update) override {
+    return step([&] { updateIndex(editor_, key_, update); });
+  }
+
   Result<void> tag(std::string_view tag, std::uint64_t lastPosition) override {
     return step([&] {
       endSection();
@@ -132,6 +144,13 @@ class LmdbRestorer final : public ArchiveSink {
       const std::uint64_t before = editor_.written();
       pages_.add(editor_, tag_, {position, key.bytes(), number, run});
       if (editor_.written() != before) reader_.reset();
+    });
+  }
+
+  Result<void> purged(PositionRange positions) override {
+    return step([&] {
+      reader_.reset();
+      pages_.add(editor_, tag_, TagEntry::tombstone(positions));
     });
   }
 

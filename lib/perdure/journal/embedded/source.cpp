@@ -4,9 +4,12 @@
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/archive/archive.hpp"
 #include "perdure/journal/embedded/block_journal.hpp"
+#include "perdure/journal/embedded/blocks/bookmark_table.hpp"
 #include "perdure/journal/embedded/blocks/branches.hpp"
+#include "perdure/journal/embedded/blocks/indexes.hpp"
 #include "perdure/journal/embedded/blocks/opening.hpp"
 #include "perdure/journal/embedded/blocks/peer_stores.hpp"
+#include "perdure/journal/embedded/blocks/purges.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
 #include "perdure/journal/embedded/blocks/whole_view.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
@@ -28,6 +31,11 @@ class Scan {
   Result<void> run() {
     try {
       passLineage();
+      if (selection_.bookmarks) {
+        forEachBookmark(whole_.view(), [this](std::string_view key, std::string_view value) {
+          pass(sink_.bookmark(key, value));
+        });
+      }
       scanAll(whole_.view(), Key(Table::Types),
               [this](const KeyValue& entry) { pass(sink_.type(typeIn(entry))); });
       whole_.forEachActor(selection_.keyPrefix, [this](std::string_view key) { passActor(key); });
@@ -59,7 +67,8 @@ class Scan {
 
   void passActor(std::string_view key) {
     const ActorHead head = whole_.head(key);
-    const Head published = head.published(0);
+    Head published = head.published(0);
+    published.purged = purgePoint(whole_.view(), key, published.trimmed.events);
     const Selection::Parts parts =
         selection_.parts ? selection_.parts(ActorKey(key), published) : Selection::Parts();
     pass(sink_.actor(ActorKey(key), published));
@@ -71,17 +80,27 @@ class Scan {
       if (number == 0 || !parts.snapshots) continue;
       whole_.forEachPart(key, number, [this](const SnapshotPart& p) { pass(sink_.snapshot(p)); });
     }
+    if (!selection_.indexes) return;
+    forEachIndexOf(whole_.view(), key,
+                   [this](const IndexUpdate& update) { pass(sink_.indexed(update)); });
   }
 
   void passTag(std::string_view tag) {
     pass(sink_.tag(tag, tagEnd(whole_.view(), tag)));
-    scanTag(whole_.view(), tag, 0, [this](const TagEntry& entry) {
-      if (entry.key.starts_with(selection_.keyPrefix) &&
-          entry.number > whole_.head(entry.key).streams.events.trimmed) {
-        pass(sink_.tagged(entry.position, ActorKey(entry.key), entry.number));
-      }
+    const TrimPointOf trimmed = [this](std::string_view key) {
+      return whole_.head(key).streams.events.trimmed;
+    };
+    PurgedPositionJoiner purged(sink_);
+    scanTag(whole_.view(), tag, 0, [&](const TagEntry& entry) {
+      if (!entry.key.starts_with(selection_.keyPrefix)) return true;
+      const EventFate fate = fateOf(whole_.view(), entry, trimmed);
+      if (fate == EventFate::Purged) pass(purged.add(entry.positions()));
+      if (fate != EventFate::Live) return true;
+      pass(purged.flush());
+      pass(sink_.tagged(entry.position, ActorKey(entry.key), entry.number));
       return true;
     });
+    pass(purged.flush());
   }
 
   WholeView whole_;

@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "perdure/core/detail/invariant.hpp"
 #include "perdure/journal/detail/leases.hpp"
+#include "perdure/journal/postgres/indexes.hpp"
 #include "perdure/journal/postgres/notifier.hpp"
 #include "perdure/journal/postgres/partitions.hpp"
+#include "perdure/journal/postgres/purges.hpp"
 
 namespace perdure::detail::pg {
 namespace {
@@ -64,10 +67,14 @@ class Appender::Commit {
       if (accept(item)) add(item);
     }
     for (const Stream stream : {Stream::Events, Stream::Ledger}) closeRun(stream);
+    lockPurged();
     connection_.copy(copyRuns, appender_.runs_);
     storeActors();
+    indexUpdates_.store(connection_);
     notification_.send(connection_, appender_.sessions_.store());
     storeTags();
+    // The events that a purge takes may have got their positions only just now.
+    for (const auto& [key, upTo] : purges_) purgeActor(connection_, key, upTo);
     return records_;
   }
 
@@ -132,8 +139,13 @@ class Appender::Commit {
 
   static bool accept(const Item& item) {
     const AtomicWrite& write = *item.write;
-    if (item.head != nullptr && item.head->last == write.expected) return true;
     const auto index = static_cast<std::size_t>(&write - item.batch->writes.data());
+    if (item.head != nullptr && item.head->last == write.expected) {
+      if (write.operations.size == 0) return true;
+      const Result<void> valid = checkOperations(*item.batch, write);
+      if (!valid) item.batch->failures.push_back({index, valid.error()});
+      return valid.has_value();
+    }
     if (item.head == nullptr) {
       item.batch->failures.push_back({index, notHeld(item.key())});
       return false;
@@ -157,12 +169,15 @@ class Appender::Commit {
     const bool isNew = head.last == PerStream<std::uint64_t>{};
     if (write.tagged) addTags(item);
     if (write.count.events > 0) notification_.add(item.key());
+    const std::optional<std::uint64_t> purged = addOperations(item);
     for (const Stream stream : {Stream::Events, Stream::Ledger}) {
       if (write.count[stream] == 0) continue;
       head.last[stream] += write.count[stream];
       records_ += write.count[stream];
-      addRun({item.key(), stream, head.last[stream], write.count[stream], item.batch->time,
-              item.batch->framesOf(write, stream)});
+      const RunRow run{item.key(),          stream,           head.last[stream],
+                       write.count[stream], item.batch->time, item.batch->framesOf(write, stream)};
+      purged ? addRunAfter(run, stream == Stream::Events ? *purged : write.trimLedger)
+             : addRun(run);
     }
 
     const std::uint64_t trimmed =
@@ -174,6 +189,38 @@ class Appender::Commit {
     }
     head.trimmedLedger = trimmed;
     head.wake = wake;
+  }
+
+  /// Gives the event up to which the write purges, if it does.
+  std::optional<std::uint64_t> addOperations(const Item& item) {
+    std::optional<std::uint64_t> purged;
+    std::string_view rest = item.batch->operationsOf(*item.write);
+    for (WriteOperation operation; takeOperation(rest, operation);) {
+      if (const auto* purge = std::get_if<Purge>(&operation)) {
+        purged = purges_[item.key()] = purge->upTo;
+        indexUpdates_.removeAll(item.key());
+        // No row may hold records from both sides of a purge.
+        for (const Stream stream : {Stream::Events, Stream::Ledger}) closeRun(stream);
+      } else {
+        indexUpdates_.add(item.key(), std::get<IndexUpdate>(std::move(operation)));
+      }
+    }
+    return purged;
+  }
+
+  void lockPurged() {
+    std::vector<std::string_view> keys;
+    keys.reserve(purges_.size());
+    for (const auto& [key, upTo] : purges_) keys.push_back(key);
+    if (!keys.empty()) lockActors(connection_, keys);
+  }
+
+  /// Leaves out the records up to `trimmed`.
+  void addRunAfter(RunRow run, std::uint64_t trimmed) {
+    for (RecordView record; run.count > 0 && run.last - run.count < trimmed; --run.count) {
+      takeRecord(run.frames, record);
+    }
+    if (run.count > 0) addRun(run);
   }
 
   /// Successive writes of one actor share rows.
@@ -193,6 +240,7 @@ class Appender::Commit {
 
   void closeRun(Stream stream) {
     if (open_[stream].count > 0) open_[stream].addTo(appender_.runs_);
+    open_[stream] = {};
   }
 
   void addTags(const Item& item) {
@@ -274,6 +322,8 @@ class Appender::Commit {
   PerStream<RunRow> open_;
   std::vector<Change> changes_;
   std::map<std::string_view, std::vector<EventId>> tagged_;
+  IndexUpdates indexUpdates_;
+  std::map<std::string_view, std::uint64_t> purges_;
   Notification notification_;
   std::uint64_t records_ = 0;
 };
@@ -303,7 +353,7 @@ std::vector<Appender::Queued> Appender::takeGroup() {
   const std::scoped_lock lock(mutex_);
   for (; !queue_.empty() && bytes < groupBytes && writes < groupWrites; queue_.pop_front()) {
     const WriteBatch& batch = *queue_.front().batch;
-    bytes += batch.frames.events.size() + batch.frames.ledger.size();
+    bytes += batch.frames.events.size() + batch.frames.ledger.size() + batch.operations.size();
     writes += batch.writes.size();
     group.push_back(std::move(queue_.front()));
   }

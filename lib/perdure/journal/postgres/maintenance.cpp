@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "perdure/journal/postgres/partitions.hpp"
+#include "perdure/journal/postgres/purges.hpp"
 #include "perdure/journal/postgres/reads.hpp"
 
 namespace perdure::detail::pg {
@@ -52,6 +53,9 @@ void saveSnapshot(SessionPool& sessions, std::string_view key, std::uint64_t epo
     }
     storeType(connection, *snapshot.type);
     Transaction transaction(connection);
+    lockActors(connection, {key});
+    const Rows purged = connection.query("select purged from actors where key = $1", {key});
+    if (snapshot.number <= purged.front().number(0)) return;
     connection.query("delete from snapshots where key = $1 and number = $2",
                      {key, snapshot.number});
     SnapshotPart part{snapshot.number, snapshot.type->fingerprint(), payload.size(), 0, {}};
@@ -76,6 +80,7 @@ void deleteEvents(SessionPool& sessions, std::string_view key, std::uint64_t epo
     const std::uint64_t trimmed = std::min(upTo, head.last.events);
     if (trimmed <= head.trimmed.events) return;
     Transaction transaction(connection);
+    lockActors(connection, {key});
     connection.query(R"(
         with dead_runs as (
           delete from runs
@@ -84,7 +89,8 @@ void deleteEvents(SessionPool& sessions, std::string_view key, std::uint64_t epo
         delete from snapshots where key = $1 and number < $3)",
                      {key, head.trimmed.events, trimmed});
     fence(connection, sessions, key, epoch);
-    connection.query("update actors set trimmed_events = $2 where key = $1", {key, trimmed});
+    connection.query("update actors set trimmed_events = $2 where key = $1 and trimmed_events < $2",
+                     {key, trimmed});
     transaction.commit();
   });
 }

@@ -6,7 +6,9 @@
 
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/postgres/appender.hpp"
+#include "perdure/journal/postgres/bookmark_table.hpp"
 #include "perdure/journal/postgres/generations.hpp"
+#include "perdure/journal/postgres/indexes.hpp"
 #include "perdure/journal/postgres/maintenance.hpp"
 #include "perdure/journal/postgres/notifier.hpp"
 #include "perdure/journal/postgres/partitions.hpp"
@@ -76,6 +78,24 @@ class PostgresJournal final : public Journal {
         });
   }
 
+  Task<Result<void>> changeBookmarks(std::vector<BookmarkChange> changes) override {
+    return runOn(*maintainer_, [this, changes = std::move(changes)]() -> Result<void> {
+      PERDURE_DO(checkBookmarks(changes));
+      return attempt([&] {
+        sessions_.maintain([&](Connection& connection) {
+          Transaction transaction(connection);
+          pg::changeBookmarks(connection, changes);
+          transaction.commit();
+        });
+      });
+    });
+  }
+
+  Task<Result<std::vector<Bookmark>>> bookmarks(std::string prefix, std::string after,
+                                                std::size_t limit) override {
+    return query(readBookmarks, std::move(prefix), std::move(after), limit);
+  }
+
   Task<Result<Provenance>> provenance(Sequence sequence, std::string name) override {
     return query(readProvenance, sessions_.lineage(), sequence, std::move(name));
   }
@@ -113,6 +133,14 @@ class PostgresJournal final : public Journal {
   Task<Result<std::vector<WakeEntry>>> wakeEntries(std::string kind, std::optional<WakeEntry> after,
                                                    std::size_t limit) override {
     return query(readWakeEntries, std::move(kind), std::move(after), limit);
+  }
+
+  Task<Result<std::vector<IndexRow>>> readIndex(IndexRange range, std::size_t limit) override {
+    return query(readIndexRows, std::move(range), limit);
+  }
+
+  Task<Result<std::uint64_t>> lastPosition(std::string tag) override {
+    return query(readLastPosition, std::move(tag));
   }
 
   Task<Result<std::vector<TaggedEvent>>> readTag(std::string tag, std::uint64_t after,

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "perdure/journal/postgres/purges.hpp"
+
 namespace perdure::detail::pg {
 namespace {
 
@@ -41,7 +43,8 @@ Head headOf(Row row) {
   return {.last = {row.number(0), row.number(1)},
           .trimmed = {row.number(2), row.number(3)},
           .wake = row.isNull(4) ? never : row.time(4),
-          .snapshots = {row.number(5), row.number(6)}};
+          .snapshots = {row.number(5), row.number(6)},
+          .purged = row.number(headKeyColumn + 1)};
 }
 
 std::string afterKeysWith(std::string_view prefix) {
@@ -51,11 +54,12 @@ std::string afterKeysWith(std::string_view prefix) {
 Head readHead(Connection& connection, std::string_view key, std::uint32_t partition,
               std::int64_t holder) {
   const Rows rows = connection.query(R"(
-      select h.*, (select epoch from partitions where id = $2 and holder = $3)
+      select h.*, (select purged from actors where key = $1),
+             (select epoch from partitions where id = $2 and holder = $3)
       from (select) one left join (select * from heads where key = $1 offset 0) h on true)",
                                      {key, std::uint64_t{partition}, holder});
   Head head = headOf(rows.front());
-  head.epoch = rows.front().number(headKeyColumn + 1);
+  head.epoch = rows.front().number(headKeyColumn + 2);
   return head;
 }
 
@@ -190,6 +194,37 @@ std::uint64_t readLastPosition(Connection& connection, std::string_view tag) {
   return rows.empty() ? 0 : rows.front().number(0);
 }
 
+namespace {
+
+/// Moves `after` over the purged positions of one tag, which it reads only when it meets a gap.
+class PurgedPositionSkipper {
+ public:
+  PurgedPositionSkipper(Connection& connection, std::string_view tag, std::size_t limit)
+      : connection_(connection), tag_(tag), limit_(limit) {}
+
+  /// Whether all the positions between `after` and `position` are purged.
+  bool reaches(std::uint64_t& after, std::uint64_t position) {
+    while (after + 1 < position) {
+      if (next_ == ranges_.size()) {
+        ranges_ = readPurgedPositions(connection_, tag_, after, limit_);
+        next_ = 0;
+      }
+      if (ranges_.empty() || ranges_[next_].first > after + 1) return false;
+      after = std::max(after, ranges_[next_++].last);
+    }
+    return true;
+  }
+
+ private:
+  Connection& connection_;
+  std::string_view tag_;
+  std::size_t limit_;
+  std::vector<PositionRange> ranges_;
+  std::size_t next_ = 0;
+};
+
+}  // namespace
+
 std::vector<TaggedEvent> readTagged(Connection& connection, std::string_view tag,
                                     std::uint64_t after, std::size_t limit, bool skipDeleted) {
   const Rows rows =
@@ -217,15 +252,17 @@ std::vector<TaggedEvent> readTagged(Connection& connection, std::string_view tag
                                    tag, lastPosition, after));
   }
   std::vector<TaggedEvent> events;
+  PurgedPositionSkipper purged(connection, tag, rows.size() + 1);
   for (const Row row : rows) {
-    if (row.isNull(1) || (!skipDeleted && row.number(1) != after + events.size() + 1)) break;
+    if (row.isNull(1) || (!skipDeleted && !purged.reaches(after, row.number(1)))) break;
+    after = row.number(1);
     RunRow run = RunRow::from(row, 4, row.bytes(2), Stream::Events, row.number(3));
     RecordView record;
     takeRecord(run.frames, record);
     events.push_back({row.number(1), std::string(run.key), row.number(3), run.time, record.type,
                       std::string(record.payload)});
   }
-  if (events.empty() && limit > 0 && after < lastPosition && !skipDeleted) {
+  if (events.empty() && limit > 0 && !skipDeleted && !purged.reaches(after, lastPosition + 1)) {
     throw StoreFailure(
         ErrorCode::NotFound,
         fmt::format("the event at position {} of tag {} is deleted", after + 1, tag));

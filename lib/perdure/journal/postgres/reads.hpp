@@ -10,7 +10,7 @@
 
 namespace perdure::detail::pg {
 
-/// From the columns of the view `heads`, without an epoch. The key follows them.
+/// From the columns of the view `heads`, and then the purge point. It has no epoch.
 Head headOf(Row row);
 inline constexpr int headKeyColumn = 7;
 /// A string that sorts after every key that starts with `prefix`, and before the later ones.

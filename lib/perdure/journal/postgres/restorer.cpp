@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/postgres/bookmark_table.hpp"
 #include "perdure/journal/postgres/generations.hpp"
+#include "perdure/journal/postgres/indexes.hpp"
 #include "perdure/journal/postgres/postgres_journal.hpp"
 #include "perdure/journal/postgres/tables.hpp"
 
@@ -28,6 +30,7 @@ class PostgresRestorer final : public ArchiveSink {
         connection_.refuse(ErrorCode::Invalid, "it is not empty: import into a new schema");
       }
       restoreLineage(connection_, lineage);
+      connection_.execute("delete from bookmarks");
     });
   }
 
@@ -41,13 +44,18 @@ class PostgresRestorer final : public ArchiveSink {
     return attempt([&] { pinPeerStore(connection_, peer, store, true); });
   }
 
+  Result<void> bookmark(std::string_view key, std::string_view value) override {
+    const BookmarkChange change{std::string(key), std::string(value)};
+    return attempt([&] { changeBookmarks(connection_, {&change, 1}); });
+  }
+
   Result<void> type(const Schema& type) override {
     return attempt([&] { storeType(connection_, type); });
   }
 
   Result<void> actor(ActorKey key, const Head& head) override {
     key_ = key.bytes();
-    actors_.add({key_, head.trimmed.events, head.trimmed.ledger, head.wake});
+    actors_.add({key_, head.trimmed.events, head.trimmed.ledger, head.wake, head.purged});
     return flush(archiveItemSize);
   }
 
@@ -69,6 +77,11 @@ class PostgresRestorer final : public ArchiveSink {
     return attempt([&] { storeSnapshotPart(connection_, key_, part); });
   }
 
+  Result<void> indexed(const IndexUpdate& update) override {
+    addIndexRows(indexEntries_, key_, update);
+    return flush(archiveItemSize);
+  }
+
   Result<void> tag(std::string_view tag, std::uint64_t lastPosition) override {
     tag_ = tag;
     tags_.add({tag, lastPosition});
@@ -77,6 +90,11 @@ class PostgresRestorer final : public ArchiveSink {
 
   Result<void> tagged(std::uint64_t position, ActorKey key, std::uint64_t number) override {
     tagged_.add({tag_, position, key.bytes(), number});
+    return flush(archiveItemSize);
+  }
+
+  Result<void> purged(PositionRange positions) override {
+    purged_.add({tag_, positions.first, positions.last});
     return flush(archiveItemSize);
   }
 
@@ -99,6 +117,8 @@ class PostgresRestorer final : public ArchiveSink {
       send(copyRuns, runs_);
       send("copy tags from stdin (format binary)", tags_);
       send("copy tagged from stdin (format binary)", tagged_);
+      send("copy purged_positions from stdin (format binary)", purged_);
+      send(copyIndexEntries, indexEntries_);
     });
   }
 
@@ -112,6 +132,8 @@ class PostgresRestorer final : public ArchiveSink {
   CopyRows runs_;
   CopyRows tags_;
   CopyRows tagged_;
+  CopyRows purged_;
+  CopyRows indexEntries_;
 };
 
 }  // namespace

@@ -1,11 +1,14 @@
 // Reads a whole store, for the tools.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <unordered_set>
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/postgres/bookmark_table.hpp"
 #include "perdure/journal/postgres/generations.hpp"
+#include "perdure/journal/postgres/indexes.hpp"
 #include "perdure/journal/postgres/postgres_journal.hpp"
 #include "perdure/journal/postgres/reads.hpp"
 
@@ -39,6 +42,8 @@ class PostgresSource final : public ArchiveSource {
         const Rows peers = connection_.query("select peer, store from peer_stores order by peer");
         for (const Row row : peers) passOn(sink.peerStore(row.bytes(0), row.bytes(1)));
       }
+      hasIndexes_ = store.hasIndexes();
+      if (selection.bookmarks && hasIndexes_) guarded({}, [&] { scanBookmarks(sink); });
       const Rows types = connection_.query("select * from types order by fingerprint");
       for (const Row row : types) guarded({}, [&] { passOn(sink.type(*typeOf(row))); });
       scanActors(selection, sink);
@@ -91,16 +96,31 @@ class PostgresSource final : public ArchiveSource {
     if (!onDamage_) connection_.setAnswerTimeout(address_.answerTimeout);
   }
 
+  void scanBookmarks(ArchiveSink& sink) {
+    for (std::string after;;) {
+      const std::vector<Bookmark> page = readBookmarks(connection_, "", after, rowsPerPage);
+      for (const auto& [key, value] : page) passOn(sink.bookmark(key, value));
+      if (page.size() < rowsPerPage) return;
+      after = page.back().key;
+    }
+  }
+
   void scanActors(const Selection& selection, ArchiveSink& sink) {
     const std::string end = afterKeysWith(selection.keyPrefix);
+    constexpr Sql withoutIndexes =
+        "select *, 0, false from heads where key >= $1 and key < $2 order by key limit $3";
+    constexpr Sql withIndexes = R"(
+        select *, (select purged from actors where key = h.key),
+               (select true from index_entries where actor = h.key limit 1)
+        from heads h where key >= $1 and key < $2 order by key limit $3)";
     for (std::string from = selection.keyPrefix;;) {
-      const Rows rows = connection_.query(
-          "select * from heads where key >= $1 and key < $2 order by key limit $3",
-          {from, end, rowsPerPage});
+      const Rows rows =
+          connection_.query(hasIndexes_ ? withIndexes : withoutIndexes, {from, end, rowsPerPage});
       for (const Row row : rows) {
         const ActorKey key(row.bytes(headKeyColumn));
         if (!key.valid()) connection_.refuse(ErrorCode::Corrupt, "an actor's key is damaged");
         scanActor(key, headOf(row), selection, sink);
+        if (selection.indexes && row.number(headKeyColumn + 2) != 0) scanIndexes(key, sink);
         from.assign(key.bytes()).push_back('\0');
       }
       if (rows.size() < rowsPerPage) return;
@@ -135,6 +155,13 @@ class PostgresSource final : public ArchiveSource {
     }
   }
 
+  void scanIndexes(ActorKey key, ArchiveSink& sink) {
+    guarded(key.bytes(), [&] {
+      forEachIndexOf(connection_, key.bytes(),
+                     [&](const IndexUpdate& update) { passOn(sink.indexed(update)); });
+    });
+  }
+
   void scanTags(ArchiveSink& sink) {
     for (std::string after;;) {
       const Rows rows = connection_.query("select * from tags where tag > $1 order by tag limit $2",
@@ -149,22 +176,39 @@ class PostgresSource final : public ArchiveSource {
   }
 
   void scanTagged(std::string_view tag, std::uint64_t lastPosition, ArchiveSink& sink) {
+    constexpr Sql withoutPurges = R"(
+        select position, key, number from tagged where tag = $1 and position > $2
+        order by position limit $3)";
+    // A range of purged positions has no key, and its first position in place of a number.
+    constexpr Sql withPurges = R"(
+        (select position, key, number from tagged where tag = $1 and position > $2
+         order by position limit $3)
+        union all
+        (select last_position, null, first_position from purged_positions
+         where tag = $1 and last_position > $2 order by last_position limit $3)
+        order by 1 limit $3)";
+    PurgedPositionJoiner purged(sink);
     for (std::uint64_t after = 0;;) {
-      const Rows rows = connection_.query(R"(
-          select position, key, number from tagged where tag = $1 and position > $2
-          order by position limit $3)",
-                                          {tag, after, rowsPerPage});
+      const Rows rows =
+          connection_.query(hasIndexes_ ? withPurges : withoutPurges, {tag, after, rowsPerPage});
       for (const Row row : rows) {
-        after = row.number(0);
         const ActorKey key(row.bytes(1));
-        if (!key.valid() || after > lastPosition) {
+        const PositionRange positions{row.number(row.isNull(1) ? 2 : 0), row.number(0)};
+        if ((!row.isNull(1) && !key.valid()) || positions.first <= after ||
+            positions.first > positions.last || positions.last > lastPosition) {
           connection_.refuse(ErrorCode::Corrupt,
                              fmt::format("the index of tag {} is damaged", tag));
         }
+        after = positions.last;
+        if (row.isNull(1)) {
+          passOn(purged.add(positions));
+          continue;
+        }
         if (onDamage_) checkTagged(tag, key, row.number(2));
+        passOn(purged.flush());
         passOn(sink.tagged(after, key, row.number(2)));
       }
-      if (rows.size() < rowsPerPage) return;
+      if (rows.size() < rowsPerPage) return passOn(purged.flush());
     }
   }
 
@@ -189,6 +233,7 @@ class PostgresSource final : public ArchiveSource {
   DatabaseAddress address_;
   Connection connection_;
   OnDamage onDamage_;
+  bool hasIndexes_ = false;
 };
 
 /// Counts, and checks what no checksum covers.
@@ -206,12 +251,17 @@ class Verifier final : public ArchiveSink {
   Result<void> begin(const Lineage&) override { return {}; }
   Result<void> branchPoint(const BranchPoint&) override { return {}; }
   Result<void> peerStore(std::string_view, std::string_view) override { return {}; }
+  Result<void> bookmark(std::string_view, std::string_view) override { return {}; }
   Result<void> type(const Schema& type) override {
     types_.insert(type.fingerprint());
     return {};
   }
-  Result<void> actor(ActorKey key, const Head&) override {
+  Result<void> actor(ActorKey key, const Head& head) override {
     key_ = key.bytes();
+    const auto isLeft = [&](std::uint64_t number) { return number != 0 && number <= head.purged; };
+    if (head.purged > head.trimmed.events || std::ranges::any_of(head.snapshots, isLeft)) {
+      add(key_, toString(key) + " has events or a snapshot from before its purge");
+    }
     ++report.actors;
     if (progress_) progress_(report.actors, std::max(report.actors, actors_));
     return {};
@@ -230,7 +280,9 @@ class Verifier final : public ArchiveSink {
     if (part.offset == 0) ++report.snapshots;
     return requireType(part.type);
   }
+  Result<void> indexed(const IndexUpdate&) override { return {}; }
   Result<void> tag(std::string_view, std::uint64_t) override { return {}; }
+  Result<void> purged(PositionRange) override { return {}; }
   Result<void> tagged(std::uint64_t, ActorKey, std::uint64_t) override {
     ++tagsInIndex_;
     return {};

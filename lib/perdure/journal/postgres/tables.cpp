@@ -91,6 +91,17 @@ create table branch_points (
   sequence bigint not null, name bytea not null, generation bigint not null,
   last_number bigint not null, primary key (sequence, name, generation));
 create table peer_stores (peer bytea primary key, store bytea not null);
+alter table actors add column purged bigint not null default 0;
+create table purged_positions (
+  tag bytea not null, first_position bigint not null, last_position bigint not null,
+  primary key (tag, last_position));
+create index purged_positions_by_first on purged_positions (tag, first_position);
+create table index_entries (
+  name bytea not null, key bytea not null, actor bytea not null, value bytea not null,
+  checksum bigint not null, primary key (name, key, actor));
+create index index_entries_by_actor on index_entries (actor, name);
+create table bookmarks (key bytea primary key, value bytea not null, checksum bigint not null)
+  with (fillfactor = 50);
 update store set version = 2, home = (select place from here))";
 
 /// Covers where the bytes belong as well, so that a row under another key or number is damage.
@@ -181,8 +192,9 @@ StoreInfo findOrCreateStore(Connection& connection, std::string_view newId) {
 
 std::uint64_t usedBytes(Connection& connection) {
   const Rows rows = connection.query(R"(
-      select sum(pg_total_relation_size(name::regclass))::bigint
-      from unnest(array['types', 'actors', 'runs', 'snapshots', 'tags', 'tagged']) name)");
+      select sum(pg_total_relation_size(to_regclass(name)))::bigint
+      from unnest(array['types', 'actors', 'runs', 'snapshots', 'tags', 'tagged',
+                        'purged_positions', 'index_entries', 'bookmarks']) name)");
   return rows.front().number(0);
 }
 

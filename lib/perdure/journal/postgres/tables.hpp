@@ -18,6 +18,8 @@ struct StoreInfo {
   std::uint64_t version = 0;
 
   bool hasLineage() const { return version >= 2; }
+  /// And bookmarks and purges.
+  bool hasIndexes() const { return version >= 2; }
 };
 
 /// Nothing if the schema holds no journal. Throws if it holds one of another format.

@@ -9,9 +9,12 @@
 #include "perdure/core/detail/prefetch.hpp"
 #include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/journal/embedded/blocks/bookmark_table.hpp"
 #include "perdure/journal/embedded/blocks/peer_stores.hpp"
+#include "perdure/journal/embedded/blocks/purges.hpp"
 #include "perdure/journal/embedded/blocks/queries.hpp"
 #include "perdure/journal/embedded/blocks/write_checks.hpp"
+#include "perdure/journal/embedded/blocks/write_operations.hpp"
 
 namespace perdure::detail::blocks {
 namespace {
@@ -187,7 +190,8 @@ Result<void> CommitBuilder::stageWrite(const WriteBatch& batch, const AtomicWrit
   PERDURE_DO(checkFollows(key, *head, write));
   PERDURE_GET(const bool tagged, checkFrames(key, events, write.count.events));
   PERDURE_DO(checkFrames(key, ledger, write.count.ledger));
-  PERDURE_DO(checkRoom(events.size() + ledger.size(), write.drains));
+  if (write.operations.size != 0) PERDURE_DO(checkOperations(batch, write));
+  PERDURE_DO(checkRoom(events.size() + ledger.size() + write.operations.size, write.drains));
   if (tagged) PERDURE_DO(refusingDamage([&] { tags_.prepare(events); }));
 
   const Stream lastStream = ledger.empty() ? Stream::Events : Stream::Ledger;
@@ -209,6 +213,9 @@ Result<void> CommitBuilder::stageWrite(const WriteBatch& batch, const AtomicWrit
     invariant(head->streams[stream].last == write.expected[stream] + whole.count,
               "the records of a write are numbered on from the head, without a gap");
     records_ += whole.count;
+  }
+  if (write.operations.size != 0) {
+    mayHaveLoose_ |= stageOperations(editor_, chains_, key, *head, batch.operationsOf(write));
   }
   return {};
 }
@@ -238,6 +245,11 @@ Result<void> CommitBuilder::stage(const PeerPin& pin) {
   return {};
 }
 
+Result<void> CommitBuilder::stage(const BookmarkChanges& bookmarks) {
+  changeBookmarks(editor_, bookmarks.changes);
+  return {};
+}
+
 Result<bool> CommitBuilder::stage(SnapshotWrite& saving, std::uint64_t budget) {
   const Snapshot& snapshot = saving.snapshot;
   const std::string_view payload = snapshot.payload;
@@ -252,7 +264,13 @@ Result<bool> CommitBuilder::stage(SnapshotWrite& saving, std::uint64_t budget) {
                                                  snapshotName(saving.key, snapshot.number),
                                                  payload.size(), maxSnapshotSize));
   }
-  if (snapshot.number < std::max(head->snapshots[1], head->streams.events.trimmed)) {
+  const std::uint64_t trimmed = head->streams.events.trimmed;
+  bool purged = false;
+  if (snapshot.number == trimmed) {
+    PERDURE_DO(refusingDamage(
+        [&] { purged = purgePoint(editor_.view(), saving.key, trimmed) == trimmed; }));
+  }
+  if (purged || snapshot.number < std::max(head->snapshots[1], trimmed)) {
     probe<"journal: a snapshot was out of date before it was stored">();
     abandon(saving);  // it would be deleted at once
     return true;

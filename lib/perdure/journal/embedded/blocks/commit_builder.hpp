@@ -35,6 +35,10 @@ struct PeerPin {
   bool replace = false;
 };
 
+struct BookmarkChanges {
+  std::vector<BookmarkChange> changes;
+};
+
 /// A snapshot on its way into the store.
 struct SnapshotWrite {
   std::string key;
@@ -63,6 +67,7 @@ class CommitBuilder {
   void stage(WriteBatch& batch);
   Result<void> stage(const Deletion& deletion);
   Result<void> stage(const PeerPin& pin);
+  Result<void> stage(const BookmarkChanges& bookmarks);
   /// Stages about `budget` more bytes of a snapshot. True if it is then complete.
   Result<bool> stage(SnapshotWrite& saving, std::uint64_t budget);
   /// Gives up on a snapshot that did not complete.

@@ -37,7 +37,8 @@ void failBatch(WriteBatch& batch, const Error& error) {
 }
 
 std::uint64_t sizeOf(const WriteBatch& batch) {
-  return batch.keys.size() + batch.frames.events.size() + batch.frames.ledger.size();
+  return batch.keys.size() + batch.frames.events.size() + batch.frames.ledger.size() +
+         batch.operations.size();
 }
 
 /// What `auxiliary` adds to its first commit, roughly.
@@ -190,6 +191,8 @@ void GroupCommitter::stageRequests() {
       auxiliary.outcome = commitBuilder_.stage(*deletion);
     } else if (const auto* pin = std::get_if<PeerPin>(&auxiliary.operation)) {
       auxiliary.outcome = commitBuilder_.stage(*pin);
+    } else if (const auto* bookmarks = std::get_if<BookmarkChanges>(&auxiliary.operation)) {
+      auxiliary.outcome = commitBuilder_.stage(*bookmarks);
     } else {
       stageSnapshotWrite(auxiliary, 0);
     }

@@ -36,9 +36,9 @@ class GroupCommitter {
     std::shared_ptr<WriteBatch> batch;
     std::function<void()> done;
   };
-  /// A deletion, a snapshot or a pin, and who waits for it.
+  /// A deletion, a snapshot, a pin or changes of bookmarks, and who waits for it.
   struct AuxiliaryWrite {
-    using Operation = std::variant<Deletion, SnapshotWrite, PeerPin>;
+    using Operation = std::variant<Deletion, SnapshotWrite, PeerPin, BookmarkChanges>;
     Operation operation;
     std::shared_ptr<PendingResult<void>> pending;
     /// Set once it is refused or wholly staged.

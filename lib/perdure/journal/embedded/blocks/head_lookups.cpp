@@ -57,7 +57,7 @@ std::vector<Result<Head>> HeadLookups::lookUp(const std::vector<Lookup>& lookups
     try {
       HeadsView heads(log_, slice);
       for (std::size_t i = 0; i < slice.size(); ++i) {
-        results.emplace_back(heads.head(i).published(epoch_));
+        results.emplace_back(heads.published(i, epoch_));
       }
       heads.cacheFound();
     } catch (const StoreFailure& failure) {

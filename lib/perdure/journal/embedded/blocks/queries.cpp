@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "perdure/core/detail/text.hpp"
+#include "perdure/journal/embedded/blocks/purges.hpp"
 #include "perdure/journal/embedded/blocks/snapshots.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
 
@@ -72,8 +73,9 @@ TagSlice readTagSlice(SharedLog& log, std::string_view tag, std::uint64_t after,
   return slice;
 }
 
-/// Fills in the events of `slice` that are not deleted. Unless `skipDeleted`, it stops at a gap.
-std::vector<TaggedEvent> fetchTagged(SharedLog& log, TagSlice& slice, std::uint64_t after,
+/// The live events of `slice`. It moves `after` over what it gives or passes, and unless
+/// `skipDeleted` it stops at a deleted event.
+std::vector<TaggedEvent> fetchTagged(SharedLog& log, TagSlice& slice, std::uint64_t& after,
                                      std::size_t limit, bool skipDeleted) {
   std::vector<std::string_view> keys;
   keys.reserve(slice.events.size());
@@ -82,16 +84,21 @@ std::vector<TaggedEvent> fetchTagged(SharedLog& log, TagSlice& slice, std::uint6
   TaggedReader reader(heads.view());
   std::vector<TaggedEvent> found;
   std::size_t bytes = 0;
-  for (std::size_t i = 0; i < keys.size() && found.size() < limit; ++i) {
-    TaggedEvent& event = slice.events[i];
-    const bool deleted = event.number <= heads.head(i).streams.events.trimmed;
-    if (!skipDeleted && (deleted || event.position != after + 1 + i)) break;
-    if (deleted) continue;
-    const RecordView record = reader.record({event.position, keys[i], event.number, slice.runs[i]});
+  std::size_t i = 0;
+  const TrimPointOf trimmed = [&](std::string_view) {
+    return heads.head(i).streams.events.trimmed;
+  };
+  for (; i < keys.size() && found.size() < limit && bytes < taggedBytesAtOnce; ++i) {
+    const TaggedEvent& event = slice.events[i];
+    const TagEntry entry{event.position, keys[i], event.number, slice.runs[i]};
+    const EventFate fate = fateOf(heads.view(), entry, trimmed);
+    if (!skipDeleted && (fate == EventFate::Deleted || entry.positions().first > after + 1)) break;
+    after = entry.position;
+    if (fate != EventFate::Live) continue;
+    const RecordView record = reader.record(entry);
     found.push_back({event.position, event.key, event.number, reader.time(), record.type,
                      std::string(record.payload)});
     bytes += record.payload.size();
-    if (bytes >= taggedBytesAtOnce) break;
   }
   return found;
 }
@@ -120,6 +127,15 @@ ActorHead HeadsView::head(std::size_t index) {
   known = storedHead(*view_, keys_[index]);
   found_.push_back(index);
   return *known;
+}
+
+Head HeadsView::published(std::size_t index, std::uint64_t epoch) {
+  Head result = head(index).published(epoch);
+  // Without its purge point an actor's events count as deleted, which fails only what needs them.
+  result.purged = readUnlessDamaged([&] {
+                    return purgePoint(*view_, keys_[index], result.trimmed.events);
+                  }).value_or(0);
+  return result;
 }
 
 void HeadsView::cacheFound() {
@@ -249,13 +265,13 @@ std::vector<TaggedEvent> readTag(SharedLog& log, std::string_view tag, std::uint
     if (after == slice.end || limit == 0) return {};
     std::vector<TaggedEvent> found = fetchTagged(log, slice, after, limit, skipDeleted);
     if (!found.empty()) return found;
+    if (!slice.events.empty() && after == slice.events.back().position) continue;
     if (!skipDeleted) {
       throw StoreFailure(ErrorCode::NotFound,
                          fmt::format("the event at position {} of tag \"{}\" is deleted", after + 1,
                                      printable(tag)));
     }
-    if (slice.events.empty()) return {};
-    after = slice.events.back().position;
+    return {};
   }
 }
 

@@ -21,6 +21,7 @@ class HeadsView {
   ReadTransaction& view() { return *view_; }
   /// Of `keys[index]`.
   ActorHead head(std::size_t index);
+  Head published(std::size_t index, std::uint64_t epoch);
   /// Puts the heads that `head` had to search for in the log's cache.
   void cacheFound();
 

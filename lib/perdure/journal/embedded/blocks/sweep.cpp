@@ -99,12 +99,11 @@ std::uint64_t Sweeper::sweepTagPage(const KeyValue& page) {
   const Key key(page.key);
   checkKeyOf(page);
   const std::string_view body = bodyOf(page);
-  std::string live;
-  for (FieldReader entries(body); !entries.atEnd();) {
-    const TagEntry entry = takeTagEntry(entries);
-    if (entry.number > trimmed(entry.key, Stream::Events)) addTagEntry(live, entry);
-  }
-  if (!worthRewriting(live.size(), body.size())) return body.size();
+  const std::size_t size = body.size();
+  std::string live = pruneTagPage(editor_.view(), body, [this](std::string_view actor) {
+    return trimmed(actor, Stream::Events);
+  });
+  if (!absorbTombstonePage(editor_, key, live) && !worthRewriting(live.size(), size)) return size;
   probe<"journal: a sweep shrank or erased a page of a tag">();
   if (live.empty()) {
     editor_.erase(key);

@@ -1,6 +1,7 @@
 #include "perdure/journal/embedded/blocks/tags.hpp"
 
 #include "perdure/core/detail/invariant.hpp"
+#include "perdure/journal/embedded/blocks/purges.hpp"
 
 namespace perdure::detail::blocks {
 namespace {
@@ -21,6 +22,58 @@ void addTagEntry(std::string& page, const TagEntry& entry) {
 
 TagEntry takeTagEntry(FieldReader& page) {
   return {page.number(), page.text(), page.number(), page.number()};
+}
+
+EventFate fateOf(ReadTransaction& view, const TagEntry& entry, const TrimPointOf& trimmed) {
+  if (entry.isTombstone()) return EventFate::Purged;
+  const std::uint64_t upTo = trimmed(entry.key);
+  if (entry.number > upTo) return EventFate::Live;
+  return entry.number > purgePoint(view, entry.key, upTo) ? EventFate::Deleted : EventFate::Purged;
+}
+
+std::string pruneTagPage(ReadTransaction& view, std::string_view body, const TrimPointOf& trimmed) {
+  std::string pruned;
+  // The tombstone that `pruned` ends with, if `purged` is not empty.
+  PositionRange purged;
+  std::size_t start = 0;
+  for (FieldReader entries(body); !entries.atEnd();) {
+    const TagEntry entry = takeTagEntry(entries);
+    const EventFate fate = fateOf(view, entry, trimmed);
+    if (fate == EventFate::Live) addTagEntry(pruned, entry);
+    if (fate != EventFate::Purged) continue;
+    if (purged.last == 0 || purged.last + 1 != entry.positions().first) {
+      purged = entry.positions();
+      start = pruned.size();
+    }
+    purged.last = entry.position;
+    pruned.resize(start);
+    addTagEntry(pruned, TagEntry::tombstone(purged));
+  }
+  return pruned;
+}
+
+bool absorbTombstonePage(Editor& editor, std::string_view key, std::string& body) {
+  if (body.empty()) return false;
+  FieldReader own(body);
+  const TagEntry first = takeTagEntry(own);
+  if (!first.isTombstone()) return false;
+  const auto page = editor.view().before(key);
+  if (!page || !page->key.starts_with(key.substr(0, key.size() - sizeof(std::uint64_t)))) {
+    return false;
+  }
+  std::optional<PositionRange> earlier;
+  unlessDamaged([&] {
+    checkKeyOf(*page);
+    FieldReader entries(bodyOf(*page));
+    const TagEntry only = takeTagEntry(entries);
+    if (only.isTombstone() && entries.atEnd()) earlier = only.positions();
+  });
+  if (!earlier || earlier->last + 1 != first.positions().first) return false;
+  std::string joined;
+  addTagEntry(joined, TagEntry::tombstone({earlier->first, first.position}));
+  body = joined.append(own.rest());
+  editor.erase(Key(page->key));
+  return true;
 }
 
 std::uint64_t tagEnd(ReadTransaction& view, std::string_view tag) {

@@ -1,4 +1,8 @@
 // The index of tagged events: for each tag, its last position and pages of references.
+//
+// A reader stops at a position whose event was deleted, and passes over one that was purged. So
+// whatever reclaims the entries of dead events goes through `pruneTagPage`, which leaves a
+// *tombstone* for each range of purged positions.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +16,16 @@
 
 namespace perdure::detail::blocks {
 
+/// With no key it is a tombstone, for the `number` positions that end with `position`.
 struct TagEntry {
+  static TagEntry tombstone(PositionRange range) {
+    return {range.last, {}, range.last - range.first + 1, 0};
+  }
+  bool isTombstone() const { return key.empty(); }
+  PositionRange positions() const {
+    return {isTombstone() ? position - number + 1 : position, position};
+  }
+
   std::uint64_t position = 0;
   std::string_view key;
   std::uint64_t number = 0;
@@ -24,12 +37,23 @@ Key tagPagePrefix(std::string_view tag);
 void addTagEntry(std::string& page, const TagEntry& entry);
 TagEntry takeTagEntry(FieldReader& page);
 
+enum class EventFate : std::uint8_t { Live, Deleted, Purged };
+/// Gives the trim point of an actor's events.
+using TrimPointOf = std::function<std::uint64_t(std::string_view key)>;
+
+EventFate fateOf(ReadTransaction& view, const TagEntry& entry, const TrimPointOf& trimmed);
+/// The body of a page without the entries of dead events, and with tombstones for the purged ones.
+std::string pruneTagPage(ReadTransaction& view, std::string_view body, const TrimPointOf& trimmed);
+/// If the page before that of `key` is one tombstone, and `body` begins with one that follows it,
+/// erases that page and extends the tombstone in `body`. True if it did: then put `body`.
+bool absorbTombstonePage(Editor& editor, std::string_view key, std::string& body);
+
 /// The last position given out; 0 if the tag was never used.
 std::uint64_t tagEnd(ReadTransaction& view, std::string_view tag);
 void putTagEnd(Editor& editor, std::string_view tag, std::uint64_t end);
 
 /// Calls `visit` with the entries of `tag` after `after`, while it returns true. Those of deleted
-/// events are among them until they are reclaimed.
+/// events are among them until they are reclaimed, and so are tombstones.
 void scanTag(ReadTransaction& view, std::string_view tag, std::uint64_t after,
              const std::function<bool(const TagEntry&)>& visit);
 

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
 #include "perdure/core/detail/text.hpp"
+#include "perdure/journal/embedded/blocks/indexes.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
 #include "perdure/journal/embedded/blocks/whole_view.hpp"
 
@@ -79,11 +81,25 @@ class Verifier {
     if (table == Table::Blocks) return checkBlock(whole, entry);
     if (table == Table::Heads) return;  // checked with its actor, so as to name that
     bodyOf(entry);
+    if (table == Table::IndexEntries || table == Table::IndexUpdates) {
+      return checkIndexTables(whole.view(), entry);
+    }
+    if (table == Table::PurgePoints) return checkPurgePoint(whole, entry);
     if (table != Table::Wakes) return;
     const WakeEntry wake = wakeEntryIn(entry.key);
     const std::string key = ActorKey::make(wakeKindIn(entry.key), wake.name);
     if (storedHead(whole.view(), key).wake != wake.due) {
       corrupt(fmt::format("the wake index has a stray entry for actor {}", nameOf(key)));
+    }
+  }
+
+  static void checkPurgePoint(WholeView& whole, const KeyValue& entry) {
+    const std::string_view key = entry.key.substr(1);
+    const std::uint64_t purged = FieldReader(bodyOf(entry)).number();
+    const ActorHead head = whole.head(key);
+    const auto isLeft = [&](std::uint64_t number) { return number != 0 && number <= purged; };
+    if (purged > head.streams.events.trimmed || std::ranges::any_of(head.snapshots, isLeft)) {
+      corrupt(fmt::format("actor {} has events or a snapshot from before its purge", nameOf(key)));
     }
   }
 
@@ -152,9 +168,11 @@ class Verifier {
     TaggedReader reader(whole.view());
     std::uint64_t last = 0;
     scanTag(whole.view(), tag, 0, [&](const TagEntry& entry) {
-      if (entry.position <= std::exchange(last, entry.position) || last > end) {
+      const auto [first, position] = entry.positions();
+      if (first <= std::exchange(last, position) || first > last || last > end) {
         corrupt(fmt::format("the positions of tag \"{}\" are out of order", printable(tag)));
       }
+      if (entry.isTombstone()) return true;
       check(entry.key, [&] {
         if (entry.number <= whole.head(entry.key).streams.events.trimmed) return;
         bool has = false;

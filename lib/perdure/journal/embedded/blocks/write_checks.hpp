@@ -1,9 +1,11 @@
-// What makes the block log refuse a write, apart from its epoch and its size.
+// What makes the block log refuse a write, apart from its epoch and its size. The third
+// check, `checkOperations`, is shared with the other journals.
 #pragma once
 
 #include <cstdint>
 #include <string_view>
 
+#include "perdure/journal/detail/operations.hpp"
 #include "perdure/journal/embedded/blocks/heads.hpp"
 
 namespace perdure::detail::blocks {
