@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <thread>
 
+#include "journal/child.hpp"
 #include "journal/model.hpp"
 #include "perdure/journal/archive/archive.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
-#include "support/process.hpp"
 #include "support/temp_dir.hpp"
 
 namespace perdure::test {
@@ -16,10 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint64_t mebibyte = 1 << 20;
-
-std::vector<std::string> childCommand(const std::string& role, const std::string& directory) {
-  return {PERDURE_JOURNAL_CHILD, role, directory};
-}
 
 std::vector<TestRecord> filler(std::size_t count, std::size_t size) {
   return {count, {std::string(size, 'x')}};
@@ -96,13 +92,13 @@ TEST_CASE("a place that cannot be written, or mapped, is refused with advice") {
 
   fs::create_directory(directory / "shut");
   fs::permissions(directory / "shut", fs::perms::owner_read | fs::perms::owner_exec);
-  const auto shut = runProgram(childCommand("unprivileged", directory / "shut"));
+  const auto shut = runProgram(childCommand("writer", directory / "shut", "unprivileged"));
   CHECK(shut.output.find("must be writable") != std::string::npos);
 
   must(rig.open(directory / "journal", {.maxBytes = mebibyte}));
   must(rig.write("a", {{"x"}}));
   rig.close();
-  const auto cramped = runProgram(childCommand("cramped", directory / "journal"));
+  const auto cramped = runProgram(childCommand("writer", directory / "journal", "cramped"));
   CHECK(cramped.output.find("ulimit -v") != std::string::npos);
   must(rig.open(directory / "journal"));
   CHECK(rig.head("a").last.events == 1);

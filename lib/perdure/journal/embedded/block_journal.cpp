@@ -201,7 +201,11 @@ class BlockLog final : public BlockJournal {
   }
 
   Result<bool> refresh() override {
-    return guarded([this] { return !writer_ && follow(); });
+    if (writer_) return guarded([] { return false; });
+    return guarded([this] {
+      log_.store->checkInPlace();
+      return follow();
+    });
   }
 
   Result<VerifyReport> verify(const ProgressCallback& progress) override {

@@ -26,8 +26,8 @@ class BlockJournal : public Journal {
   /// Checks every checksum, chain and index in one consistent view. Damage is in the report.
   virtual Result<VerifyReport> verify(const ProgressCallback& progress) = 0;
 
-  /// Writes a consistent, compact and synced LMDB journal into `directory`, which must be empty or
-  /// missing.
+  /// Writes a consistent, compact and synced LMDB journal into `directory`, which must be missing,
+  /// or empty but for `lost+found`.
   virtual Result<void> backup(const std::string& directory,
                               const ProgressCallback& progress = {}) = 0;
 };

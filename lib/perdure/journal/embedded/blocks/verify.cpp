@@ -69,9 +69,23 @@ class Verifier {
     std::string next(1, '\0');
     while (const auto entry = whole.view().atOrAfter(next)) {
       if (entry->key < next) corrupt("its keys are out of order");
+      check({}, [&] {
+        checkEntry(whole, *entry);
+        checkSearches(whole.view(), next, entry->key);
+      });
       next.assign(entry->key).push_back('\0');
-      check({}, [&] { checkEntry(whole, *entry); });
       advance(entry->value.size());
+    }
+  }
+
+  /// A search for `sought` has led to `key`. Damage to the pages that direct searches can make one
+  /// pass over entries, or miss from afar what it finds from nearby. A writer would then store such
+  /// a key a second time.
+  static void checkSearches(ReadTransaction& view, std::string_view sought, std::string_view key) {
+    const auto previous = view.before(key);
+    view.atOrAfter("\xFF");  // past every table, so that the next search starts afresh
+    if ((previous && previous->key >= sought) || !view.get(key)) {
+      corrupt(fmt::format("searches near \"{}\" miss entries", printable(key)));
     }
   }
 

@@ -265,6 +265,7 @@ Environment::Environment(const std::filesystem::path& path, unsigned flags, mode
 
 std::unique_ptr<Environment> Environment::openChecked(const std::filesystem::path& directory,
                                                       const File& data, std::uint64_t mapSize) {
+  if (mapSize != 0) repairHeader(File(directory / dataFileName, O_RDWR));
   checkHeader(data);
   unsigned flags = mapSize == 0 ? MDB_RDONLY : 0;
   // A missing file of readers is created for those who may use the data.

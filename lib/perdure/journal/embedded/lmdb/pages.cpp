@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 #include <lmdb.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
+#include <cstddef>
 #include <cstring>
 #include <deque>
 #include <string>
@@ -22,9 +25,9 @@ constexpr bool layoutKnown = MDB_VERSION_MAJOR == 0 && MDB_VERSION_MINOR == 9 &&
 constexpr std::uint32_t fileMagic = 0xBEEFC0DE;
 constexpr std::uint32_t fileVersion = 1;
 constexpr std::uint64_t noPage = ~std::uint64_t{0};
+/// A page in the file has no other flag. LMDB would take one for its own mark on a page in memory,
+/// and leave that page out of the next commit.
 enum PageKind : std::uint16_t { BranchPage = 1, LeafPage = 2, OverflowPage = 4 };
-/// Marks that LMDB puts on a page in memory, and may leave on it.
-constexpr std::uint16_t transientPageFlags = 0xC010;
 constexpr std::uint16_t valueOverflows = 1;
 
 struct PageHeader {
@@ -41,11 +44,19 @@ struct NodeHeader {
   std::uint16_t flags;
   std::uint16_t keySize;
 };
+struct PageCounts {
+  std::uint64_t branches = 0;
+  std::uint64_t leaves = 0;
+  std::uint64_t overflows = 0;
+
+  bool operator==(const PageCounts&) const = default;
+  std::uint64_t total() const { return branches + leaves + overflows; }
+};
 struct Tree {
   std::uint32_t pageSize;
   std::uint16_t flags;
   std::uint16_t depth;
-  std::array<std::uint64_t, 3> pageCounts;
+  PageCounts pageCounts;
   std::uint64_t entries;
   std::uint64_t root;
 };
@@ -68,6 +79,8 @@ struct MetaPage {
 
 [[noreturn]] void truncatedFile() { damagedFile("is truncated"); }
 
+[[noreturn]] void damagedHeader() { damagedFile("has a damaged header"); }
+
 std::array<MetaPage, 2> readMetaPages(const File& data) {
   std::array<MetaPage, 2> metas{};
   auto& [first, second] = metas;
@@ -78,12 +91,22 @@ std::array<MetaPage, 2> readMetaPages(const File& data) {
   }
   if (!whole) truncatedFile();
   const std::uint32_t pageSize = first.free.pageSize;
-  if (!std::has_single_bit(pageSize) || pageSize < 512) damagedFile("has a damaged header");
+  if (!std::has_single_bit(pageSize) || pageSize < 512) damagedHeader();
   if (!data.read(pageSize, reinterpret_cast<char*>(&second), sizeof second)) truncatedFile();
   return metas;
 }
 
-MetaPage newestMetaPage(const File& data) {
+/// The two meta pages, as their commit numbers order them.
+struct Header {
+  MetaPage newest;
+  MetaPage older;
+
+  bool operator==(const Header& other) const {
+    return std::memcmp(this, &other, sizeof *this) == 0;
+  }
+};
+
+Header readHeader(const File& data) {
   // A writer may be at work, so read until nothing moves.
   std::array<MetaPage, 2> metas = readMetaPages(data);
   for (bool steady = false; !steady;) {
@@ -98,27 +121,41 @@ MetaPage newestMetaPage(const File& data) {
       (newest.commit % 2 == 1) != odd || pageSize != older.free.pageSize ||
       (newest.free.flags & 0xFF) != MDB_INTEGERKEY || newest.lastPage == 0 ||
       newest.lastPage >= newest.mapSize / pageSize) {
-    damagedFile("has a damaged header");
+    damagedHeader();
   }
-  return newest;
+  return {newest, older};
 }
 
+/// Through the pages of one commit: first `checkFreePages`, then `checkEntries`.
 class PageWalk {
  public:
-  PageWalk(const File& data, std::uint64_t budget)
+  PageWalk(const File& data, const MetaPage& meta)
       : data_(data),
-        meta_(newestMetaPage(data)),
+        meta_(meta),
         pageSize_(meta_.free.pageSize),
         pagesInFile_(data.size() / pageSize_),
-        // Free pages at the end need never have been written, so a short file may be whole.
-        budget_(pagesInFile_ <= meta_.lastPage ? everyPage : budget),
         claimed_(std::min(pagesInFile_, meta_.lastPage + 1)),
         page_(pageSize_, '\0') {}
 
-  void run() {
-    if (meta_.main.flags != 0) damagedFile("has a damaged header");
+  /// Gives the last commit that freed any, or 0. It reads every list, since a damaged root may lead
+  /// to an earlier commit's pages, and those look sound but for being listed here.
+  std::uint64_t checkFreePages() {
+    budget_ = everyPage;
     walk(meta_.free, true);
+    return lastFreeing_;
+  }
+
+  void checkEntries(std::uint64_t budget) {
+    if (meta_.main.flags != 0) damagedHeader();
+    // Free pages at the end need never have been written, so a short file may be whole.
+    const bool fileIsShort = pagesInFile_ <= meta_.lastPage;
+    budget_ = fileIsShort ? everyPage : budget;
     walk(meta_.main, false);
+    // A writer takes new pages from after the last one. Pages that nothing lists do no harm.
+    const std::uint64_t pages = meta_.lastPage + 1;
+    const PageCounts& counts = meta_.main.pageCounts;
+    const std::uint64_t listed = 2 + meta_.free.pageCounts.total() + freePages_ + counts.total();
+    if (listed > pages || (fileIsShort && listed < pages)) damagedHeader();
   }
 
  private:
@@ -133,7 +170,7 @@ class PageWalk {
   }
 
   /// No page has two uses.
-  void openAsWriter(std::uint64_t first, std::uint64_t count, bool free) {
+  void claim(std::uint64_t first, std::uint64_t count, bool free) {
     if (first < 2 || first > meta_.lastPage || count > meta_.lastPage + 1 - first) damagedPage();
     if (first + count > pagesInFile_) {
       if (free) return;
@@ -152,24 +189,36 @@ class PageWalk {
 
   void walk(const Tree& tree, bool listsFreePages) {
     entries_ = 0;
+    counts_ = {};
     waiting_.clear();
     if (tree.root != noPage) waiting_.emplace_back(tree.root, tree.depth);
-    for (; !waiting_.empty() && budget_ != 0; waiting_.pop_front()) {
-      checkPage(waiting_.front().first, waiting_.front().second, listsFreePages);
+    bool whole = true;
+    while (!waiting_.empty()) {
+      // Past the budget one path still leads down, to show that the tree has its depth.
+      if (budget_ == 0 && waiting_.size() > 1) {
+        waiting_.erase(waiting_.begin(), waiting_.end() - 1);
+        whole = false;
+      }
+      const auto [number, height] = waiting_.front();
+      waiting_.pop_front();
+      checkPage(number, height, listsFreePages);
     }
-    if (waiting_.empty() && entries_ != tree.entries) damagedFile("has lost entries");
+    if (!whole) return;
+    if (entries_ != tree.entries) damagedFile("has lost entries");
+    if (counts_ != tree.pageCounts) damagedHeader();
   }
 
   void checkPage(std::uint64_t number, unsigned height, bool listsFreePages) {
     at_ = number;
-    openAsWriter(number, 1, false);
+    claim(number, 1, false);
     read(number * pageSize_, page_.data(), pageSize_);
     const auto header = field<PageHeader>(0);
     if (header.number != number || height == 0 || header.lower <= sizeof header ||
         header.lower % 2 != 0 || header.lower > header.upper ||
-        (header.flags & ~transientPageFlags) != (height == 1 ? LeafPage : BranchPage)) {
+        header.flags != (height == 1 ? LeafPage : BranchPage)) {
       damagedPage();
     }
+    ++(height == 1 ? counts_.leaves : counts_.branches);
     // The nodes must fill the end of the page exactly.
     std::vector<std::pair<std::size_t, std::size_t>> nodes;
     for (std::size_t slot = sizeof header; slot < header.lower; slot += 2) {
@@ -201,57 +250,118 @@ class PageWalk {
     const std::size_t end = value + (overflows ? sizeof(std::uint64_t) : node.size);
     if (end > pageSize_) damagedPage();
     const std::uint64_t offset =
-        overflows ? checkOverflow(field<std::uint64_t>(value), node.size) : at_ * pageSize_ + value;
-    if (listsFreePages) checkFreeList(offset, node.size);
+        overflows ? checkOverflow(field<std::uint64_t>(value), node.size) : 0;
+    if (!listsFreePages) return end;
+
+    const auto commit = field<std::uint64_t>(start + sizeof node);
+    if (node.keySize != sizeof commit || commit <= std::exchange(lastFreeing_, commit))
+      damagedPage();
+    std::vector<std::uint64_t> list(node.size / sizeof(std::uint64_t));
+    if (list.empty()) damagedPage();
+    if (overflows) {
+      read(offset, list.data(), list.size() * sizeof(std::uint64_t));
+    } else {
+      std::memcpy(list.data(), page_.data() + value, list.size() * sizeof(std::uint64_t));
+    }
+    checkFreeList(list);
     return end;
   }
 
   /// Gives where the value starts in the file.
   std::uint64_t checkOverflow(std::uint64_t number, std::uint64_t size) {
-    openAsWriter(number, 1, false);
+    claim(number, 1, false);
     PageHeader header{};
     read(number * pageSize_, &header, sizeof header);
     const std::uint64_t count = std::uint64_t{header.upper} << 16 | header.lower;
-    if (header.number != number || (header.flags & ~transientPageFlags) != OverflowPage ||
+    if (header.number != number || header.flags != OverflowPage ||
         count * pageSize_ < sizeof header + size) {
       damagedPage();
     }
-    if (count > 1) openAsWriter(number + 1, count - 1, false);
+    counts_.overflows += count;
+    if (count > 1) claim(number + 1, count - 1, false);
     return number * pageSize_ + sizeof header;
   }
 
-  void checkFreeList(std::uint64_t offset, std::size_t size) {
-    std::vector<std::uint64_t> list(size / sizeof(std::uint64_t));
-    read(offset, list.data(), list.size() * sizeof(std::uint64_t));
-    if (list.empty() || list.front() >= list.size()) damagedPage();
-    for (std::size_t i = 1; i <= list.front(); ++i) openAsWriter(list[i], 1, true);
+  /// A count, then that many pages in falling order.
+  void checkFreeList(const std::vector<std::uint64_t>& list) {
+    if (list.front() >= list.size()) damagedPage();
+    for (std::size_t i = 1; i <= list.front(); ++i) {
+      if (i > 1 && list[i] >= list[i - 1]) damagedPage();
+      claim(list[i], 1, true);
+    }
+    freePages_ += list.front();
   }
 
   const File& data_;
   MetaPage meta_;
   std::uint64_t pageSize_;
   std::uint64_t pagesInFile_;
-  std::uint64_t budget_;
+  std::uint64_t budget_ = 0;
   std::vector<bool> claimed_;
   /// Pages, with their heights in the tree.
   std::deque<std::pair<std::uint64_t, unsigned>> waiting_;
   std::uint64_t entries_ = 0;
+  PageCounts counts_;
+  std::uint64_t freePages_ = 0;
+  std::uint64_t lastFreeing_ = 0;
   std::uint64_t at_ = 0;
   std::string page_;
 };
 
+/// Whether the older meta page holds a whole commit that came after the newest. A flipped bit in
+/// its number does that. So does LMDB when it has failed to write a meta page, and puts back only
+/// that page's number and size; that commit may or may not count.
+bool hidesLastCommit(const File& data, const Header& header) {
+  try {
+    PageWalk walk(data, header.older);
+    // The first commit frees nothing, but nothing was stored before it.
+    const bool first = header.newest.commit == 0 && header.older.main.root != noPage;
+    if (walk.checkFreePages() != header.newest.commit + 1 && !first) return false;
+    walk.checkEntries(everyPage);
+  } catch (const StoreFailure& failure) {
+    // Nothing depends on the pages of the commit before the last.
+    if (failure.error().code == ErrorCode::Unavailable) throw;
+    return false;
+  }
+  // Otherwise a writer has been reusing the pages that were read.
+  return readHeader(data) == header;
+}
+
 }  // namespace
 
 void checkHeader(const File& data) {
-  if (layoutKnown) {
-    newestMetaPage(data);
-  } else if (data.size() == 0) {
-    truncatedFile();
+  if (!layoutKnown) {
+    if (data.size() == 0) truncatedFile();
+  } else if (hidesLastCommit(data, readHeader(data))) {
+    throw StoreFailure(ErrorCode::Corrupt,
+                       fmt::format("{} has a damaged header, which hides its last commit: open it "
+                                   "for writing once, which repairs that",
+                                   dataFileName));
   }
 }
 
+void repairHeader(const File& data) {
+  if (!layoutKnown) return;
+  const Header header = readHeader(data);
+  if (!hidesLastCommit(data, header)) return;
+  const std::uint64_t commit = header.newest.commit + 1;
+  const auto offset =
+      static_cast<off_t>(commit % 2 * header.newest.free.pageSize + offsetof(MetaPage, commit));
+  if (::pwrite(data.descriptor(), &commit, sizeof commit, offset) < 0) {
+    throwFailure("repair its header", errno);
+  }
+  data.sync();
+}
+
 void checkPages(const File& data, std::uint64_t budget) {
-  if (layoutKnown) PageWalk(data, budget).run();
+  if (!layoutKnown) return;
+  const auto [newest, older] = readHeader(data);
+  PageWalk walk(data, newest);
+  const std::uint64_t writtenBy = walk.checkFreePages();
+  // A commit frees the root that it replaces, so only one that finds the store empty frees nothing.
+  const bool freed = newest.commit > 1 && older.main.root != noPage;
+  if (freed ? writtenBy != newest.commit : writtenBy > newest.commit) damagedHeader();
+  walk.checkEntries(budget);
 }
 
 }  // namespace perdure::detail::lmdb
