@@ -173,6 +173,27 @@ TEST_CASE("a file that may grow no further is full, also in the middle of a writ
   store->checkStructure();
 }
 
+TEST_CASE("a store whose free pages are too scattered to use is full until it shrinks") {
+  const TempDir directory;
+  const auto store = must(lmdb::openForWriting(directory.path(), 64 << 20));
+  const FileSizeLimit limit(8 << 20);
+  const std::uint64_t count = commitUntilFull(*store, 100'000);
+  const auto eraseEveryOther = [&](std::uint64_t first) {
+    for (std::uint64_t key = first; key < count; key += 2) {
+      WriteTransaction& change = store->beginWrite();
+      change.erase(std::to_string(key));
+      change.commit();
+    }
+  };
+  eraseEveryOther(0);
+  CHECK_FALSE(store->isDiskFull(store->usedBytes()));
+  CHECK(commitUntilFull(*store, 500'000) == 0);
+  CHECK(store->isDiskFull(store->usedBytes()));
+  eraseEveryOther(1);
+  CHECK_FALSE(store->isDiskFull(store->usedBytes()));
+  CHECK(commitUntilFull(*store, 500'000) > 10);
+}
+
 TEST_CASE("a tiny store claims little of the disk, and none claims past the end of its map") {
   const TempDir directory;
   const auto store = must(lmdb::openForWriting(directory.path(), 1 << 20));

@@ -54,23 +54,43 @@ int allocateHoles(const File& file, std::uint64_t from, std::uint64_t to) {
 
 }  // namespace
 
+void DiskClaim::noteExtent(std::uint64_t used, std::uint64_t end) {
+  used_ = used;
+  if (end_ != end) end_ = end;
+  if (ceiling_ != noCeiling && (used < ceiling_ || canHave(end + diskReserveFor(used)))) {
+    ceiling_ = noCeiling;
+  }
+}
+
+void DiskClaim::noteFailure() {
+  // In an emptier file the cause is a reader that holds the free pages, and that passes by itself.
+  if (used_ >= end_ / 3) ceiling_ = used_;
+}
+
 bool DiskClaim::guarantee(std::uint64_t size) {
   const std::uint64_t end = size + diskReserveFor(size);
   return end <= allocated_ || (grow(end) && end <= allocated_);
 }
 
 DiskRoom DiskClaim::claim(std::uint64_t used) {
-  const auto has = [this](std::uint64_t end) {
-    return end <= granted_.load(std::memory_order_relaxed) || grow(end);
-  };
+  const auto has = [this](std::uint64_t end) { return end <= granted_ || grow(end); };
+  const std::uint64_t base = footprint(used);
   const std::uint64_t reserve = diskReserveFor(used);
-  if (has(used + reserve) || has(used + reserve / 2)) return DiskRoom::ForAnyWrite;
+  if (has(base + reserve) || has(base + reserve / 2)) return DiskRoom::ForAnyWrite;
   return has(used + reserve / 4) ? DiskRoom::ForDraining : DiskRoom::None;
 }
 
 bool DiskClaim::isFull(std::uint64_t used) const {
-  const std::uint64_t end = used + diskReserveFor(used);
-  return end > granted_.load(std::memory_order_relaxed) && !couldReach(data_, end);
+  const std::uint64_t base = used >= ceiling_ ? std::max(used, end_.load()) : footprint(used);
+  return !canHave(base + diskReserveFor(used));
+}
+
+std::uint64_t DiskClaim::footprint(std::uint64_t used) const {
+  return used + (std::max(used, end_.load()) - used) / 2;
+}
+
+bool DiskClaim::canHave(std::uint64_t end) const {
+  return end <= granted_ || couldReach(data_, end);
 }
 
 bool DiskClaim::grow(std::uint64_t end) {
@@ -84,8 +104,7 @@ bool DiskClaim::growExactly(std::uint64_t end) {
   // A full XFS also refuses what an earlier writer allocated.
   if (refused && end > allocatedBytes(data_)) return false;
   if (code == 0) allocated_ = std::max(allocated_, end);
-  if (end > granted_.load(std::memory_order_relaxed))
-    granted_.store(end, std::memory_order_relaxed);
+  if (end > granted_) granted_ = end;
   return true;
 }
 

@@ -32,6 +32,10 @@ std::string_view toView(const MDB_val& value) {
   return {static_cast<const char*>(value.mv_data), value.mv_size};
 }
 
+std::uint64_t bytesIn(const MDB_stat& pages) {
+  return (pages.ms_branch_pages + pages.ms_leaf_pages + pages.ms_overflow_pages) * pages.ms_psize;
+}
+
 MDB_envinfo infoOf(MDB_env* environment) {
   MDB_envinfo info{};
   require(mdb_env_info(environment, &info), "examine it");
@@ -83,7 +87,7 @@ class Transaction : public Interface {
   std::uint64_t usedBytes() const {
     MDB_stat pages{};
     require(mdb_stat(transaction_, table_, &pages), "measure it");
-    return (pages.ms_branch_pages + pages.ms_leaf_pages + pages.ms_overflow_pages) * pages.ms_psize;
+    return bytesIn(pages);
   }
 
   std::uint64_t version() const override { return mdb_txn_id(transaction_); }
@@ -138,8 +142,8 @@ std::unique_ptr<LmdbRead> startReading(MDB_env* environment) {
 
 class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
  public:
-  LmdbWrite(MDB_env* environment, const Placement& placement)
-      : Transaction(environment), placement_(placement) {}
+  LmdbWrite(MDB_env* environment, const Placement& placement, std::function<void()> diskFull)
+      : Transaction(environment), placement_(placement), diskFull_(std::move(diskFull)) {}
 
   void begin() override {
     if (begun_++ % commitsPerReaderCheck == 0) mdb_reader_check(environment_, nullptr);
@@ -209,6 +213,7 @@ class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
     // The kernel gave no error, so this is LMDB's word for a write that the disk had room for only
     // in part.
     if (code == EIO && errno != EIO) code = ENOSPC;
+    if ((code == ENOSPC || code == EFBIG) && diskFull_) diskFull_();
     try {
       throwFailure("write to it", code);
     } catch (const StoreFailure& failure) {
@@ -229,6 +234,7 @@ class LmdbWrite final : public Transaction<Environment::ReusableWrite> {
   static constexpr std::uint64_t noCommit = ~std::uint64_t{0};
 
   const Placement& placement_;
+  std::function<void()> diskFull_;
   std::uint64_t lastCommit_ = noCommit;
   std::uint64_t begun_ = 0;
   std::thread::id thread_;
@@ -310,10 +316,10 @@ std::unique_ptr<ReadTransaction> Environment::beginRead() { return startReading(
 
 std::uint64_t Environment::usedBytes() { return startReading(handle_.get())->usedBytes(); }
 
-std::uint64_t Environment::endOfPages() const {
+Environment::Extent Environment::extent() const {
   MDB_stat pages{};
   require(mdb_env_stat(handle_.get(), &pages), "measure it");
-  return (infoOf(handle_.get()).me_last_pgno + 1) * pages.ms_psize;
+  return {bytesIn(pages), (infoOf(handle_.get()).me_last_pgno + 1) * pages.ms_psize};
 }
 
 std::uint64_t Environment::mapSize() const { return infoOf(handle_.get()).me_mapsize; }
@@ -324,8 +330,8 @@ void Environment::checkPages(std::uint64_t budget) {
 }
 
 std::unique_ptr<Environment::ReusableWrite> Environment::makeReusableWrite(
-    const Placement& placement) {
-  return std::make_unique<LmdbWrite>(handle_.get(), placement);
+    const Placement& placement, std::function<void()> diskFull) {
+  return std::make_unique<LmdbWrite>(handle_.get(), placement, std::move(diskFull));
 }
 
 }  // namespace perdure::detail::lmdb

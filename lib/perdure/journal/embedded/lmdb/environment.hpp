@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "perdure/journal/embedded/key_value.hpp"
@@ -30,8 +31,13 @@ class Environment {
   const File& dataFile() const { return data_; }
   std::unique_ptr<ReadTransaction> beginRead();
   std::uint64_t usedBytes();
-  /// Where the last commit made the file end, counting pages that it had no need to write.
-  std::uint64_t endOfPages() const;
+  /// As of the last commit. Only for the writer, since it takes no transaction.
+  struct Extent {
+    std::uint64_t usedBytes = 0;
+    /// Counting pages that there was no need to write.
+    std::uint64_t endOfPages = 0;
+  };
+  Extent extent() const;
   std::uint64_t mapSize() const;
   /// As `lmdb::checkPages`.
   void checkPages(std::uint64_t budget);
@@ -41,8 +47,10 @@ class Environment {
    public:
     virtual void begin() = 0;
   };
-  /// Its commits fail unless `placement` holds and nobody else has changed the file.
-  std::unique_ptr<ReusableWrite> makeReusableWrite(const Placement& placement);
+  /// Its commits fail unless `placement` holds and nobody else has changed the file. It calls
+  /// `diskFull`, if that is set, before it fails for that reason.
+  std::unique_ptr<ReusableWrite> makeReusableWrite(const Placement& placement,
+                                                   std::function<void()> diskFull = {});
 
  private:
   struct Close {

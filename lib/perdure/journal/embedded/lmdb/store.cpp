@@ -26,7 +26,9 @@ class LmdbStore final : public KeyValueStore {
         lock_(std::move(lock)),
         environment_(std::move(environment)),
         placement_(environment_->dataFile(), std::filesystem::path(name_) / dataFile),
-        writes_(environment_->makeReusableWrite(placement_)) {
+        writes_(environment_->makeReusableWrite(placement_, [this] {
+          if (disk_) disk_->noteFailure();
+        })) {
     // Only the writer that holds the directory claims disk.
     if (!lock_.empty()) disk_.emplace(File(std::filesystem::path(name_) / dataFile, O_RDWR));
   }
@@ -39,6 +41,10 @@ class LmdbStore final : public KeyValueStore {
   WriteTransaction& beginWrite() override {
     writes_->abort();
     writes_->begin();
+    if (disk_) {
+      const auto [used, end] = environment_->extent();
+      disk_->noteExtent(used, end);
+    }
     return *writes_;
   }
   std::uint64_t usedBytes() override { return environment_->usedBytes(); }
@@ -46,7 +52,7 @@ class LmdbStore final : public KeyValueStore {
   void checkInPlace() const override { placement_.check(); }
 
   bool claimRoom(std::uint64_t bytes) override {
-    const std::uint64_t end = environment_->endOfPages();
+    const std::uint64_t end = environment_->extent().endOfPages;
     // LMDB does not use the last page of its map.
     const std::uint64_t map = environment_->mapSize() - largestPageSize;
     return disk_ && end <= map && bytes <= map - end && disk_->guarantee(end + bytes);
