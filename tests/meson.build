@@ -51,6 +51,7 @@ subdir('docs')
 subdir('install')
 subdir('releases')
 subdir('lineage')
+subdir('retention')
 if get_option('fuzz')
   subdir('fuzz')
 endif

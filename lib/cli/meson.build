@@ -11,6 +11,7 @@ perdure_command = executable(
     'journal/json_lines.cpp',
     'journal/maintenance.cpp',
     'journal/progress_line.cpp',
+    'journal/readers.cpp',
     'journal/stores.cpp',
     'journal/viewer.cpp',
     'main.cpp',

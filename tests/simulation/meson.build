@@ -10,6 +10,7 @@ workloads_lib = static_library(
   'queries.cpp',
   'queue.cpp',
   'restores.cpp',
+  'retention.cpp',
   'routes.cpp',
   'shared_store.cpp',
   'streams.cpp',

@@ -17,6 +17,7 @@ struct JournalArguments {
   std::optional<std::string> name;
   std::uint64_t from = 1;
   bool follow = false;
+  std::string reader;
   /// A file or a directory, to write or to read.
   std::string path;
   std::optional<std::uint64_t> maxBytes;
@@ -28,6 +29,9 @@ Result<void> listActors(const JournalArguments& arguments);
 Result<void> dumpEvents(const JournalArguments& arguments);
 Result<void> printStats(const JournalArguments& arguments);
 Result<void> listPending(const JournalArguments& arguments);
+
+Result<void> listReaders(const JournalArguments& arguments);
+Result<void> dropReader(const JournalArguments& arguments);
 
 Result<void> verifyJournal(const JournalArguments& arguments);
 Result<void> backUpJournal(const JournalArguments& arguments);

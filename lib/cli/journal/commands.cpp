@@ -8,7 +8,8 @@ namespace perdure::cli {
 
 void addJournalCommands(CLI::App& app, Action& chosen) {
   CLI::App& journal = *app.add_subcommand("journal", "Look into, check, copy and move a journal");
-  journal.footer("All but import and branch only read, and are safe beside a running process.");
+  journal.footer(
+      "All but drop-reader, import and branch only read, and are safe beside a running process.");
   journal.require_subcommand(1);
 
   const auto arguments = std::make_shared<JournalArguments>();
@@ -48,6 +49,11 @@ void addJournalCommands(CLI::App& app, Action& chosen) {
   dump.add_flag("-f,--follow", arguments->follow, "Go on printing events as they are stored");
   add("stats", "Count actors, events and bytes, by kind and by type", printStats);
   addFilters(add("pending", "Print unsettled deliveries and timers", listPending));
+  add("readers", "Print the registered readers, for which deletion waits", listReaders);
+  add("drop-reader", "Forget a registered reader; a directory's program must be stopped",
+      dropReader)
+      .add_option("reader", arguments->reader, "Its name")
+      ->required();
   add("verify", "Check every checksum and chain, and name the actors affected", verifyJournal);
 
   CLI::App& backup = add("backup", "Make a consistent, synced and compact copy", backUpJournal);

@@ -32,6 +32,7 @@ class ActorLister final : public Viewer {
     Json line = actorToJson(key());
     line["lastEvent"] = head.last.events;
     line["deletedUpTo"] = head.trimmed.events;
+    if (head.purged != 0) line["purgedUpTo"] = head.purged;
     line["snapshots"] = Json::array();
     for (const std::uint64_t number : head.snapshots) {
       if (number != 0) line["snapshots"].push_back(number);

@@ -99,7 +99,8 @@ class EventStream {
   explicit EventStream(std::shared_ptr<detail::EventCursor> cursor) : cursor_(std::move(cursor)) {}
 
   /// Waits for the first. NotFound if the next event was deleted; Invalid if its type is not
-  /// listed, or if a restore has taken away the place from which the query was to resume.
+  /// listed, or if a restore has taken away the place from which the query was to resume. It passes
+  /// over the events of a purge.
   Task<Result<std::vector<Stored<E...>>>> next(std::size_t limit = 256) {
     return read(cursor_, limit, true);
   }

@@ -15,7 +15,7 @@ struct PersistenceOptions {
   /// Events between snapshots, if the state is a record; 0: never. A large state is saved less
   /// often, so that snapshots cost at most 256 bytes an event.
   std::uint64_t snapshotEvery = 10'000;
-  /// Deletes the events that both kept snapshots include.
+  /// Deletes the events that both kept snapshots include, once no RegisteredReader needs them.
   bool deleteEventsOnSnapshot = false;
   Duration redeliverAfter = std::chrono::seconds(5);
   /// The back-off's ceiling; never below `redeliverAfter`. Jitter adds up to a quarter to a pause.

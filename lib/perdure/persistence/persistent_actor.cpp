@@ -99,6 +99,21 @@ Record Persistence::unschedule(std::string_view key) {
   return RecordAccess::make({.action = Action::Unschedule, .key = std::string(key)});
 }
 
+Record Persistence::index(std::string_view name, std::vector<std::string> keys,
+                          std::string_view value) {
+  std::ranges::sort(keys);
+  keys.erase(std::ranges::unique(keys).begin(), keys.end());
+  Instruction::IndexEntries entries{std::move(keys), std::string(value)};
+  return RecordAccess::make(
+      {.action = Action::Index,
+       .key = std::string(name),
+       .entries = std::make_unique<Instruction::IndexEntries>(std::move(entries))});
+}
+
+Record Persistence::purge(void (*emptyState)(void* state)) {
+  return RecordAccess::make({.action = Action::Purge, .emptyState = emptyState});
+}
+
 Record Persistence::allowWhenFull() {
   return RecordAccess::make({.action = Action::AllowWhenFull});
 }

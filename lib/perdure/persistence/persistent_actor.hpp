@@ -3,12 +3,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "perdure/actor/actor.hpp"
 #include "perdure/persistence/detail/overrides.hpp"
@@ -94,6 +96,8 @@ struct Persistence {
   static Record decide(DeliveryId id, Decision decision);
   static Record schedule(std::string_view key, Timestamp due, BodyPtr message);
   static Record unschedule(std::string_view key);
+  static Record index(std::string_view name, std::vector<std::string> keys, std::string_view value);
+  static Record purge(void (*emptyState)(void* state));
   static Record allowWhenFull();
   static Record keepPending();
   static Record mayBeLost();
@@ -251,6 +255,31 @@ class PersistentActor : public Actor<P> {
   /// Also withdraws the timer's message if that is in the mailbox.
   Record unschedule(std::string_view key) { return detail::Persistence::unschedule(key); }
 
+  /// Lists this actor under `key` in the index of that name, in place of whatever it had there.
+  /// `System::index` finds it by that key, with `value`, from when the write is durable.
+  Record indexAs(std::string_view index, std::string_view key, std::string_view value = {}) {
+    return detail::Persistence::index(index, {std::string(key)}, value);
+  }
+  /// The same for up to 64 keys.
+  Record indexAsEach(std::string_view index, std::vector<std::string> keys,
+                     std::string_view value = {}) {
+    return detail::Persistence::index(index, std::move(keys), value);
+  }
+  Record unindex(std::string_view index) { return detail::Persistence::index(index, {}, {}); }
+
+  /// Deletes what this actor stored before the write: its events, snapshots, durable timers and
+  /// index entries. The state becomes `State{}`, and the write's other parts follow, wherever this
+  /// stands among them. Event numbers go on, and unsettled deliveries and receipts stay.
+  Record purge() {
+    static_assert(std::is_move_assignable_v<State>,
+                  "perdure: purge() needs a State that can be assigned");
+    return detail::Persistence::purge([](void* state) {
+      // On the heap, since a state may be too large for the stack.
+      const std::unique_ptr<State> empty(new State{});
+      *static_cast<State*>(state) = std::move(*empty);
+    });
+  }
+
   /// Lets the write use the reserve of a full store. For writes that lead to deletion.
   Record allowWhenFull() { return detail::Persistence::allowWhenFull(); }
 
@@ -263,7 +292,8 @@ class PersistentActor : public Actor<P> {
 
   /// Saves the state as it is when this is awaited. Keeps the turn.
   Task<Result<void>> saveSnapshot() { return detail::Persistence::saveSnapshot(*this); }
-  /// Refused beyond the newest snapshot. Drops the snapshots that it strands.
+  /// Refused beyond the newest snapshot. Drops the snapshots that it strands, and waits for no
+  /// registered reader.
   Task<Result<void>> deleteEvents(std::uint64_t upTo) {
     return detail::Persistence::deleteEvents(*this, upTo);
   }

@@ -17,6 +17,7 @@ system_lib = static_library(
     'metrics.cpp',
     'run.cpp',
     'system.cpp',
+    'system_readers.cpp',
   ),
   dependencies: system_deps,
   kwargs: module_options,

@@ -47,6 +47,10 @@ std::string toPrometheus(const Metrics& metrics) {
   count("connections", metrics.connections, "Open connections to peers.");
   count("changed_peers", metrics.changedPeers, "Peers whose changed store is not accepted.");
   count("partitions", metrics.partitions, "Partitions of a shared journal that this node serves.");
+  count("readers", metrics.readers, "Registered readers, for which deletion waits.");
+  count("reader_lag", metrics.readerLag, "The most events that one of those is behind.");
+  time("oldest_unread_seconds", metrics.oldestUnread,
+       "The age of the oldest event that one has still to read.");
   return text;
 }
 

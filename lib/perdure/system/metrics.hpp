@@ -55,6 +55,12 @@ struct Metrics {
   std::uint64_t unreadableMessages = 0;
   /// Connected peers that get no deliveries, since their stores have changed.
   std::uint64_t changedPeers = 0;
+
+  /// The registered readers of the whole journal, the most events that one is behind, and the age
+  /// of the oldest event that one has still to read. They are about 5 s out of date.
+  std::uint64_t readers = 0;
+  std::uint64_t readerLag = 0;
+  Duration oldestUnread{};
 };
 
 /// Prometheus's text format.

@@ -13,7 +13,9 @@
 
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/core/log.hpp"
+#include "perdure/persistence/index.hpp"
 #include "perdure/persistence/persistent_actor.hpp"
+#include "perdure/persistence/registered_reader.hpp"
 #include "perdure/runtime/task_of.hpp"
 #include "perdure/system/detail/launch.hpp"
 #include "perdure/system/entities.hpp"
@@ -153,6 +155,18 @@ class System {
                                std::uint64_t after = 0) {
     return EventStream<E...>(cursorById(kind, id, after));
   }
+
+  /// All of the index that actors fill with `indexAs`. One that nobody has used is empty.
+  IndexQuery index(std::string_view name);
+
+  /// The stored position of a reader, whose name has 1 to 100 bytes, in the events of a tag or of
+  /// one actor. These two only make the handle.
+  RegisteredReader tagReader(std::string_view name, std::string_view tag);
+  RegisteredReader actorReader(std::string_view name, std::string_view kind, std::string_view id);
+  /// All that are registered in the journal, by any node.
+  Task<Result<std::vector<ReaderStatus>>> readers();
+  /// Drops the readers with that name, whatever they read. NotFound if there is none.
+  Task<Result<void>> dropReader(std::string name);
 
   Metrics metrics() const;
   /// Adds a line to the system's log, under its level and its rate limit.

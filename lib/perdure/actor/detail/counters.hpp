@@ -43,6 +43,10 @@ struct alignas(64) Counters {
   Counter batches;
   /// Messages that wait for another node of the journal, or for its answer.
   Counter relaying;
+  /// Shard 0 sets these three. The last is in microseconds on the wall clock; 0 if none is unread.
+  Counter readers;
+  Counter readerLag;
+  Counter oldestUnread;
 };
 
 }  // namespace perdure::detail

@@ -161,6 +161,11 @@ void Ledger::writeUnscheduled(std::string_view key, std::string& frames) {
   log.advance();
 }
 
+void Ledger::writeNothing(std::string& frames) {
+  LedgerWriter(frames, LedgerTag::Settle).rest({});
+  log.advance();
+}
+
 std::uint64_t Ledger::compact(std::string& frames) {
   return log.compact(outbox.size() + outbox.tokens() + inbox.size() + timers.all().size(), frames);
 }

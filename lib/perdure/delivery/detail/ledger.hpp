@@ -29,6 +29,8 @@ class Ledger {
   void writeReleased(const RawId& upTo, std::string& frames);
   void writeTokenReleased(const LaneToken& token, std::string& frames);
   void writeUnscheduled(std::string_view key, std::string& frames);
+  /// A record that changes nothing, for a write that needs one.
+  void writeNothing(std::string& frames);
 
   /// To end each write with. Returns the number up to which the stream can be trimmed.
   std::uint64_t compact(std::string& frames);

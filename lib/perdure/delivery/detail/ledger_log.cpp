@@ -72,6 +72,11 @@ RawId LedgerReader::id() {
   return value;
 }
 
+void LedgerLog::rewriteAll(std::string& frames) {
+  const std::uint64_t end = last_;
+  while (!entries_.empty() && entries_.front()->position_ <= end) append(*entries_.front(), frames);
+}
+
 std::uint64_t LedgerLog::compact(std::size_t liveEntries, std::string& frames) {
   // These trade the length of a recovery against the bytes that are written again (`deliver`).
   constexpr std::uint64_t recordsPerEntry = 3;

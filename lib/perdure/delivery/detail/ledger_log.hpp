@@ -99,6 +99,8 @@ class LedgerLog {
   }
   void write(LedgerEntry& entry, std::string& frames) { freshBytes_ += append(entry, frames); }
 
+  /// Writes every entry again, so that the next `compact` trims all the records so far.
+  void rewriteAll(std::string& frames);
   /// Rewrites a bounded amount of old entries, and returns the number up to which to trim.
   std::uint64_t compact(std::size_t liveEntries, std::string& frames);
 

@@ -36,6 +36,7 @@ class TimerTable {
   DurableTimer& set(std::string_view key, const RawId& id, Timestamp due, std::uint64_t type,
                     std::string_view payload);
   void remove(std::string_view key);
+  void clear() { *this = {}; }
 
   /// The earliest due time of all, or Timestamp::max().
   Timestamp earliest() const {

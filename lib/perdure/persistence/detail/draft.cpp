@@ -43,6 +43,8 @@ bool isMeaning(Instruction::Action action) {
     case Action::Compensate:
     case Action::Schedule:
     case Action::Unschedule:
+    case Action::Index:
+    case Action::Purge:
       break;
   }
   return false;
@@ -56,6 +58,7 @@ Result<void> Draft::prepare(std::span<const WritePart> parts, const StateType& s
   start_ = batch.frames.events.size();
   events_.clear();
   records_.clear();
+  operations_.clear();
   responders_.clear();
   rejection_ = nullptr;
   payloads_.clear();
@@ -86,6 +89,9 @@ bool Draft::marksMayBeLost(std::span<const WritePart> parts) {
 }
 
 void Draft::apply(void* state) {
+  if (!operations_.empty()) [[unlikely]] {
+    operations_.apply(state);
+  }
   for (const PendingEvent& event : events_) {
     if (event.applyStored == nullptr) {
       event.type->apply(state, event.value);
@@ -154,6 +160,15 @@ Result<void> Draft::addMeaning(const Instruction& instruction) {
   return {};
 }
 
+void Draft::addOperation(const Instruction& instruction) {
+  operations_.add(instruction);
+  if (instruction.action == Instruction::Action::Purge) {
+    allowedWhenFull_ = true;
+  } else if (!instruction.entries->keys.empty()) {
+    addsRecords_ = true;
+  }
+}
+
 [[gnu::noinline]] Result<void> Draft::addRecord(const Record& record, const StateType& state) {
   using Action = Instruction::Action;
   const Instruction* instruction = RecordAccess::instruction(record);
@@ -165,6 +180,10 @@ Result<void> Draft::addMeaning(const Instruction& instruction) {
     const auto type = std::ranges::find(state.events, body->type(), &EventType::value);
     if (type != state.events.end()) return addEvent(*type, body->value(), nullptr);
     return fail(ErrorCode::Invalid, fmt::format("{} is not in State::Events", body->type()->name));
+  }
+  if (instruction->action == Action::Index || instruction->action == Action::Purge) {
+    addOperation(*instruction);
+    return {};
   }
   if (instruction->key.size() > maxTimerKeySize) {
     return fail(ErrorCode::TooLarge, fmt::format("a timer's key has up to {} bytes, not {}",

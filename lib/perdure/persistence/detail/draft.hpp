@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "perdure/journal/detail/write_batch.hpp"
+#include "perdure/persistence/detail/draft_operations.hpp"
 #include "perdure/persistence/detail/instruction.hpp"
 #include "perdure/persistence/persistent_actor.hpp"
 
@@ -46,13 +47,14 @@ class Draft {
   std::string_view payloadOf(const PendingRecord& record) const {
     return std::string_view(payloads_).substr(record.payload.offset, record.payload.size);
   }
+  DraftOperations& operations() { return operations_; }
   /// The Consume and Reject instructions that name a Responder.
   std::span<const Instruction* const> responders() const { return responders_; }
   /// Null unless it rejects its own task's message.
   const std::string* rejection() const { return rejection_; }
   bool keepsPending() const { return keepsPending_; }
   bool mayBeLost() const { return mayBeLost_; }
-  bool empty() const { return events_.empty() && records_.empty(); }
+  bool empty() const { return events_.empty() && records_.empty() && operations_.empty(); }
   /// Of its events and messages.
   std::size_t bytes() const { return batch_->frames.events.size() - start_ + payloads_.size(); }
   bool tagged() const { return tagged_; }
@@ -64,12 +66,14 @@ class Draft {
   Result<void> endTagged(const EventType& type, const void* value, std::size_t start);
   Result<void> addRecord(const Record& record, const StateType& state);
   Result<void> addMeaning(const Instruction& instruction);
+  void addOperation(const Instruction& instruction);
   Result<void> checkSize(const Schema& schema, std::size_t size) const;
 
   WriteBatch* batch_ = nullptr;
   std::size_t start_ = 0;
   std::vector<PendingEvent> events_;
   std::vector<PendingRecord> records_;
+  DraftOperations operations_;
   std::vector<const Instruction*> responders_;
   const std::string* rejection_ = nullptr;
   std::string payloads_;

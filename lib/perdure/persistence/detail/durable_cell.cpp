@@ -95,6 +95,9 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
                             WriteBatcher::maxPendingBytes >> 20));
   }
   if (!draft.records().empty()) PERDURE_DO(ledgerManager().checkLimits(draft));
+  if (!draft.operations().empty()) [[unlikely]] {
+    PERDURE_DO(draft.operations().prepare(target()->key(), last_.events));
+  }
   if (draft.drains()) return {};
   return durableShard().journal().checkRoom();
 }
@@ -134,11 +137,15 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
 
   if (ledgerManager_ != nullptr) ledgerManager_->writePiggybacked();
   Consumer(*this).writing(handling, draft);
+  const Sealing sealing{.events = static_cast<std::uint32_t>(draft.events().size()),
+                        .tagged = draft.tagged(),
+                        .drains = draft.drains(),
+                        .atomic = atomic};
+  if (!draft.operations().empty()) [[unlikely]] {
+    return {*this, sealWithOperations(draft, sealing)};
+  }
   if (!draft.records().empty()) ledgerManager().carryOut(draft, gate().issued() + 1);
-  const std::uint64_t ticket = seal({.events = static_cast<std::uint32_t>(draft.events().size()),
-                                     .tagged = draft.tagged(),
-                                     .drains = draft.drains(),
-                                     .atomic = atomic});
+  const std::uint64_t ticket = seal(sealing);
   if (snapshotter_.isDue(last_.events)) [[unlikely]] {
     snapshotter_.saveIfDue(*this);
   }
@@ -179,6 +186,29 @@ std::uint64_t DurableCell::seal(const Sealing& sealing) {
     last_.ledger = ledger.log.last();
     if (const Timestamp wake = ledger.wake(); wake != std::exchange(wake_, wake)) write.wake = wake;
   }
+  return ticket;
+}
+
+[[gnu::noinline]] std::uint64_t DurableCell::sealWithOperations(Draft& draft,
+                                                                const Sealing& sealing) {
+  const DraftOperations& operations = draft.operations();
+  WriteBatch& batch = durableShard().batcher().batch();
+  const bool purgesLedger = operations.purges() && ledgerManager_ != nullptr;
+  if (purgesLedger) {
+    // They need no records, since the write trims all of the ledger that it does not write again.
+    ledgerManager_->ledger.timers.clear();
+    ledgerManager_->timerDriver.set();
+  }
+  if (!draft.records().empty()) ledgerManager().carryOut(draft, gate().issued() + 1);
+  // Only a record moves the head, by which a failed write takes the later ones with it.
+  if (purgesLedger || sealing.events == 0) ledgerManager().ledger.writeNothing(batch.frames.ledger);
+  if (purgesLedger) {
+    probe<"purging: a ledger is written anew">();
+    ledgerManager_->ledger.log.rewriteAll(batch.frames.ledger);
+  }
+  const std::uint64_t ticket = seal(sealing);
+  batch.addOperations(operations.encoded());
+  snapshotter_.saveIfDue(*this);
   return ticket;
 }
 

@@ -99,6 +99,8 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
   void failFrom(std::uint64_t ticket, Error error, Blame blame);
   /// Makes a write of what has been appended to the open batch, and gives its ticket.
   std::uint64_t seal(const Sealing& sealing);
+  /// Carries out the records of a draft that also has operations, and seals it.
+  std::uint64_t sealWithOperations(Draft& draft, const Sealing& sealing);
 
   void takeDurableTimer(LedgerNote& note);
   void takeHook(LedgerNote& note);

@@ -6,6 +6,7 @@
 
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
+#include "perdure/persistence/detail/reader_monitor.hpp"
 #include "perdure/persistence/detail/waker.hpp"
 
 namespace perdure::detail {
@@ -59,6 +60,7 @@ DurableShard::DurableShard(std::shared_ptr<Router> owner, unsigned index, Schedu
 
 DurableShard::~DurableShard() {
   wakers_.clear();
+  readerMonitor_.reset();
   abort();
 }
 
@@ -122,6 +124,10 @@ void DurableShard::wakeAnew() {
 bool DurableShard::hasWokenSenders() const {
   return std::ranges::all_of(wakers_,
                              [](const auto& each) { return each.second->hasWokenSenders(); });
+}
+
+void DurableShard::startReaderMonitor() {
+  if (journal_ != nullptr && !closing()) readerMonitor_ = std::make_unique<ReaderMonitor>(*this);
 }
 
 void DurableShard::evict(const Selection& selected, const Error& why) {

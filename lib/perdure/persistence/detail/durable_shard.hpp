@@ -18,6 +18,7 @@
 
 namespace perdure::detail {
 
+class ReaderMonitor;
 class Waker;
 
 /// `journal`, or the error that says why a system without one cannot do what was asked.
@@ -84,6 +85,10 @@ class DurableShard final : public Shard {
     return recovering_.empty() || recovering_.front()->number > number;
   }
 
+  /// On shard 0 too. It is null until it is started, and without a journal.
+  ReaderMonitor* readerMonitor() const { return readerMonitor_.get(); }
+  void startReaderMonitor();
+
   void evict(const Selection& selected, const Error& why) override;
 
   void addRoute(Route& route);
@@ -106,6 +111,7 @@ class DurableShard final : public Shard {
   Draft draft_;
   Unloader unloader_;
   std::map<std::string, std::unique_ptr<Waker>, std::less<>> wakers_;
+  std::unique_ptr<ReaderMonitor> readerMonitor_;
 
   std::size_t freePermits_;
   WaitList permitWaiters_;

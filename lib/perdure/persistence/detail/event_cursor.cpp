@@ -113,16 +113,14 @@ void EventCursor::seek(const Journal& journal, const Offset& after) {
   position_ = point->position - (point->partsSeen == 0 ? 0 : 1);
 }
 
-// Empty if the topic has not come that far.
 Task<Result<std::vector<TaggedEvent>>> EventCursor::fetchResumed(Journal& journal) const {
   const std::uint64_t position = resumed_.position;
   if (followsTag()) {
-    auto events = co_await journal.readTag(topic_.name, position - 1, 1, false);
-    if (events || events.error().code != ErrorCode::Invalid) co_return events;
-    // Invalid says either that the position is past the end, or that no read of the tag works.
-    const auto first = co_await journal.readTag(topic_.name, 0, 1, false);
-    if (!first && first.error().code == ErrorCode::Invalid) co_return events;
-    co_return std::vector<TaggedEvent>();
+    PERDURE_TRY(const std::uint64_t last, co_await journal.lastPosition(topic_.name));
+    if (position > last) co_return std::vector<TaggedEvent>();
+    PERDURE_TRY(auto events, co_await journal.readTag(topic_.name, position - 1, 1, false));
+    if (!events.empty() && events.front().position == position) co_return events;
+    co_return fail(ErrorCode::NotFound, "the event was purged");
   }
   PERDURE_TRY(const Chunk chunk,
               co_await journal.read(topic_.name, Stream::Events, position, position, 1));
@@ -164,30 +162,24 @@ Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std:
       chunk = co_await journal.readUnchecked(topic_.name, position_ + 1);
     }
     if (chunk) co_return eventsOf(*chunk, topic_.name);
-    if (!skipsDeleted_ || chunk.error().code != ErrorCode::NotFound) co_return fail(chunk.error());
+    if (chunk.error().code != ErrorCode::NotFound) co_return fail(chunk.error());
     PERDURE_TRY(const Head head, co_await journal.head(topic_.name));
-    if (head.trimmed.events <= position_) co_return fail(chunk.error());
-    position_ = head.trimmed.events;
+    const std::uint64_t skipped = skipsDeleted_ ? head.trimmed.events : head.purged;
+    if (skipped <= position_) co_return fail(chunk.error());
+    position_ = skipped;
   }
   co_return std::vector<TaggedEvent>();
-}
-
-// A position that the tag has reached, at least halfway from here to its end.
-Task<std::uint64_t> EventCursor::probeAhead(Journal& journal) const {
-  for (std::uint64_t step = 1;; step *= 2) {
-    const auto probe = co_await journal.readTag(topic_.name, position_ + step - 1, 1, false);
-    const bool reached = probe ? !probe->empty() : probe.error().code == ErrorCode::NotFound;
-    if (!reached) co_return position_ + step / 2;
-  }
 }
 
 Task<Result<std::vector<TaggedEvent>>> EventCursor::nextPage(Journal& journal, std::size_t limit,
                                                              bool wait) {
   PERDURE_TRY(auto page, co_await fetch(journal, limit));
-  while (page.empty() && wait) {
-    // Deleted events would end every wait at once, so the position has to pass them.
+  for (bool wokeInVain = false; page.empty() && wait; wokeInVain = true) {
+    // Events that are passed over would end every wait at once, so the position has to pass them.
     std::uint64_t reached = position_;
-    if (skipsDeleted_ && followsTag()) reached = co_await probeAhead(journal);
+    if (wokeInVain && followsTag()) {
+      PERDURE_TRY(reached, co_await journal.lastPosition(topic_.name));
+    }
     auto arrival = followsTag() ? journal.waitForTag(topic_.name, position_)
                                 : journal.waitForEvents(topic_.name, position_);
     PERDURE_CHECK(co_await arrival);

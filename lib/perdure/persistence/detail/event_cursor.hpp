@@ -45,10 +45,10 @@ class EventCursor {
   bool followsTag() const { return topic_.sequence == Sequence::Tag; }
   void seek(const Journal& journal, const Offset& after);
   Task<Result<void>> start(Journal& journal);
+  /// Empty if the topic has not come that far, and NotFound if the event is gone.
   Task<Result<std::vector<TaggedEvent>>> fetchResumed(Journal& journal) const;
   Task<Result<std::vector<TaggedEvent>>> fetch(Journal& journal, std::size_t limit);
   Task<Result<std::vector<TaggedEvent>>> nextPage(Journal& journal, std::size_t limit, bool wait);
-  Task<std::uint64_t> probeAhead(Journal& journal) const;
 
   /// Weak, so that a stream that is left lying about does not keep the store open.
   std::weak_ptr<Journal> journal_;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "perdure/actor/detail/body.hpp"
 #include "perdure/actor/detail/handling.hpp"
@@ -21,6 +23,9 @@ struct Instruction {
     Compensate,
     Schedule,
     Unschedule,
+    // These are operations of the journal.
+    Index,
+    Purge,
     // These say what the write means.
     AllowWhenFull,
     KeepPending,
@@ -29,17 +34,26 @@ struct Instruction {
     Reject,
   };
 
+  struct IndexEntries {
+    /// Sorted, without repeats.
+    std::vector<std::string> keys;
+    std::string value;
+  };
+
   Action action;
   /// The event or the message.
   BodyPtr body{};
   TargetPtr destination{};
   RawId delivery{};
-  /// A timer's key, or the reason of a rejection.
+  /// A timer's key, the reason of a rejection, or the name of an index.
   std::string key{};
   Timestamp due{};
   /// Whether a Consume or a Reject is for a Responder, and its handling if it is still open.
   bool forResponder = false;
   HandlingRef responder{};
+  std::unique_ptr<const IndexEntries> entries{};
+  /// For a Purge.
+  void (*emptyState)(void* state) = nullptr;
 };
 
 }  // namespace perdure::detail

@@ -92,6 +92,7 @@ bool Recovery::isLasting(const Error& error) {
 Task<Result<void>> Recovery::restoreState(const StateType& type, void* state) {
   type_ = &type;
   state_ = state;
+  snapshotNumber_ = head_.purged;
   std::string problems;
   std::optional<std::string> unchecked;
   bool upgraded = false;
@@ -176,8 +177,8 @@ Task<Result<Recovery::Loaded>> Recovery::loadSnapshot(std::uint64_t number, void
   if (type_->history.makeScratch == nullptr) co_return loaded;
   if (!loaded.upgraded) {
     if (stamp != type_->history.stamp()) loaded.unchecked = bytes;
-  } else if (head_.trimmed.events == 0 && snapshot.type->types().front().version ==
-                                              type_->snapshot->schema().types().front().version) {
+  } else if (hasWholeHistory() && snapshot.type->types().front().version ==
+                                      type_->snapshot->schema().types().front().version) {
     // A state that cannot be encoded is reported when its fresh snapshot is taken.
     if (auto encoded = encodeState(*type_->snapshot, state)) loaded.unchecked = std::move(*encoded);
   }

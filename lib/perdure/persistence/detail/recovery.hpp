@@ -45,8 +45,9 @@ class Recovery {
   Task<Result<void>> restoreState(const StateType& type, void* state);
   Task<Result<void>> restoreLedger(Ledger& ledger);
 
-  /// Of the snapshot that was loaded; 0 if none was, or if the journal still holds a wrong one.
-  std::uint64_t snapshotNumber() const { return stale_ ? 0 : snapshotNumber_; }
+  /// Of the snapshot that was loaded. If none was, or if the journal still holds a wrong one, it is
+  /// the event at which the state is empty: 0, or the last that was purged.
+  std::uint64_t snapshotNumber() const { return stale_ ? head_.purged : snapshotNumber_; }
   std::size_t snapshotSize() const { return snapshotSize_; }
   /// The newest snapshot was unreadable, wrong or of an old type.
   bool fellBack() const { return fellBack_ || stale_; }
@@ -70,6 +71,9 @@ class Recovery {
 
   /// Whether the stored bytes or the user's code are to blame, so that trying again is no use.
   static bool isLasting(const Error& error);
+
+  /// Whether all the events since the empty state are there.
+  bool hasWholeHistory() const { return head_.trimmed.events == head_.purged; }
 
   Task<Result<Decoder>> decoderFor(const Schema& stored, Purpose purpose);
   Task<Result<Loaded>> loadSnapshot(std::uint64_t number, void* state);

@@ -14,6 +14,8 @@
 // state's version has changed too, which is how a user says that the upgrade is to decide.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/transcode.hpp"
@@ -39,14 +41,15 @@ Result<std::string> Recovery::encodeState(const ValueType& type, const void* sta
 }
 
 Task<Result<void>> Recovery::checkSnapshot(std::string stored, bool upgraded) {
-  const bool complete = head_.trimmed.events == 0;
+  const bool complete = hasWholeHistory();
   const bool hasOlder = snapshotNumber_ == head_.snapshots[0] && head_.snapshots[1] != 0 &&
                         head_.snapshots[1] >= head_.trimmed.events;
   const std::uint64_t older = hasOlder ? head_.snapshots[1] : 0;
   if (!complete && !hasOlder) co_return {};
 
   auto& changed = shard_.recoveryMemory().changed;
-  const bool olderFirst = snapshotNumber_ > longestHistoryCheckedWhole && !changed.contains(type_);
+  const bool olderFirst =
+      snapshotNumber_ - head_.purged > longestHistoryCheckedWhole && !changed.contains(type_);
   bool differs = false;
   bool agrees = false;
   std::string obstacle = fmt::format("events 1 to {} are deleted", head_.trimmed.events);
@@ -95,10 +98,11 @@ Task<Result<Recovery::Replayed>> Recovery::replayToSnapshot(std::uint64_t older,
   if (fromOlder) {
     PERDURE_CHECK(co_await loadSnapshot(older, scratch.get()));
   } else if (older != 0) {
-    PERDURE_CHECK(co_await replayEvents(0, older, scratch.get()));
+    PERDURE_CHECK(co_await replayEvents(head_.purged, older, scratch.get()));
     PERDURE_TRY(replayed.older, encodeState(*type_->snapshot, scratch.get()));
   }
-  PERDURE_CHECK(co_await replayEvents(older, snapshotNumber_, scratch.get()));
+  PERDURE_CHECK(
+      co_await replayEvents(std::max(older, head_.purged), snapshotNumber_, scratch.get()));
   PERDURE_TRY(replayed.newest, encodeState(*type_->snapshot, scratch.get()));
   co_return replayed;
 }

@@ -6,8 +6,10 @@
 #include <limits>
 
 #include "perdure/core/detail/probe.hpp"
+#include "perdure/persistence/detail/deferred_deletion.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/reader_monitor.hpp"
 #include "perdure/persistence/detail/recovery.hpp"
 
 namespace perdure::detail {
@@ -21,6 +23,11 @@ constexpr std::size_t snapshotBytesPerEvent = 256;
 std::uint64_t snapshotDue(std::uint64_t last, std::size_t bytes, std::uint64_t every) {
   if (every == 0) return noSnapshot;
   return last + std::min(noSnapshot - last, std::max(every, bytes / snapshotBytesPerEvent));
+}
+
+tl::unexpected<Error> cannotDelete(const DurableCell& cell, const Error& error) {
+  return fail(error.code,
+              fmt::format("cannot delete the events of {}: {}", cell.name(), error.message));
 }
 
 }  // namespace
@@ -101,8 +108,18 @@ Task<Result<void>> Snapshotter::store(DurableCell& cell, Result<Snapshot> snapsh
   if (number <= newest_) co_return {};
   // Only up to the older snapshot, which with the events after it can stand in for the new one.
   const std::uint64_t older = std::exchange(newest_, number);
-  if (cell.options().deleteEventsOnSnapshot) co_return co_await deleteEvents(cell, older);
+  if (cell.options().deleteEventsOnSnapshot) co_return co_await deleteOnceRead(cell, older);
   co_return {};
+}
+
+Task<Result<void>> Snapshotter::deleteOnceRead(DurableCell& cell, std::uint64_t upTo) {
+  if (upTo == 0) co_return {};
+  auto deleting =
+      deleteEventsOnceRead(cell.durableShard().journal(), cell.key(), cell.epoch(), upTo);
+  const Result<DeletionOutcome> outcome = co_await deleting;
+  if (outcome != DeletionOutcome::Done) ReaderMonitor::wake(cell.shard().router());
+  if (outcome) co_return {};
+  co_return cannotDelete(cell, outcome.error());
 }
 
 Task<Result<void>> Snapshotter::deleteEvents(DurableCell& cell, std::uint64_t upTo) {
@@ -116,8 +133,7 @@ Task<Result<void>> Snapshotter::deleteEvents(DurableCell& cell, std::uint64_t up
   auto deleted =
       co_await cell.durableShard().journal().deleteEvents(cell.key(), cell.epoch(), upTo);
   if (deleted) co_return {};
-  co_return fail(deleted.error().code, fmt::format("cannot delete the events of {}: {}",
-                                                   cell.name(), deleted.error().message));
+  co_return cannotDelete(cell, deleted.error());
 }
 
 }  // namespace perdure::detail

@@ -34,8 +34,9 @@ class Snapshotter {
   Task<Result<void>> store(DurableCell& cell, Result<Snapshot> snapshot, Write included);
   Task<Result<void>> storeAutomatically(DurableCell& cell, Result<Snapshot> snapshot,
                                         Write included);
+  static Task<Result<void>> deleteOnceRead(DurableCell& cell, std::uint64_t upTo);
 
-  /// The event number of the newest snapshot that is known to be good.
+  /// The event number of the newest snapshot that is known to be good, or of a purge.
   std::uint64_t newest_ = 0;
   std::uint64_t dueAt_ = 0;
   bool saving_ = false;

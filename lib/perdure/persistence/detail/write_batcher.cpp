@@ -139,7 +139,7 @@ void WriteBatcher::recycle(InFlightBatch& flight) {
   flight.clear();
   flight.writers.clear();
   flight.landed = 0;
-  for (std::string* frames : {&flight.frames.events, &flight.frames.ledger}) {
+  for (std::string* frames : {&flight.frames.events, &flight.frames.ledger, &flight.operations}) {
     if (frames->capacity() > bytesKeptPerBatch) frames->shrink_to_fit();
   }
   spare_.push_back(&flight);

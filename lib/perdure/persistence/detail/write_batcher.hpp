@@ -70,7 +70,9 @@ class WriteBatcher {
   };
 
   struct InFlightBatch final : WriteBatch, Job, std::enable_shared_from_this<InFlightBatch> {
-    std::size_t bytes() const { return frames.events.size() + frames.ledger.size(); }
+    std::size_t bytes() const {
+      return frames.events.size() + frames.ledger.size() + operations.size();
+    }
     void run() override;
     void drop() override { const auto last = std::move(whilePosted); }
 

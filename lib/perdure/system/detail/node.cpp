@@ -129,6 +129,7 @@ void Node::detach(unsigned index) {
 Task<Result<void>> Node::start() {
   PERDURE_CHECK(co_await network_.start(*shards_[0], cluster_.get()));
   if (cluster_ != nullptr) PERDURE_CHECK(co_await cluster_->start());
+  shards_[0]->startReaderMonitor();
   co_return {};
 }
 
@@ -240,6 +241,12 @@ Metrics Node::metrics() const {
   metrics.snapshots = total(&Counters::snapshots);
   metrics.rebuiltSnapshots = total(&Counters::rebuiltSnapshots);
   metrics.staleSnapshots = total(&Counters::staleSnapshots);
+  metrics.readers = total(&Counters::readers);
+  metrics.readerLag = total(&Counters::readerLag);
+  if (const std::int64_t unread = router_->total(&Counters::oldestUnread); unread != 0) {
+    const Timestamp time{Timestamp::duration(unread)};
+    metrics.oldestUnread = std::max<Duration>(Duration::zero(), platform_.wallClock() - time);
+  }
   for (unsigned index = 0; index < options_.threads; ++index) {
     const Counters& counters = router_->counters(index);
     const Timestamp oldest{Timestamp::duration(counters.oldestUnsettled.get())};

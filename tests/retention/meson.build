@@ -1,0 +1,15 @@
+test(
+  'retention',
+  executable(
+    'retention_test',
+    'index_test.cpp',
+    'purge_test.cpp',
+    'readers_test.cpp',
+    'stores_test.cpp',
+    'tables_test.cpp',
+    cpp_args: '-DPERDURE_COMMAND="@0@"'.format(perdure_command.full_path()),
+    dependencies: [test_dep, perdure_dep, conformance_dep, nlohmann_dep, postgres_server_dep],
+  ),
+  depends: perdure_command,
+  timeout: 300,
+)
