@@ -184,7 +184,8 @@ TEST_CASE_METHOD(OneNode, "a node with a bad name or bad options is refused") {
 
 TEST_CASE("random faults fail some requests, lose no acknowledged one, and can be stopped") {
   std::set<std::optional<ErrorCode>> outcomes;
-  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+  // Which seeds show which errors changes with every read that a node makes.
+  for (std::uint64_t seed = 0; seed < 10 || (seed < 200 && outcomes.size() < 4); ++seed) {
     OneNode one(seed, {.threads = 2});
     one.simulation.startFaults({.every = 10ms});
     int acknowledged = 0;
