@@ -177,6 +177,9 @@ class Account : public PersistentActor<Balance, Messages<Deposit, Everything>> {
       use(failure.error().message, failure.what());
     }
     co_await unconfirmedAtMost(unconfirmedCount() + static_cast<std::size_t>(state().cents));
+    const std::vector<std::string> keys{"a", "b"};
+    co_await persist(indexAs("i", "key"), indexAs("j", "key", "value"), indexAsEach("k", keys),
+                     indexAsEach("l", keys, "value"), unindex("m"), purge());
     PERDURE_CHECK(co_await saveSnapshot());
     co_return co_await deleteEvents(lastEventNumber());
   }
@@ -267,6 +270,18 @@ Done app(System& system) {
   use(stored.offset == Offset(), stored.time, std::get<Noted>(stored.event));
   stream = system.eventsById<Deposit, Noted>(stored.kind, stored.id, stored.number);
   use(stream.next(1), stream.poll(1), system.eventsById<Deposit>("account", "ada").poll());
+
+  const IndexQuery query = system.index("i").withPrefix("k").withKey("key").from("a").below("z");
+  PERDURE_TRY(const std::vector<IndexEntry> entries, co_await query.read());
+  const IndexEntry& entry = entries.back();
+  use(entry.key, entry.value, query.after(entry).read(IndexQuery::maxLimit));
+  RegisteredReader reader = system.tagReader("name", "tag");
+  PERDURE_TRY(const Offset offset, co_await reader.open());
+  reader = system.actorReader("name", entry.kind, entry.id);
+  PERDURE_TRY(const std::vector<ReaderStatus> readers, co_await system.readers());
+  const ReaderStatus& status = readers.front();
+  use(reader.save(offset), reader.drop(), system.dropReader(status.name), status.tag, status.kind,
+      status.id, status.saved, status.behind, status.oldestUnread);
   co_await system.stopRequested();
   co_return {};
 }

@@ -88,17 +88,18 @@ class Desk {
 
   /// `writes` makes them with `persistAsync`.
   Task<Result<void>> writing(std::string_view id, std::function<void(Order&)> writes) {
-    return order(id).ask(
-        Run{[writes = std::move(writes)](Order& self) { return call(writes, self); }});
+    const Run request{[writes = std::move(writes)](Order& self) { return call(writes, self); }};
+    return order(id).ask(request);
   }
   void write(std::string_view id, std::function<void(Order&)> writes) {
     get(writing(id, std::move(writes)));
   }
   void note(std::string_view id, const Texts& texts) {
-    for (const std::string& text : texts) get(order(id).ask(Note{text}));
+    for (const std::string& text : texts) get(order(id).template ask<Note>(text));
   }
   void snapshot(std::string_view id) {
-    get(order(id).ask(Run{[](Order& self) { return self.saveSnapshot(); }}));
+    const Run request{[](Order& self) { return self.saveSnapshot(); }};
+    get(order(id).ask(request));
   }
   void forget(std::string_view id) { get(order(id).ask(Forget{})); }
   Texts notes(std::string_view id) { return get(order(id).ask(Show{})); }
