@@ -158,6 +158,11 @@ class SharedStore::Session final : public Journal, Leases {
     });
   }
 
+  /// This store has no files.
+  Task<Result<void>> eraseDeleted() override {
+    return call(*writer_, []() -> Result<void> { return {}; });
+  }
+
   Task<Result<void>> deleteEvents(std::string key, std::uint64_t epoch,
                                   std::uint64_t upTo) override {
     return call(*writer_, [=, this]() -> Result<void> {

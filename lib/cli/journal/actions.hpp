@@ -21,6 +21,7 @@ struct JournalArguments {
   /// A file or a directory, to write or to read.
   std::string path;
   std::optional<std::uint64_t> maxBytes;
+  bool acceptLedgerLoss = false;
   /// For what the subcommand creates.
   JournalAccess access = JournalAccess::Private;
 };
@@ -38,5 +39,9 @@ Result<void> backUpJournal(const JournalArguments& arguments);
 Result<void> exportJournal(const JournalArguments& arguments);
 Result<void> importJournal(const JournalArguments& arguments);
 Result<void> beginGeneration(const JournalArguments& arguments);
+Result<void> salvageJournal(const JournalArguments& arguments);
+
+Result<void> eraseDeleted(const JournalArguments& arguments);
+Result<void> compactJournal(const JournalArguments& arguments);
 
 }  // namespace perdure::cli

@@ -9,7 +9,8 @@ namespace perdure::cli {
 void addJournalCommands(CLI::App& app, Action& chosen) {
   CLI::App& journal = *app.add_subcommand("journal", "Look into, check, copy and move a journal");
   journal.footer(
-      "All but drop-reader, import and branch only read, and are safe beside a running process.");
+      "All but drop-reader, import, branch, erase and compact only read, and are safe beside a "
+      "running process.");
   journal.require_subcommand(1);
 
   const auto arguments = std::make_shared<JournalArguments>();
@@ -66,6 +67,13 @@ void addJournalCommands(CLI::App& app, Action& chosen) {
              "The most that a journal in a directory may take (16GiB)");
   add("branch", "Begin a new generation, after a rollback that the journal cannot notice",
       beginGeneration);
+  addPath(add("salvage", "Copy all that is sound in a damaged journal, and list what is lost",
+              salvageJournal),
+          "directory", "Where to put it; empty or missing")
+      .add_flag("--accept-ledger-loss", arguments->acceptLedgerLoss,
+                "Let actors run without their lost deliveries, receipts and timers");
+  add("erase", "Overwrite all that is left of deleted data", eraseDeleted);
+  add("compact", "Give the free space back to the file system", compactJournal);
 }
 
 }  // namespace perdure::cli

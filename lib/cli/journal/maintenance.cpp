@@ -45,14 +45,6 @@ Result<VerifyReport> verifyEither(const JournalArguments& arguments) {
   return withLmdb(arguments, [&](BlockJournal& lmdb) { return lmdb.verify(showingOn(progress)); });
 }
 
-/// A password may be in an address that was given in the wrong place.
-Result<void> checkIsPath(const std::string& path) {
-  if (!resemblesConnectionString(path)) return {};
-  return fail(ErrorCode::Invalid,
-              "the journal comes first, and a file or directory second; start a name that looks "
-              "like a connection string with ./");
-}
-
 }  // namespace
 
 Result<void> verifyJournal(const JournalArguments& arguments) {
@@ -84,9 +76,10 @@ Result<void> backUpJournal(const JournalArguments& arguments) {
   PERDURE_DO(checkIsPath(arguments.path));
   ProgressLine progress("copying", "actors");
   if (!isPostgresAddress(arguments.address)) {
-    return withLmdb(arguments, [&](BlockJournal& lmdb) {
-      return lmdb.backup(arguments.path, showingOn(progress));
-    });
+    return withLmdb(
+               arguments,
+               [&](BlockJournal& lmdb) { return lmdb.backup(arguments.path, showingOn(progress)); })
+        .map_error([&](const Error& error) { return advisingSalvage(error, arguments.address); });
   }
   PERDURE_GET(const auto source, openSource(arguments.address));
   PERDURE_GET(const auto restorer,
@@ -114,7 +107,9 @@ Result<void> exportJournal(const JournalArguments& arguments) {
   });
   // What an import would refuse is better found now, while the journal is still there.
   ArchiveChecker checker(*writer);
-  PERDURE_DO(source->scan({}, checker));
+  if (const Result<void> scanned = source->scan({}, checker); !scanned) {
+    return fail(advisingSalvage(scanned.error(), arguments.address));
+  }
   return file.finish();
 }
 

@@ -31,6 +31,20 @@ void reportCrashesAsDamage(const std::string& directory) {
   for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) std::signal(number, reportCrash);
 }
 
+Result<void> checkIsPath(const std::string& path) {
+  if (!detail::resemblesConnectionString(path)) return {};
+  return fail(ErrorCode::Invalid,
+              "the journal comes first, and a file or directory second; start a name that looks "
+              "like a connection string with ./");
+}
+
+Error advisingSalvage(Error error, const std::string& address) {
+  if (error.code == ErrorCode::Corrupt && !detail::isPostgresAddress(address)) {
+    error.message += "; `perdure journal salvage` copies what is sound";
+  }
+  return error;
+}
+
 Result<std::unique_ptr<detail::ArchiveSource>> openSource(const std::string& address) {
   if (detail::isPostgresAddress(address)) return detail::openPostgresSource(address);
   PERDURE_DO(detail::checkDirectoryAddress(address));

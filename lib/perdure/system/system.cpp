@@ -66,6 +66,11 @@ Task<Result<void>> System::decide(const Unconfirmed& held, Decision decision) {
   return detail::Decisions::decide(held, decision);
 }
 
+Task<Result<void>> System::eraseDeleted() {
+  PERDURE_TRY(const std::shared_ptr<detail::Journal> journal, node_.requireJournal());
+  co_return co_await journal->eraseDeleted();
+}
+
 Metrics System::metrics() const { return node_.metrics(); }
 
 void System::log(LogLevel level, std::string_view text) const { node_.logger().log(level, text); }

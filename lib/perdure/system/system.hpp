@@ -128,6 +128,12 @@ class System {
   /// Completes once the decision is durable. NotFound if that delivery is no longer held.
   Task<Result<void>> decide(const Unconfirmed& held, Decision decision);
 
+  /// Completes once what was deleted or purged before the call is in none of the journal's files,
+  /// or in none of its rows on PostgreSQL. It reads the whole store while writes go on, so call it
+  /// once for many deletions. It waits for readers that began earlier, such as a backup, and can be
+  /// cancelled. Corrupt if damage may have kept something from being erased.
+  Task<Result<void>> eraseDeleted();
+
   /// Nothing else is reachable from the network. If `P` is a `Messages<...>`, only those are.
   template <class P>
   void expose(const ActorRef<P>& actor) {

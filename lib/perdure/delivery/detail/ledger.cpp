@@ -22,6 +22,12 @@ Result<void> Ledger::replay(std::string_view record) {
   const std::uint64_t number = reader.varint();
   bool understood = false;
   switch (const auto tag = static_cast<LedgerTag>(std::min<std::uint64_t>(number, 255))) {
+    case LedgerTag::Lost:
+      if (record.size() != 1) break;
+      return fail(ErrorCode::Corrupt,
+                  fmt::format("ledger record {} is lost: to go on without it, salvage the damaged "
+                              "journal with --accept-ledger-loss",
+                              log.last()));
     case LedgerTag::Deliver:
     case LedgerTag::DeliverWithStanding:
       understood = replayDeliver(tag, reader);

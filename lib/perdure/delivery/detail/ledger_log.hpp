@@ -15,6 +15,8 @@ namespace perdure::detail {
 
 /// The first byte of a record. docs/ledger-format.md has the rest.
 enum class LedgerTag : std::uint8_t {
+  /// Only a salvage writes this, in the place of a damaged record.
+  Lost = 0,
   Deliver = 1,
   Settle = 2,
   Receipt = 3,

@@ -183,6 +183,11 @@ class Journal {
   virtual Task<Result<void>> deleteEvents(std::string key, std::uint64_t epoch,
                                           std::uint64_t upTo) = 0;
 
+  /// Completes once all that was deleted, dropped or replaced before the call is durably gone from
+  /// the store's files or rows. Writes go on meanwhile. It waits for older readers, and can be
+  /// cancelled. Corrupt if damage may have kept something back.
+  virtual Task<Result<void>> eraseDeleted() = 0;
+
   /// The names after `after` of the actors of `kind` that have written, sorted as bytes.
   virtual Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
                                                        std::size_t limit) = 0;

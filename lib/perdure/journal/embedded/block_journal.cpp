@@ -11,6 +11,7 @@
 #include "perdure/journal/embedded/backup.hpp"
 #include "perdure/journal/embedded/blocks/bookmark_table.hpp"
 #include "perdure/journal/embedded/blocks/branches.hpp"
+#include "perdure/journal/embedded/blocks/eraser.hpp"
 #include "perdure/journal/embedded/blocks/group_committer.hpp"
 #include "perdure/journal/embedded/blocks/head_lookups.hpp"
 #include "perdure/journal/embedded/blocks/indexes.hpp"
@@ -50,6 +51,10 @@ class BlockLog final : public BlockJournal {
     }
     readers_ = platform.makeWorkers("journal-reader",
                                     std::clamp(options.readerThreads, 1U, mostReaderThreads));
+    if (!writer_) return;
+    eraser_.emplace(Eraser::Host{
+        log_.store, [this](ErasureStep step) { return submitAuxiliary(std::move(step)); },
+        [this] { return wipeLog(); }, writer_->worker(), *readers_, logger});
   }
 
   ~BlockLog() override { watchers_.notifyAll(); }
@@ -145,6 +150,10 @@ class BlockLog final : public BlockJournal {
     return submitAuxiliary(Deletion{std::move(key), epoch, upTo});
   }
 
+  Task<Result<void>> eraseDeleted() override {
+    return eraser_ ? eraser_->erase() : finished(fail(readOnlyError()));
+  }
+
   Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
                                                std::size_t limit) override {
     return query([=, this] { return blocks::names(log_, kind, after, limit); });
@@ -219,6 +228,9 @@ class BlockLog final : public BlockJournal {
  private:
   Result<void> checkRunning() const { return writer_ ? writer_->checkRunning() : Result<void>(); }
 
+  /// As `Eraser::Host::wipeLog`.
+  Task<Result<void>> wipeLog() { return finished(checkRunning()); }
+
   Error readOnlyError() const {
     return {ErrorCode::Invalid,
             fmt::format("journal {} is open for reading only", log_.store->name())};
@@ -271,6 +283,7 @@ class BlockLog final : public BlockJournal {
   HeadLookups lookups_;
   std::atomic<std::uint64_t> followedVersion_ = 0;
   std::atomic<std::uint64_t> followedBytes_ = 0;
+  std::optional<Eraser> eraser_;
   /// These two come last, so that their jobs end before the rest goes.
   std::optional<GroupCommitter> writer_;
   std::unique_ptr<Workers> readers_;

@@ -27,7 +27,7 @@ class BlockJournal : public Journal {
   virtual Result<VerifyReport> verify(const ProgressCallback& progress) = 0;
 
   /// Writes a consistent, compact and synced LMDB journal into `directory`, which must be missing,
-  /// or empty but for `lost+found`.
+  /// or empty but for `lost+found`. It leaves out all that is deleted, and fails on damage.
   virtual Result<void> backup(const std::string& directory,
                               const ProgressCallback& progress = {}) = 0;
 };

@@ -53,6 +53,11 @@ class ReadTransaction {
   virtual std::optional<std::string_view> get(std::string_view key) = 0;
   virtual std::optional<KeyValue> atOrAfter(std::string_view key) = 0;
   virtual std::optional<KeyValue> before(std::string_view key) = 0;
+  /// The entry after `last`, which the last call returned. A store whose keys can be damaged gives
+  /// the one that lies next to it, since such a key would mislead a search.
+  virtual std::optional<KeyValue> next(const KeyValue& last) {
+    return atOrAfter(std::string(last.key) + '\0');
+  }
 };
 
 /// Ends, on the thread that began it, with `commit` or `abort`.
@@ -81,6 +86,18 @@ struct FileIdentity {
   }
 };
 
+/// Overwrites what a store's files still hold of the entries that were erased or replaced before
+/// its first step. Other commits may come between the steps.
+class Scrubber {
+ public:
+  /// What has to come before the next step. With `Nothing` it has finished, durably.
+  enum class Need : std::uint8_t { Nothing, AnotherStep, Commit, ReadersToEnd };
+
+  virtual ~Scrubber() = default;
+  /// For the committing thread, between commits.
+  virtual Need step() = 0;
+};
+
 /// Which writes the disk has room for. Deletions are always tried.
 enum class DiskRoom : std::uint8_t { None, ForDraining, ForAnyWrite };
 
@@ -104,6 +121,8 @@ class KeyValueStore {
   virtual std::uint64_t usedBytes() = 0;
   /// Throws if the store's own structures are damaged. Reads them all.
   virtual void checkStructure() {}
+  /// For a writer, after `checkStructure`. Null if the store keeps nothing of an erased entry.
+  virtual std::unique_ptr<Scrubber> makeScrubber() { return nullptr; }
   /// Throws a Fatal failure if the store has been removed or replaced, so that the next opening
   /// would not find what is written now. From any thread. A commit checks this itself.
   virtual void checkInPlace() const {}

@@ -7,6 +7,7 @@ if libpq_dep.found()
     'appender.cpp',
     'bookmark_table.cpp',
     'connection.cpp',
+    'erasure.cpp',
     'generations.cpp',
     'indexes.cpp',
     'liveness_socket.cpp',

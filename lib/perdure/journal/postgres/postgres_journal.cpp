@@ -7,6 +7,7 @@
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/postgres/appender.hpp"
 #include "perdure/journal/postgres/bookmark_table.hpp"
+#include "perdure/journal/postgres/erasure.hpp"
 #include "perdure/journal/postgres/generations.hpp"
 #include "perdure/journal/postgres/indexes.hpp"
 #include "perdure/journal/postgres/maintenance.hpp"
@@ -14,6 +15,7 @@
 #include "perdure/journal/postgres/partitions.hpp"
 #include "perdure/journal/postgres/reads.hpp"
 #include "perdure/runtime/detail/run_on.hpp"
+#include "perdure/runtime/sleep.hpp"
 
 namespace perdure::detail {
 namespace pg {
@@ -58,6 +60,15 @@ class PostgresJournal final : public Journal {
     return runOn(*maintainer_, [this, key = std::move(key), epoch, upTo] {
       return attempt([&] { pg::deleteEvents(sessions_, key, epoch, upTo); });
     });
+  }
+
+  Task<Result<void>> eraseDeleted() override {
+    for (std::optional<std::string> after = ""; after;) {
+      co_await yield();
+      auto erasing = eraseAfter(*after);
+      PERDURE_TRY(after, co_await erasing);
+    }
+    co_return {};
   }
 
   Task<Result<std::string>> pinPeerStore(std::string peer, std::string store,
@@ -156,6 +167,16 @@ class PostgresJournal final : public Journal {
   }
 
  private:
+  Task<Result<std::optional<std::string>>> eraseAfter(std::string after) {
+    return runOn(*maintainer_, [this, after = std::move(after)] {
+      return attempt([&] {
+        std::optional<std::string> last;
+        sessions_.maintain([&](Connection& session) { last = pg::eraseDeleted(session, after); });
+        return last;
+      });
+    });
+  }
+
   /// Calls `read` with a connection and `arguments`, on a reader's thread.
   template <class T, class... Parameters, class... Arguments>
   Task<Result<T>> query(T (*read)(Connection&, Parameters...), Arguments... arguments) {

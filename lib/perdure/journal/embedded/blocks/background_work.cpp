@@ -37,6 +37,7 @@ void BackgroundWork::reset(const LogState& state, std::uint64_t tailBytes) {
 
 bool BackgroundWork::checkpointDue(const WorkState& work) const {
   return (work.sweep && work.state.rescanFrom < work.sweep->end) ||
+         work.state.rescanFrom < wantedRescanFrom_ ||
          work.bytesSinceCheckpoint > options_.checkpointBytes || tooManyHeads();
 }
 
@@ -49,6 +50,11 @@ bool BackgroundWork::sweepDue(bool full) const {
 
 bool BackgroundWork::due(bool full) const {
   return checkpoint_.running() || done_.sweep || checkpointDue(done_) || sweepDue(full);
+}
+
+bool BackgroundWork::checkpointUpTo(std::uint64_t end) {
+  wantedRescanFrom_ = std::max(wantedRescanFrom_, end);
+  return done_.state.rescanFrom >= end;
 }
 
 void BackgroundWork::stage(const CommitLoad& load, bool full, bool work) {
@@ -94,7 +100,8 @@ bool BackgroundWork::stageSweep(const CommitLoad& load, bool full) {
         "a sweep touches no block that the rescan needs");
   if (full) probe<"journal: a full store was swept">();
   const std::uint64_t budget = 1 + std::max(options_.sliceBytes, sweepPace * load.addedBytes);
-  if (sweeper_.advance(pass.cursor, pass.end, budget, full)) return false;
+  const SweepMode mode = full ? SweepMode::Eager : SweepMode::Thrifty;
+  if (sweeper_.advance(pass.cursor, pass.end, budget, mode)) return false;
   staged_.state.deadBytes -= pass.deadBytes;
   staged_.state.keptBytes = pass.cursor.keptBytes;
   staged_.sweep.reset();

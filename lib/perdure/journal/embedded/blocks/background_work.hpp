@@ -35,6 +35,8 @@ class BackgroundWork {
   void reset(const LogState& state, std::uint64_t tailBytes);
   /// Whether a commit without writes would have something to do.
   bool due(bool full) const;
+  /// Whether the stored heads include every block below `end`. If not, a checkpoint becomes due.
+  bool checkpointUpTo(std::uint64_t end);
 
   /// Adds work to the open commit; or, unless `work`, only counts `load`. Follow it with
   /// `committed` or `failed`.
@@ -70,6 +72,7 @@ class BackgroundWork {
   Sweeper sweeper_;
   WorkState done_;
   WorkState staged_;
+  std::uint64_t wantedRescanFrom_ = 0;
 };
 
 }  // namespace perdure::detail::blocks

@@ -120,6 +120,7 @@ class BlockDirectory {
 
   const std::vector<Run>& runs() const { return runs_; }
   bool repaired() const { return !copy_.empty(); }
+  const std::string& repairedBlock() const { return copy_; }
 
  private:
   std::vector<Run> runs_;

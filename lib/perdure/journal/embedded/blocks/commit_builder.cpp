@@ -27,6 +27,8 @@ constexpr std::size_t writesPrefetched = 16;
 constexpr std::uint64_t looseSlicesPerCommit = 16;
 /// A commit also erases this many bytes for each of snapshots that it writes, so as to keep ahead.
 constexpr std::uint64_t looseErasingPace = 2;
+/// How many times `sliceBytes` one step of an erasure looks at. No benchmark covers it.
+constexpr std::uint64_t erasingSlicesPerCommit = 8;
 
 void prefetchHeads(const RecentHeads& heads, const WriteBatch& batch, std::size_t first) {
   std::array<std::string_view, writesPrefetched> keys;
@@ -247,6 +249,14 @@ Result<void> CommitBuilder::stage(const PeerPin& pin) {
 
 Result<void> CommitBuilder::stage(const BookmarkChanges& bookmarks) {
   changeBookmarks(editor_, bookmarks.changes);
+  return {};
+}
+
+Result<void> CommitBuilder::stage(const ErasureStep& step) {
+  if (!step.sweep) return refusingDamage([&] { putState(editor_, readState(editor_.view())); });
+  step.sweep->stage(
+      {editor_, log_.heads, background_, firstBlock_, piecesInProgress_, lastPieceSet_},
+      1 + erasingSlicesPerCommit * options_.sliceBytes);
   return {};
 }
 

@@ -17,6 +17,7 @@
 
 #include "perdure/journal/detail/watchers.hpp"
 #include "perdure/journal/embedded/blocks/background_work.hpp"
+#include "perdure/journal/embedded/blocks/exact_sweep.hpp"
 #include "perdure/journal/embedded/blocks/shared_log.hpp"
 #include "perdure/journal/embedded/blocks/snapshots.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
@@ -67,6 +68,7 @@ class CommitBuilder {
   void stage(WriteBatch& batch);
   Result<void> stage(const Deletion& deletion);
   Result<void> stage(const PeerPin& pin);
+  Result<void> stage(const ErasureStep& step);
   Result<void> stage(const BookmarkChanges& bookmarks);
   /// Stages about `budget` more bytes of a snapshot. True if it is then complete.
   Result<bool> stage(SnapshotWrite& saving, std::uint64_t budget);

@@ -193,6 +193,8 @@ void GroupCommitter::stageRequests() {
       auxiliary.outcome = commitBuilder_.stage(*pin);
     } else if (const auto* bookmarks = std::get_if<BookmarkChanges>(&auxiliary.operation)) {
       auxiliary.outcome = commitBuilder_.stage(*bookmarks);
+    } else if (const auto* step = std::get_if<ErasureStep>(&auxiliary.operation)) {
+      auxiliary.outcome = commitBuilder_.stage(*step);
     } else {
       stageSnapshotWrite(auxiliary, 0);
     }

@@ -36,9 +36,9 @@ class GroupCommitter {
     std::shared_ptr<WriteBatch> batch;
     std::function<void()> done;
   };
-  /// A deletion, a snapshot, a pin or changes of bookmarks, and who waits for it.
+  /// Anything but an append, and who waits for it.
   struct AuxiliaryWrite {
-    using Operation = std::variant<Deletion, SnapshotWrite, PeerPin, BookmarkChanges>;
+    using Operation = std::variant<Deletion, SnapshotWrite, PeerPin, BookmarkChanges, ErasureStep>;
     Operation operation;
     std::shared_ptr<PendingResult<void>> pending;
     /// Set once it is refused or wholly staged.
@@ -61,6 +61,8 @@ class GroupCommitter {
   void onStopped(std::function<void(Error)> stopped);
   std::uint64_t usedBytes() const { return used_.load(std::memory_order_relaxed); }
   JournalStats stats() const;
+  /// What is posted here runs on the committing thread, between commits.
+  Workers& worker() const { return *worker_; }
 
  private:
   using Request = std::variant<Append, std::unique_ptr<AuxiliaryWrite>>;

@@ -9,6 +9,19 @@ Key snapshotKey(std::string_view key, std::uint64_t number) {
   return Key(Table::Snapshots).addSized(key).addNumber(number);
 }
 
+StoredSnapshot snapshotIn(std::string_view body) {
+  FieldReader fields(body);
+  const StoredSnapshot snapshot{fields.fixed<std::uint64_t>(),
+                                fields.number(),
+                                {fields.number(), fields.number()},
+                                fields.rest()};
+  if (snapshot.size > maxSnapshotSize ||
+      snapshot.whole.size() != (snapshot.pieces ? 0 : snapshot.size)) {
+    corrupt("its entry is malformed");
+  }
+  return snapshot;
+}
+
 }  // namespace
 
 std::string snapshotName(std::string_view key, std::uint64_t number) {
@@ -38,16 +51,7 @@ std::optional<StoredSnapshot> findSnapshot(ReadTransaction& view, std::string_vi
                                            std::uint64_t number) {
   const auto body = find(view, snapshotKey(key, number));
   if (!body) return std::nullopt;
-  FieldReader fields(*body);
-  const StoredSnapshot snapshot{fields.fixed<std::uint64_t>(),
-                                fields.number(),
-                                {fields.number(), fields.number()},
-                                fields.rest()};
-  if (snapshot.size > maxSnapshotSize ||
-      snapshot.whole.size() != (snapshot.pieces ? 0 : snapshot.size)) {
-    corrupt("its entry is malformed");
-  }
-  return snapshot;
+  return snapshotIn(*body);
 }
 
 std::string_view snapshotPart(ReadTransaction& view, const StoredSnapshot& snapshot,
@@ -70,13 +74,33 @@ bool dropSnapshot(Editor& editor, std::string_view key, std::uint64_t number) {
   return static_cast<bool>(pieces);
 }
 
+std::set<PieceSet> ownedPieceSets(ReadTransaction& view) {
+  std::set<PieceSet> owned;
+  scanAll(view, Key(Table::Snapshots), [&](const KeyValue& entry) {
+    if (const PieceSet pieces = snapshotIn(bodyOf(entry)).pieces) owned.insert(pieces);
+  });
+  return owned;
+}
+
+void checkNoPiecesAreStray(ReadTransaction& view) {
+  const std::set<PieceSet> owned = ownedPieceSets(view);
+  const Key table(Table::Pieces);
+  for (auto piece = seekWithin(view, table, table); piece;) {
+    const PieceSet pieces = pieceSetIn(piece->key);
+    if (!owned.contains(pieces) && !find(view, pieces.key(Table::Loose))) {
+      corrupt("a damaged snapshot has left pieces behind");
+    }
+    piece = seekWithin(view, table, pieces.pieceKey(maxSnapshotSize).successor());
+  }
+}
+
 bool eraseLoosePieces(Editor& editor, std::uint64_t budget,
                       const std::function<bool(PieceSet)>& inUse) {
   std::uint64_t erased = 0;
   bool more = false;
   const Key table(Table::Loose);
   scan(editor.view(), table, table, [&](const KeyValue& loose) {
-    const PieceSet pieces{numberAt(loose.key, 1), lastNumberOf(loose.key)};
+    const PieceSet pieces = pieceSetIn(loose.key);
     if (inUse(pieces)) return true;
     const Key prefix = pieces.key(Table::Pieces);
     scan(editor.view(), prefix, prefix, [&](const KeyValue& piece) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -19,11 +20,16 @@ struct PieceSet {
   std::uint64_t serial = 0;
 
   explicit operator bool() const { return serial != 0; }
-  bool operator==(const PieceSet&) const = default;
+  auto operator<=>(const PieceSet&) const = default;
   Key key(Table table) const { return Key(table).addNumber(epoch).addNumber(serial); }
   /// Of the piece that starts at byte `offset`.
   Key pieceKey(std::uint64_t offset) const { return key(Table::Pieces).addNumber(offset); }
 };
+
+/// From the key of a piece, or of a loose set.
+inline PieceSet pieceSetIn(std::string_view key) {
+  return {numberAt(key, 1), numberAt(key, 1 + sizeof(std::uint64_t))};
+}
 
 /// With its checksums a piece is as large as a block, so that each can take the other's place.
 constexpr std::size_t pieceSizeFor(std::size_t blockSize) { return blockSize - 2 * keyCheckSize; }
@@ -51,6 +57,12 @@ std::string_view snapshotPart(ReadTransaction& view, const StoredSnapshot& snaps
                               std::uint64_t offset);
 /// True if that made pieces loose.
 bool dropSnapshot(Editor& editor, std::string_view key, std::uint64_t number);
+
+/// The sets that belong to snapshots.
+std::set<PieceSet> ownedPieceSets(ReadTransaction& view);
+/// Throws Corrupt if a set neither belongs to a snapshot nor is loose. Nothing would ever erase it:
+/// its snapshot was damaged when it was dropped.
+void checkNoPiecesAreStray(ReadTransaction& view);
 
 /// Erases about `budget` bytes of loose pieces, but for those that `inUse` claims. False if it
 /// finished.

@@ -15,12 +15,19 @@ constexpr std::uint64_t partsPerDeadPartWhenFull = 16;
 
 }  // namespace
 
-bool Sweeper::advance(SweepCursor& cursor, std::uint64_t end, std::uint64_t budget, bool eager) {
-  eager_ = eager;
-  knownKey_.clear();
+bool Sweeper::advance(SweepCursor& cursor, std::uint64_t end, std::uint64_t budget,
+                      SweepMode mode) {
+  mode_ = mode;
+  TrimPoints trimPoints([&](std::string_view key) {
+    std::optional<ActorHead> head;
+    cursor.notingDamage([&] { head.emplace(heads_.current(editor_.view(), key)); });
+    return head.value_or(ActorHead());
+  });
   for (std::uint64_t seen = 0; seen < budget;) {
     const char table = cursor.next.front();
     const bool inBlocks = table == static_cast<char>(Table::Blocks);
+    // A damaged key may hide entries.
+    if (mode == SweepMode::Exact) cursor.notingDamage([&] { seek(editor_.view(), cursor.next); });
     const auto entry = editor_.view().atOrAfter(cursor.next);
     if (!entry || entry->key < cursor.next || entry->key.front() != table ||
         (inBlocks && entry->key >= std::string_view(blockKey(end)))) {
@@ -31,77 +38,43 @@ bool Sweeper::advance(SweepCursor& cursor, std::uint64_t end, std::uint64_t budg
     cursor.next.assign(entry->key).push_back('\0');
     seen += entry->value.size() + entry->key.size();
     std::uint64_t kept = entry->value.size();
-    unlessDamaged([&] { kept = inBlocks ? sweepBlock(*entry) : sweepTagPage(*entry); });
+    cursor.notingDamage([&] {
+      kept = inBlocks ? sweepBlock(*entry, trimPoints) : sweepTagPage(*entry, trimPoints);
+    });
     if (inBlocks) cursor.keptBytes += kept;
   }
   return true;
 }
 
-std::uint64_t Sweeper::trimmed(std::string_view key, Stream stream) {
-  if (key != knownKey_) {
-    const auto head = readUnlessDamaged([&] { return heads_.current(editor_.view(), key); });
-    known_ = head.value_or(ActorHead());
-    knownKey_ = key;
-  }
-  return known_.streams[stream].trimmed;
-}
-
 bool Sweeper::worthRewriting(std::uint64_t live, std::uint64_t total) const {
-  return (total - live) * (eager_ ? partsPerDeadPartWhenFull : partsPerDeadPart) >= total;
+  if (mode_ == SweepMode::Exact) return live != total;
+  const bool eager = mode_ == SweepMode::Eager;
+  return (total - live) * (eager ? partsPerDeadPartWhenFull : partsPerDeadPart) >= total;
 }
 
-std::uint64_t Sweeper::sweepBlock(const KeyValue& block) {
-  const std::uint64_t number = lastNumberOf(block.key);
-  directory_.read(number, block.value);
-  live_.clear();
-  deadMarks_.clear();
-  std::uint64_t total = 0;
-  std::uint64_t live = 0;
-  for (const Run& run : directory_.runs()) {
-    total += run.footprint();
-    if (run.count == 0) continue;
-    const std::uint64_t upTo = trimmed(run.key, run.stream);
-    if (run.last() <= upTo) {
-      if (run.marked) deadMarks_.emplace_back(markKey(run.key, run.stream, run.last()));
-      continue;
-    }
-    live_.push_back(run);
-    const std::uint64_t dead = upTo < run.first ? 0 : upTo - run.first + 1;
-    live += run.footprint() - run.frames.size() / run.count * dead;
-  }
+std::uint64_t Sweeper::sweepBlock(const KeyValue& block, TrimPoints& trimPoints) {
+  const Key key = blockKey(lastNumberOf(block.key));
+  const auto [live, total] = pruner_.read(block, trimPoints);
   if (!worthRewriting(live, total)) return block.value.size();
-
-  builder_.start(number);
-  for (Run& run : live_) {
-    // A fresh checksum would hide the damage.
-    if (!run.intact()) return block.value.size();
-    if (const std::uint64_t upTo = trimmed(run.key, run.stream); upTo >= run.first) {
-      probe<"journal: a sweep cut deleted records off a run">();
-      dropFirstRecords(run, upTo - run.first + 1);
-      run.previous = 0;
-    }
-    run.change = {};
-    builder_.add(run);
-  }
-  for (const std::string& mark : deadMarks_) editor_.erase(mark);
-  if (live_.empty()) {
+  const std::string_view rewritten = pruner_.prune();
+  for (const std::string& mark : pruner_.deadMarks()) editor_.erase(mark);
+  if (rewritten.empty()) {
     probe<"journal: a sweep erased a block">();
-    editor_.erase(blockKey(number));
-    return 0;
+    editor_.erase(key);
+  } else {
+    probe<"journal: a sweep rewrote a block">();
+    editor_.putWhole(key, rewritten, false);
   }
-  probe<"journal: a sweep rewrote a block">();
-  const std::string_view rewritten = builder_.finish();
-  editor_.putWhole(blockKey(number), rewritten, false);
   return rewritten.size();
 }
 
-std::uint64_t Sweeper::sweepTagPage(const KeyValue& page) {
+std::uint64_t Sweeper::sweepTagPage(const KeyValue& page, TrimPoints& trimPoints) {
   const Key key(page.key);
   checkKeyOf(page);
   const std::string_view body = bodyOf(page);
   const std::size_t size = body.size();
-  std::string live = pruneTagPage(editor_.view(), body, [this](std::string_view actor) {
-    return trimmed(actor, Stream::Events);
+  std::string live = pruneTagPage(editor_.view(), body, [&](std::string_view actor) {
+    return trimPoints.of(actor, Stream::Events);
   });
   if (!absorbTombstonePage(editor_, key, live) && !worthRewriting(live.size(), size)) return size;
   probe<"journal: a sweep shrank or erased a page of a tag">();

@@ -9,9 +9,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
-#include <vector>
 
+#include "perdure/journal/embedded/blocks/block_pruner.hpp"
 #include "perdure/journal/embedded/blocks/recent_heads.hpp"
 
 namespace perdure::detail::blocks {
@@ -22,7 +23,23 @@ struct SweepCursor {
   /// The next key to look at.
   std::string next{std::string_view(blockKey(0))};
   std::uint64_t keptBytes = 0;
+  /// The first damage that the pass met.
+  std::optional<std::string> damage;
+
+  /// Runs `step`, and keeps the damage that it meets.
+  template <class F>
+  void notingDamage(F step) {
+    try {
+      step();
+    } catch (const StoreFailure& failure) {
+      if (!isDamage(failure)) throw;
+      if (!damage) damage = failure.what();
+    }
+  }
 };
+
+/// How much of a block or a page must be dead for it to be rewritten: much, little, or anything.
+enum class SweepMode : std::uint8_t { Thrifty, Eager, Exact };
 
 /// Erases the blocks and tag pages that are wholly dead, and rewrites those that are largely so.
 /// Damaged ones are left alone.
@@ -30,27 +47,19 @@ class Sweeper {
  public:
   Sweeper(Editor& editor, const RecentHeads& heads) : editor_(editor), heads_(heads) {}
 
-  /// Looks at about `budget` bytes, and at no block from `end` on. With `eager`, a small gain is
-  /// worth a rewrite. False once the pass is complete.
-  bool advance(SweepCursor& cursor, std::uint64_t end, std::uint64_t budget, bool eager);
+  /// Looks at about `budget` bytes, and at no block from `end` on. False once the pass is complete.
+  bool advance(SweepCursor& cursor, std::uint64_t end, std::uint64_t budget, SweepMode mode);
 
  private:
   /// These two give the bytes that remain.
-  std::uint64_t sweepBlock(const KeyValue& block);
-  std::uint64_t sweepTagPage(const KeyValue& page);
-  std::uint64_t trimmed(std::string_view key, Stream stream);
+  std::uint64_t sweepBlock(const KeyValue& block, TrimPoints& trimPoints);
+  std::uint64_t sweepTagPage(const KeyValue& page, TrimPoints& trimPoints);
   bool worthRewriting(std::uint64_t live, std::uint64_t total) const;
 
   Editor& editor_;
   const RecentHeads& heads_;
-  bool eager_ = false;
-  BlockDirectory directory_;
-  BlockBuilder builder_;
-  std::vector<Run> live_;
-  std::vector<std::string> deadMarks_;
-  /// The last actor that was looked up in this slice.
-  std::string knownKey_;
-  ActorHead known_;
+  SweepMode mode_ = SweepMode::Thrifty;
+  BlockPruner pruner_;
 };
 
 }  // namespace perdure::detail::blocks

@@ -43,13 +43,27 @@ std::uint64_t lastNumberOf(std::string_view key) {
   return numberAt(key, key.size() - sizeof(std::uint64_t));
 }
 
+std::string_view takeSized(FieldReader& key) {
+  return key.take(be16toh(key.fixed<std::uint16_t>()));
+}
+
 std::uint32_t keyCheck(std::string_view key) { return static_cast<std::uint32_t>(hash(key)); }
 
+bool keyMatches(const KeyValue& entry) {
+  return entry.value.size() >= keyCheckSize &&
+         load<std::uint32_t>(entry.value.data()) == keyCheck(entry.key);
+}
+
+bool bodyMatches(const KeyValue& entry) {
+  if (entry.value.size() < 2 * keyCheckSize) return false;
+  FieldReader fields(entry.value);
+  const auto ofKey = fields.fixed<std::uint32_t>();
+  const auto ofBody = fields.fixed<std::uint32_t>();
+  return ofBody == bodyCheck(fields.rest(), ofKey);
+}
+
 void checkKeyOf(const KeyValue& entry) {
-  if (entry.value.size() < keyCheckSize ||
-      load<std::uint32_t>(entry.value.data()) != keyCheck(entry.key)) {
-    corrupt(fmt::format("the key \"{}\" is damaged", describeKey(entry.key)));
-  }
+  if (!keyMatches(entry)) corrupt(fmt::format("the key \"{}\" is damaged", describeKey(entry.key)));
 }
 
 std::optional<KeyValue> seek(ReadTransaction& view, std::string_view key) {
@@ -71,13 +85,10 @@ std::optional<KeyValue> seekWithin(ReadTransaction& view, std::string_view prefi
 }
 
 std::string_view bodyOf(const KeyValue& entry) {
-  FieldReader fields(entry.value);
-  const auto ofKey = fields.fixed<std::uint32_t>();
-  const auto ofBody = fields.fixed<std::uint32_t>();
-  if (ofBody != bodyCheck(fields.rest(), ofKey)) {
+  if (!bodyMatches(entry)) {
     corrupt(fmt::format("the value of \"{}\" fails its checksum", describeKey(entry.key)));
   }
-  return fields.rest();
+  return entry.value.substr(2 * keyCheckSize);
 }
 
 std::optional<std::string_view> find(ReadTransaction& view, std::string_view key) {

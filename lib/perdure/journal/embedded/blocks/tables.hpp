@@ -59,10 +59,16 @@ class Key {
 /// The number that `Key::addNumber` put at `offset`, and the one that it put last.
 std::uint64_t numberAt(std::string_view key, std::size_t offset);
 std::uint64_t lastNumberOf(std::string_view key);
+/// What `Key::addSized` put next.
+std::string_view takeSized(FieldReader& key);
 
 /// Every value starts with this checksum of its key.
 std::uint32_t keyCheck(std::string_view key);
 inline constexpr std::size_t keyCheckSize = sizeof(std::uint32_t);
+
+/// Whether they match their checksums. A block has no body.
+bool keyMatches(const KeyValue& entry);
+bool bodyMatches(const KeyValue& entry);
 
 /// Throws if the key of `entry` is damaged.
 void checkKeyOf(const KeyValue& entry);

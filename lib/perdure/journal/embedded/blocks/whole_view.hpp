@@ -15,6 +15,7 @@ class WholeView {
   explicit WholeView(KeyValueStore& store);
 
   ReadTransaction& view() { return *view_; }
+  const RecentHeads& recentHeads() const { return heads_; }
   ActorHead head(std::string_view key) { return heads_.current(*view_, key); }
   /// The keys that start with `prefix`, sorted.
   void forEachActor(std::string_view prefix, const std::function<void(std::string_view)>& visit);

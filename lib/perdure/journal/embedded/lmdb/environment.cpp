@@ -102,6 +102,7 @@ class Transaction : public Interface {
   std::optional<KeyValue> before(std::string_view key) override {
     return move({}, atOrAfter(key) ? MDB_PREV : MDB_LAST);
   }
+  std::optional<KeyValue> next(const KeyValue& /*last*/) override { return move({}, MDB_NEXT); }
 
  protected:
   void end() noexcept {
@@ -291,12 +292,13 @@ std::unique_ptr<Environment> Environment::openChecked(const std::filesystem::pat
 std::shared_ptr<Environment> Environment::share(const std::filesystem::path& directory,
                                                 std::uint64_t mapSize) {
   static const auto open = std::make_shared<OpenEnvironments>();
-  const File data(directory / dataFileName, O_RDONLY);
+  File data = openAsUser(directory);
   const auto identity = data.deviceAndInode();
   std::unique_lock lock(open->mutex);
   auto use = open->uses.find(identity);
   if (use == open->uses.end()) {
     auto opened = openChecked(directory, data, mapSize);
+    opened->inUse_ = std::move(data);
     use = open->uses.emplace(identity, OpenEnvironments::Use{std::move(opened), 0}).first;
   }
   if (mapSize != 0 && use->second.environment->readOnly_) {

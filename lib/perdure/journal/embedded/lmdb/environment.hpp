@@ -28,6 +28,7 @@ class Environment {
   static std::shared_ptr<Environment> share(const std::filesystem::path& directory,
                                             std::uint64_t mapSize);
 
+  MDB_env* handle() const { return handle_.get(); }
   const File& dataFile() const { return data_; }
   std::unique_ptr<ReadTransaction> beginRead();
   std::uint64_t usedBytes();
@@ -62,6 +63,8 @@ class Environment {
 
   /// Only a reader without a slot in the table of readers holds any.
   FileLocks locks_;
+  /// Keeps a compaction from replacing the file.
+  File inUse_;
   std::unique_ptr<MDB_env, Close> handle_;
   File data_;
   bool readOnly_;

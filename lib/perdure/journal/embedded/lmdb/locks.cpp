@@ -48,6 +48,14 @@ struct LockedFiles {
                             "choose another directory");
 }
 
+/// With a lock of the open file that is apart from its flock. Gives 0, or an errno.
+int lockFirstByte(const File& file, short type) {
+  struct flock range{};
+  range.l_type = type;
+  range.l_len = 1;
+  return ::fcntl(file.descriptor(), F_OFD_SETLK, &range) == 0 ? 0 : errno;
+}
+
 }  // namespace
 
 class FileLocks::Held {
@@ -117,6 +125,26 @@ FileLocks lockOutWriters(const std::filesystem::path& directory, int cause) {
       fmt::format("it is open for writing, and a reader beside a writer must be able to write to "
                   "{} ({}): read it as its owner and through a writable mount, or stop the writer",
                   readersFileName, mdb_strerror(cause)));
+}
+
+File openAsUser(const std::filesystem::path& directory) {
+  const std::filesystem::path path = directory / dataFileName;
+  File data(path, O_RDONLY);
+  // Where there are no such locks, there is no compaction either.
+  if (lockFirstByte(data, F_RDLCK) != EAGAIN &&
+      data.deviceAndInode() == File(path, O_RDONLY).deviceAndInode()) {
+    return data;
+  }
+  throw StoreFailure(ErrorCode::Unavailable, "its file is just being replaced: try again");
+}
+
+File lockOutUsers(const std::filesystem::path& directory) {
+  File data(directory / dataFileName, O_RDWR);
+  const int code = lockFirstByte(data, F_WRLCK);
+  if (code == 0) return data;
+  if (code != EAGAIN) throwFailure("lock it", code);
+  throw StoreFailure(ErrorCode::Unavailable,
+                     "another program has it open: stop that program, or wait for it");
 }
 
 int prepareReaderTable(const std::filesystem::path& directory, mode_t permissions) {

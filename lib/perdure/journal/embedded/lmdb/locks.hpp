@@ -41,6 +41,11 @@ void lockDataFile(FileLocks& locks, const std::filesystem::path& directory);
 /// For a reader without a slot. `cause` is the errno that keeps it from the table.
 FileLocks lockOutWriters(const std::filesystem::path& directory, int cause);
 
+/// These two open the data file, and exclude each other until it is closed. The second is for a
+/// compaction, after which a reader of the old file would never see another write.
+File openAsUser(const std::filesystem::path& directory);
+File lockOutUsers(const std::filesystem::path& directory);
+
 /// Creates LMDB's table of readers if need be, and allocates it: LMDB would map a sparse file, and
 /// get SIGBUS on a full disk. Gives 0, or the errno that keeps this process from using the table.
 /// Not while the process has it open, since closing a descriptor releases LMDB's locks.

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <lmdb.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -12,6 +14,7 @@
 #include "perdure/journal/embedded/lmdb/disk_claim.hpp"
 #include "perdure/journal/embedded/lmdb/environment.hpp"
 #include "perdure/journal/embedded/lmdb/pages.hpp"
+#include "perdure/journal/embedded/lmdb/scrubber.hpp"
 
 namespace perdure::detail::lmdb {
 namespace {
@@ -49,6 +52,9 @@ class LmdbStore final : public KeyValueStore {
   }
   std::uint64_t usedBytes() override { return environment_->usedBytes(); }
   void checkStructure() override { environment_->checkPages(everyPage); }
+  std::unique_ptr<Scrubber> makeScrubber() override {
+    return makePageScrubber(environment_, name_);
+  }
   void checkInPlace() const override { placement_.check(); }
 
   bool claimRoom(std::uint64_t bytes) override {
@@ -177,6 +183,23 @@ void UnfinishedStore::finish() {
   store_.reset();
   finishUnfinished(locked_.directory, access_);
   writeEpochFile(locked_.directory, 0, access_);
+  locked_.lock = {};
+}
+
+void UnfinishedStore::replace() {
+  store_.reset();
+  const std::filesystem::path from = locked_.directory / unfinishedFileName;
+  const std::filesystem::path to = locked_.directory / dataFileName;
+  const File file(from, O_RDONLY);
+  struct stat old{};
+  if (::stat(to.c_str(), &old) != 0 || ::fchown(file.descriptor(), old.st_uid, old.st_gid) != 0 ||
+      ::fchmod(file.descriptor(), old.st_mode & 0777) != 0) {
+    throwFailure("give its new file the permissions of the old", errno);
+  }
+  file.sync();
+  const File alone = lockOutUsers(locked_.directory);
+  if (std::rename(from.c_str(), to.c_str()) != 0) throwFailure("put its file in place", errno);
+  syncDirectory(locked_.directory);
   locked_.lock = {};
 }
 

@@ -28,6 +28,9 @@ class UnfinishedStore {
   KeyValueStore& store() { return *store_; }
   /// Puts it in the place of whatever store the directory has. End all transactions first.
   void finish();
+  /// The same for a store with the contents of the one that is there, which keeps its other files
+  /// and its permissions. Refused while anybody has that open.
+  void replace();
 
  private:
   /// Holds the directory, and removes what was made in vain.
