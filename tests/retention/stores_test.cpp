@@ -79,6 +79,16 @@ TEST_CASE("indexes, purges and readers pass through exports and backups, between
   }
 }
 
+TEST_CASE("an erasure after a purge leaves the entity's data in none of the store's files") {
+  Stores stores;
+  RealShop shop(stores.directory / "store");
+  storeAndPurge(shop);
+  CHECK(stores.tryShell("grep -rq secret store").status == 0);
+  shop.get(shop->eraseDeleted());
+  CHECK(stores.tryShell("grep -rq secret store").status == 1);
+  CHECK(shop.read(shop.tagged()) == Texts{"farewell"});
+}
+
 #ifdef PERDURE_POSTGRES_BIN
 TEST_CASE("on PostgreSQL a purge deletes the rows, and joins its positions into ranges") {
   PostgresServer& server = PostgresServer::shared();
