@@ -141,7 +141,10 @@ struct RangeFormat {
       for (auto& element : range) element = next(in);
     } else {
       range.clear();
-      while (!in.done()) add(range, next(in));
+      if constexpr (!packed() && requires { range.capacity(); }) {
+        range.reserve(in.countDelimited(tagOf(1, WireType::Delimited)));
+      }
+      while (!in.done()) addNext(in, range);
     }
     in.leave(outer);
   }
@@ -153,12 +156,17 @@ struct RangeFormat {
     if constexpr (!packed()) in.expectTag(tagOf(1, WireType::Delimited));
     return makeValue<E>(in);
   }
-  static void add(T& range, E&& element) {
-    if constexpr (Kind == TypeKind::List) {
-      range.push_back(std::move(element));
+  static void addNext(WireReader& in, T& range) {
+    constexpr bool readsInPlace = !packed() && std::is_default_constructible_v<E> &&
+                                  requires(E& element) { Format<E>::read(in, element); };
+    if constexpr (Kind == TypeKind::List && readsInPlace) {
+      in.expectTag(tagOf(1, WireType::Delimited));
+      Format<E>::read(in, range.emplace_back());
+    } else if constexpr (Kind == TypeKind::List) {
+      range.push_back(next(in));
     } else {
       const auto before = range.size();
-      range.emplace_hint(range.end(), std::move(element));
+      range.emplace_hint(range.end(), next(in));
       if (range.size() == before) malformed("a set or a map has one key twice");
     }
   }

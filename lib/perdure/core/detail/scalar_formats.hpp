@@ -119,7 +119,7 @@ struct StandardFormat<std::string> {
   static void write(WireWriter& out, const std::string& text) {
     out.delimited(text.data(), text.size());
   }
-  static void read(WireReader& in, std::string& text) { text = in.delimited(); }
+  static void read(WireReader& in, std::string& text) { in.delimitedInto(text); }
   static void describe(SchemaBuilder& schema) { schema.add({TypeKind::String}); }
 };
 

@@ -9,7 +9,7 @@ namespace perdure::detail {
 namespace {
 
 /// How far a writer resizes its string beyond what it needs. More saves calls of `grow`, but
-/// resizing writes zeros, which a small value pays for in vain (`persist-async`, `large-events`).
+/// resizing writes zeros, which the end of a value pays for in vain (`large-events`).
 constexpr std::size_t leastHeadroom = 160;
 constexpr std::size_t mostHeadroom = 16384;
 
@@ -17,20 +17,35 @@ constexpr std::size_t mostHeadroom = 16384;
 
 void malformed(std::string_view why) { throw MalformedBytes(std::string(why)); }
 
-void WireWriter::grow(std::size_t count) {
+[[gnu::flatten]] void WireWriter::commit() {
+  if (isStaged()) {
+    out_.append(begin_, size());
+  } else {
+    kept_ += size();
+  }
+}
+
+[[gnu::noinline]] void WireWriter::grow(std::size_t count) {
   const auto used = size();
-  const auto needed = used + count;
-  const auto ahead = needed + std::clamp(used - kept_, leastHeadroom, mostHeadroom);
+  const auto needed = kept_ + used + count;
+  const auto ahead = needed + std::clamp(used, leastHeadroom, mostHeadroom);
   out_.resize(needed <= out_.capacity() ? std::min(ahead, out_.capacity()) : ahead);
-  next_ = out_.data() + used;
+  if (isStaged()) std::memcpy(out_.data() + kept_, begin_, used);
+  begin_ = out_.data() + kept_;
+  next_ = begin_ + used;
   end_ = out_.data() + out_.size();
+}
+
+void WireWriter::longVarint(std::uint64_t value) {
+  char* const at = room(protozero::max_varint_length);
+  next_ = at + protozero::add_varint_to_buffer(at, value);
 }
 
 void WireWriter::insertLength(std::size_t start) {
   const auto length = size() - start;
   const auto extra = static_cast<std::size_t>(protozero::length_of_varint(length)) - 1;
   next_ = room(extra) + extra;
-  char* const value = out_.data() + start;
+  char* const value = begin_ + start;
   std::memmove(value + extra, value, length);
   protozero::add_varint_to_buffer(value - 1, length);
 }
@@ -41,7 +56,43 @@ void WireWriter::tooDeep() {
       maxNesting));
 }
 
+// Plain assignment allows for `bytes` lying within `text`, which doubles its cost (`deliver`).
+[[gnu::flatten]] void WireReader::assign(std::string& text, std::string_view bytes) {
+  if (bytes.size() == text.size()) {
+    std::memcpy(text.data(), bytes.data(), bytes.size());
+  } else if (bytes.size() > text.capacity()) {
+    text = std::string(bytes);
+  } else {
+    text.clear();
+    text.append(bytes);
+  }
+}
+
+std::size_t WireReader::countDelimited(std::uint64_t tag) const {
+  std::size_t count = 0;
+  for (auto ahead = *this; ahead.takeTag(tag); ahead.delimited()) ++count;
+  return count;
+}
+
+// Up to nine bytes cannot overflow, so a whole number of that length needs no other check.
 std::uint64_t WireReader::longVarint() {
+  constexpr std::size_t safeLength = 9;
+  const std::size_t available = remaining();
+  std::uint64_t value = 0;
+#pragma GCC unroll 9
+  for (std::size_t index = 0; index < safeLength; ++index) {
+    if (index == available) break;
+    const std::uint64_t byte = static_cast<unsigned char>(next_[index]);
+    value |= (byte & 0x7fU) << (7 * index);
+    if (byte < 0x80) {
+      next_ += index + 1;
+      return value;
+    }
+  }
+  return anyVarint();
+}
+
+[[gnu::noinline]] std::uint64_t WireReader::anyVarint() {
   const char* const start = next_;
   try {
     const auto value = protozero::decode_varint(&next_, end_);

@@ -1,6 +1,7 @@
 // Protobuf's wire format, with bounds on length and depth.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -34,19 +35,26 @@ class MalformedBytes : public std::runtime_error {
 [[noreturn]] void malformed(std::string_view why);
 
 /// Appends to a string, which is left as it was unless `commit` is called.
+///
+/// A string cannot grow without being filled with zeros, and that costs a small value more than its
+/// own bytes do. So a value begins in a buffer of the writer's, and moves to the string at `commit`
+/// or when it outgrows that.
 class WireWriter {
  public:
-  explicit WireWriter(std::string& out)
-      : out_(out), kept_(out.size()), next_(out.data() + kept_), end_(next_) {}
+  explicit WireWriter(std::string& out) : out_(out), kept_(out.size()) {}
   WireWriter(const WireWriter&) = delete;
   WireWriter& operator=(const WireWriter&) = delete;
-  ~WireWriter() { out_.erase(kept_); }
+  ~WireWriter() {
+    if (!isStaged()) out_.erase(kept_);
+  }
 
-  void commit() { kept_ = size(); }
+  /// The last call.
+  void commit();
 
-  void varint(std::uint64_t value) {
-    char* const at = room(protozero::max_varint_length);
-    next_ = at + protozero::add_varint_to_buffer(at, value);
+  // Most are tags, for which inlining leaves one comparison and one store (`queue`).
+  [[gnu::always_inline]] void varint(std::uint64_t value) {
+    if (value >= 0x80 || next_ == end_) return longVarint(value);
+    *next_++ = static_cast<char>(value);
   }
   void raw(const void* data, std::size_t count) {
     if (count == 0) return;
@@ -69,26 +77,33 @@ class WireWriter {
     --depth_;
     const auto length = size() - start;
     if (length < 0x80) {
-      out_[start - 1] = static_cast<char>(length);
+      begin_[start - 1] = static_cast<char>(length);
     } else {
       insertLength(start);
     }
   }
 
  private:
-  std::size_t size() const { return static_cast<std::size_t>(next_ - out_.data()); }
+  /// The events of `persist-async` and `deliver` fit. A larger value is copied up to this size.
+  static constexpr std::size_t stagingSize = 256;
+
+  bool isStaged() const { return begin_ == staged_.data(); }
+  std::size_t size() const { return static_cast<std::size_t>(next_ - begin_); }
   char* room(std::size_t count) {
     if (static_cast<std::size_t>(end_ - next_) < count) grow(count);
     return next_;
   }
   void grow(std::size_t count);
+  void longVarint(std::uint64_t value);
   void insertLength(std::size_t start);
   [[noreturn]] static void tooDeep();
 
   std::string& out_;
   std::size_t kept_;
-  char* next_;
-  char* end_;
+  std::array<char, stagingSize> staged_;
+  char* begin_ = staged_.data();
+  char* next_ = begin_;
+  char* end_ = begin_ + stagingSize;
   int depth_ = 0;
 };
 
@@ -124,6 +139,13 @@ class WireReader {
     if (bytes.size() != exactly) malformed("an array has the wrong size");
     return bytes;
   }
+  /// Reads a delimited value into `text`, whose memory it uses again if that is large enough.
+  void delimitedInto(std::string& text) {
+    const auto bytes = delimited();
+    bytes.empty() ? text.clear() : assign(text, bytes);
+  }
+  /// How many delimited values with this tag come next. It consumes none.
+  std::size_t countDelimited(std::uint64_t tag) const;
 
   /// Consumes the next tag if it is this one.
   bool takeTag(std::uint64_t tag) {
@@ -165,7 +187,9 @@ class WireReader {
     next_ += count;
     return bytes;
   }
+  static void assign(std::string& text, std::string_view bytes);
   std::uint64_t longVarint();
+  std::uint64_t anyVarint();
   bool takeLongTag(std::uint64_t tag);
   [[noreturn]] void unexpectedField() const;
 
