@@ -76,7 +76,7 @@ WritePart ownPartOf(const E& event) {
 
 template <class State, class E>
 WritePart partOf(const Event<E>& argument) {
-  return ownPartOf<State>(RecordAccess::value(argument));
+  return ownPartOf<State>(argument.value());
 }
 
 /// The compiled part of PersistentActor.

@@ -37,6 +37,11 @@ class [[nodiscard]] Record {
 /// g++ 12.
 template <class E>
 class [[nodiscard]] Event {
+ public:
+  /// `persist` has finished with it by the time that it returns, so it may then be moved from.
+  E& value() { return value_; }
+  const E& value() const { return value_; }
+
  private:
   friend struct detail::RecordAccess;
   template <class... A>
@@ -59,10 +64,6 @@ struct RecordAccess {
   template <class E, class... A>
   static Event<E> makeEvent(A&&... fields) {
     return Event<E>(std::in_place, std::forward<A>(fields)...);
-  }
-  template <class Wrapped>
-  static auto& value(Wrapped& event) {
-    return event.value_;
   }
 };
 
@@ -87,8 +88,7 @@ class Batch {
   template <class E>
   void add(Event<E> added) {
     detail::checkRecord<E>();
-    add(detail::RecordAccess::ofEvent(
-        detail::makeBody<E>(std::move(detail::RecordAccess::value(added)))));
+    add(detail::RecordAccess::ofEvent(detail::makeBody<E>(std::move(added.value()))));
   }
   bool empty() const { return records_.empty(); }
 

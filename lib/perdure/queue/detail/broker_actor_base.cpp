@@ -18,6 +18,14 @@ EventStream<E...> eventsOfSpawned(System& system, std::string_view name, std::ui
   return system.eventsById<E...>("", name, after);
 }
 
+/// `persist` applies an Event as it is, where it would decode a copy of a named value (`queue`).
+template <class E>
+Event<E> takeEvent(E& value) {
+  Event<E> owned = event<E>();
+  owned.value() = std::move(value);
+  return owned;
+}
+
 tl::unexpected<Error> missingEvent(std::uint64_t number) {
   return fail(ErrorCode::Corrupt, "the queue's event " + std::to_string(number) + " is missing");
 }
@@ -28,11 +36,16 @@ void BrokerActorBase::log(LogLevel level, std::string_view text) const {
   system().log(level, text);
 }
 
-Result<void> BrokerActorBase::admit(const Sent& event) { return persistAsync(event).started(); }
+Result<void> BrokerActorBase::admit(Sent& event) {
+  Event<Sent> owned = takeEvent(event);
+  auto started = persistAsync(owned).started();
+  event = std::move(owned.value());
+  return started;
+}
 
-void BrokerActorBase::record(const Change& change) {
-  const auto start = [this](const auto& event) {
-    return persistAsync(event, allowWhenFull()).started();
+void BrokerActorBase::record(Change change) {
+  const auto start = [this](auto& event) {
+    return persistAsync(takeEvent(event), allowWhenFull()).started();
   };
   const auto started = std::visit(start, change);
   if (!started) throw WriteFailed(started.error());

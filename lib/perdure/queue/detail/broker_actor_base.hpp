@@ -30,8 +30,8 @@ class BrokerActorBase : public PersistentActor<BrokerState, Protocol>, public Br
   const Backlog& backlog() const override { return state().backlog; }
   Timestamp wallClock() const override { return now(); }
   void log(LogLevel level, std::string_view text) const override;
-  Result<void> admit(const Sent& event) override;
-  void record(const Change& change) override;
+  Result<void> admit(Sent& event) override;
+  void record(Change change) override;
   Task<void> durable() override;
   bool congested() const override;
   std::uint64_t storeLimit() const override;

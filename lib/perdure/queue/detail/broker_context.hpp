@@ -18,10 +18,10 @@ class BrokerContext {
   virtual Timestamp wallClock() const = 0;
   virtual void log(LogLevel level, std::string_view text) const = 0;
 
-  /// Applies `event` and starts storing it, unless the store is full.
-  virtual Result<void> admit(const Sent& event) = 0;
+  /// Applies `event` and starts storing it, unless the store is full. It leaves `event` as it was.
+  virtual Result<void> admit(Sent& event) = 0;
   /// The same for what must work on a full store too. Throws if even that is refused.
-  virtual void record(const Change& change) = 0;
+  virtual void record(Change change) = 0;
   /// Resumes once every change so far is durable.
   virtual Task<void> durable() = 0;
   /// Whether a task that is about to make many changes should await `durable` first.

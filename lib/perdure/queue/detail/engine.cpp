@@ -245,8 +245,8 @@ std::vector<std::string> Engine::awaitedQueuesOf(const Ids& ids) const {
   return names;
 }
 
-void Engine::record(const Change& change, const std::vector<std::string>& queues) {
-  context_.record(change);
+void Engine::record(Change change, const std::vector<std::string>& queues) {
+  context_.record(std::move(change));
   changed();
   for (const auto& queue : queues) serveWaiters(queue);
 }

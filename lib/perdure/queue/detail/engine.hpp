@@ -73,7 +73,7 @@ class Engine {
   /// Those of the messages' queues at which receivers wait.
   std::vector<std::string> awaitedQueuesOf(const Ids& ids) const;
   /// Records `change`, and then serves the receivers that wait at `queues`.
-  void record(const Change& change, const std::vector<std::string>& queues = {});
+  void record(Change change, const std::vector<std::string>& queues = {});
   void changed();
   void endDue(Timestamp now);
   void markDamaged(Ids ids);

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <map>
+#include <optional>
+#include <span>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -11,9 +15,47 @@
 
 namespace perdure::queue::detail {
 
+/// A short array that gives up its first value without moving the others, as a queue mostly asks.
+template <class T>
+class Chunk {
+ public:
+  Chunk() = default;
+  explicit Chunk(std::span<const T> values) : values_(values.begin(), values.end()) {}
+
+  const T* begin() const { return values_.data() + erased_; }
+  const T* end() const { return values_.data() + values_.size(); }
+  const T& front() const { return *begin(); }
+  const T& back() const { return values_.back(); }
+  bool empty() const { return begin() == end(); }
+  std::size_t size() const { return values_.size() - erased_; }
+  std::size_t capacity() const { return values_.capacity(); }
+  void reserve(std::size_t count) { values_.reserve(count); }
+
+  T& insert(const T* place, const T& value) {
+    const std::ptrdiff_t index = place - begin();
+    if (values_.size() == values_.capacity()) {
+      values_.erase(values_.begin(), values_.begin() + std::exchange(erased_, 0));
+    }
+    if (begin() + index == end()) return values_.emplace_back(value);
+    return *values_.insert(values_.begin() + erased_ + index, value);
+  }
+  void erase(const T* place) {
+    if (place == begin()) {
+      ++erased_;
+    } else {
+      values_.erase(values_.begin() + (place - values_.data()));
+    }
+  }
+
+ private:
+  std::vector<T> values_;
+  /// So many at the start of `values_` no longer count.
+  std::uint32_t erased_ = 0;
+};
+
 /// An ordered set of small values with distinct `key()`s. They are packed in short arrays, so that
 /// ten million cost little more than their own size and no change moves more than one array.
-/// Inserting and erasing invalidate every pointer into the set.
+/// Inserting and erasing invalidate every pointer into the set. Even reading it is for one thread.
 template <class T>
 class SortedChunks {
  public:
@@ -26,10 +68,10 @@ class SortedChunks {
   /// The first value whose key is not below `key`, or null.
   const T* lowerBound(Key key) const {
     if (empty()) return nullptr;
-    auto chunk = chunkFor(chunks_, key);
-    const auto place = placeIn(chunk->second, key);
-    if (place != chunk->second.end()) return &*place;
-    return ++chunk == chunks_.end() ? nullptr : chunk->second.data();
+    auto chunk = chunkFor(key);
+    const T* place = placeIn(chunk->second, key);
+    if (place != chunk->second.end()) return place;
+    return ++chunk == chunks_.end() ? nullptr : chunk->second.begin();
   }
   const T* find(Key key) const {
     const T* value = lowerBound(key);
@@ -41,8 +83,8 @@ class SortedChunks {
   template <class Visit>
   void forEachFrom(Key key, Visit visit) const {
     if (empty()) return;
-    for (auto chunk = chunkFor(chunks_, key); chunk != chunks_.end(); ++chunk) {
-      for (auto place = placeIn(chunk->second, key); place != chunk->second.end(); ++place) {
+    for (auto chunk = chunkFor(key); chunk != chunks_.end(); ++chunk) {
+      for (const T* place = placeIn(chunk->second, key); place != chunk->second.end(); ++place) {
         if (!visit(*place)) return;
       }
     }
@@ -51,26 +93,27 @@ class SortedChunks {
   /// Its key must be new.
   T& insert(const T& value) {
     auto& values = roomFor(value.key());
-    const auto place = placeIn(values, value.key());
+    const T* place = placeIn(values, value.key());
     invariant(place == values.end() || place->key() != value.key(),
               "a message is entered into a table or an index of the queue only once");
     ++size_;
-    return *values.insert(place, value);
+    return values.insert(place, value);
   }
 
   /// Gives whether there was such a value.
   bool erase(Key key) {
     if (empty()) return false;
-    const auto chunk = chunkFor(chunks_, key);
+    const auto chunk = chunkFor(key);
     auto& values = chunk->second;
-    const auto place = placeIn(values, key);
+    const T* place = placeIn(values, key);
     if (place == values.end() || place->key() != key) return false;
     values.erase(place);
     --size_;
     if (values.empty()) {
+      recent_.chunk.reset();
       chunks_.erase(chunk);
     } else if (isWorthShrinking(values)) {
-      values.shrink_to_fit();
+      values = Chunk<T>({values.begin(), values.end()});
     }
     return true;
   }
@@ -80,31 +123,61 @@ class SortedChunks {
   /// benchmark `queue-depth` measures both the memory and the rate.
   static constexpr std::size_t chunkSize = 64;
 
-  static bool isWorthShrinking(const std::vector<T>& values) {
+  using Chunks = std::map<Key, Chunk<T>>;
+
+  /// The chunk that was last looked up. A copy or a move of the set forgets it.
+  struct Recent {
+    Recent() = default;
+    Recent(const Recent& /*other*/) {}
+    Recent(Recent&& other) noexcept { other.chunk.reset(); }
+    Recent& operator=(Recent /*other*/) noexcept {
+      chunk.reset();
+      return *this;
+    }
+    ~Recent() = default;
+
+    std::optional<typename Chunks::iterator> chunk;
+  };
+
+  static bool isWorthShrinking(const Chunk<T>& values) {
     return values.size() * 4 <= values.capacity() && values.capacity() > chunkSize / 8;
   }
 
+  // A batch names neighbours, so the last chunk that was used is tried first (`queue`).
+  typename Chunks::iterator chunkFor(Key key) const {
+    if (recent_.chunk) {
+      const auto chunk = *recent_.chunk;
+      if (key >= chunk->first && key <= chunk->second.back().key()) return chunk;
+    }
+    return recent_.chunk.emplace(search(const_cast<Chunks&>(chunks_), key));
+  }
+
   // Queues work at their two ends, so those are tried before the tree is searched.
-  template <class Chunks>
-  static auto chunkFor(Chunks& chunks, Key key) {
+  static typename Chunks::iterator search(Chunks& chunks, Key key) {
     const auto first = chunks.begin();
     if (key <= first->second.back().key()) return first;
     const auto last = std::prev(chunks.end());
     return key >= last->first ? last : std::prev(chunks.upper_bound(key));
   }
 
-  template <class Values>
-  static auto placeIn(Values& values, Key key) {
+  static const T* placeIn(const Chunk<T>& values, Key key) {
     if (values.empty() || key <= values.front().key()) return values.begin();
     if (key > values.back().key()) return values.end();
+    if constexpr (std::is_integral_v<Key>) {
+      // Ids mostly have no gaps.
+      const std::size_t guess = key - values.front().key();
+      if (guess < values.size() && values.begin()[guess].key() == key)
+        return values.begin() + guess;
+    }
     return std::partition_point(values.begin(), values.end(),
                                 [&](const T& value) { return value.key() < key; });
   }
 
-  std::vector<T>& roomFor(Key key) {
+  Chunk<T>& roomFor(Key key) {
     if (empty()) return chunks_[key];
-    auto chunk = chunkFor(chunks_, key);
+    auto chunk = chunkFor(key);
     if (key < chunk->first) {
+      recent_.chunk.reset();
       auto node = chunks_.extract(chunk);
       node.key() = key;
       chunk = chunks_.insert(chunks_.begin(), std::move(node));
@@ -117,16 +190,16 @@ class SortedChunks {
       fresh.reserve(chunkSize);
       return fresh;
     }
-    const auto middle = values.begin() + chunkSize / 2;
-    const auto upper = chunks_.try_emplace(next, middle->key(), middle, values.end());
-    values.erase(middle, values.end());
-    values.shrink_to_fit();
+    const T* middle = values.begin() + chunkSize / 2;
+    const auto upper = chunks_.try_emplace(next, middle->key(), std::span(middle, values.end()));
+    values = Chunk<T>({values.begin(), middle});
     return key < upper->first ? values : upper->second;
   }
 
   /// Each chunk is filed under a key that is above all those in the previous chunk, and not above
   /// any of its own. No chunk is empty.
-  std::map<Key, std::vector<T>> chunks_;
+  Chunks chunks_;
+  mutable Recent recent_;
   std::size_t size_ = 0;
 };
 
