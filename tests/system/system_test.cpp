@@ -1,6 +1,7 @@
 // Real threads, signals and LMDB.
 #include <algorithm>
 #include <csignal>
+#include <functional>
 #include <future>
 #include <map>
 #include <mutex>
@@ -162,6 +163,32 @@ TEST_CASE("blockOn turns a mistake or an exception into an error") {
   CHECK(failsWith(system->blockOn(blockOnAScheduler(*system, system->spawn<Peer>("peer"))),
                   ErrorCode::Invalid, "co_await"));
   CHECK(failsWith(system->blockOn(throwFromATask()), ErrorCode::OutcomeUnknown, "boom"));
+}
+
+Task<Result<void>> offloading(std::function<Result<void>()> work) {
+  co_return co_await offload(work);
+}
+Task<Result<void>> succeed() { co_return {}; }
+
+TEST_CASE("offloaded work that calls blockOn or shutdown cannot hang a shutdown") {
+  const bool callsShutdown = GENERATE(false, true);
+  const auto system = must(System::start({}));
+  std::promise<void> begun;
+  Result<void> called;
+  system->launch(offloading([&] {
+                   begun.set_value();
+                   called = callsShutdown ? system->shutdown(0s) : system->blockOn(sleepForLong());
+                   return called;
+                 }),
+                 [](const Result<void>&) {});
+  begun.get_future().wait();
+  [[maybe_unused]] const auto stopped = system->shutdown(0s);
+  CHECK(failsWith(called, ErrorCode::Invalid, "offloaded work"));
+}
+
+TEST_CASE("offloaded work may block on another system") {
+  const auto system = must(System::start({}));
+  CHECK(system->blockOn(offloading([] { return must(System::start({}))->blockOn(succeed()); })));
 }
 
 TEST_CASE("what outlives a system gets Stopped") {

@@ -7,11 +7,15 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <utility>
 
+#include "perdure/runtime/detail/offloaded.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
 namespace {
+
+constinit thread_local const Platform* offloadedFrom = nullptr;
 
 class OffloadWait final : public Wait {
  public:
@@ -27,7 +31,8 @@ class OffloadWait final : public Wait {
   bool await_ready() const { return current.fiber->cancelled(); }
   void await_suspend(std::coroutine_handle<> coroutine) {
     Scheduler& scheduler = Scheduler::here();
-    scheduler.platform().sharedWorkers().post([this, shared = shared_, port = scheduler.port()] {
+    platform_ = &scheduler.platform();
+    platform_->sharedWorkers().post([this, shared = shared_, port = scheduler.port()] {
       {
         const std::lock_guard lock(shared->running);
         if (!shared->claim()) return;
@@ -57,11 +62,13 @@ class OffloadWait final : public Wait {
 
   void call() {
     called_ = true;
+    const Platform* outer = std::exchange(offloadedFrom, platform_);
     try {
       work_();
     } catch (...) {
       exception_ = std::current_exception();
     }
+    offloadedFrom = outer;
   }
 
   void interrupt() override {
@@ -69,12 +76,15 @@ class OffloadWait final : public Wait {
   }
 
   std::function<void()> work_;
+  Platform* platform_ = nullptr;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   std::exception_ptr exception_;
   bool called_ = false;
 };
 
 }  // namespace
+
+bool isOffloadedFrom(const Platform& platform) { return offloadedFrom == &platform; }
 
 Task<void> runOffloaded(std::function<void()> work) {
   OffloadWait wait(std::move(work));

@@ -35,8 +35,16 @@ Result<void> System::checkMayBlock() const {
                 "blockOn and shutdown would block this scheduler's thread: co_await the task, or "
                 "call requestStop");
   }
-  if (node_.runner != nullptr) return {};
-  return fail(ErrorCode::Invalid, "a simulated system has no thread: call this on the Simulation");
+  if (node_.runner == nullptr) {
+    return fail(ErrorCode::Invalid,
+                "a simulated system has no thread: call this on the Simulation");
+  }
+  if (node_.runner->isInOffloadedWork()) {
+    return fail(ErrorCode::Invalid,
+                "blockOn and shutdown could deadlock in offloaded work, which a scheduler may be "
+                "waiting for: co_await the task after offload, or call launch or requestStop");
+  }
+  return {};
 }
 
 void System::post(Task<void> task) { node_.launch(std::move(task)); }

@@ -40,10 +40,12 @@ class System {
   static Result<std::unique_ptr<System>> start(Options options);
   System(const System&) = delete;
   System& operator=(const System&) = delete;
-  /// Shuts down, with `Options::shutdownGrace`. Not on a scheduler's thread.
+  /// Shuts down, with `Options::shutdownGrace`. Not on a scheduler's thread, or in work that this
+  /// system has offloaded.
   ~System();
 
-  /// Runs `task` on a scheduler and waits for it. On a scheduler's thread it fails instead.
+  /// Runs `task` on a scheduler and waits for it. On a scheduler's thread, or in work that this
+  /// system has offloaded, it fails instead.
   template <class T>
   Result<T> blockOn(Task<Result<T>> task) {
     if (auto allowed = checkMayBlock(); !allowed) return fail(std::move(allowed).error());
@@ -81,7 +83,7 @@ class System {
 
   /// Lets mailboxes drain for up to half of `grace`, stops every actor, and closes the journal.
   /// TimedOut if actors had to be destroyed where they stood; nothing acknowledged is lost even
-  /// then. On a scheduler's thread it fails instead: call `requestStop` there.
+  /// then. It fails where `blockOn` does: call `requestStop` there.
   Result<void> shutdown(Duration grace);
   /// Completes once a stop is wanted: by `requestStop`, a shutdown, a failure of the journal, or a
   /// signal under `run`.

@@ -10,6 +10,7 @@
 #include "perdure/journal/open/open_journal.hpp"
 #include "perdure/runtime/detail/driver.hpp"
 #include "perdure/runtime/detail/native_platform.hpp"
+#include "perdure/runtime/detail/offloaded.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 #include "perdure/runtime/detail/unique_fd.hpp"
 #include "perdure/system/detail/node.hpp"
@@ -22,6 +23,7 @@ NodeRunner::~NodeRunner() {
   if (node_ == nullptr) return;
   if (const bool running = !outcome_ && threads_.size() == node_->options().threads; running) {
     invariant(current.scheduler == nullptr, "a System cannot be destroyed on a scheduler's thread");
+    invariant(!isInOffloadedWork(), "a System cannot be destroyed by work that it has offloaded");
     if (auto stopped = shutdown(node_->options().shutdownGrace); !stopped) {
       node_->logger().error(stopped.error().message);
     }
@@ -87,6 +89,8 @@ Result<void> NodeRunner::addThread(unsigned index) {
   }
   return result;
 }
+
+bool NodeRunner::isInOffloadedWork() const { return isOffloadedFrom(*platform_); }
 
 Result<void> NodeRunner::shutdown(Duration grace) {
   const std::lock_guard lock(shutdownMutex_);

@@ -24,6 +24,8 @@ class NodeRunner {
   ~NodeRunner();
 
   Node& node() const { return *node_; }
+  /// Whether this thread is inside work that one of the node's tasks gave to `offload`.
+  bool isInOffloadedWork() const;
   /// Blocks. A later call gives the first one's result.
   Result<void> shutdown(Duration grace);
 
