@@ -487,6 +487,18 @@ TEST_CASE("an asker hears the rejection that a write goes with") {
   CHECK(rig.story() == "noted");
 }
 
+TEST_CASE("an asker is told that a rejection came after an unmarked write") {
+  SimRig rig;
+  const auto outcome = rig.run([](Puppet& self, std::string) -> Done {
+    self.persistAsync(said("first"));
+    co_await self.persist(self.reject("declined"));
+    co_return {};
+  });
+  REQUIRE(codeOf(outcome) == ErrorCode::OutcomeUnknown);
+  CHECK(outcome.error().message.find("Pass reject() to the first write") != std::string::npos);
+  CHECK(rig.story() == "first");
+}
+
 TEST_CASE("an asker hears a rejection that names the handler's own Responder") {
   SimRig rig;
   rig.stage.onAnswer = [](Puppet& self, std::string word, Responder<void> responder) -> Task<void> {

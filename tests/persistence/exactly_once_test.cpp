@@ -105,26 +105,76 @@ TEST_CASE("what a write is to its message") {
       });
 }
 
+TEST_CASE("which writes an answer through a Responder may claim") {
+  // Names a Responder; empty; keepPending; mayBeLost.
+  checkTable<bool>(  //
+      {"yn", "yn", "yn", "yn"},
+      {{"n n n n", true},
+       {"n n n y", false},
+       {"n n y *", false},
+       {"n y * *", false},
+       {"y * * *", false}},
+      [](std::string_view is) {
+        return decide(WroteBesideResponder{is[0] == 'y', is[1] == 'y', is[2] == 'y', is[3] == 'y'});
+      });
+}
+
+TEST_CASE("what an answer through a Responder makes of its task's write") {
+  // A delivery or an ask; by a handler, a worker or another task; a write since the last wait or
+  // before one; an effect with that write or apart from it; a rejection; able to store.
+  checkTable<Claim>(  //
+      {"da", "hwo", "-sb", "-wa", "yn", "yn"},
+      {{"* *  -  * * *", Claim::None},
+       {"* *  sb w * *", Claim::None},
+       {"* ho sb a * *", Claim::None},
+       {"a w  sb a * *", Claim::None},
+       {"d w  sb a * *", Claim::BesideEffect},
+       {"* h  sb - y *", Claim::None},
+       {"a h  sb - n *", Claim::Effect},
+       {"a wo sb - * *", Claim::Effect},
+       {"d h  sb - n n", Claim::Effect},
+       {"d wo sb - * n", Claim::Effect},
+       {"d h  s  - n y", Claim::EffectWithReceipt},
+       {"d wo s  - * y", Claim::EffectWithReceipt},
+       {"d h  b  - n y", Claim::EffectBeforeReceipt},
+       {"d wo b  - * y", Claim::EffectBeforeReceipt}},
+      [](std::string_view is) {
+        using By = Responded::By;
+        using Write = Responded::Write;
+        using Effect = Responded::Effect;
+        const By by = is[1] == 'h' ? By::Handler : is[1] == 'w' ? By::Worker : By::OtherTask;
+        const Write write = is[2] == '-'   ? Write::None
+                            : is[2] == 's' ? Write::SinceLastWait
+                                           : Write::BeforeAWait;
+        const Effect effect = is[3] == '-'   ? Effect::None
+                              : is[3] == 'w' ? Effect::WithTheWrite
+                                             : Effect::Apart;
+        return decide(Responded{is[0] == 'd', by, write, effect, is[4] == 'y', is[5] == 'y'});
+      });
+}
+
 TEST_CASE("the verdict when a handler ends") {
   using Action = Conclusion::Action;
   // Success, rejection or another error; consumed by a write; fixed as rejected or partly done; cut
-  // short; able to store.
+  // short; able to store; the handler is onRejected.
   checkTable<Conclusion>(  //
-      {"sre", "yn", "-rp", "yn", "yn"},
-      {{"s  n * * y", {Verdict::Confirmed, Action::Consume}},
-       {"r  n * * y", {Verdict::Rejected, Action::Consume}},
-       {"e  n * * y", {Verdict::Failed, Action::Retry}},
-       {"*  n * * n", {Verdict::Failed, Action::None}},
-       {"s  y - * *", {Verdict::Confirmed, Action::None}},
-       {"re y - y *", {Verdict::Confirmed, Action::None}},
-       {"re y - n *", {Verdict::PartlyDone, Action::RecordPartlyDone}},
-       {"*  y r * *", {Verdict::Rejected, Action::None}},
-       {"*  y p * *", {Verdict::PartlyDone, Action::None}}},
+      {"sre", "yn", "-rp", "yn", "yn", "yn"},
+      {{"s  n * * y *", {Verdict::Confirmed, Action::Consume}},
+       {"r  n * * y n", {Verdict::Rejected, Action::Consume}},
+       {"r  n * * y y", {Verdict::Failed, Action::Retry}},
+       {"e  n * * y *", {Verdict::Failed, Action::Retry}},
+       {"*  n * * n *", {Verdict::Failed, Action::None}},
+       {"s  y - * * *", {Verdict::Confirmed, Action::None}},
+       {"re y - y * *", {Verdict::Confirmed, Action::None}},
+       {"re y - n * *", {Verdict::PartlyDone, Action::RecordPartlyDone}},
+       {"*  y r * * *", {Verdict::Rejected, Action::None}},
+       {"*  y p * * *", {Verdict::PartlyDone, Action::None}}},
       [](std::string_view is) {
         const Ended::Answer answer = is[0] == 's'   ? Ended::Answer::Success
                                      : is[0] == 'r' ? Ended::Answer::Rejection
                                                     : Ended::Answer::OtherError;
-        return decide(Ended{answer, is[1] == 'y', verdictNamed(is[2]), is[3] == 'y', is[4] == 'y'});
+        return decide(Ended{answer, is[1] == 'y', verdictNamed(is[2]), is[3] == 'y', is[4] == 'y',
+                            is[5] == 'y'});
       });
 }
 

@@ -10,11 +10,14 @@
 // lost in a crash, though the receipt says that the message is done. So such a handler is ruled
 // *partly done* on every run, and the mistake shows before the first crash does.
 //
-// Each `decide` below is one moment in a message's life: it arrives, its handler writes, its
-// handler ends. They are pure. Inbox gathers the facts for the first; Consumer does so for the
-// others and carries them out. Consumer also has two rules of its own: which writes count for a
-// message that a Responder answers, and that a rejection by `onRejected` counts as another error.
-// tests/persistence/exactly_once_test.cpp has the tables.
+// A Responder lets another task do the message's work, and that task may write before it is known
+// which message it will answer. Its answer then *claims* its last write. The receipt is atomic with
+// that write if the task has not waited since, and otherwise the message is partly done.
+//
+// Each `decide` below is one moment in a message's life: it arrives, a task writes, a task answers
+// through its Responder, its handler ends. They are pure. Inbox gathers the facts for the first;
+// Consumer does so for the others and carries them out. tests/persistence/exactly_once_test.cpp has
+// the tables.
 #pragma once
 
 #include <cstdint>
@@ -91,6 +94,75 @@ constexpr WriteRole decide(const Wrote& write) {
   return write.needsReceipt || write.verdictFixed ? WriteRole::TooLate : WriteRole::Aside;
 }
 
+/// A task is making a write while its actor has a Responder that has not answered.
+struct WroteBesideResponder {
+  /// It has `consume` or `reject` for some Responder, and so has said what it is for.
+  bool namesResponder = false;
+  /// As in Wrote.
+  bool empty = false;
+  bool keepsPending = false;
+  bool mayBeLost = false;
+};
+
+/// Whether a later answer of that task may claim the write.
+constexpr bool decide(const WroteBesideResponder& write) {
+  return !write.namesResponder && !write.empty && !write.keepsPending && !write.mayBeLost;
+}
+
+/// A task is answering a message through its Responder. Asks come here too.
+struct Responded {
+  enum class By : std::uint8_t {
+    /// The handler of this message or of another.
+    Handler,
+    /// A background task that was given no Responder, and so has no message of its own.
+    Worker,
+    OtherTask,
+  };
+  /// The task's last write that may be claimed, if it made one after the message's handler began.
+  enum class Write : std::uint8_t { None, SinceLastWait, BeforeAWait };
+  /// Whether the message has an Effect already, and if so whether it is atomic with that write.
+  enum class Effect : std::uint8_t { None, WithTheWrite, Apart };
+
+  bool needsReceipt = false;
+  By by = By::Handler;
+  Write write = Write::None;
+  Effect effect = Effect::None;
+  /// The answer is a rejection.
+  bool rejects = false;
+  /// As in Ended.
+  bool canStore = true;
+};
+
+/// What the answer makes of the task's write.
+enum class Claim : std::uint8_t {
+  /// The write was not for this message, or is counted already.
+  None,
+  /// It is the Effect, and no receipt is stored.
+  Effect,
+  /// It is the Effect, and the receipt joins it.
+  EffectWithReceipt,
+  /// It is the Effect, but the receipt is too late to join it, so the message is partly done.
+  EffectBeforeReceipt,
+  /// Another write has the receipt and this one is not atomic with it, so the message is partly
+  /// done.
+  BesideEffect,
+};
+
+constexpr Claim decide(const Responded& answer) {
+  if (answer.write == Responded::Write::None) return Claim::None;
+  if (answer.effect != Responded::Effect::None) {
+    // Any task but a worker may have made the write for its own message.
+    const bool apart =
+        answer.by == Responded::By::Worker && answer.effect == Responded::Effect::Apart;
+    return apart && answer.needsReceipt ? Claim::BesideEffect : Claim::None;
+  }
+  // A handler that only turns another message down has made its write for its own.
+  if (answer.rejects && answer.by == Responded::By::Handler) return Claim::None;
+  if (!answer.needsReceipt || !answer.canStore) return Claim::Effect;
+  return answer.write == Responded::Write::SinceLastWait ? Claim::EffectWithReceipt
+                                                         : Claim::EffectBeforeReceipt;
+}
+
 /// The handler of a message that needs a receipt has given its answer.
 struct Ended {
   enum class Answer : std::uint8_t { Success, Rejection, OtherError };
@@ -105,6 +177,8 @@ struct Ended {
   bool cutShort = false;
   /// False once the actor is stopping or a write of its has failed.
   bool canStore = true;
+  /// The handler is `onRejected`.
+  bool compensates = false;
 };
 
 struct Conclusion {
@@ -133,8 +207,11 @@ constexpr Conclusion decide(const Ended& handler) {
     return {Verdict::PartlyDone, Action::RecordPartlyDone};
   }
   if (!handler.canStore) return {Verdict::Failed, Action::None};
-  if (handler.answer == Ended::Answer::OtherError) return {Verdict::Failed, Action::Retry};
   const bool rejected = handler.answer == Ended::Answer::Rejection;
+  // Nobody would hear a rejection by `onRejected`, and the compensation would be lost.
+  if (handler.answer == Ended::Answer::OtherError || (rejected && handler.compensates)) {
+    return {Verdict::Failed, Action::Retry};
+  }
   return {rejected ? Verdict::Rejected : Verdict::Confirmed, Action::Consume};
 }
 

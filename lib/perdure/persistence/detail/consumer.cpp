@@ -15,6 +15,9 @@ namespace {
 constexpr std::string_view wroteAgain =
     "it wrote again after a wait, and a crash would lose that write. Make one write, or mark the "
     "earlier with keepPending() or the later with mayBeLost()";
+constexpr std::string_view rejectedLate =
+    "it passed reject() to a write after an earlier one had taken effect. Pass reject() to the "
+    "first write, or mark that with keepPending()";
 constexpr std::string_view wroteApart =
     "the task that answered through its Responder had written without its receipt, and a crash "
     "would repeat that write. Add consume(responder) to the write";
@@ -33,6 +36,26 @@ const std::string* rejectionIn(const Instruction& forResponder) {
 
 bool needsReceipt(const Handling& served) {
   return served.request != nullptr && served.request->traits().needsReceipt;
+}
+
+Responded::By respondentOf(const Handling& task) {
+  if (task.role == Handling::Role::Message) return Responded::By::Handler;
+  const bool worker =
+      task.role == Handling::Role::Background && task.responderOwner.get() == nullptr;
+  return worker ? Responded::By::Worker : Responded::By::OtherTask;
+}
+
+Responded::Write claimableFor(const Handling& served, const UnattributedWrite& write) {
+  if (served.request == nullptr || write.ticket <= served.ticketBefore)
+    return Responded::Write::None;
+  return write.stretch == presentStretch() ? Responded::Write::SinceLastWait
+                                           : Responded::Write::BeforeAWait;
+}
+
+Responded::Effect effectBeside(const UnattributedWrite& write, const WriteProgress& progress) {
+  if (progress.effect == 0) return Responded::Effect::None;
+  return write.stretch == progress.stretch ? Responded::Effect::WithTheWrite
+                                           : Responded::Effect::Apart;
 }
 
 }  // namespace
@@ -71,7 +94,9 @@ void Consumer::writingFor(Handling& served, const Draft& draft, const std::strin
   if (role == WriteRole::Aside) return;
   if (role == WriteRole::TooLate) {
     probe<"consuming: a handler writes again after a wait">();
-    return rulePartlyDone(served, wroteAgain);
+    // An ask's unmarked write begins no stretch, so its handler need not have waited since.
+    const bool mayNotHaveWaited = !write.needsReceipt && !write.verdictFixed;
+    return rulePartlyDone(served, mayNotHaveWaited ? rejectedLate : wroteAgain);
   }
   if (role == WriteRole::Effect) {
     progress.effect = ticket;
@@ -92,10 +117,11 @@ void Consumer::writingFor(Handling& served, const Draft& draft, const std::strin
     if (served.request == nullptr || (task != nullptr && task->served() == &served)) continue;
     writingFor(served, draft, rejectionIn(*named));
   }
-  if (task == nullptr || !draft.responders().empty() || draft.empty() || draft.mayBeLost() ||
-      draft.keepsPending()) {
-    return;
-  }
+  const WroteBesideResponder write{.namesResponder = !draft.responders().empty(),
+                                   .empty = draft.empty(),
+                                   .keepsPending = draft.keepsPending(),
+                                   .mayBeLost = draft.mayBeLost()};
+  if (task == nullptr || !decide(write)) return;
   task->unattributed = {cell_.gate().issued() + 1, enterStretch(), 0};
 }
 
@@ -112,27 +138,22 @@ void Consumer::responding(Handling& task, Handling& served, const Answer& answer
   if (needsReceipt(served) || write.ticket != 0) write.answeredIn = enterStretch();
 
   WriteProgress& progress = served.progress;
-  if (served.request == nullptr || write.ticket <= served.ticketBefore) return;
-  if (progress.effect != 0) {
-    // Another write has the receipt. Any other task may have made this one for its own message, but
-    // a worker has no message of its own.
-    const bool worker =
-        task.role == Handling::Role::Background && task.responderOwner.get() == nullptr;
-    if (worker && needsReceipt(served) && write.stretch != progress.stretch) {
-      storePartlyDone(served, wroteApart);
-    }
-    return;
-  }
-  // A handler that only turns another message down has made its write for its own.
-  if (classify(answer) == Ended::Answer::Rejection && task.role == Handling::Role::Message) return;
+  const Claim claim = decide(Responded{.needsReceipt = needsReceipt(served),
+                                       .by = respondentOf(task),
+                                       .write = claimableFor(served, write),
+                                       .effect = effectBeside(write, progress),
+                                       .rejects = classify(answer) == Ended::Answer::Rejection,
+                                       .canStore = cell_.isStoring()});
+  if (claim == Claim::None) return;
+  if (claim == Claim::BesideEffect) return storePartlyDone(served, wroteApart);
   if (progress.firstWrite == 0) progress.firstWrite = write.ticket;
   progress.effect = write.ticket;
-  if (!needsReceipt(served) || !cell_.isStoring()) return;
+  if (claim == Claim::Effect) return;
   probe<"consuming: a Responder's answer claims an earlier write">();
   cell_.ledgerManager().writePiggybacked();
   cell_.ledgerManager().consume(*served.request);
   progress.stretch = presentStretch();
-  if (write.stretch != progress.stretch) rulePartlyDone(served, wroteApart);
+  if (claim == Claim::EffectBeforeReceipt) rulePartlyDone(served, wroteApart);
   cell_.sealLedgerWrite();
 }
 
@@ -142,11 +163,8 @@ void Consumer::conclude(Handling& handling, Envelope& request) {
   Ended ended{.answer = classify(request.answer),
               .consumed = progress.effect != 0,
               .cutShort = progress.cutShort,
-              .canStore = cell_.isStoring()};
-  // Nobody would hear a rejection by `onRejected`, and the compensation would be lost.
-  if (request.type == Envelope::Type::Rejection && ended.answer == Ended::Answer::Rejection) {
-    ended.answer = Ended::Answer::OtherError;
-  }
+              .canStore = cell_.isStoring(),
+              .compensates = request.type == Envelope::Type::Rejection};
   if (progress.fixedVerdict != nullptr) ended.fixed = progress.fixedVerdict->verdict;
   const auto [verdict, action] = decide(ended);
 

@@ -4,11 +4,8 @@
 // The writes of one *stretch*, in which a task does not wait, become one write of the journal. The
 // write that takes a message's receipt begins such a stretch.
 //
-// A Responder makes this hard, since the write that does a message's work may then be made by
-// another task, before it is known which message that task will answer. Unless the write names the
-// Responder, it is remembered as the task's UnattributedWrite, and begins a stretch. If the task
-// answers within that stretch, the receipt is still atomic with the write. If it answers later, the
-// message is partly done.
+// A write that an answer through a Responder may later claim is remembered as its task's
+// UnattributedWrite. It begins a stretch too, so that the receipt can still join it.
 #pragma once
 
 #include <cstdint>
