@@ -76,7 +76,7 @@ Task<Result<void>> Persistence::logUnsettled(ActorBase& actor, Unconfirmed deliv
 
 Task<Result<void>> Persistence::doNothing() { co_return {}; }
 
-Record Persistence::deliver(const TargetPtr& destination, BodyPtr message) {
+[[gnu::flatten]] Record Persistence::deliver(const TargetPtr& destination, BodyPtr message) {
   return RecordAccess::make(
       {.action = Action::Deliver, .body = std::move(message), .destination = destination});
 }

@@ -87,10 +87,11 @@ struct Promise : PromiseBase {
   // Not a template, or `co_return {}` would not compile.
   void return_value(T result) {
     // `value` is empty, and g++ does not inline `emplace`, which cannot know that.
-    if constexpr (std::is_nothrow_move_constructible_v<T>) {
+    try {
       std::construct_at(&value, std::in_place, std::move(result));
-    } else {
-      value.emplace(std::move(result));
+    } catch (...) {
+      std::construct_at(&value);
+      throw;
     }
   }
   /// Leaves a value or an exception, so whoever takes the outcome need not check for neither.

@@ -27,7 +27,11 @@ Result<BodyPtr> convertFor(Purpose purpose, BodyPtr body, const ValueType& wante
   }
   if (wanted.schema == nullptr) return notEncodable();
   const auto& encoded = static_cast<const EncodedBody&>(*body);
-  PERDURE_GET(const Mapping* mapping, mappingOf(encoded.written, wanted.schema(), purpose));
+  const Schema& ours = wanted.schema();
+  // What this process has encoded needs no mapping (`deliver`).
+  if (&encoded.written == &ours && encoded.origin.view().empty())
+    return wanted.decode(encoded.bytes.view());
+  PERDURE_GET(const Mapping* mapping, mappingOf(encoded.written, ours, purpose));
   return decodeMapped(wanted, *mapping, encoded.bytes.view(), encoded.origin.view());
 }
 

@@ -218,18 +218,18 @@ Handling& Cell::begin(Handling::Role role) {
   return handling;
 }
 
-Handling& Cell::beginMessage(Envelope& request) {
+Handling& Cell::beginMessage(Envelope& request, const RawId& delivery) {
   invariant(lifecycle_.isRunning(), "an actor handles messages only while it is running");
   Handling& handling = begin(Handling::Role::Message);
   handling.request = &request;
+  handling.delivery = delivery;
   return handling;
 }
 
 void Cell::handle(Envelope& envelope, const RawId& delivery) {
-  Handling& handling = beginMessage(envelope);
-  handling.delivery = delivery;
-  const Handler* handler = kind_->handlerFor(*envelope.body);
-  if (handler == nullptr || envelope.body->type() == nullptr) [[unlikely]] {
+  Handling& handling = beginMessage(envelope, delivery);
+  const Handler* handler = kind_->handlerOf(envelope.body->type());
+  if (handler == nullptr) [[unlikely]] {
     handler = decode(handling);
     if (handler == nullptr) return;
   }
@@ -240,7 +240,7 @@ void Cell::handle(Envelope& envelope, const RawId& delivery) {
 [[gnu::noinline]] const Handler* Cell::decode(Handling& handling) {
   BodyPtr& body = handling.request->body;
   auto decoded = kind_->decode(std::move(body));
-  const Handler* handler = decoded ? kind_->handlerFor(**decoded) : nullptr;
+  const Handler* handler = decoded ? kind_->handlerOf((*decoded)->type()) : nullptr;
   if (handler != nullptr) {
     body = std::move(*decoded);
     return handler;
@@ -258,10 +258,8 @@ void Cell::handle(Envelope& envelope, const RawId& delivery) {
 }
 
 void Cell::finished(Handling& handling, Answer&& result, const std::exception_ptr& exception) {
-  if (handling.role != Handling::Role::Message) {
-    if (exception) result = Answer(failureOf(exception));
-    Supervisor(*this).taskEnded(handling, result);
-    return endTask(handling);
+  if (handling.role != Handling::Role::Message) [[unlikely]] {
+    return otherTaskFinished(handling, std::move(result), exception);
   }
   shard_.counters().handled.add();
   if (shard_.logger().enabled(LogLevel::Debug)) logEnd(handling, result, exception != nullptr);
@@ -271,6 +269,13 @@ void Cell::finished(Handling& handling, Answer&& result, const std::exception_pt
     extras_->restartPolicy.recovered();
   }
   if (!handling.hasResponder) answer(handling, std::move(result));
+  endTask(handling);
+}
+
+[[gnu::noinline]] void Cell::otherTaskFinished(Handling& handling, Answer&& result,
+                                               const std::exception_ptr& exception) {
+  if (exception) result = Answer(failureOf(exception));
+  Supervisor(*this).taskEnded(handling, result);
   endTask(handling);
 }
 
@@ -290,12 +295,13 @@ void Cell::finished(Handling& handling, Answer&& result, const std::exception_pt
 
 void Cell::endTask(Handling& handling) {
   tasks_.oneEnded();
-  if (handling.takesTurn()) shard_.counters().handling.add(-1);
   if (HandlingPool& pool = shard_.handlingPool(); pool.wants(handling)) [[likely]] {
+    shard_.counters().handling.add(-1);
     handling.clear();
     tasks_.takeTurnFrom(handling);
     pool.keep(handling);
   } else {
+    if (handling.takesTurn()) shard_.counters().handling.add(-1);
     dispose(handling);
   }
   advance();
@@ -331,16 +337,19 @@ std::uint64_t Cell::firstWriteOf(const Handling& handling) {
 void Cell::answer(Handling& handling, Answer&& result) {
   invariant(handling.request != nullptr, "a message is answered once");
   Envelope& request = *handling.request;
-  request.answer = handling.failure != nullptr ? Answer(*handling.failure) : std::move(result);
+  request.answer = std::move(result);
+  if (handling.failure != nullptr) request.answer = Answer(*handling.failure);
   if (!request.traits().isPlain) {
     conclude(handling, request);
   } else if (request.answer.error != nullptr || handling.progress.fixedVerdict != nullptr) {
     fitToWrites(request.answer, handling.progress);
   }
   handling.request = nullptr;
-  request.firstWrite = firstWriteOf(handling);
   request.answered = true;
-  gate().pass(request);
+  Gate& output = gate();
+  if (output.isOpen()) return request.complete();
+  request.firstWrite = firstWriteOf(handling);
+  output.pass(request);
 }
 
 [[gnu::noinline]] void Cell::conclude(Handling& handling, Envelope& request) {

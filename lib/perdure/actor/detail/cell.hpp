@@ -104,7 +104,7 @@ class Cell : public Job, public Pooled {
   /// The gate has decided some writes.
   void wakeWaiters();
   /// Gives the turn to a new handling of `request`, which the caller starts.
-  Handling& beginMessage(Envelope& request);
+  Handling& beginMessage(Envelope& request, const RawId& delivery = {});
   /// Finds the handler of a message and runs it.
   void handle(Envelope& envelope, const RawId& delivery = {});
   void construct();
@@ -143,6 +143,8 @@ class Cell : public Job, public Pooled {
   /// Decodes the request's body and gives its handler, or else ends the handling and gives null.
   const Handler* decode(Handling& handling);
   void answer(Handling& handling, Answer&& answer);
+  /// `finished`, for a task that is not a message's handler.
+  void otherTaskFinished(Handling& handling, Answer&& answer, const std::exception_ptr& exception);
   void failTask(Handling& handling, const std::exception_ptr& exception);
   void endTask(Handling& handling);
   void dispose(Handling& handling);

@@ -83,11 +83,10 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
     return role == Role::Message && !isShared() && !hasResponder && failure == nullptr &&
            progress.fixedVerdict == nullptr && !cancelled();
   }
-  /// Destroys the task and the message of one that `isReusable`, which is then as good as new.
+  /// Destroys the task and the message of one that `isReusable`, ready for another message.
   void clear() {
     if (const auto task = std::exchange(fiber_->invocation.coroutine, nullptr)) task.destroy();
     message.reset();
-    delivery = {};
     progress.firstWrite = progress.effect = progress.stretch = unattributed.ticket = 0;
   }
   void prefetchParts() const {

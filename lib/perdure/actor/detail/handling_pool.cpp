@@ -1,11 +1,9 @@
 #include "perdure/actor/detail/handling_pool.hpp"
 
-#include <span>
-
 namespace perdure::detail {
 
 HandlingPool::~HandlingPool() {
-  for (Handling* spare : std::span(spares_).first(count_)) {
+  for (Handling* spare : spares_) {
     spare->cell = nullptr;
     spare->retain();
     spare->destroyTask();

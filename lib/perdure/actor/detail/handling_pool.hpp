@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <vector>
 
 #include "perdure/actor/detail/handling.hpp"
 
@@ -18,29 +18,34 @@ class HandlingPool {
 
   /// One with the role of Message.
   Handling& take(Cell& owner) {
-    if (count_ == 0) [[unlikely]] {
+    if (spares_.empty()) [[unlikely]] {
       return make(owner);
     }
-    Handling& spare = *spares_[--count_];
+    Handling& spare = *spares_.back();
+    spares_.pop_back();
+    if (spares_.size() > warm) prefetch(spares_.back(), sizeof(Handling));
     spare.cell = &owner;
     return spare;
   }
   /// Whether `keep` would take it, once it is cleared.
-  bool wants(const Handling& ended) const { return ended.isReusable() && count_ < capacity; }
+  bool wants(const Handling& ended) const {
+    return ended.isReusable() && spares_.size() < capacity;
+  }
   void keep(Handling& cleared) {
     invariant(cleared.request == nullptr, "a message is answered before its Handling is reused");
     cleared.unlink();
-    spares_[count_++] = &cleared;
+    spares_.push_back(&cleared);
   }
 
  private:
-  /// As many as end in one tick of `persist-many`. More would only keep cold memory.
-  static constexpr std::size_t capacity = 256;
+  /// All the handlers that await one commit of `deliver` end before the next ones begin.
+  static constexpr std::size_t capacity = 16'384;
+  /// With more spares than end in one tick, the next has probably left the cache.
+  static constexpr std::size_t warm = 256;
 
   static Handling& make(Cell& owner);
 
-  std::size_t count_ = 0;
-  std::array<Handling*, capacity> spares_{};
+  std::vector<Handling*> spares_;
 };
 
 }  // namespace perdure::detail

@@ -26,13 +26,13 @@ Invocation invocationOf(Task<T> task) {
     using Handle = std::coroutine_handle<typename Task<T>::promise_type>;
     auto& promise = Handle::from_address(coroutine.address()).promise();
     if (promise.exception) std::rethrow_exception(promise.exception);
-    Answer answer;
     if constexpr (std::is_same_v<T, Result<Reply>>) {
-      answer = Answer::of(std::move(*promise.value));
-    } else if constexpr (!std::is_void_v<T>) {
-      answer.value = makeBody<T>(std::move(*promise.value));
+      return Answer::of(std::move(*promise.value));
+    } else {
+      Answer answer;
+      if constexpr (!std::is_void_v<T>) answer.value = makeBody<T>(std::move(*promise.value));
+      return answer;
     }
-    return answer;
   };
   return {TaskAccess::release(std::move(task)), outcome};
 }

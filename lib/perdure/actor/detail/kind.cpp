@@ -39,7 +39,7 @@ Result<BodyPtr> Kind::decode(BodyPtr encoded) const {
   const std::string_view name = encoded->schema()->name();
   // A protocol has one message of each name, so without an upgrade there is nothing to choose.
   if (!upgradesName(messageUpgrades, name) && !upgradesName(eventUpgrades, name)) {
-    const Handler* handler = handlerFor(*encoded);
+    const Handler* handler = handlerNamed(name);
     if (handler == nullptr) return notInProtocol(name);
     return convert(std::move(encoded), *handler->message);
   }

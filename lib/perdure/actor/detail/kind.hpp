@@ -37,12 +37,12 @@ struct Kind {
   /// Set if one of its types cannot be used. It lasts as long as the program.
   const Error* defect = nullptr;
 
-  /// By the body's type, or by its stored name if it is encoded. Null if there is none.
-  const Handler* handlerFor(const Body& body) const {
+  /// Null if there is none, as for the null type of an EncodedBody.
+  const Handler* handlerOf(const ValueType* type) const {
     for (const Handler& handler : handlers) {
-      if (handler.message == body.type()) return &handler;
+      if (handler.message == type) return &handler;
     }
-    return body.type() == nullptr ? handlerNamed(body.schema()->name()) : nullptr;
+    return nullptr;
   }
 
   /// Turns an EncodedBody into a value for which there is a handler. It applies upgrades. Invalid

@@ -29,7 +29,7 @@ namespace {
 
 }  // namespace
 
-void Inbox::Receipt::write(std::string& frames) const {
+[[gnu::flatten]] void Inbox::Receipt::write(std::string& frames) const {
   LedgerWriter(frames, LedgerTag::Receipt).id(consumed);
 }
 
@@ -63,9 +63,9 @@ void Inbox::erase(Receipt& receipt) {
 }
 
 void Inbox::Receipt::markOpen(std::uint64_t sequence) {
+  if (!anyOpen() || open.back() < sequence) return open.push_back(sequence);
   const auto first = open.begin() + static_cast<std::ptrdiff_t>(firstOpen);
-  const bool newest = !anyOpen() || open.back() < sequence;
-  open.insert(newest ? open.end() : std::lower_bound(first, open.end(), sequence), sequence);
+  open.insert(std::lower_bound(first, open.end(), sequence), sequence);
 }
 
 Inbox::Judgement Inbox::judge(const Transmission& transmission) {

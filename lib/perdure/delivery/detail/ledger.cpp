@@ -172,7 +172,7 @@ void Ledger::writeNothing(std::string& frames) {
   log.advance();
 }
 
-std::uint64_t Ledger::compact(std::string& frames) {
+[[gnu::flatten]] std::uint64_t Ledger::compact(std::string& frames) {
   return log.compact(outbox.size() + outbox.tokens() + inbox.size() + timers.all().size(), frames);
 }
 

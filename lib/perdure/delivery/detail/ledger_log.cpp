@@ -1,7 +1,6 @@
 #include "perdure/delivery/detail/ledger_log.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <protozero/varint.hpp>
 #include <utility>
@@ -10,32 +9,54 @@
 
 namespace perdure::detail {
 
+// The ledger's records have the type 0, so their header is all zeros until `endRecord`.
 LedgerWriter::LedgerWriter(std::string& frames, LedgerTag tag)
-    : frames_(frames), start_(beginRecord(frames, 0)) {
-  frames_.push_back(static_cast<char>(tag));
+    : frames_(frames), start_(frames.size()), used_(recordHeaderSize + 1) {
+  std::memset(staged_.data(), 0, recordHeaderSize);
+  staged_[recordHeaderSize] = static_cast<char>(tag);
 }
 
-LedgerWriter::~LedgerWriter() { endRecord(frames_, start_); }
+LedgerWriter::~LedgerWriter() {
+  flush();
+  endRecord(frames_, start_);
+  prefetchAhead(frames_.data() + frames_.size(), usualRecordSize);
+}
+
+[[gnu::noinline]] void LedgerWriter::flush() {
+  frames_.append(staged_.data(), std::exchange(used_, 0));
+}
+
+char* LedgerWriter::room(std::size_t size) {
+  if (size > stagingSize - used_) [[unlikely]] {
+    flush();
+  }
+  return staged_.data() + used_;
+}
 
 LedgerWriter& LedgerWriter::varint(std::uint64_t value) {
-  protozero::write_varint(std::back_inserter(frames_), value);
+  char* const place = room(protozero::max_varint_length);
+  used_ += protozero::add_varint_to_buffer(place, value);
   return *this;
 }
 
 LedgerWriter& LedgerWriter::fixed(std::uint64_t value) {
-  frames_.append(reinterpret_cast<const char*>(&value), sizeof value);
+  std::memcpy(room(sizeof value), &value, sizeof value);
+  used_ += sizeof value;
   return *this;
 }
 
 LedgerWriter& LedgerWriter::id(const RawId& value) {
-  std::array<char, sizeof value.token + protozero::max_varint_length> bytes;
-  std::memcpy(bytes.data(), value.token.data(), sizeof value.token);
-  const int size = protozero::add_varint_to_buffer(&bytes[sizeof value.token], value.sequence);
-  return rest({bytes.data(), sizeof value.token + size});
+  return fixed(value.token[0]).fixed(value.token[1]).varint(value.sequence);
 }
 
 LedgerWriter& LedgerWriter::rest(std::string_view value) {
-  frames_.append(value);
+  if (value.size() > stagingSize - used_) {
+    flush();
+    frames_.append(value);
+  } else if (!value.empty()) {
+    std::memcpy(staged_.data() + used_, value.data(), value.size());
+    used_ += value.size();
+  }
   return *this;
 }
 

@@ -1,6 +1,7 @@
 // The records of the ledger stream, and which of them are still needed.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -30,7 +31,7 @@ enum class LedgerTag : std::uint8_t {
   PartlyDone = 11,
 };
 
-/// Appends one framed record; the frame is closed by the destructor.
+/// Appends one framed record, which is complete once the writer is destroyed.
 class LedgerWriter {
  public:
   LedgerWriter(std::string& frames, LedgerTag tag);
@@ -46,8 +47,18 @@ class LedgerWriter {
   LedgerWriter& rest(std::string_view value);
 
  private:
+  /// Fields gather here, since appending each to `frames_` costs far more than its bytes. A record
+  /// of `deliver` fits.
+  static constexpr std::size_t stagingSize = 256;
+
+  /// Makes room for `size` bytes in `staged_`, and gives their place.
+  char* room(std::size_t size);
+  void flush();
+
   std::string& frames_;
   std::size_t start_;
+  std::size_t used_;
+  std::array<char, stagingSize> staged_;
 };
 
 /// Gives zeros once the record has run out; check `ok` before using what was read.

@@ -35,7 +35,7 @@ void LaneToken::write(std::string& frames) const {
   LedgerWriter(frames, LedgerTag::TokenDrawn).id({0, token}).rest(lane.destination().bytes());
 }
 
-void Outgoing::write(std::string& frames) const {
+[[gnu::flatten]] void Outgoing::write(std::string& frames) const {
   const bool ordinary = generation == 0 && token != nullptr;
   LedgerWriter writer(frames, ordinary ? LedgerTag::Deliver : LedgerTag::DeliverWithStanding);
   if (token == nullptr) {
@@ -156,6 +156,9 @@ Outgoing* Outbox::find(const RawId& id) const {
 }
 
 Lane& Outbox::laneTo(Address destination) {
+  // Many senders have one destination, which then needs no hash (`deliver`).
+  if (Lane* newest = laneList_.back(); newest != nullptr && newest->destination() == destination)
+    return *newest;
   if (Lane* known = findLane(destination)) return *known;
   auto* lane = new Lane(destination, hashOf(destination));
   lanes_.insert(*lane);

@@ -29,7 +29,10 @@ DeliverySender::~DeliverySender() {
 }
 
 DeliverySender::Active& DeliverySender::active() {
-  if (active_ != nullptr) return *active_;
+  return active_ != nullptr ? *active_ : activate();
+}
+
+[[gnu::noinline]] DeliverySender::Active& DeliverySender::activate() {
   PersistenceOptions chosen = cell_.options();
   // A year is for ever here, and leaves room for doubling and jitter.
   constexpr Duration shortest = std::chrono::milliseconds(1);
@@ -79,15 +82,17 @@ void DeliverySender::halt() {
 }
 
 Route& DeliverySender::routeOf(Lane& lane, const TargetPtr& destination) {
-  if (lane.attachment == nullptr) {
-    const std::shared_ptr<Router>& router = cell_.shard().router();
-    const bool reusable = destination && destination->router() == router;
-    auto route = std::make_unique<Route>(
-        *this, lane, reusable ? destination : Target::make(router, lane.destination()));
-    cell_.durableShard().addRoute(*route);
-    lane.attachment = std::move(route);
-  }
+  if (lane.attachment == nullptr) attachRoute(lane, destination);
   return static_cast<Route&>(*lane.attachment);
+}
+
+[[gnu::noinline]] void DeliverySender::attachRoute(Lane& lane, const TargetPtr& destination) {
+  const std::shared_ptr<Router>& router = cell_.shard().router();
+  const bool reusable = destination && destination->router() == router;
+  auto route = std::make_unique<Route>(
+      *this, lane, reusable ? destination : Target::make(router, lane.destination()));
+  cell_.durableShard().addRoute(*route);
+  lane.attachment = std::move(route);
 }
 
 void DeliverySender::touch(Route& route) {
@@ -108,7 +113,7 @@ void DeliverySender::awaitWrite(Route& route, std::uint64_t ticket) {
   active_->awaitingWrites.pushBack(route);
 }
 
-void DeliverySender::settle(Outgoing& delivery) {
+[[gnu::flatten]] void DeliverySender::settle(Outgoing& delivery) {
   active().settled.push_back(delivery.id.sequence);
   remove(delivery);
 }
@@ -142,7 +147,7 @@ void DeliverySender::remove(Outgoing& delivery) {
   outbox_.remove(delivery);
 }
 
-void DeliverySender::writeSettledNow(Ledger& ledger, std::string& frames) {
+[[gnu::noinline]] void DeliverySender::writeSettledNow(Ledger& ledger, std::string& frames) {
   ledger.writeSettled(active_->settled, frames);
   active_->settled.clear();
 }
@@ -186,7 +191,7 @@ DeliverySender::SendAttempt& DeliverySender::attempt(Envelope::Type type, const 
   return *made;
 }
 
-void DeliverySender::transmit(Route& route) {
+[[gnu::flatten]] void DeliverySender::transmit(Route& route) {
   DurableShard& shard = cell_.durableShard();
   const Origin origin = originOn(route);
   while (Outgoing* delivery = route.lane.next(active_->options.window)) {

@@ -137,8 +137,10 @@ class DeliverySender {
   };
 
   Active& active();
+  Active& activate();
   bool halted() const;
   Route& routeOf(Lane& lane, const TargetPtr& destination = {});
+  void attachRoute(Lane& lane, const TargetPtr& destination);
   void touch(Route& route);
   void awaitWrite(Route& route, std::uint64_t ticket);
   Origin originOn(const Route& route) const;

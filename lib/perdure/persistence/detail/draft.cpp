@@ -26,6 +26,17 @@ Result<void> tidyTags(std::vector<std::string>& tags, const Schema& schema) {
                           maxTagsPerRecord, maxTagSize, schema.name()));
 }
 
+/// A record of this size has broken its own limit, or else that of its write.
+[[gnu::cold, gnu::noinline]] Result<void> tooLarge(const Schema& schema, std::size_t size) {
+  if (size > maxRecordSize) {
+    return fail(ErrorCode::TooLarge,
+                fmt::format("this {} takes {} bytes, and the limit of a record is {} MiB",
+                            schema.name(), size, maxRecordSize >> 20));
+  }
+  return fail(ErrorCode::TooLarge,
+              fmt::format("the limit of one write is {} MiB: split it", Draft::maxWriteSize >> 20));
+}
+
 /// Whether it only says what the write means, and is not stored itself.
 bool isMeaning(Instruction::Action action) {
   using Action = Instruction::Action;
@@ -104,16 +115,8 @@ void Draft::apply(void* state) {
 }
 
 Result<void> Draft::checkSize(const Schema& schema, std::size_t size) const {
-  if (size > maxRecordSize) [[unlikely]] {
-    return fail(ErrorCode::TooLarge,
-                fmt::format("this {} takes {} bytes, and the limit of a record is {} MiB",
-                            schema.name(), size, maxRecordSize >> 20));
-  }
-  if (bytes() > maxWriteSize) [[unlikely]] {
-    return fail(ErrorCode::TooLarge,
-                fmt::format("the limit of one write is {} MiB: split it", maxWriteSize >> 20));
-  }
-  return {};
+  if (size <= maxRecordSize && bytes() <= maxWriteSize) return {};
+  return tooLarge(schema, size);
 }
 
 Result<void> Draft::addEvent(const EventType& type, const void* value, ApplyStored applyStored) {

@@ -11,6 +11,16 @@
 #include "perdure/persistence/detail/ledger_manager.hpp"
 
 namespace perdure::detail {
+namespace {
+
+[[gnu::cold, gnu::noinline]] Result<void> tooMuchPending() {
+  return fail(ErrorCode::Full,
+              fmt::format("{} MiB of writes are waiting for the journal: co_await flush() now "
+                          "and then",
+                          WriteBatcher::maxPendingBytes >> 20));
+}
+
+}  // namespace
 
 DurableCell::DurableCell(DurableShard& shard, std::shared_ptr<const Kind> kind, TargetPtr target)
     : Cell(shard, std::move(kind), std::move(target)) {
@@ -89,10 +99,7 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
   WriteBatcher& batcher = durableShard().batcher();
   PERDURE_DO(draft.prepare(parts, stateType(), batcher.batch()));
   if (batcher.pendingBytes() > WriteBatcher::maxPendingBytes) [[unlikely]] {
-    return fail(ErrorCode::Full,
-                fmt::format("{} MiB of writes are waiting for the journal: co_await flush() now "
-                            "and then",
-                            WriteBatcher::maxPendingBytes >> 20));
+    return tooMuchPending();
   }
   if (!draft.records().empty()) PERDURE_DO(ledgerManager().checkLimits(draft));
   if (!draft.operations().empty()) [[unlikely]] {

@@ -73,12 +73,17 @@ std::uint64_t LedgerManager::nextSequence() {
   return ++lastSequence_;
 }
 
-[[gnu::noinline]] Result<void> LedgerManager::checkLimits(const Draft& draft) {
+Result<void> LedgerManager::checkLimits(const Draft& draft) {
   const std::size_t limit = sender.options().maxUnconfirmed;
   if (std::max(ledger.outbox.size(), ledger.timers.all().size()) + draft.records().size() <=
       limit) {
     return {};
   }
+  return checkEachLimit(draft, limit);
+}
+
+[[gnu::noinline]] Result<void> LedgerManager::checkEachLimit(const Draft& draft,
+                                                             std::size_t limit) {
   std::map<std::string_view, std::size_t, std::less<>,
            PoolAllocator<std::pair<const std::string_view, std::size_t>>>
       added;
@@ -102,8 +107,12 @@ std::uint64_t LedgerManager::nextSequence() {
   return {};
 }
 
-[[gnu::noinline]] void LedgerManager::writePiggybacked() {
+void LedgerManager::writePiggybacked() {
   sender.writeSettled(ledger, frames());
+  if (tokensPutOff_ || releasesPutOff_ != 0) writePutOff();
+}
+
+[[gnu::noinline]] void LedgerManager::writePutOff() {
   if (std::exchange(tokensPutOff_, false)) {
     const auto& lanes = ledger.outbox.lanes();
     for (Lane* lane = lanes.front(); lane != nullptr; lane = lanes.after(*lane)) {
@@ -199,7 +208,7 @@ void LedgerManager::postponeReleases(LaneToken& token) {
   cell_.sealLedgerWrite();
 }
 
-void LedgerManager::unschedule(std::string_view key) {
+[[gnu::noinline]] void LedgerManager::unschedule(std::string_view key) {
   if (ledger.timers.find(key) == nullptr) return;
   ledger.writeUnscheduled(key, frames());
   ledger.timers.remove(key);
@@ -250,7 +259,8 @@ Outgoing& LedgerManager::addDelivery(Address destination, std::uint64_t type,
   }
 }
 
-[[gnu::noinline]] void LedgerManager::carryOut(const Draft& draft, std::uint64_t ticket) {
+[[gnu::noinline, gnu::flatten]] void LedgerManager::carryOut(const Draft& draft,
+                                                             std::uint64_t ticket) {
   if (draft.records().empty()) return;
   DurableShard& shard = cell_.durableShard();
   for (const Draft::PendingRecord& record : draft.records()) {

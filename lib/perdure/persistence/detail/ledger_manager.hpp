@@ -69,6 +69,8 @@ class LedgerManager : public Pooled {
 
  private:
   std::string& frames() const;
+  Result<void> checkEachLimit(const Draft& draft, std::size_t limit);
+  void writePutOff();
   Token drawToken();
   std::uint64_t nextSequence();
   Outgoing& addDelivery(Address destination, std::uint64_t type, std::string_view payload,

@@ -49,7 +49,7 @@ class List {
   }
 
   bool empty() const { return ends_.next_ == &ends_; }
-  /// These four give null past an end.
+  /// These four give null past an end. `item` is in this list.
   T* front() const { return member(ends_.next_); }
   T* back() const { return member(ends_.previous_); }
   T* after(const T& item) const { return member(static_cast<const ListHook<Tag>&>(item).next_); }
@@ -81,9 +81,12 @@ class List {
   }
 
   T* popFront() {
-    T* first = front();
-    if (first != nullptr) static_cast<ListHook<Tag>*>(first)->unlink();
-    return first;
+    ListHook<Tag>* first = ends_.next_;
+    if (first == &ends_) return nullptr;
+    ends_.next_ = first->next_;
+    ends_.next_->previous_ = &ends_;
+    first->previous_ = nullptr;
+    return member(first);
   }
 
   /// Moves all of `other` to the back.
@@ -97,7 +100,11 @@ class List {
   }
 
  private:
-  T* member(ListHook<Tag>* link) const { return link == &ends_ ? nullptr : static_cast<T*>(link); }
+  T* member(ListHook<Tag>* link) const {
+    // No link in a list is null. Saying so spares the cast, and each caller, a test (`ping-pong`).
+    if (link == nullptr) __builtin_unreachable();
+    return link == &ends_ ? nullptr : static_cast<T*>(link);
+  }
 
   static void link(ListHook<Tag>& item, ListHook<Tag>& next) {
     item.unlink();
