@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""usage: installed_headers.py LIB    Lists the headers to install, relative to LIB.
+"""usage: installed_headers.py [--public] LIB    Lists the headers to install, relative to LIB.
 
 Those are the public headers, which lie directly in perdure/ or in a module's folder, and every
-header that they include, directly or not.
+header that they include, directly or not. With --public it lists only the former.
 """
 
 import re
@@ -29,6 +29,7 @@ def installed_headers(lib: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2 or sys.argv[1:-1] not in ([], ["--public"]):
         sys.exit(__doc__)
-    print("\n".join(installed_headers(sys.argv[1])))
+    lister = public_headers if sys.argv[1:-1] else installed_headers
+    print("\n".join(lister(sys.argv[-1])))

@@ -67,8 +67,8 @@ def headers(compiler: Compiler, lib: str) -> bool:
         leak = PRIVATE_DEPENDENCY.search("".join(included.findall(result.stderr)))
         return f"it includes {leak[0]}" if leak else None
 
-    paths = [*Path(lib).glob("perdure/*.hpp"), *Path(lib).glob("perdure/*/*.hpp")]
-    return report(problem_of, sorted(str(path.relative_to(lib)) for path in paths))
+    lister = Path(lib).parent / "packaging/installed_headers.py"
+    return report(problem_of, subprocess.check_output([lister, "--public", lib], text=True).split())
 
 
 def mistakes(compiler: Compiler, file: str) -> bool:
