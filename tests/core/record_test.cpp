@@ -108,6 +108,19 @@ TEST_CASE("a nested value comes back whatever the width of its length") {
   }
 }
 
+TEST_CASE("a value is appended whole wherever it outgrows the writer's own buffer") {
+  using Pair = std::pair<std::string, std::uint64_t>;
+  for (std::size_t size = 230; size < 270; ++size) {
+    const Box<Pair> box{Pair(std::string(size, 'x'), UINT64_MAX)};
+    std::string out = "before";
+    detail::encodeTo(out, box);
+    REQUIRE(out.starts_with("before"));
+    Box<Pair> read;
+    REQUIRE(detail::decodeInto(std::string_view(out).substr(6), read));
+    REQUIRE(read.value == box.value);
+  }
+}
+
 TEST_CASE("a Transient member is not stored") {
   struct Cached {
     int kept = 0;

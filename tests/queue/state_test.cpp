@@ -54,6 +54,24 @@ TEST_CASE("sorted chunks behave as an ordered set") {
   CHECK(idsIn(chunks) == expected);
 }
 
+TEST_CASE("sorted chunks find ids with gaps between them, also in a copy and after a move") {
+  SortedChunks<JobHistory> chunks;
+  for (std::uint64_t id = 1; id <= 300; ++id) chunks.insert({.id = id});
+  const auto kept = [](std::uint64_t id) { return id > 70 && id <= 300 && id % 7 != 0; };
+  for (std::uint64_t id = 1; id <= 300; ++id) {
+    if (!kept(id)) chunks.erase(id);
+  }
+  SortedChunks<JobHistory> copy = chunks;
+  chunks = {};
+  const SortedChunks<JobHistory> moved = std::move(copy);
+  for (std::uint64_t id = 301; id > 0; --id) {
+    const JobHistory* found = moved.find(id);
+    REQUIRE((found != nullptr ? found->id : 0) == (kept(id) ? id : 0));
+  }
+  chunks.insert({.id = 299});
+  CHECK(chunks.find(298) == nullptr);
+}
+
 TEST_CASE("messages leave by priority, and first in, first out among equals") {
   Backlog backlog;
   append(backlog, {{.priority = 5}, {.priority = 1}, {.priority = 5}, {.priority = 1}});
