@@ -280,6 +280,7 @@ Done app(System& system) {
   reader = system.actorReader("name", entry.kind, entry.id);
   PERDURE_TRY(const std::vector<ReaderStatus> readers, co_await system.readers());
   const ReaderStatus& status = readers.front();
+  use(system.eraseDeleted());
   use(reader.save(offset), reader.drop(), system.dropReader(status.name), status.tag, status.kind,
       status.id, status.saved, status.behind, status.oldestUnread);
   co_await system.stopRequested();

@@ -2,12 +2,14 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <fstream>
 #include <map>
 
 #include "journal/disk_spy.hpp"
 #include "journal/secrets.hpp"
 #include "perdure/journal/embedded/compaction.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
+#include "perdure/runtime/timeout.hpp"
 #include "support/process.hpp"
 #include "support/temp_dir.hpp"
 
@@ -73,6 +75,9 @@ TEST_CASE("an erasure leaves deleted data in no file, while writes go on and aft
   DeletedSecrets test(seed);
   Rig& rig = test.rig;
   writeFile(test.store + "/unfinished.mdb", secretText(100));
+  // A commit that failed may have written past the last page.
+  std::ofstream(test.store + "/data.mdb", std::ios::app)
+      << std::string(1 << 20, '\0') << secretText(4096);
   const auto first = rig.start(rig->eraseDeleted());
   while (seed >= 2 && !first->ready()) runWorkload(rig, test.model, test.random, 1);
   must(rig.finish(first));
@@ -84,6 +89,23 @@ TEST_CASE("an erasure leaves deleted data in no file, while writes go on and aft
   must(rig.open(test.store, test.options));
   CHECK(rig->generation() == Generation());
   requireTheRestIsKept(rig, test.model, test.random);
+}
+
+TEST_CASE("reads and writes on other threads go on through an erasure", "[threads]") {
+  const TempDir directory;
+  Random random(5);
+  Model model;
+  Rig rig;
+  must(rig.open(directory.path(), {.maxBytes = 32 << 20, .blockSize = 2000}));
+  storeAndDeleteSecrets(rig, model, random);
+  const auto erasing = rig.start(rig->eraseDeleted());
+  while (!erasing->ready()) {
+    runWorkload(rig, model, random, 1);
+    REQUIRE(must(rig.run(rig->readIndex({"index"}, 100))).size() == 100);
+  }
+  must(rig.finish(erasing));
+  CHECK(!anyFileHoldsSecret(directory.path()));
+  requireTheRestIsKept(rig, model, random);
 }
 
 TEST_CASE("a call that comes during an erasure is not served by it") {
@@ -102,7 +124,7 @@ TEST_CASE("a call that comes during an erasure is not served by it") {
   must(rig.finish(early));
 }
 
-TEST_CASE("an erasure waits for an older reader, whose view stays whole") {
+TEST_CASE("an erasure waits for an older reader, whose view stays whole, or is cancelled") {
   DeletedSecrets test;
   const auto store = must(lmdb::openForReading(test.store));
   auto view = store->beginRead();
@@ -113,6 +135,8 @@ TEST_CASE("an erasure waits for an older reader, whose view stays whole") {
   };
   const std::string before = contents();
   REQUIRE(holdsSecret(before));
+  CHECK(failsWith(test.rig.run(timeout(std::chrono::seconds(10), test.rig->eraseDeleted())),
+                  ErrorCode::TimedOut));
   const auto erasing = test.rig.start(test.rig->eraseDeleted());
   CHECK(test.keepsWaiting(erasing));
   runWorkload(test.rig, test.model, test.random, 5);

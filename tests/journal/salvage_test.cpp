@@ -9,6 +9,7 @@
 
 #include "journal/secrets.hpp"
 #include "perdure/journal/archive/archive.hpp"
+#include "perdure/journal/embedded/blocks/mended_store.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
 #include "support/temp_dir.hpp"
 
@@ -223,11 +224,13 @@ TEST_CASE_METHOD(StoreToSalvage,
 TEST_CASE_METHOD(StoreToSalvage, "a salvage after flipped bits lists exactly what it left out") {
   const char* wanted = std::getenv("PERDURE_JOURNAL_FLIPS");
   const int rounds = wanted != nullptr ? std::stoi(wanted) : 40;
+  // In the store itself some heads are known only from the blocks.
+  const std::string original = readFile(sound + "/data.mdb");
   int lossy = 0;
   int refused = 0;
   for (int round = 0; round < rounds; ++round) {
     CAPTURE(round);
-    std::string image = file;
+    std::string image = round % 3 == 0 ? original : file;
     for (int flip = 0; flip <= round % 4; ++flip) {
       char& byte = image[random.below(image.size())];
       byte = static_cast<char>(byte ^ (1 << random.below(8)));
@@ -285,6 +288,41 @@ TEST_CASE_METHOD(StoreToSalvage, "a salvage refuses if it cannot tell whose head
   std::string image = file;
   image[entriesOf('h').at(2).key + 3] ^= 0x55;
   CHECK(failsWith(salvage(image), ErrorCode::Corrupt, "nothing was salvaged"));
+}
+
+TEST_CASE("a mended store finds every key, wherever damaged ones mislead a search") {
+  constexpr int count = 30'000;
+  const auto keyAt = [](int index) { return fmt::format("rkey{:05}", index); };
+  const TempDir directory;
+  {
+    const auto store = must(lmdb::openForWriting(directory.path(), 32 << 20));
+    blocks::Editor editor(*store);
+    editor.begin();
+    for (int index = 0; index < count; ++index) editor.put(keyAt(index), "body");
+    editor.commit();
+  }
+  std::string file = readFile(directory / "data.mdb");
+  // The first two share a window, the third just gets its own, and the last is far from an end.
+  const std::array damaged{5000, 11'000, 19'193, 24'000};
+  for (const int index : damaged) {
+    std::string entry = keyAt(index);
+    blocks::addFixed(entry, blocks::keyCheck(entry));
+    for (std::size_t at = 0; (at = file.find(entry, at)) != std::string::npos;) file[at + 4] ^= 4;
+  }
+  writeFile(directory / "data.mdb", file);
+
+  blocks::MendedStore mended(must(lmdb::openForReading(directory.path())));
+  CHECK(mended.mendedCount() == damaged.size());
+  const auto view = mended.beginRead();
+  int right = 0;
+  for (int index = 0; index + 1 < count; ++index) {
+    const std::string key = keyAt(index);
+    const bool found = blocks::find(*view, key) == "body" && !blocks::find(*view, key + "-") &&
+                       view->atOrAfter(key + "-").value().key == keyAt(index + 1) &&
+                       view->before(keyAt(index + 1)).value().key == key;
+    right += found ? 1 : 0;
+  }
+  CHECK(right == count - 1);
 }
 
 }  // namespace

@@ -85,6 +85,24 @@ void appendsBesideASnapshot(BlockingJournal& journal) {
   PERDURE_EXPECT(load(journal, 1) == payload && journal.payloads(ada) == numbered(1, 10));
 }
 
+void erasesOnlyWhatIsDeleted(BlockingJournal& journal) {
+  journal.get(journal->eraseDeleted());
+  journal.write(
+      {.key = ada, .events = events(1, 5, {"t"}), .ledger = numbered(1, 3), .trimLedger = 2});
+  journal.write({bob, events(1, 2, {"t"})});
+  const std::uint64_t epoch = journal.head(ada).epoch;
+  journal.get(journal->saveSnapshot(ada, epoch, {3, &schemaOf<StateType>(), "3"}));
+  journal.get(journal->deleteEvents(ada, epoch, 3));
+  journal.get(journal->deleteEvents(bob, journal.head(bob).epoch, 2));
+  journal.get(journal->eraseDeleted());
+  journal.write({ada, events(6, 6)});
+  journal.reopen();
+  PERDURE_EXPECT(journal.payloads(ada, Stream::Events, 4) == numbered(4, 6));
+  PERDURE_EXPECT(journal.payloads(ada, Stream::Ledger, 3) == numbered(3, 3));
+  PERDURE_EXPECT(load(journal, 3) == "3" && journal.head(bob).last.events == 2);
+  PERDURE_EXPECT(journal.tagged("t", 0, true).size() == 2);
+}
+
 }  // namespace
 
 std::vector<ConformanceCase> snapshotCases() {
@@ -95,6 +113,7 @@ std::vector<ConformanceCase> snapshotCases() {
       {"deleting events drops the snapshots that they would have to follow",
        deletesSnapshotsBelowTheTrimPoint},
       {"appends and a snapshot do not disturb each other", appendsBesideASnapshot},
+      {"an erasure takes nothing that is not deleted", erasesOnlyWhatIsDeleted},
   };
 }
 

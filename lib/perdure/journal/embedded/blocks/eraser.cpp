@@ -31,8 +31,7 @@ Task<Result<void>> Eraser::commit(std::shared_ptr<ExactSweep> sweep) const {
 Task<Result<void>> Eraser::erase() {
   const std::uint64_t tooEarly = lastBegun_;
   while (passing_.exchange(true)) co_await sleep(erasurePause);
-  const auto end = [](std::atomic<bool>* passing) { *passing = false; };
-  const std::unique_ptr<std::atomic<bool>, decltype(end)> turn(&passing_);
+  const std::unique_ptr<Eraser, EndPass> turn(this);
   if (lastSucceeded_ > tooEarly) {
     probe<"journal: one erasure served several calls">();
     co_return {};

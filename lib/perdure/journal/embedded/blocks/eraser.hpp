@@ -44,6 +44,10 @@ class Eraser {
   Task<Result<void>> erase();
 
  private:
+  struct EndPass {
+    void operator()(Eraser* eraser) const { eraser->passing_ = false; }
+  };
+
   Task<Result<void>> pass();
   Task<Result<void>> scrub();
   Task<Result<void>> commit(std::shared_ptr<ExactSweep> sweep) const;
