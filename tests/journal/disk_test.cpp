@@ -30,7 +30,7 @@ TEST_CASE("a power cut loses no acknowledged write and leaves no part of another
   must(rig.open(directory.path()));
   rig.close();
   const DiskSpy spy(directory / "data.mdb");
-  must(rig.open(directory.path(), tinyOptions(random)));
+  must(rig.open(directory.path(), withoutLog(tinyOptions(random))));
 
   Model model;
   std::vector<Answers> states{model.answers()};
@@ -63,7 +63,7 @@ TEST_CASE("a full disk fails the commit, and writes resume once there is room") 
   Random random(1);
   const TempDir directory;
   Rig rig(1);
-  must(rig.open(directory.path(), tinyOptions(random)));
+  must(rig.open(directory.path(), withoutLog(tinyOptions(random))));
   DiskSpy spy(directory / "data.mdb");
   Model model;
   for (int outage = 0; outage < 4; ++outage) {
@@ -91,7 +91,7 @@ TEST_CASE("an I/O error or a failed meta page stops the journal, which opens wit
   Random random(2);
   const TempDir directory;
   Rig rig(2);
-  must(rig.open(directory.path()));
+  must(rig.open(directory.path(), withoutLog()));
   Model model;
   runWorkload(rig, model, random, 10);
 
@@ -112,7 +112,7 @@ TEST_CASE("an I/O error or a failed meta page stops the journal, which opens wit
 TEST_CASE("a plain commit writes a handful of pages, and syncs them before its meta page") {
   const TempDir directory;
   Rig rig(3);
-  must(rig.open(directory.path()));
+  must(rig.open(directory.path(), withoutLog()));
   for (int i = 0; i < 100; ++i) must(rig.write("a", {{std::string(100, 'x')}}));
   DiskSpy spy(directory / "data.mdb");
   std::vector<Call> calls;

@@ -9,9 +9,15 @@ import sys
 MAY_INCLUDE: dict[str, list[str]] = {
     "detail": [],
     "archive": ["detail"],
-    "embedded": ["detail", "archive", "embedded/blocks", "embedded/lmdb"],
+    "embedded": ["detail", "archive", "embedded/blocks", "embedded/lmdb", "embedded/log"],
     "embedded/blocks": ["detail", "archive", "embedded/key_value.hpp", "embedded/options.hpp"],
-    "embedded/lmdb": ["detail", "embedded/key_value.hpp"],
+    "embedded/lmdb": ["detail", "embedded/key_value.hpp", "embedded/log_file.hpp"],
+    "embedded/log": [
+        "detail",
+        "embedded/blocks",
+        "embedded/key_value.hpp",
+        "embedded/log_file.hpp",
+    ],
     "postgres": ["detail", "archive"],
     "open": ["detail", "archive", "embedded", "postgres"],
     ".": [],

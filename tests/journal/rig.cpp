@@ -49,6 +49,14 @@ BlockLogOptions tinyOptions(Random& random) {
   options.checkpointHeads = 1 + random.below(12);
   options.sliceBytes = std::size_t{32} << random.below(7);
   options.reclaimSlack = std::uint64_t{1} << random.below(13);
+  options.logWindowBytes = std::uint64_t{256} << random.below(10);
+  options.logApplyDelay = std::chrono::milliseconds(1 << random.below(8));
+  options.logSealDelay = std::chrono::milliseconds(1 << random.below(4));
+  return options;
+}
+
+BlockLogOptions withoutLog(BlockLogOptions options) {
+  options.logWindowBytes = 0;
   return options;
 }
 

@@ -32,6 +32,8 @@ void addRecord(WriteBatch& batch, Stream stream, const TestRecord& record);
 
 /// Limits so small that a few writes bring on marks, pieces, checkpoints and sweeps.
 BlockLogOptions tinyOptions(Random& random);
+/// Each write is then a commit of the key-value store.
+BlockLogOptions withoutLog(BlockLogOptions options = {});
 
 class Rig {
  public:

@@ -80,7 +80,8 @@ class FaultyRun {
     for (std::size_t i = 0; i < batch.writes.size(); ++i) {
       if (failure == batch.failures.end() || failure->index != i) {
         CHECK((fate_ == CommitFate::Ok && model_.apply(batch, batch.writes[i])));
-      } else if (failure++->error.code == ErrorCode::OutcomeUnknown && lands(fate_)) {
+      } else if (failure++->error.code == ErrorCode::OutcomeUnknown && lands(fate_) &&
+                 store_.commitIsAwaited()) {
         CHECK(model_.apply(batch, batch.writes[i]));
       }
     }

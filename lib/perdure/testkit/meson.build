@@ -4,6 +4,7 @@ testkit_lib = static_library(
   files(
     'detail/sim_clock.cpp',
     'detail/sim_faults.cpp',
+    'detail/sim_file.cpp',
     'detail/sim_machine.cpp',
     'detail/sim_network.cpp',
     'detail/sim_node.cpp',

@@ -120,8 +120,9 @@ void Simulation::Node::holdCommits() { node_.holdCommits(true); }
 void Simulation::Node::releaseCommits() { node_.holdCommits(false); }
 
 void Simulation::Node::failNextCommit(CommitFailure failure) {
-  node_.planCommit(failure == CommitFailure::BeforeLanding ? detail::CommitFate::FailBeforeLanding
-                                                           : detail::CommitFate::FailAfterLanding);
+  node_.planAwaitedCommit(failure == CommitFailure::BeforeLanding
+                              ? detail::CommitFate::FailBeforeLanding
+                              : detail::CommitFate::FailAfterLanding);
 }
 
 void Simulation::Node::setDiskFull(bool full) { node_.setDiskFull(full); }

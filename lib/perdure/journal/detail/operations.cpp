@@ -111,13 +111,18 @@ Result<void> checkIndexUpdate(ActorKey actor, const IndexUpdate& update) {
 }
 
 Result<void> checkOperations(const WriteBatch& batch, const AtomicWrite& write) {
-  const ActorKey actor = batch.keyOf(write);
-  std::string_view rest = batch.operationsOf(write);
-  std::uint64_t purged = write.expected.events;
+  return checkOperations(batch.keyOf(write), batch.operationsOf(write), write.expected.events,
+                         write.expected.events + write.count.events);
+}
+
+Result<void> checkOperations(ActorKey actor, std::string_view operations, std::uint64_t before,
+                             std::uint64_t last) {
+  std::string_view rest = operations;
+  std::uint64_t purged = before;
   bool possible = true;
   for (WriteOperation operation; possible && takeOperation(rest, operation);) {
     if (const auto* purge = std::get_if<Purge>(&operation)) {
-      possible = purge->upTo >= purged && purge->upTo - write.expected.events <= write.count.events;
+      possible = purge->upTo >= purged && purge->upTo <= last;
       purged = purge->upTo;
     } else {
       PERDURE_DO(checkIndexUpdate(actor, std::get<IndexUpdate>(operation)));

@@ -61,5 +61,8 @@ Result<void> checkIndexName(std::string_view index);
 Result<void> checkIndexUpdate(ActorKey actor, const IndexUpdate& update);
 /// It depends on nothing but the write. Operations that pass are never refused.
 Result<void> checkOperations(const WriteBatch& batch, const AtomicWrite& write);
+/// The same, for a write that takes its actor from event `before` to event `last`.
+Result<void> checkOperations(ActorKey actor, std::string_view operations, std::uint64_t before,
+                             std::uint64_t last);
 
 }  // namespace perdure::detail

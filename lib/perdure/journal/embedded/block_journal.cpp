@@ -12,7 +12,6 @@
 #include "perdure/journal/embedded/blocks/bookmark_table.hpp"
 #include "perdure/journal/embedded/blocks/branches.hpp"
 #include "perdure/journal/embedded/blocks/eraser.hpp"
-#include "perdure/journal/embedded/blocks/group_committer.hpp"
 #include "perdure/journal/embedded/blocks/head_lookups.hpp"
 #include "perdure/journal/embedded/blocks/indexes.hpp"
 #include "perdure/journal/embedded/blocks/opening.hpp"
@@ -20,25 +19,34 @@
 #include "perdure/journal/embedded/blocks/queries.hpp"
 #include "perdure/journal/embedded/blocks/verify.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
+#include "perdure/journal/embedded/log/commit_log.hpp"
+#include "perdure/journal/embedded/log/recovery.hpp"
 #include "perdure/runtime/detail/run_on.hpp"
 
 namespace perdure::detail {
 namespace blocks {
 namespace {
 
+using wal::ReadScope;
+
 /// Each reader thread holds one of LMDB's 126 reader slots while it reads.
 constexpr unsigned mostReaderThreads = 32;
 
 Task<Result<void>> finished(Result<void> result) { co_return result; }
+
+OpenedStore recoverAndOpen(KeyValueStore& store, Platform& platform) {
+  wal::recoverLog(store);
+  return openAsWriter(store, platform);
+}
 
 class BlockLog final : public BlockJournal {
  public:
   BlockLog(std::shared_ptr<KeyValueStore> store, const BlockLogOptions& options, Platform& platform,
            Logger& logger)
       : options_(options),
-        opened_(options.readOnly ? openAsReader(*store) : openAsWriter(*store, platform)),
+        opened_(options.readOnly ? openAsReader(*store) : recoverAndOpen(*store, platform)),
         lookups_(log_, opened_.epoch) {
-    log_.store = std::move(store);
+    log_.store = options.readOnly ? wal::withLog(std::move(store)) : std::move(store);
     log_.follows = options.readOnly;
     if (opened_.branched) {
       logger.warning(
@@ -114,6 +122,10 @@ class BlockLog final : public BlockJournal {
 
   Task<Result<Head>> head(std::string key) override {
     PERDURE_CHECK(checkRunning());
+    if (const auto applied = whenApplied(ReadScope::actor(key))) {
+      co_await applied->arrival();
+      PERDURE_CHECK(applied->take());
+    }
     const auto pending = lookups_.submit(std::move(key), *readers_);
     co_await pending->arrival();
     co_return pending->take();
@@ -121,14 +133,13 @@ class BlockLog final : public BlockJournal {
 
   Task<Result<Chunk>> read(std::string key, Stream stream, std::uint64_t from, std::uint64_t to,
                            std::size_t maxBytes) override {
-    return query([=, this, key = std::move(key)] {
-      return blocks::read(log_, key, stream, from, to, maxBytes);
-    });
+    const auto scope = stream == Stream::Events ? ReadScope::actor(key, to) : ReadScope::actor(key);
+    return query(scope, [=, this] { return blocks::read(log_, key, stream, from, to, maxBytes); });
   }
 
   Task<Result<Chunk>> readUnchecked(std::string key, std::uint64_t number) override {
-    return query(
-        [=, this, key = std::move(key)] { return blocks::readUnchecked(log_, key, number); });
+    return query(ReadScope::actor(key, number),
+                 [=, this] { return blocks::readUnchecked(log_, key, number); });
   }
 
   Task<Result<const Schema*>> schema(std::uint64_t fingerprint) override {
@@ -141,8 +152,8 @@ class BlockLog final : public BlockJournal {
   }
 
   Task<Result<Snapshot>> loadSnapshot(std::string key, std::uint64_t number) override {
-    return query(
-        [=, this, key = std::move(key)] { return blocks::loadSnapshot(log_, key, number); });
+    return query(ReadScope::actor(key, 0),
+                 [=, this] { return blocks::loadSnapshot(log_, key, number); });
   }
 
   Task<Result<void>> deleteEvents(std::string key, std::uint64_t epoch,
@@ -156,20 +167,23 @@ class BlockLog final : public BlockJournal {
 
   Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
                                                std::size_t limit) override {
-    return query([=, this] { return blocks::names(log_, kind, after, limit); });
+    return query(ReadScope::everything(),
+                 [=, this] { return blocks::names(log_, kind, after, limit); });
   }
 
   Task<Result<std::vector<WakeEntry>>> wakeEntries(std::string kind, std::optional<WakeEntry> after,
                                                    std::size_t limit) override {
-    return query([=, this] { return blocks::wakeEntries(log_, kind, after, limit); });
+    return query(ReadScope::everything(),
+                 [=, this] { return blocks::wakeEntries(log_, kind, after, limit); });
   }
 
   Task<Result<std::vector<IndexRow>>> readIndex(IndexRange range, std::size_t limit) override {
-    return query([=, this] { return blocks::readIndex(*log_.store->beginRead(), range, limit); });
+    return query(ReadScope::indexes(),
+                 [=, this] { return blocks::readIndex(*log_.store->beginRead(), range, limit); });
   }
 
   Task<Result<std::uint64_t>> lastPosition(std::string tag) override {
-    return query([this, tag = std::move(tag)] {
+    return query(ReadScope::tags(), [this, tag = std::move(tag)] {
       checkTag(tag);
       return tagEnd(*log_.store->beginRead(), tag);
     });
@@ -177,7 +191,8 @@ class BlockLog final : public BlockJournal {
 
   Task<Result<std::vector<TaggedEvent>>> readTag(std::string tag, std::uint64_t after,
                                                  std::size_t limit, bool skipDeleted) override {
-    return query([=, this] { return blocks::readTag(log_, tag, after, limit, skipDeleted); });
+    return query(ReadScope::tags(),
+                 [=, this] { return blocks::readTag(log_, tag, after, limit, skipDeleted); });
   }
 
   Task<Result<void>> waitForTag(std::string tag, std::uint64_t after) override {
@@ -218,11 +233,12 @@ class BlockLog final : public BlockJournal {
   }
 
   Result<VerifyReport> verify(const ProgressCallback& progress) override {
-    return guarded([&] { return verifyStore(*log_.store, progress); });
+    return guarded([&] { return verifyStore(*wal::withLog(log_.store), progress); });
   }
 
   Result<void> backup(const std::string& directory, const ProgressCallback& progress) override {
-    return guarded([&] { backUpStore(*log_.store, directory, options_.access, progress); });
+    return guarded(
+        [&] { backUpStore(*wal::withLog(log_.store), directory, options_.access, progress); });
   }
 
  private:
@@ -247,6 +263,21 @@ class BlockLog final : public BlockJournal {
     return runOn(*readers_, [this, step = std::move(step)] { return guarded(step); });
   }
 
+  /// A read of what the commit log may hold. `step` runs once the store has that.
+  template <class F>
+  Task<Result<std::invoke_result_t<const F&>>> query(ReadScope scope, F step) {
+    if (const auto applied = whenApplied(scope)) {
+      co_await applied->arrival();
+      PERDURE_CHECK(applied->take());
+    }
+    auto reading = query(std::move(step));
+    co_return co_await reading;
+  }
+
+  wal::CommitLog::Pending whenApplied(const ReadScope& scope) {
+    return writer_ ? writer_->whenApplied(scope) : nullptr;
+  }
+
   Task<Result<std::optional<std::string>>> peerStore(const std::string& peer) {
     return query([this, peer] { return findPeerStore(*log_.store->beginRead(), peer); });
   }
@@ -258,7 +289,7 @@ class BlockLog final : public BlockJournal {
     return await(*writer_, std::move(auxiliary));
   }
 
-  static Task<Result<void>> await(GroupCommitter& writer,
+  static Task<Result<void>> await(wal::CommitLog& writer,
                                   std::unique_ptr<GroupCommitter::AuxiliaryWrite> auxiliary) {
     const auto pending = std::make_shared<PendingResult<void>>();
     auxiliary->pending = pending;
@@ -269,8 +300,12 @@ class BlockLog final : public BlockJournal {
 
   /// Whether anything was committed since the last call.
   bool follow() {
-    const auto version = log_.beginRead([](ReadTransaction&, const RecentHeads&) {})->version();
-    if (followedVersion_.exchange(version) == version) return false;
+    bool changed = false;
+    log_.beginRead([&](ReadTransaction& view, const RecentHeads&) {
+      const std::pair now(view.version(), view.loggedFrames());
+      changed = std::exchange(followed_, now) != now;
+    });
+    if (!changed) return false;
     followedBytes_ = log_.store->usedBytes();
     watchers_.notifyAll();
     return true;
@@ -281,11 +316,12 @@ class BlockLog final : public BlockJournal {
   SharedLog log_;
   Watchers watchers_;
   HeadLookups lookups_;
-  std::atomic<std::uint64_t> followedVersion_ = 0;
+  /// Guarded by the mutex of `log_`.
+  std::pair<std::uint64_t, std::uint64_t> followed_;
   std::atomic<std::uint64_t> followedBytes_ = 0;
   std::optional<Eraser> eraser_;
   /// These two come last, so that their jobs end before the rest goes.
-  std::optional<GroupCommitter> writer_;
+  std::optional<wal::CommitLog> writer_;
   std::unique_ptr<Workers> readers_;
 };
 
@@ -333,6 +369,7 @@ Result<Generation> branchLmdbJournal(const std::string& directory, Platform& pla
   store.reset();
   PERDURE_GET(store, lmdb::openForWriting(directory, std::max(used, BlockLogOptions().capacity())));
   return attempt(directory, [&] {
+    wal::recoverLog(*store);
     blocks::clearHome(*store);
     return blocks::openAsWriter(*store, platform).lineage.current();
   });

@@ -14,6 +14,7 @@
 
 #include "perdure/core/result.hpp"
 #include "perdure/journal/detail/store_failure.hpp"
+#include "perdure/journal/embedded/log_file.hpp"
 
 namespace perdure::detail {
 
@@ -50,6 +51,8 @@ class ReadTransaction {
 
   /// The number of the last commit that it sees; in a write transaction, of its own.
   virtual std::uint64_t version() const = 0;
+  /// How many frames of the commit log it shows on top of that commit.
+  virtual std::uint64_t loggedFrames() const { return 0; }
   virtual std::optional<std::string_view> get(std::string_view key) = 0;
   virtual std::optional<KeyValue> atOrAfter(std::string_view key) = 0;
   virtual std::optional<KeyValue> before(std::string_view key) = 0;
@@ -126,6 +129,15 @@ class KeyValueStore {
   /// Throws a Fatal failure if the store has been removed or replaced, so that the next opening
   /// would not find what is written now. From any thread. A commit checks this itself.
   virtual void checkInPlace() const {}
+
+  /// File 0 or 1 of the commit log. For writing it is created, durably, if it is missing; for
+  /// reading it is then null. From any thread.
+  virtual std::unique_ptr<LogFile> openLog(unsigned /*index*/, LogFile::Mode /*mode*/) {
+    throw StoreFailure(ErrorCode::Invalid, "it cannot have a commit log");
+  }
+  /// Says whether a writer waits for the next commit or write to the log, so that a simulation can
+  /// aim its faults.
+  virtual void announceCommit(bool /*awaited*/) {}
 
   /// Makes sure that commits can make the file grow by `bytes` beyond its present end, without
   /// meeting a full disk or the end of the map; false if it cannot. It may block, but is usually a

@@ -1,10 +1,12 @@
 // The limits and the tuning of the embedded journal.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 
+#include "perdure/core/time.hpp"
 #include "perdure/journal/journal_access.hpp"
 
 namespace perdure::detail {
@@ -31,6 +33,18 @@ struct BlockLogOptions {
   bool reclaim = true;
   /// Less dead space than this is left alone, unless the store is full.
   std::uint64_t reclaimSlack = std::uint64_t{4} << 20;
+  /// A window of the commit log is applied once it holds this much, or a sixteenth of `maxBytes`,
+  /// or is `logApplyDelay` old. Larger windows put more of an actor's events side by side
+  /// (`replay/interleaved`), take more memory, and delay the log's writes for longer while they are
+  /// committed (`latency`). With 0 there is no log.
+  std::uint64_t logWindowBytes = std::uint64_t{16} << 20;
+  Duration logApplyDelay = std::chrono::milliseconds(500);
+  /// An idle log is sealed after once or twice this time. Until then, damage to its last frame
+  /// would pass for a torn write.
+  Duration logSealDelay = std::chrono::milliseconds(10);
+  /// Only one scheduler uses the journal, and is destroyed before it. That scheduler then writes
+  /// small frames itself. With several, one that is busy would hold up the others' writes.
+  bool oneScheduler = false;
   /// Changes nothing and takes no lock, so it works beside a writer in another process.
   bool readOnly = false;
   unsigned readerThreads = 2;

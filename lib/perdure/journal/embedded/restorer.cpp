@@ -14,6 +14,7 @@
 #include "perdure/journal/embedded/blocks/snapshots.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
+#include "perdure/journal/embedded/log/recovery.hpp"
 
 namespace perdure::detail {
 namespace blocks {
@@ -25,7 +26,8 @@ Result<std::uint64_t> checkUnused(const std::string& directory) {
   if (!store && store.error().code == ErrorCode::NotFound) return 0;
   PERDURE_DO(store);
   return attempt(directory, [&]() -> std::uint64_t {
-    const auto view = (*store)->beginRead();
+    const auto whole = wal::withLog(*store);
+    const auto view = whole->beginRead();
     if (isBlank(*view)) return 0;
     readFormat(*view);
     for (const Key& table : {Key(Table::Heads), Key(Table::Blocks)}) {

@@ -13,6 +13,7 @@
 #include "perdure/journal/embedded/blocks/tags.hpp"
 #include "perdure/journal/embedded/blocks/whole_view.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
+#include "perdure/journal/embedded/log/recovery.hpp"
 
 namespace perdure::detail {
 namespace blocks {
@@ -136,7 +137,7 @@ class LmdbSource final : public ArchiveSource {
 Result<std::unique_ptr<ArchiveSource>> openLmdbSource(const std::string& directory) {
   PERDURE_GET(auto store, lmdb::openForReading(directory));
   PERDURE_DO(attempt(directory, [&] { blocks::readFormat(*store->beginRead()); }));
-  return std::make_unique<blocks::LmdbSource>(std::move(store));
+  return std::make_unique<blocks::LmdbSource>(wal::withLog(std::move(store)));
 }
 
 }  // namespace perdure::detail

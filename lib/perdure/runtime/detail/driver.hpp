@@ -48,7 +48,7 @@ using Opened = tl::expected<std::unique_ptr<Descriptor>, int>;
 /// One request to a Driver. While it is `pending`, it and what it points to must stay in place.
 class Operation : public ListHook<Operation> {
  public:
-  enum class Kind : std::uint8_t { Receive, Send, Accept, Connect, Readable };
+  enum class Kind : std::uint8_t { Receive, Send, Accept, Connect, Readable, WriteFile };
 
   explicit Operation(Kind what) : kind(what) {}
 
@@ -63,10 +63,11 @@ class Operation : public ListHook<Operation> {
   bool pending = false;
   int result = 0;  ///< A count of bytes, or a negated errno.
   Descriptor* descriptor = nullptr;
-  int fd = -1;  ///< In place of `descriptor`, for Readable.
+  int fd = -1;  ///< In place of `descriptor`, for Readable and WriteFile.
   char* into = nullptr;
   const char* from = nullptr;
   std::uint32_t size = 0;
+  std::uint64_t offset = 0;  ///< In the file, for WriteFile.
   std::unique_ptr<Descriptor> accepted;
 
  protected:
@@ -98,6 +99,8 @@ class Driver {
   /// socket's backlog is full, and may then be started again.
   virtual Opened open(const Endpoint& peer) = 0;
 
+  /// Whether it takes WriteFile operations. Only a ring can write a file without blocking.
+  virtual bool writesFiles() const { return false; }
   /// Completes `operation` at once or leaves it pending.
   virtual void start(Operation& operation) = 0;
   /// Makes a pending operation complete soon: with ECANCELED, or as it would have anyway.

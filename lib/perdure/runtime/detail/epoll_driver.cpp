@@ -117,6 +117,8 @@ class EpollDriver final : public NativeDriver {
         pollfd request{fd, POLLIN, 0};
         return ::poll(&request, 1, 0) > 0 ? 0 : -EAGAIN;
       }
+      case Operation::Kind::WriteFile:
+        break;
     }
     return -EINVAL;
   }

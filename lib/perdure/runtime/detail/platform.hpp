@@ -20,6 +20,8 @@ class Workers {
   virtual ~Workers() = default;
   /// From any thread. `job` does not throw.
   virtual void post(std::function<void()> job) = 0;
+  /// Posts `job` once `delay` has passed. The destructor drops one that is not due yet.
+  virtual void postAfter(Duration delay, std::function<void()> job) = 0;
 };
 
 /// What one node's schedulers and journal share. Usable from any thread.

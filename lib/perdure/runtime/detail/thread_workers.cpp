@@ -3,8 +3,10 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <map>
 #include <mutex>
 #include <system_error>
 #include <utility>
@@ -52,7 +54,31 @@ class ThreadWorkers final : public Workers {
     if (waiting() <= idle_) posted_.notify_one();
   }
 
+  void postAfter(Duration delay, std::function<void()> job) override {
+    const std::lock_guard lock(mutex_);
+    if (threads_.empty() && !stopping_) addThread();
+    delayed_.emplace(Clock::now() + delay, std::move(job));
+    posted_.notify_all();
+  }
+
  private:
+  using Clock = std::chrono::steady_clock;
+
+  /// Returns once there is a job, or none will come.
+  void waitForJob(std::unique_lock<std::mutex>& lock) {
+    while (!stopping_) {
+      while (!delayed_.empty() && delayed_.begin()->first <= Clock::now()) {
+        jobs_.push_back(std::move(delayed_.extract(delayed_.begin()).mapped()));
+      }
+      if (waiting() != 0) return;
+      if (delayed_.empty()) {
+        posted_.wait(lock);
+      } else {
+        posted_.wait_until(lock, Clock::time_point(delayed_.begin()->first));
+      }
+    }
+  }
+
   std::size_t waiting() const { return std::ssize(jobs_) - taken_; }
 
   void addThread() {
@@ -68,7 +94,7 @@ class ThreadWorkers final : public Workers {
   void work() {
     std::unique_lock lock(mutex_);
     while (true) {
-      posted_.wait(lock, [this] { return stopping_ || waiting() != 0; });
+      waitForJob(lock);
       if (waiting() == 0) return;
       std::function<void()> job = std::move(jobs_[taken_++]);
       if (2 * taken_ >= std::ssize(jobs_))
@@ -89,6 +115,7 @@ class ThreadWorkers final : public Workers {
   // Not a deque, which would allocate as it goes.
   std::vector<std::function<void()>> jobs_;
   std::ptrdiff_t taken_ = 0;
+  std::multimap<Clock::time_point, std::function<void()>> delayed_;
   std::vector<std::thread> threads_;
   std::size_t idle_ = 0;
   bool stopping_ = false;

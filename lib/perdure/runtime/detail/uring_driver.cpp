@@ -114,6 +114,8 @@ class UringDriver final : public NativeDriver {
     woken_ = false;
   }
 
+  bool writesFiles() const override { return true; }
+
   void start(Operation& operation) override {
     if (connectsUnixSocket(operation)) return connectWithoutWaiting(operation);
     io_uring_sqe& entry = nextEntry();
@@ -154,6 +156,8 @@ class UringDriver final : public NativeDriver {
       }
       case Operation::Kind::Readable:
         return io_uring_prep_poll_add(&entry, fd, POLLIN);
+      case Operation::Kind::WriteFile:
+        return io_uring_prep_write(&entry, fd, operation.from, operation.size, operation.offset);
     }
   }
 

@@ -54,10 +54,11 @@ Result<void> NodeRunner::open(Options options) {
       makeNativePlatform(options.io, [&log = *logger](std::string_view why) { log.warning(why); });
   std::unique_ptr<Journal> journal;
   if (!options.journal.empty()) {
-    PERDURE_GET(journal,
-                openJournal(options.journal,
-                            {.maxBytes = options.maxJournalBytes, .access = options.journalAccess},
-                            *platform_, *logger));
+    PERDURE_GET(journal, openJournal(options.journal,
+                                     {.maxBytes = options.maxJournalBytes,
+                                      .oneScheduler = options.threads == 1,
+                                      .access = options.journalAccess},
+                                     *platform_, *logger));
   }
   node_ =
       std::make_unique<Node>(std::move(options), *platform_, std::move(logger), std::move(journal));

@@ -78,15 +78,28 @@ class SimMachine::Pool final : public Workers, public Activity, public ListHook<
     if (jobs_.size() == 1) plan();
   }
 
+  void postAfter(Duration delay, std::function<void()> job) override {
+    delayed_.emplace(machine_.clock_.now() + delay, std::move(job));
+  }
+
   Duration due() override {
-    if (jobs_.empty() || dead_ || speed_.held || machine_.paused_) return idle;
+    if (dead_ || speed_.held || machine_.paused_) return idle;
+    if (jobs_.empty()) return delayed_.empty() ? idle : delayed_.begin()->first;
     return finishes_ + speed_.slowness;
   }
-  void step() override { run(machine_.clock_.random().below(std::min(threads_, jobs_.size()))); }
+  void step() override {
+    const bool hadJobs = !jobs_.empty();
+    while (!delayed_.empty() &&
+           (jobs_.empty() || delayed_.begin()->first <= machine_.clock_.now())) {
+      post(std::move(delayed_.extract(delayed_.begin()).mapped()));
+    }
+    if (hadJobs) run(machine_.clock_.random().below(std::min(threads_, jobs_.size())));
+  }
 
   void kill() { dead_ = true; }
   void discardJobs() {
     while (!jobs_.empty()) std::exchange(jobs_, {});
+    delayed_.clear();
   }
   void describeWait(std::vector<std::string>& lines) const {
     if (dead_ || !speed_.held || jobs_.empty()) return;
@@ -107,6 +120,7 @@ class SimMachine::Pool final : public Workers, public Activity, public ListHook<
   WorkerSpeed& speed_;
   std::size_t threads_;
   std::deque<std::function<void()>> jobs_;
+  std::multimap<Duration, std::function<void()>> delayed_;
   Duration finishes_{};
   bool dead_ = false;
 };

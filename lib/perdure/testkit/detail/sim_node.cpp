@@ -15,6 +15,7 @@ namespace perdure::detail {
 namespace {
 
 constexpr std::string_view diskWriter = "journal-writer";
+constexpr std::array<std::string_view, 2> diskWriters{diskWriter, "journal-log"};
 constexpr std::string_view diskReader = "journal-reader";
 constexpr std::uint64_t endlessDisk = std::numeric_limits<std::uint64_t>::max();
 
@@ -37,7 +38,7 @@ SimNode::SimNode(SimWorld& world, Options options, App app, const Peers& peers)
       options_(std::move(options)),
       app_(std::move(app)),
       peers_(peers),
-      disk_(options_.journal) {
+      disk_(options_.journal, clock_.random().next()) {
   disk_.onCommit([this] { return commit(); });
 }
 
@@ -46,7 +47,7 @@ SimNode::~SimNode() {
 }
 
 // The block log's sizes are small, and differ in each life, so that a short test meets checkpoints
-// and reclamation.
+// and reclamation, and windows of the commit log that fill.
 Result<std::unique_ptr<Journal>> SimNode::openOwnDisk(Logger& logger) {
   const auto someSize = [&](std::size_t least, unsigned doublings) {
     return least << clock_.random().below(doublings + 1);
@@ -56,7 +57,10 @@ Result<std::unique_ptr<Journal>> SimNode::openOwnDisk(Logger& logger) {
                                 .checkpointBytes = someSize(512, 8),
                                 .checkpointHeads = someSize(2, 6),
                                 .sliceBytes = someSize(128, 8),
-                                .reclaimSlack = someSize(256, 8)};
+                                .reclaimSlack = someSize(256, 8),
+                                .logWindowBytes = someSize(512, 8),
+                                .logApplyDelay = std::chrono::milliseconds(someSize(1, 6)),
+                                .oneScheduler = options_.threads == 1};
   disk_.setCapacity(endlessDisk);
   PERDURE_GET(std::unique_ptr<Journal> journal,
               openBlockJournal(disk_.connect(), options, machine_, logger));
@@ -133,14 +137,14 @@ void SimNode::crash(bool silently) {
 }
 
 void SimNode::end(bool silently) {
-  disk_.crash();
+  silently ? disk_.crash() : disk_.kill();
   machine_.crash(silently, [this] {
     for (unsigned index = 0; index < options_.threads; ++index) node_->detach(index);
   });
   schedulers_.clear();
   node_.reset();
   planned_.clear();
-  machine_.speedOf(diskWriter).held = false;
+  for (const std::string_view writer : diskWriters) machine_.speedOf(writer).held = false;
 }
 
 void SimNode::beginShutdown(Duration grace) {
@@ -205,10 +209,12 @@ void SimNode::meet(const std::string& peer) {
 
 void SimNode::holdCommits(bool held) {
   machine_.note(held ? "commits are held" : "commits are released");
-  machine_.speedOf(diskWriter).held = held;
+  for (const std::string_view writer : diskWriters) machine_.speedOf(writer).held = held;
 }
 
 void SimNode::planCommit(CommitFate fate, bool thenCrash) { planned_.push_back({fate, thenCrash}); }
+
+void SimNode::planAwaitedCommit(CommitFate fate) { planned_.push_back({fate, false, true}); }
 
 void SimNode::setDiskFull(bool full) {
   machine_.note(full ? "the disk is full" : "the disk has room");
@@ -219,7 +225,7 @@ void SimNode::setDiskFull(bool full) {
 void SimNode::setDiskDelay(Duration commits, Duration reads) {
   machine_.note(fmt::format("the disk adds {} to a commit and {} to a read", inSeconds(commits),
                             inSeconds(reads)));
-  machine_.speedOf(diskWriter).slowness = commits;
+  for (const std::string_view writer : diskWriters) machine_.speedOf(writer).slowness = commits;
   machine_.speedOf(diskReader).slowness = reads;
 }
 
@@ -228,7 +234,7 @@ CommitFate SimNode::commit() {
   // While the disk syncs, actors make the writes that will follow this commit's.
   clock_.runSchedulersFor(clock_.upTo(machine_.speedOf(diskWriter).latency));
   PlannedCommit plan{CommitFate::Ok, false};
-  if (!planned_.empty()) {
+  if (!planned_.empty() && (!planned_.front().onlyAwaited || disk_.commitIsAwaited())) {
     plan = planned_.front();
     planned_.pop_front();
   }

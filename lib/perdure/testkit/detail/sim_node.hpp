@@ -60,8 +60,11 @@ class SimNode {
   void meet(const std::string& peer);
 
   void holdCommits(bool held);
-  /// Decides how the next commit ends for which nothing has been planned yet.
+  /// Decides how the next commit ends for which nothing has been planned yet. A write to the commit
+  /// log counts as one.
   void planCommit(CommitFate fate, bool thenCrash = false);
+  /// The same, but it passes over the journal's own work, which no writer waits for.
+  void planAwaitedCommit(CommitFate fate);
   void forgetPlannedCommits() { planned_.clear(); }
   void setDiskFull(bool full);
   void setDiskDelay(Duration commits, Duration reads);
@@ -72,7 +75,8 @@ class SimNode {
  private:
   struct PlannedCommit {
     CommitFate fate;
-    bool thenCrash;
+    bool thenCrash = false;
+    bool onlyAwaited = false;
   };
 
   Result<std::unique_ptr<Journal>> openOwnDisk(Logger& logger);

@@ -1,5 +1,6 @@
 #include "perdure/testkit/detail/sim_store.hpp"
 
+#include <array>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -46,15 +47,44 @@ class View : public Transaction {
   std::uint64_t version_ = 0;
 };
 
+bool isLanding(CommitFate fate) {
+  return fate == CommitFate::Ok || fate == CommitFate::FailAfterLanding ||
+         fate == CommitFate::FatalAfterLanding;
+}
+
+void throwUnlessOk(CommitFate fate) {
+  if (fate == CommitFate::Ok) return;
+  const bool fatal = fate == CommitFate::Fatal || fate == CommitFate::FatalAfterLanding;
+  const Effect doubt = fatal ? Effect::Fatal : Effect::Unknown;
+  throw StoreFailure(ErrorCode::Unavailable, "a simulated commit failed",
+                     fate == CommitFate::FailBeforeLanding ? Effect::NotStored : doubt);
+}
+
+[[noreturn]] void throwDiskFull() {
+  throw StoreFailure(ErrorCode::Full, "the simulated disk is full");
+}
+
+using LogFiles = std::array<std::optional<SimFile>, 2>;
+
 }  // namespace
 
 struct DiskImage {
   Contents contents;
+  LogFiles logs;
   std::uint64_t used = 0;
 };
 
 struct SimStore::Disk {
+  /// `crashesAtStart` is what `crashes` was when the connection was made.
+  void checkConnected(std::uint64_t crashesAtStart) const {
+    if (crashesAtStart == crashes) return;
+    throw StoreFailure(ErrorCode::Stopped, "the node has crashed", Effect::Fatal);
+  }
+
   std::string name;
+  Random random{0};
+  LogFiles logs;
+  bool awaited = true;
   /// Held throughout a write transaction, which changes the contents in place.
   std::recursive_mutex mutex;
   /// Shared with the readers. A writer that finds any makes its own copy.
@@ -70,10 +100,64 @@ struct SimStore::Disk {
   std::function<CommitFate()> decide;
 };
 
+class SimStore::Log final : public LogFile {
+ public:
+  Log(std::shared_ptr<Disk> disk, unsigned index)
+      : disk_(std::move(disk)), index_(index), crashes_(disk_->crashes) {}
+
+  std::size_t read(std::uint64_t offset, std::span<char> into) override {
+    const std::scoped_lock lock(disk_->mutex);
+    const std::string_view contents = file().contents();
+    return offset < contents.size() ? contents.copy(into.data(), into.size(), offset) : 0;
+  }
+  void sync() override {
+    const std::scoped_lock lock(disk_->mutex);
+    file().sync();
+  }
+  std::uint64_t size() override {
+    const std::scoped_lock lock(disk_->mutex);
+    return file().contents().size();
+  }
+  void clear() override {
+    const std::scoped_lock lock(disk_->mutex);
+    file().clear();
+  }
+
+  void write(std::uint64_t offset, std::string_view pages) override {
+    const std::scoped_lock lock(disk_->mutex);
+    if (disk_->awaited && disk_->used + pages.size() > disk_->capacity) throwDiskFull();
+    file().sync();
+    file().write(offset, pages);
+    const CommitFate fate = disk_->decide ? disk_->decide() : CommitFate::Ok;
+    if (isLanding(fate)) {
+      file().sync();
+    } else if (fate == CommitFate::FailBeforeLanding) {
+      file().revert();
+    } else {
+      file().tear(disk_->random);
+    }
+    throwUnlessOk(fate);
+  }
+
+ private:
+  SimFile& file() {
+    disk_->checkConnected(crashes_);
+    std::optional<SimFile>& file = disk_->logs.at(index_);
+    if (!file) throw StoreFailure(ErrorCode::Unavailable, "a file was removed", Effect::Fatal);
+    return *file;
+  }
+
+  std::shared_ptr<Disk> disk_;
+  unsigned index_;
+  std::uint64_t crashes_;
+};
+
 class SimStore::Connection final : public KeyValueStore, private View<WriteTransaction> {
  public:
   explicit Connection(std::shared_ptr<Disk> disk)
-      : disk_(std::move(disk)), crashes_(disk_->crashes) {}
+      : disk_(std::move(disk)), crashes_(disk_->crashes) {
+    disk_->awaited = true;
+  }
 
   const std::string& name() const override { return disk_->name; }
 
@@ -107,6 +191,24 @@ class SimStore::Connection final : public KeyValueStore, private View<WriteTrans
     return disk_->used;
   }
 
+  bool claimRoom(std::uint64_t bytes) override {
+    const std::scoped_lock lock(disk_->mutex);
+    return disk_->used + bytes <= disk_->capacity;
+  }
+
+  std::unique_ptr<LogFile> openLog(unsigned index, LogFile::Mode mode) override {
+    const std::scoped_lock lock(disk_->mutex);
+    checkConnected();
+    std::optional<SimFile>& file = disk_->logs.at(index);
+    if (!file && mode == LogFile::Mode::Write) file.emplace();
+    return file ? std::make_unique<Log>(disk_, index) : nullptr;
+  }
+
+  void announceCommit(bool awaited) override {
+    const std::scoped_lock lock(disk_->mutex);
+    disk_->awaited = awaited;
+  }
+
  private:
   class Reader final : public View<ReadTransaction> {
    public:
@@ -123,10 +225,7 @@ class SimStore::Connection final : public KeyValueStore, private View<WriteTrans
     Disk& disk_;
   };
 
-  void checkConnected() const {
-    if (crashes_ == disk_->crashes) return;
-    throw StoreFailure(ErrorCode::Stopped, "the node has crashed", Effect::Fatal);
-  }
+  void checkConnected() const { disk_->checkConnected(crashes_); }
 
   void put(std::string_view key, std::string_view value) override {
     std::string copy(value);
@@ -146,21 +245,15 @@ class SimStore::Connection final : public KeyValueStore, private View<WriteTrans
   std::uint64_t commit() override {
     const CommitFate fate = disk_->decide ? disk_->decide() : CommitFate::Ok;
     checkConnected();
-    if (used_ > disk_->capacity && used_ > disk_->used) {
-      throw StoreFailure(ErrorCode::Full, "the simulated disk is full");
-    }
-    if (fate == CommitFate::Ok || fate == CommitFate::FailAfterLanding ||
-        fate == CommitFate::FatalAfterLanding) {
+    if (disk_->awaited && used_ > disk_->capacity && used_ > disk_->used) throwDiskFull();
+    if (isLanding(fate)) {
       undo_.clear();
       disk_->used = used_;
       disk_->commits = version_;
     }
     abort();
-    if (fate == CommitFate::Ok) return used_;
-    const bool fatal = fate == CommitFate::Fatal || fate == CommitFate::FatalAfterLanding;
-    const Effect doubt = fatal ? Effect::Fatal : Effect::Unknown;
-    throw StoreFailure(ErrorCode::Unavailable, "a simulated commit failed",
-                       fate == CommitFate::FailBeforeLanding ? Effect::NotStored : doubt);
+    throwUnlessOk(fate);
+    return used_;
   }
 
   void abort() noexcept override {
@@ -180,7 +273,8 @@ class SimStore::Connection final : public KeyValueStore, private View<WriteTrans
   std::uint64_t used_ = 0;
 };
 
-SimStore::SimStore(std::string name) : disk_(std::make_shared<Disk>()) {
+SimStore::SimStore(std::string name, std::uint64_t seed) : disk_(std::make_shared<Disk>()) {
+  disk_->random = Random(seed);
   disk_->name = std::move(name);
 }
 
@@ -189,9 +283,17 @@ std::shared_ptr<KeyValueStore> SimStore::connect() {
   return std::make_shared<Connection>(disk_);
 }
 
+void SimStore::kill() {
+  const std::scoped_lock lock(disk_->mutex);
+  ++disk_->crashes;
+}
+
 void SimStore::crash() {
   const std::scoped_lock lock(disk_->mutex);
   ++disk_->crashes;
+  for (std::optional<SimFile>& file : disk_->logs) {
+    if (file) file->cutPower(disk_->random);
+  }
 }
 
 std::shared_ptr<const DiskImage> SimStore::backup() const {
@@ -199,6 +301,10 @@ std::shared_ptr<const DiskImage> SimStore::backup() const {
   auto image = std::make_shared<DiskImage>();
   image->contents = *disk_->contents;
   image->used = disk_->used;
+  image->logs = disk_->logs;
+  for (std::optional<SimFile>& file : image->logs) {
+    if (file) file->revert();
+  }
   if (disk_->uncommitted == nullptr) return image;
   for (auto change = disk_->uncommitted->rbegin(); change != disk_->uncommitted->rend(); ++change) {
     image->contents.erase(change->key);
@@ -212,6 +318,7 @@ void SimStore::replace(const DiskImage* image) {
   ++disk_->crashes;
   ++disk_->identity;
   disk_->contents = std::make_shared<Contents>(image != nullptr ? image->contents : Contents());
+  disk_->logs = image != nullptr ? image->logs : LogFiles();
   disk_->uncommitted = nullptr;
   disk_->used = image != nullptr ? image->used : 0;
 }
@@ -220,6 +327,13 @@ void SimStore::onCommit(std::function<CommitFate()> decide) {
   const std::scoped_lock lock(disk_->mutex);
   disk_->decide = std::move(decide);
 }
+
+bool SimStore::commitIsAwaited() const {
+  const std::scoped_lock lock(disk_->mutex);
+  return disk_->awaited;
+}
+
+std::optional<SimFile>& SimStore::logFile(unsigned index) { return disk_->logs.at(index); }
 
 void SimStore::setCapacity(std::uint64_t bytes) {
   const std::scoped_lock lock(disk_->mutex);

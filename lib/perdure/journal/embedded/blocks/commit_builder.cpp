@@ -222,6 +222,34 @@ Result<void> CommitBuilder::stageWrite(const WriteBatch& batch, const AtomicWrit
   return {};
 }
 
+void CommitBuilder::stageAcknowledged(PerStream<Run> runs, HeadChange change,
+                                      std::string_view operations, std::vector<PlacedRun>& placed) {
+  const std::string_view key = runs.events.key;
+  // Damage to the head has already cost this actor. Its records are kept, for a salvage.
+  ActorHead unreadable;
+  unreadable.streams.events.last = runs.events.first - 1;
+  unreadable.streams.ledger.last = runs.ledger.first - 1;
+  unreadable.wake = RecentHead::unknownWake;
+  ActorHead& head = *headFor(key, epoch_).value_or(&unreadable);
+  if (head.streams.events.last + 1 != runs.events.first ||
+      head.streams.ledger.last + 1 != runs.ledger.first) {
+    throw StoreFailure(
+        ErrorCode::Corrupt,
+        fmt::format("its commit log does not go on from the last records of actor {}", nameOf(key)),
+        StoreFailure::Effect::Fatal);
+  }
+  if (change.wake == head.wake) change.wake.reset();
+  runs[runs.ledger.count != 0 ? Stream::Ledger : Stream::Events].change = change;
+  if (runs.events.count != 0) {
+    chains_.append(head, runs.events,
+                   [&](const Run& run) { placed.push_back({run.last(), run.position}); });
+  }
+  if (runs.ledger.count != 0) chains_.append(head, runs.ledger, [](const Run&) {});
+  if (!operations.empty()) {
+    mayHaveLoose_ |= stageOperations(editor_, chains_, key, head, operations);
+  }
+}
+
 Result<void> CommitBuilder::stage(const Deletion& deletion) {
   PERDURE_GET(ActorHead* const head, headFor(deletion.key, deletion.epoch));
   HeadChange change;

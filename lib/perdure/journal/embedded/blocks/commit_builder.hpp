@@ -49,6 +49,12 @@ struct SnapshotWrite {
   std::uint64_t offset = 0;
 };
 
+/// Where a run of events was put.
+struct PlacedRun {
+  std::uint64_t last = 0;
+  RunPosition position = 0;
+};
+
 /// The Full error of a store that holds `used` bytes.
 Error fullError(const std::string& store, std::uint64_t used, const BlockLogOptions& options);
 Error diskFullError(const std::string& store);
@@ -66,6 +72,15 @@ class CommitBuilder {
   void begin();
   /// Refusals go to `batch.failures`.
   void stage(WriteBatch& batch);
+  /// Writes of one actor that the commit log has acknowledged, which nothing may refuse. Of `runs`
+  /// it reads what `ChainWriter::append` does, and `first`; one may be empty. It adds where the
+  /// events went to `placed`, and leaves their tags for `stageAcknowledgedTag`.
+  void stageAcknowledged(PerStream<Run> runs, HeadChange change, std::string_view operations,
+                         std::vector<PlacedRun>& placed);
+  void stageAcknowledgedTag(std::string_view tag, std::string_view key, std::uint64_t number,
+                            RunPosition run) {
+    tags_.addUnlessDamaged(tag, {0, key, number, run});
+  }
   Result<void> stage(const Deletion& deletion);
   Result<void> stage(const PeerPin& pin);
   Result<void> stage(const ErasureStep& step);
@@ -78,6 +93,9 @@ class CommitBuilder {
   /// nothing to commit.
   bool commit(bool background, Watchers& watchers);
   void abort();
+
+  /// For entries that lie outside the blocks and heads.
+  Editor& editor() { return editor_; }
 
   bool backgroundWorkDue() const { return mayHaveLoose_ || background_.due(full()); }
   std::uint64_t usedBytes() const { return used_; }

@@ -23,19 +23,6 @@ constexpr std::uint64_t costOfAuxiliaryWrite = 1024;
 /// sooner, and delays the appends that share its commits (`queue-depth`).
 constexpr std::uint64_t snapshotSlicesPerCommit = 4;
 
-/// Gives `error` to the writes of `batch` that have none yet.
-void failBatch(WriteBatch& batch, const Error& error) {
-  std::vector<WriteBatch::Failure> refused = std::exchange(batch.failures, {});
-  auto next = refused.begin();
-  for (std::size_t index = 0; index < batch.writes.size(); ++index) {
-    if (next != refused.end() && next->index == index) {
-      batch.failures.push_back(std::move(*next++));
-    } else {
-      batch.failures.push_back({index, error});
-    }
-  }
-}
-
 std::uint64_t sizeOf(const WriteBatch& batch) {
   return batch.keys.size() + batch.frames.events.size() + batch.frames.ledger.size() +
          batch.operations.size();
@@ -50,24 +37,47 @@ std::uint64_t sizeOf(const GroupCommitter::AuxiliaryWrite& auxiliary, std::size_
 
 }  // namespace
 
-GroupCommitter::GroupCommitter(SharedLog& log, const BlockLogOptions& options, std::uint64_t epoch,
-                               Watchers& watchers, Platform& platform, Logger& logger)
+void failBatch(WriteBatch& batch, const Error& error) {
+  std::vector<WriteBatch::Failure> refused = std::exchange(batch.failures, {});
+  auto next = refused.begin();
+  for (std::size_t index = 0; index < batch.writes.size(); ++index) {
+    if (next != refused.end() && next->index == index) {
+      batch.failures.push_back(std::move(*next++));
+    } else {
+      batch.failures.push_back({index, error});
+    }
+  }
+}
+
+Error commitError(std::string_view store, const StoreFailure& failure) {
+  const bool certain = failure.effect() == StoreFailure::Effect::NotStored;
+  return {certain ? failure.error().code : ErrorCode::OutcomeUnknown,
+          fmt::format("a commit to journal {} failed: {}", store, failure.what())};
+}
+
+GroupCommitter::GroupCommitter(SharedLog& shared, const BlockLogOptions& options,
+                               std::uint64_t epoch, Log& log, Watchers& watchers,
+                               Platform& platform, Logger& logger)
     : options_(options),
-      name_(log.store->name()),
+      name_(shared.store->name()),
+      store_(*shared.store),
+      log_(log),
       watchers_(watchers),
       platform_(platform),
       logger_(logger),
-      commitBuilder_(log, options, epoch) {
+      commitBuilder_(shared, options, epoch) {
   commitBuilder_.reload();
   used_ = commitBuilder_.usedBytes();
   ownedWorker_ = platform.makeWorkers("journal-writer", 1);
   worker_ = ownedWorker_.get();
-  // A full store gets no writes, so its sweep has to start without one.
-  posted_ = commitBuilder_.backgroundWorkDue();
-  if (posted_) worker_->post([this] { work(); });
 }
 
-GroupCommitter::~GroupCommitter() {
+void GroupCommitter::start() {
+  // A full store gets no writes, so its sweep has to start without one.
+  if (commitBuilder_.backgroundWorkDue()) wake();
+}
+
+void GroupCommitter::close() {
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
@@ -85,6 +95,15 @@ void GroupCommitter::enqueue(Request request) {
   {
     const std::scoped_lock lock(mutex_);
     submitted_.push_back(std::move(request));
+    if (std::exchange(posted_, true)) return;
+  }
+  worker_->post([this] { work(); });
+}
+
+void GroupCommitter::wake() {
+  {
+    const std::scoped_lock lock(mutex_);
+    woken_ = true;
     if (std::exchange(posted_, true)) return;
   }
   worker_->post([this] { work(); });
@@ -119,6 +138,7 @@ void GroupCommitter::work() {
   invariant(posted_, "the journal's writer has one job at a time");
   do {
     const bool closing = closing_;
+    woken_ = false;
     takeRequests();
     lock.unlock();
     commitOnce(closing);
@@ -131,17 +151,18 @@ void GroupCommitter::work() {
 }
 
 bool GroupCommitter::hasWork() const {
-  return !submitted_.empty() || !taken_.empty() || !snapshotWrites_.empty() ||
+  return woken_ || !submitted_.empty() || !taken_.empty() || !snapshotWrites_.empty() ||
          (!closing_ && !stopped_ && failures_ < mostFailures && commitBuilder_.backgroundWorkDue());
 }
 
 void GroupCommitter::takeRequests() {
   if (taken_.empty()) taken_.swap(submitted_);
-  std::uint64_t bytes = 0;
+  std::uint64_t bytes = appendedBytes_ = 0;
   for (committing_ = 0; committing_ < taken_.size() && bytes < largestCommit; ++committing_) {
     const Request& request = taken_[committing_];
     if (const auto* append = std::get_if<Append>(&request)) {
       bytes += sizeOf(*append->batch);
+      appendedBytes_ += sizeOf(*append->batch);
     } else {
       bytes += sizeOf(*std::get<std::unique_ptr<AuxiliaryWrite>>(request), options_.blockSize);
     }
@@ -149,35 +170,41 @@ void GroupCommitter::takeRequests() {
 }
 
 void GroupCommitter::commitOnce(bool closing) {
-  if (const Result<void> running = checkRunning(); !running) {
-    failRequests(running.error());
-    return completeRequests();
-  }
+  const Result<void> outcome = checkRunning().and_then([&] { return tryCommit(closing); });
+  if (!outcome) failRequests(outcome.error());
+  log_.settle(checkRunning().and_then([&] { return Result<void>(outcome); }), usedBytes());
+  completeRequests();
+}
+
+Result<void> GroupCommitter::tryCommit(bool closing) {
   const Duration start = platform_.monotonic();
+  const bool hasRequests = committing_ != 0 || !snapshotWrites_.empty();
   try {
     commitBuilder_.begin();
+    const bool forLog = log_.stage(commitBuilder_, {hasRequests, appendedBytes_});
     stageRequests();
     stageSnapshotWrites();
     // After a failure, writes go without background work, in case that was the cause.
-    const bool background =
-        !closing && (failures_ == 0 || (committing_ == 0 && snapshotWrites_.empty()));
+    const bool background = !closing && (failures_ == 0 || !(hasRequests || forLog));
+    store_.announceCommit(hasRequests);
     const bool committed = commitBuilder_.commit(background, watchers_);
     failures_ = 0;
     used_.store(commitBuilder_.usedBytes(), std::memory_order_relaxed);
-    if (committed) {
+    // The log has counted its own writes.
+    if (committed && (hasRequests || !forLog)) {
       const Duration took = platform_.monotonic() - start;
       const std::scoped_lock lock(mutex_);
       ++stats_.commits;
       stats_.records += commitBuilder_.stagedRecords();
       stats_.commitTime += took;
     }
+    return {};
   } catch (const StoreFailure& failure) {
-    recover(failure);
+    return fail(recover(failure));
   } catch (const std::exception& exception) {
     // Such as a lack of memory, which may have struck on either side of the commit.
-    recover({ErrorCode::Unavailable, exception.what(), StoreFailure::Effect::Unknown});
+    return fail(recover({ErrorCode::Unavailable, exception.what(), StoreFailure::Effect::Unknown}));
   }
-  completeRequests();
 }
 
 void GroupCommitter::stageRequests() {
@@ -220,17 +247,20 @@ void GroupCommitter::stageSnapshotWrite(AuxiliaryWrite& auxiliary, std::uint64_t
   }
 }
 
-void GroupCommitter::recover(const StoreFailure& failure) {
+Error GroupCommitter::recover(const StoreFailure& failure) {
   using Effect = StoreFailure::Effect;
   commitBuilder_.abort();
   failures_ = std::min(failures_ + 1, mostFailures);
-  const bool certain = failure.effect() == Effect::NotStored;
-  const Error error(certain ? failure.error().code : ErrorCode::OutcomeUnknown,
-                    fmt::format("a commit to journal {} failed: {}", name_, failure.what()));
-  failRequests(error);
-  if (failure.effect() == Effect::Fatal) return stop(failure.what());
+  Error error = commitError(name_, failure);
+  if (failure.effect() == Effect::Fatal) {
+    stop(failure.what());
+    return error;
+  }
   logger_.warning(error.message);
-  if (certain) return probe<"journal: a commit failed and stored nothing">();
+  if (failure.effect() == Effect::NotStored) {
+    probe<"journal: a commit failed and stored nothing">();
+    return error;
+  }
   probe<"journal: the store was read again after a commit of unknown outcome">();
   try {
     commitBuilder_.reload();
@@ -239,6 +269,7 @@ void GroupCommitter::recover(const StoreFailure& failure) {
   } catch (const std::exception& exception) {
     stop(exception.what());
   }
+  return error;
 }
 
 void GroupCommitter::failRequests(const Error& error) {
@@ -291,6 +322,7 @@ void GroupCommitter::stop(const std::string& cause) {
   std::function<void(Error)> tell;
   {
     const std::scoped_lock lock(mutex_);
+    if (stopped_) return;
     stopMessage_ =
         fmt::format("journal {} has stopped: {}; check the disk, then open it again", name_, cause);
     stopped_.store(true, std::memory_order_release);

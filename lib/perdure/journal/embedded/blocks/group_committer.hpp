@@ -29,9 +29,32 @@ class Logger;
 
 namespace perdure::detail::blocks {
 
+/// Gives `error` to the writes of `batch` that have none yet.
+void failBatch(WriteBatch& batch, const Error& error);
+/// What the writers in a commit of `store` hear of its failure.
+Error commitError(std::string_view store, const StoreFailure& failure);
+
 /// Its public functions work from any thread.
 class GroupCommitter {
  public:
+  /// The commit log, whose writes come first in every commit. It is called on the worker's thread.
+  class Log {
+   public:
+    /// What else is in the commit.
+    struct Load {
+      bool hasRequests = false;
+      std::uint64_t appendedBytes = 0;
+    };
+
+    /// False if it had no work of its own for this commit.
+    virtual bool stage(CommitBuilder& builder, const Load& load) = 0;
+    /// After each attempt, and before its requests complete. `stage` may not have been reached.
+    virtual void settle(const Result<void>& outcome, std::uint64_t usedBytes) = 0;
+
+   protected:
+    ~Log() = default;
+  };
+
   struct Append {
     std::shared_ptr<WriteBatch> batch;
     std::function<void()> done;
@@ -46,18 +69,23 @@ class GroupCommitter {
   };
 
   /// Blocks while it rescans the store, and throws StoreFailure.
-  GroupCommitter(SharedLog& log, const BlockLogOptions& options, std::uint64_t epoch,
+  GroupCommitter(SharedLog& shared, const BlockLogOptions& options, std::uint64_t epoch, Log& log,
                  Watchers& watchers, Platform& platform, Logger& logger);
   GroupCommitter(const GroupCommitter&) = delete;
   GroupCommitter& operator=(const GroupCommitter&) = delete;
-  /// Completes all that was submitted.
-  ~GroupCommitter();
 
+  /// The log is called only between these two. `close` completes all that was submitted.
+  void start();
+  void close();
+
+  /// Brings on a commit, for the log's sake.
+  void wake();
   void submit(Append append);
   void submit(std::unique_ptr<AuxiliaryWrite> auxiliary);
 
   /// Stopped, once an I/O error has stopped the journal.
   Result<void> checkRunning() const;
+  void stop(const std::string& cause);
   void onStopped(std::function<void(Error)> stopped);
   std::uint64_t usedBytes() const { return used_.load(std::memory_order_relaxed); }
   JournalStats stats() const;
@@ -71,18 +99,20 @@ class GroupCommitter {
   void work();
   bool hasWork() const;
   void commitOnce(bool closing);
+  Result<void> tryCommit(bool closing);
   void takeRequests();
   void stageRequests();
   void stageSnapshotWrites();
   void stageSnapshotWrite(AuxiliaryWrite& auxiliary, std::uint64_t budget);
   void complete(AuxiliaryWrite& auxiliary);
-  void recover(const StoreFailure& failure);
+  Error recover(const StoreFailure& failure);
   void failRequests(const Error& error);
   void completeRequests();
-  void stop(const std::string& cause);
 
   const BlockLogOptions& options_;
   const std::string name_;
+  KeyValueStore& store_;
+  Log& log_;
   Watchers& watchers_;
   Platform& platform_;
   Logger& logger_;
@@ -92,6 +122,7 @@ class GroupCommitter {
   std::vector<Request> submitted_;
   /// A job of `work` is queued or running.
   bool posted_ = false;
+  bool woken_ = false;
   bool closing_ = false;
   JournalStats stats_;
   std::function<void(Error)> onStopped_;
@@ -104,6 +135,7 @@ class GroupCommitter {
   std::vector<Request> taken_;
   /// How many of `taken_` are in this commit.
   std::size_t committing_ = 0;
+  std::uint64_t appendedBytes_ = 0;
   /// Snapshots that need more commits. They go first to last.
   std::deque<std::unique_ptr<AuxiliaryWrite>> snapshotWrites_;
   /// How many commits in a row have failed.

@@ -1,5 +1,8 @@
 #include "perdure/journal/embedded/blocks/shared_log.hpp"
 
+#include <tuple>
+#include <utility>
+
 namespace perdure::detail::blocks {
 
 std::unique_ptr<ReadTransaction> SharedLog::beginRead(const Look& look) {
@@ -7,10 +10,13 @@ std::unique_ptr<ReadTransaction> SharedLog::beginRead(const Look& look) {
     // Not under the mutex: a store may make this wait for the writer.
     std::unique_ptr<ReadTransaction> view = store->beginRead();
     const std::scoped_lock lock(mutex);
-    if (view->version() < version) continue;
-    if (follows && view->version() > version) {
+    const std::pair seen(view->version(), view->loggedFrames());
+    if (seen < std::pair(version, loggedFrames)) continue;
+    if (follows && seen > std::pair(version, loggedFrames)) {
+      // The blocks that were made of frames are laid out anew each time.
+      if (loggedFrames != 0) heads.clear();
       heads.catchUp(*view);
-      version = view->version();
+      std::tie(version, loggedFrames) = seen;
     }
     look(*view, heads);
     return view;

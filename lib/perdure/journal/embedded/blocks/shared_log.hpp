@@ -33,6 +33,8 @@ struct SharedLog {
   RecentHeads heads;
   /// The last commit that changed `heads`.
   std::uint64_t version = 0;
+  /// If it `follows`, how many frames of the commit log `heads` has on top of that.
+  std::uint64_t loggedFrames = 0;
   /// Never has a key that is in `heads`, so what it has is current. Unused if the log `follows`.
   HeadCache cache;
 };

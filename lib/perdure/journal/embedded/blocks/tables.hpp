@@ -24,6 +24,7 @@ enum class Table : char {
   IndexEntries = 'i',
   IndexUpdates = 'j',
   PeerStores = 'k',
+  LogMark = 'l',
   Marks = 'm',
   Pieces = 'p',
   Bookmarks = 'r',

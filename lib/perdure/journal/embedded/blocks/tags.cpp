@@ -133,6 +133,19 @@ void TagWriter::add(const Run& run) {
   }
 }
 
+void TagWriter::addUnlessDamaged(std::string_view tag, TagEntry entry) {
+  auto found = open_.find(tag);
+  if (found == open_.end()) {
+    const auto end = readUnlessDamaged([&] { return tagEnd(editor_.view(), tag); });
+    if (!end) return;
+    found = open_.emplace(tag, Open{*end, false, {}}).first;
+  }
+  Open& open = found->second;
+  open.grew = true;
+  entry.position = ++open.end;
+  open.pages.add(editor_, tag, entry);
+}
+
 void TagWriter::flush() {
   for (auto& [tag, open] : open_) {
     open.pages.flush(editor_, tag);

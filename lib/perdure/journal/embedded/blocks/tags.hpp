@@ -83,6 +83,9 @@ class TagWriter {
   /// Reads what `add` will need for these events, so that damage fails a write before it begins.
   void prepare(std::string_view frames);
   void add(const Run& run);
+  /// Gives one event the next position of `tag`, with no `prepare`. If the tag's last position is
+  /// damaged the event gets none, and queries of that tag go on failing.
+  void addUnlessDamaged(std::string_view tag, TagEntry entry);
   void flush();
   const std::map<std::string, Open, std::less<>>& tags() const { return open_; }
 

@@ -69,7 +69,7 @@ void DiskClaim::noteFailure() {
 
 bool DiskClaim::guarantee(std::uint64_t size) {
   const std::uint64_t end = size + diskReserveFor(size);
-  return end <= allocated_ || (grow(end) && end <= allocated_);
+  return end <= allocated_ || grow(end);
 }
 
 DiskRoom DiskClaim::claim(std::uint64_t used) {

@@ -30,7 +30,7 @@ class DiskClaim {
   void noteFailure();
 
   /// Whether the first `size` bytes of the file, and the whole reserve after them, are allocated.
-  /// Never on a file system that cannot allocate ahead.
+  /// Where the file system cannot allocate ahead, whether it has that much free.
   bool guarantee(std::uint64_t size);
   /// As `KeyValueStore::claimCapacity`. Goes by the free space where it cannot allocate.
   DiskRoom claim(std::uint64_t used);

@@ -21,6 +21,7 @@ class Placement {
   /// Throws a Fatal StoreFailure if the path leads nowhere or to another file, or if the file is
   /// shorter than it was. From any thread; one system call.
   void check() const;
+  const std::string& path() const { return path_; }
 
  private:
   const File& file_;

@@ -13,6 +13,7 @@
 
 #include "perdure/journal/embedded/lmdb/disk_claim.hpp"
 #include "perdure/journal/embedded/lmdb/environment.hpp"
+#include "perdure/journal/embedded/lmdb/log_file.hpp"
 #include "perdure/journal/embedded/lmdb/pages.hpp"
 #include "perdure/journal/embedded/lmdb/scrubber.hpp"
 
@@ -56,6 +57,11 @@ class LmdbStore final : public KeyValueStore {
     return makePageScrubber(environment_, name_);
   }
   void checkInPlace() const override { placement_.check(); }
+
+  std::unique_ptr<LogFile> openLog(unsigned index, LogFile::Mode mode) override {
+    return openLogFile(std::filesystem::path(placement_.path()).parent_path(), index, mode,
+                       access_);
+  }
 
   bool claimRoom(std::uint64_t bytes) override {
     const std::uint64_t end = environment_->extent().endOfPages;

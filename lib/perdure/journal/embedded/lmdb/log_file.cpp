@@ -1,0 +1,98 @@
+#include "perdure/journal/embedded/lmdb/log_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "perdure/journal/embedded/lmdb/files.hpp"
+
+namespace perdure::detail::lmdb {
+namespace {
+
+class NativeLogFile final : public LogFile {
+ public:
+  NativeLogFile(std::string name, File file) : name_(std::move(name)), file_(std::move(file)) {
+    // Direct I/O lets a ring start the write itself, where a buffered one needs a kernel thread. A
+    // file system without it refuses the flag, and O_DSYNC alone makes the same writes durable.
+    ::fcntl(descriptor(), F_SETFL, O_DIRECT);
+  }
+
+  std::size_t read(std::uint64_t offset, std::span<char> into) override {
+    const ssize_t count =
+        ::pread(descriptor(), into.data(), into.size(), static_cast<off_t>(offset));
+    if (count < 0) throwFailure("read " + name_, errno);
+    return static_cast<std::size_t>(count);
+  }
+
+  void sync() override {
+    // A medium that nobody can write has nothing to sync.
+    if (::fdatasync(descriptor()) != 0 && errno != EROFS && errno != EINVAL) {
+      throwFailure("sync " + name_, errno);
+    }
+  }
+
+  std::uint64_t size() override { return file_.size(); }
+
+  void write(std::uint64_t offset, std::string_view pages) override {
+    // After a short write, the next one gives the cause.
+    while (!pages.empty()) {
+      const ssize_t count =
+          ::pwrite(descriptor(), pages.data(), pages.size(), static_cast<off_t>(offset));
+      if (count < 0) failToWrite(errno);
+      offset += static_cast<std::uint64_t>(count);
+      pages.remove_prefix(static_cast<std::size_t>(count));
+    }
+  }
+
+  void clear() override {
+    if (::ftruncate(descriptor(), 0) != 0) throwFailure("empty " + name_, errno);
+    file_.sync();
+  }
+
+  // Asking for the file's times too would make the kernel update them at each write.
+  void checkInPlace() const override {
+    struct statx status{};
+    if (::statx(descriptor(), "", AT_EMPTY_PATH, STATX_NLINK, &status) != 0) failToWrite(errno);
+    if (status.stx_nlink != 0) return;
+    throw StoreFailure(ErrorCode::Unavailable, fmt::format("its file {} was removed", name_),
+                       StoreFailure::Effect::Unknown);
+  }
+
+  int descriptor() const override { return file_.descriptor(); }
+
+ private:
+  /// A lack of room says nothing against the disk. Any other error does.
+  [[noreturn]] void failToWrite(int code) const {
+    try {
+      throwFailure("write to " + name_, code);
+    } catch (const StoreFailure& failure) {
+      using Effect = StoreFailure::Effect;
+      const ErrorCode kind = failure.error().code;
+      throw StoreFailure(kind, failure.what(),
+                         kind == ErrorCode::Full ? Effect::Unknown : Effect::Fatal);
+    }
+  }
+
+  std::string name_;
+  File file_;
+};
+
+}  // namespace
+
+std::unique_ptr<LogFile> openLogFile(const std::filesystem::path& directory, unsigned index,
+                                     LogFile::Mode mode, JournalAccess access) {
+  const std::string name = logFileName(index);
+  if (mode == LogFile::Mode::Read) {
+    if (!fileExists(directory / name)) return nullptr;
+    return std::make_unique<NativeLogFile>(name, File(directory / name, O_RDONLY));
+  }
+  File file(directory / name, O_RDWR | O_CREAT | O_DSYNC, fileMode(access));
+  syncDirectory(directory);
+  return std::make_unique<NativeLogFile>(name, std::move(file));
+}
+
+}  // namespace perdure::detail::lmdb

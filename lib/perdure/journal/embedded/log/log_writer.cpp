@@ -1,0 +1,66 @@
+#include "perdure/journal/embedded/log/log_writer.hpp"
+
+#include <algorithm>
+
+#include "perdure/core/detail/invariant.hpp"
+
+namespace perdure::detail::wal {
+namespace {
+
+/// A file doubles, but by no more than this at a time. More takes fewer steps, each of which holds
+/// up the writes for longer (`persist-one`).
+constexpr std::uint64_t largestExtension = std::uint64_t{2} << 20;
+
+}  // namespace
+
+LogWriter::LogWriter(KeyValueStore& store, std::uint64_t salt) : salt_(salt) {
+  const std::span<char> start = buffer_.take(firstFrameOffset + logPageSize);
+  fillFileHeader(start, salt);
+  for (unsigned index = 0; index < files_.size(); ++index) {
+    files_[index] = store.openLog(index, LogFile::Mode::Write);
+    files_[index]->write(0, {start.data(), start.size()});
+    sizes_[index] = files_[index]->size() / logPageSize * logPageSize;
+  }
+}
+
+void LogWriter::build(const FramePlace& place, std::string_view body) {
+  invariant(body.size() <= largestFrameBody, "a frame is no larger than recovery reads");
+  const std::span<char> pages = buffer_.take(frameSize(body.size()));
+  fillFrame(pages, salt_, place.window, place.frame, body);
+  place_ = place;
+  frame_ = {pages.data(), pages.size()};
+}
+
+void LogWriter::extend() {
+  if (fits()) return;
+  std::uint64_t& size = sizes_[fileOf(place_.window)];
+  invariant(size > place_.offset, "a file of the log is extended only beyond its frames");
+  PageBuffer buffer;
+  const std::span<char> zeros = buffer.take(neededSize() - size + std::min(size, largestExtension));
+  std::ranges::fill(zeros, '\0');
+  try {
+    file().write(size, {zeros.data(), zeros.size()});
+  } catch (const StoreFailure& failure) {
+    if (failure.effect() == StoreFailure::Effect::Fatal) throw;
+    throw StoreFailure(failure.error().code, failure.what());
+  }
+  size += zeros.size();
+}
+
+bool LogWriter::isWritten() {
+  PageBuffer buffer;
+  const std::span<char> into = buffer.take(frame_.size());
+  const std::string_view read(into.data(), file().read(place_.offset, into));
+  const auto header = frameHeaderIn(read, salt_);
+  return read.starts_with(frame_.substr(0, frameHeaderSize)) && header &&
+         frameBodyIn(read, *header, salt_);
+}
+
+void clearLog(KeyValueStore& store) {
+  for (const unsigned index : {0, 1}) {
+    if (store.openLog(index, LogFile::Mode::Read))
+      store.openLog(index, LogFile::Mode::Write)->clear();
+  }
+}
+
+}  // namespace perdure::detail::wal
