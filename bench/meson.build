@@ -68,6 +68,7 @@ peers_lib = static_library(
   'peers/lmdb.cpp',
   'peers/rocksdb.cpp',
   'peers/sqlite.cpp',
+  'peers/synced_write.cpp',
   cpp_args: bench_args,
   dependencies: bench_deps,
 )

@@ -41,7 +41,7 @@ struct Workload {
 constexpr std::array workloads{
     Workload{"persist-many", "events/s", {1'000'000, 10'000}, persistMany, rocksDb},
     Workload{"persist-async", "events/s", {4'000'000, 10'000}, persistPipelined, lmdbBlocks},
-    Workload{"persist-one", "events/s", {3000, 1}, persistMany, lmdbBlocks, sqlite},
+    Workload{"persist-one", "events/s", {20'000, 1}, persistMany, sqlite, syncedWrite},
     Workload{"deliver", "messages/s", {1'000'000, 10'000}, deliverAll, rocksDb},
 };
 

@@ -39,6 +39,22 @@ Sample applyFromMemory(std::size_t actors, std::size_t events) {
   return {.value = rate};
 }
 
+Replayed replayedOn(std::size_t actors) {
+  const Noted sample = Noted::ofSize(Job().eventSize);
+  return {.event =
+              [event = sample](std::uint64_t number) mutable {
+                event.stamp(number);
+                return encode(event);
+              },
+          .apply =
+              [event = sample, states = std::vector<Tally>(actors)](
+                  std::size_t actor, std::string_view bytes) mutable {
+                must(detail::decodeInto(bytes, event));
+                states[actor].apply(event);
+                return states[actor].count != 0;
+              }};
+}
+
 void replay(Bench& bench) {
   const Job job{.events = bench.scaled(1'000'000, 100), .width = bench.scaled(10'000, 2)};
   for (const bool interleaved : {false, true}) {
@@ -47,12 +63,15 @@ void replay(Bench& bench) {
     bench.runOnce([&](const std::string&) {
       return interleaved ? persistMany(options, job) : persistPipelined(options, job);
     });
+    std::vector<Baseline> baselines;
+    if (interleaved) baselines.push_back(rocksDbIterator(bench, job, replayedOn(actors)));
+    baselines.push_back({"decoding from memory",
+                         [&](const std::string&) { return applyFromMemory(actors, job.events); }});
     bench.compare(
         {.variant = interleaved ? "interleaved" : "",
          .unit = "events/s",
          .ours = [&](const std::string&) { return recoverAll(options, actors, job.events); },
-         .baselines = {{"decoding from memory",
-                        [&](const std::string&) { return applyFromMemory(actors, job.events); }}}});
+         .baselines = baselines});
   }
 }
 

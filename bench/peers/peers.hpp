@@ -5,7 +5,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <string_view>
 
 #include "harness/bench.hpp"
 
@@ -24,6 +26,18 @@ Baseline rocksDb(const Job& job, const std::string& event);
 Baseline lmdbBlocks(const Job& job, const std::string& event);
 /// A prepared insert for each transaction, with WAL and synchronous=FULL.
 Baseline sqlite(const Job& job, const std::string& event);
+/// For each event, one direct and synced write of a block into a file that exists.
+Baseline syncedWrite(const Job& job, const std::string& event);
+
+struct Replayed {
+  /// Gives an actor's event with this number, encoded.
+  std::function<std::string(std::uint64_t number)> event;
+  /// Decodes an event and applies it to its actor. False if it is not that actor's next.
+  std::function<bool(std::size_t actor, std::string_view event)> apply;
+};
+
+/// Stores a job as `rocksDb` does, now, and compacts it. A run replays it all with one iterator.
+Baseline rocksDbIterator(const Bench& bench, const Job& job, const Replayed& replayed);
 
 /// Messages a second between two actors on one thread.
 Baseline cafPingPong(std::size_t messages);
