@@ -5,6 +5,7 @@ fuzzed = {
   'description': core_dep,
   'export': journal_dep,
   'frame': perdure_dep,
+  'log': testkit_dep,
   'record': core_dep,
 }
 

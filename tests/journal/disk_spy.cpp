@@ -10,6 +10,7 @@
 #include <cerrno>
 
 #include "journal/rig.hpp"
+#include "perdure/journal/embedded/log_file.hpp"
 
 namespace perdure::test {
 namespace {
@@ -84,10 +85,12 @@ std::optional<long> DiskSpy::intercept(int descriptor, Step step) {
     return -1;
   }
   if (fault == shortWrite) step.bytes.resize(step.bytes.size() / 2);
-  const long result =
-      step.call == Call::Sync
-          ? ::syscall(SYS_fdatasync, descriptor)
-          : ::syscall(SYS_pwrite64, descriptor, step.bytes.data(), step.bytes.size(), step.offset);
+  detail::PageBuffer buffer;  // for a file with direct I/O
+  char* const aligned = buffer.take(step.bytes.size()).data();
+  step.bytes.copy(aligned, step.bytes.size());
+  const long result = step.call == Call::Sync ? ::syscall(SYS_fdatasync, descriptor)
+                                              : ::syscall(SYS_pwrite64, descriptor, aligned,
+                                                          step.bytes.size(), step.offset);
   lock.lock();
   spy->steps_.push_back(std::move(step));
   return result;

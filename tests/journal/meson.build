@@ -1,6 +1,7 @@
 journal_child = executable('journal_child', 'child.cpp', dependencies: journal_dep)
 block_journal_test = executable(
   'block_journal_test',
+  'commit_log_test.cpp',
   'directory_test.cpp',
   'disk_spy.cpp',
   'disk_test.cpp',
@@ -10,6 +11,7 @@ block_journal_test = executable(
   'locks_test.cpp',
   'model.cpp',
   'pages_test.cpp',
+  'power_cut_test.cpp',
   'rig.cpp',
   'salvage_test.cpp',
   'secrets.cpp',

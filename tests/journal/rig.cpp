@@ -26,6 +26,11 @@ Task<Result<void>> pollUntil(const std::function<bool()>& holds) {
   co_return {};
 }
 
+Task<Result<void>> sleepFor(Duration duration) {
+  co_await sleep(duration);
+  co_return {};
+}
+
 }  // namespace
 
 const Schema& textType() { return schemaOf<std::string>(); }
@@ -98,6 +103,8 @@ void Rig::runUntil(const std::function<bool()>& done) {
   if (machine_->world) return must(machine_->world->runUntil(done));
   scheduler().runUntil(done);
 }
+
+void Rig::pause(Duration duration) { must(run(sleepFor(duration))); }
 
 void Rig::eventually(const std::function<bool()>& holds) { must(run(pollUntil(holds))); }
 

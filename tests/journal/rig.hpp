@@ -55,6 +55,7 @@ class Rig {
 
   /// `done` must become true through something that runs on the scheduler.
   void runUntil(const std::function<bool()>& done);
+  void pause(Duration duration);
   /// Runs until `holds`, which the journal's background work will make true.
   void eventually(const std::function<bool()>& holds);
 

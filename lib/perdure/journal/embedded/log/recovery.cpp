@@ -79,6 +79,7 @@ class StoreWithLog final : public KeyValueStore {
   FileIdentity identity() const override { return store_->identity(); }
   std::uint64_t notedEpoch() const override { return store_->notedEpoch(); }
   void checkStructure() override { store_->checkStructure(); }
+  void checkInPlace() const override { store_->checkInPlace(); }
   std::uint64_t usedBytes() override { return store_->usedBytes(); }
   WriteTransaction& beginWrite() override {
     throw StoreFailure(ErrorCode::Invalid, "it is open for reading only");
