@@ -6,11 +6,12 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
-#include <map>
 #include <mutex>
 #include <system_error>
 #include <utility>
 #include <vector>
+
+#include "perdure/core/detail/fifo.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -49,37 +50,41 @@ class ThreadWorkers final : public Workers {
 
   void post(std::function<void()> job) override {
     const std::lock_guard lock(mutex_);
-    if (waiting() >= idle_ && threads_.size() < limit_ && !stopping_) addThread();
-    jobs_.push_back(std::move(job));
-    if (waiting() <= idle_) posted_.notify_one();
+    if (jobs_.size() >= idle_ && threads_.size() < limit_ && !stopping_) addThread();
+    jobs_.push(std::move(job));
+    if (jobs_.size() <= idle_) posted_.notify_one();
   }
 
   void postAfter(Duration delay, std::function<void()> job) override {
     const std::lock_guard lock(mutex_);
     if (threads_.empty() && !stopping_) addThread();
-    delayed_.emplace(Clock::now() + delay, std::move(job));
+    const Clock::time_point due = Clock::now() + delay;
+    delayed_.insert(std::ranges::lower_bound(delayed_, due, std::greater(), &Delayed::due),
+                    {due, std::move(job)});
     posted_.notify_all();
   }
 
  private:
   using Clock = std::chrono::steady_clock;
+  struct Delayed {
+    Clock::time_point due;
+    std::function<void()> job;
+  };
 
   /// Returns once there is a job, or none will come.
   void waitForJob(std::unique_lock<std::mutex>& lock) {
     while (!stopping_) {
-      while (!delayed_.empty() && delayed_.begin()->first <= Clock::now()) {
-        jobs_.push_back(std::move(delayed_.extract(delayed_.begin()).mapped()));
+      for (; !delayed_.empty() && delayed_.back().due <= Clock::now(); delayed_.pop_back()) {
+        jobs_.push(std::move(delayed_.back().job));
       }
-      if (waiting() != 0) return;
+      if (!jobs_.empty()) return;
       if (delayed_.empty()) {
         posted_.wait(lock);
       } else {
-        posted_.wait_until(lock, Clock::time_point(delayed_.begin()->first));
+        posted_.wait_until(lock, Clock::time_point(delayed_.back().due));
       }
     }
   }
-
-  std::size_t waiting() const { return std::ssize(jobs_) - taken_; }
 
   void addThread() {
     threads_.reserve(limit_);
@@ -95,10 +100,8 @@ class ThreadWorkers final : public Workers {
     std::unique_lock lock(mutex_);
     while (true) {
       waitForJob(lock);
-      if (waiting() == 0) return;
-      std::function<void()> job = std::move(jobs_[taken_++]);
-      if (2 * taken_ >= std::ssize(jobs_))
-        jobs_.erase(jobs_.begin(), jobs_.begin() + std::exchange(taken_, 0));
+      if (jobs_.empty()) return;
+      std::function<void()> job = jobs_.pop();
       --idle_;
       lock.unlock();
       job();
@@ -112,10 +115,9 @@ class ThreadWorkers final : public Workers {
   std::size_t limit_;
   std::mutex mutex_;
   std::condition_variable posted_;
-  // Not a deque, which would allocate as it goes.
-  std::vector<std::function<void()>> jobs_;
-  std::ptrdiff_t taken_ = 0;
-  std::multimap<Clock::time_point, std::function<void()>> delayed_;
+  Fifo<std::function<void()>> jobs_;
+  /// The soonest last.
+  std::vector<Delayed> delayed_;
   std::vector<std::thread> threads_;
   std::size_t idle_ = 0;
   bool stopping_ = false;

@@ -9,9 +9,6 @@ namespace perdure::detail::wal {
 namespace {
 
 constexpr Duration pauseAfterFailedStart = std::chrono::seconds(1);
-/// A window keeps its memory for the next if it was at least one part in this many full. Fresh
-/// memory costs page faults (`persist-many`), and kept memory is wasted on an idle journal.
-constexpr std::uint64_t partsOfKeptWindow = 4;
 
 /// A read stores nothing, so for it a failed commit only means "try again".
 Result<void> asReadError(const Result<void>& outcome) {
@@ -107,9 +104,10 @@ void CommitLog::settle(const Result<void>& outcome, std::uint64_t usedBytes) {
   if (clears) clearFiles(outcome);
 }
 
+// Fresh memory costs page faults. The timer frees it once the journal is idle.
 void CommitLog::keepSpare(std::shared_ptr<Window>& window) {
   setTimer();
-  if (window->size() < windowBytes_ / partsOfKeptWindow || window.get() == lookedAt_) return;
+  if (window.get() == lookedAt_) return;
   spare_.swap(window);
   spare_->clear();
 }

@@ -71,7 +71,7 @@ void CommitLog::submit(Append append) {
   Lock lock(mutex_);
   queuedBytes_ += loggedSizeOf(*append.batch);
   queuedWrites_ += append.batch->writes.size();
-  queue_.push_back(std::move(append));
+  queue_.push(std::move(append));
   advance(lock);
 }
 
@@ -132,7 +132,7 @@ void CommitLog::advance(Lock& lock) {
   while (goesDirect && !queue_.empty()) sendDirect(takeQueued());
   if (phase_ == Phase::Retiring && !failing_) committer_->wake();
 
-  if (phase_ != Phase::InUse || failing_ || direct_ != 0 || (queue_.empty() && !sealWanted_))
+  if (phase_ != Phase::InUse || failing_ || !direct_.empty() || (queue_.empty() && !sealWanted_))
     return;
   // A third window would need the file of the first.
   if (closed_.size() > 1 || windowIsFull()) {
@@ -182,8 +182,7 @@ void CommitLog::closeWindow() {
 }
 
 CommitLog::Append CommitLog::takeQueued() {
-  Append append = std::move(queue_.front());
-  queue_.pop_front();
+  Append append = queue_.pop();
   queuedBytes_ -= loggedSizeOf(*append.batch);
   queuedWrites_ -= append.batch->writes.size();
   return append;
@@ -191,19 +190,24 @@ CommitLog::Append CommitLog::takeQueued() {
 
 void CommitLog::sendDirect(Append append) {
   invariant(open_->empty(), "a direct batch is stored after all that the log has acknowledged");
-  ++direct_;
-  const WriteBatch& batch = *append.batch;
-  append.done = [this, &batch, done = std::move(append.done)] {
-    Lock lock(mutex_);
-    if (batch.failures.size() < batch.writes.size()) {
-      storedTypes_.insert(batch.types.begin(), batch.types.end());
-    }
-    lock.unlock();
-    done();
-    lock.lock();
-    if (--direct_ == 0) advance(lock);
-  };
-  committer_->submit(std::move(append));
+  committer_->submit({append.batch, [this] { completeDirect(); }});
+  direct_.push(std::move(append));
+}
+
+// The committer completes batches in order. One leaves `direct_` only after its `done`, so that no
+// frame is acknowledged before that.
+void CommitLog::completeDirect() {
+  Lock lock(mutex_);
+  const WriteBatch& batch = *direct_.front().batch;
+  if (batch.failures.size() < batch.writes.size()) {
+    storedTypes_.insert(batch.types.begin(), batch.types.end());
+  }
+  const std::function<void()> done = direct_.front().done;
+  lock.unlock();
+  done();
+  lock.lock();
+  direct_.pop();
+  if (direct_.empty()) advance(lock);
 }
 
 void CommitLog::setTimer() {
@@ -218,6 +222,7 @@ void CommitLog::onTimer() {
   if (open_->empty()) {
     // The load has ended, so the windows' memory goes.
     if (writing_ || !closed_.empty()) return;
+    if (next_.frame != frameAtTimer_) return setTimer();
     spare_.reset();
     open_ = std::make_shared<Window>();
     return;

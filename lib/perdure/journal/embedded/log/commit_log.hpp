@@ -25,13 +25,13 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <unordered_set>
 #include <vector>
 
+#include "perdure/core/detail/fifo.hpp"
 #include "perdure/journal/embedded/blocks/group_committer.hpp"
 #include "perdure/journal/embedded/log/applier.hpp"
 #include "perdure/journal/embedded/log/mark.hpp"
@@ -113,6 +113,7 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   bool windowIsFull() const;
   void closeWindow();
   void sendDirect(Append append);
+  void completeDirect();
   Append takeQueued();
   void setTimer();
   void onTimer();
@@ -148,11 +149,11 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   /// The last commit failed, so closed windows may stay for long.
   bool failing_ = false;
   bool writing_ = false;
-  std::deque<Append> queue_;
+  Fifo<Append> queue_;
   std::uint64_t queuedBytes_ = 0;
   std::uint64_t queuedWrites_ = 0;
   /// The batches that went direct and are not complete.
-  std::size_t direct_ = 0;
+  Fifo<Append> direct_;
   std::unordered_set<const Schema*> storedTypes_;
   /// How many bytes of windows the store is sure to have room for.
   std::uint64_t room_ = 0;
