@@ -8,6 +8,7 @@
 #include "perdure/journal/archive/archive.hpp"
 #include "perdure/journal/embedded/blocks/block.hpp"
 #include "perdure/journal/embedded/log/frame.hpp"
+#include "perdure/journal/embedded/salvage.hpp"
 #include "perdure/runtime/detail/driver.hpp"
 #include "perdure/runtime/detail/wait_list.hpp"
 #include "perdure/testkit/detail/sim_machine.hpp"
@@ -289,6 +290,44 @@ TEST_CASE("readers, backups and exports of real files have what only the log hol
     CHECK(must(reader.payloads("a")) == written);
     CHECK(must(reader.run(reader->readTag("t", 0, 9, false))).size() == 3);
   }
+}
+
+TEST_CASE("a salvage has the log up to any damage, and says where that is") {
+  const TempDir directory;
+  Rig rig(13);
+  must(rig.open(directory / "db", patient));
+  BlindWriter writer(rig);
+  for (const char* payload : {"one", "two", "three"}) must(writer.write("a", {payload}));
+  std::filesystem::copy(directory / "db", directory / "killed");
+  CHECK(must(salvageLmdbJournal(directory / "killed", directory / "whole", {})).losses.empty());
+  std::string log = readFile(directory / "killed/log.0");
+  log.at(log.find("two")) ^= 1;
+  writeFile(directory / "killed/log.0", log);
+  CHECK(must(salvageLmdbJournal(directory / "killed", directory / "part", {})).losses ==
+        std::vector{Loss{.kind = Loss::Kind::CommitLog, .first = 2}});
+
+  must(rig.open(directory / "whole"));
+  CHECK(must(rig.payloads("a")) == Payloads{"one", "two", "three"});
+  must(rig.open(directory / "part"));
+  CHECK(must(rig.payloads("a")) == Payloads{"one"});
+}
+
+TEST_CASE("an erasure empties the log, which then starts again") {
+  const TempDir directory;
+  Rig rig(14);
+  must(rig.open(directory.path(), patient));
+  BlindWriter writer(rig);
+  const auto logHas = [&](std::string_view text) {
+    return (readFile(directory / "log.0") + readFile(directory / "log.1")).find(text) !=
+           std::string::npos;
+  };
+  must(writer.write("a", {"a secret"}));
+  must(rig.deleteEvents("a", 1));
+  REQUIRE(logHas("a secret"));
+  must(rig.run(rig->eraseDeleted()));
+  CHECK_FALSE(logHas("a secret"));
+  for (const char* payload : {"direct", "logged"}) must(writer.write("a", {payload}));
+  CHECK(logHas("logged"));
 }
 
 TEST_CASE("a log that is removed under the writer loses nothing that was acknowledged") {

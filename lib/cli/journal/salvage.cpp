@@ -49,6 +49,8 @@ LossFields fieldsOf(Loss::Kind kind) {
       return {"bookmark", "key"};
     case Loss::Kind::PeerStore:
       break;
+    case Loss::Kind::CommitLog:
+      return {"commitLog", nullptr, "fromFrame", nullptr};
   }
   return {"peer", "peer"};
 }

@@ -29,6 +29,8 @@ struct Loss {
     Type,
     Bookmark,
     PeerStore,
+    /// Frame `first` of the commit log and all after it, which leaves the store as it was before.
+    CommitLog,
   };
 
   Kind kind = Kind::Events;

@@ -245,7 +245,11 @@ class BlockLog final : public BlockJournal {
   Result<void> checkRunning() const { return writer_ ? writer_->checkRunning() : Result<void>(); }
 
   /// As `Eraser::Host::wipeLog`.
-  Task<Result<void>> wipeLog() { return finished(checkRunning()); }
+  Task<Result<void>> wipeLog() {
+    const auto cleared = writer_.value().whenCleared();
+    co_await cleared->arrival();
+    co_return cleared->take();
+  }
 
   Error readOnlyError() const {
     return {ErrorCode::Invalid,

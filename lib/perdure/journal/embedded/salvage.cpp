@@ -8,6 +8,7 @@
 #include "perdure/journal/embedded/blocks/mended_store.hpp"
 #include "perdure/journal/embedded/blocks/salvage_scan.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
+#include "perdure/journal/embedded/log/recovery.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -28,10 +29,17 @@ Result<SalvageReport> copyWhatIsSound(const std::string& from, const std::string
   ArchiveChecker checker(*restorer);
   return attempt(from, [&] {
     const auto mended = std::make_shared<blocks::MendedStore>(store);
-    return SalvageReport{
-        blocks::scanWhatIsSound(*mended, mended->hiddenKeys(), options.lostLedgerRecord, checker,
-                                options.progress),
-        mended->mendedCount()};
+    std::optional<std::uint64_t> lostFrame;
+    const auto whole = wal::withLog(mended, [&](std::uint64_t frame) { lostFrame = frame; });
+    const std::uint64_t version = whole->beginRead()->version();
+    // Mending holds one transaction, and a writer would meanwhile use the log's files again.
+    if (store->beginRead()->version() != version) {
+      throw StoreFailure(ErrorCode::Unavailable, "a program is writing to it: stop that first");
+    }
+    std::vector<Loss> losses = blocks::scanWhatIsSound(
+        *whole, mended->hiddenKeys(), options.lostLedgerRecord, checker, options.progress);
+    if (lostFrame) losses.push_back({.kind = Loss::Kind::CommitLog, .first = *lostFrame});
+    return SalvageReport{std::move(losses), mended->mendedCount()};
   });
 }
 

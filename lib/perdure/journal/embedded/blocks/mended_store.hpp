@@ -33,6 +33,9 @@ class MendedStore final : public KeyValueStore {
   std::unique_ptr<ReadTransaction> beginRead() override;
   WriteTransaction& beginWrite() override;
   std::uint64_t usedBytes() override { return store_->usedBytes(); }
+  std::unique_ptr<LogFile> openLog(unsigned index, LogFile::Mode mode) override {
+    return store_->openLog(index, mode);
+  }
 
  private:
   class View;

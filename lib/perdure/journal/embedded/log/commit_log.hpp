@@ -85,6 +85,8 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   void onStopped(std::function<void(Error)> stopped) { committer_->onStopped(std::move(stopped)); }
   std::uint64_t usedBytes() const { return committer_->usedBytes(); }
   JournalStats stats() const;
+  /// What is posted here runs on the committing thread, between commits.
+  Workers& worker() const { return committer_->worker(); }
 
  private:
   enum class Phase : std::uint8_t { Unused, Starting, InUse, Retiring };

@@ -102,7 +102,7 @@ class StoreWithLog final : public KeyValueStore {
       }
       const Tail tail = (laid_ ? readTailTrusting : readTail)(*store_, *mark);
       if (!stands(tail, *mark, findLogMark(*store_->beginRead()))) continue;
-      if (tail.damage) (damaged_ ? damaged_ : throwDamagedLog)(*tail.damage);
+      if (tail.damage) damaged_ ? damaged_(tail.end.frame) : throwDamagedLog(*tail.damage);
       return layOver(std::move(base), *mark, &tail);
     }
   }

@@ -6,9 +6,9 @@
 // changes in memory, and all that reads a store then works as it is.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
-#include <string>
 
 #include "perdure/journal/embedded/key_value.hpp"
 
@@ -18,8 +18,8 @@ namespace perdure::detail::wal {
 /// then changes nothing.
 void recoverLog(KeyValueStore& store);
 
-/// Hears how the log is damaged.
-using DamagedLog = std::function<void(const std::string&)>;
+/// Hears the number of the first frame that is lost to damage.
+using DamagedLog = std::function<void(std::uint64_t frame)>;
 
 /// `store`, for reading only, as `recoverLog` would leave it. Each transaction has all that was
 /// acknowledged before it began. Beginning one throws Corrupt if the log is damaged; but with
