@@ -47,10 +47,10 @@ LossFields fieldsOf(Loss::Kind kind) {
       return {"type", "type"};
     case Loss::Kind::Bookmark:
       return {"bookmark", "key"};
+    case Loss::Kind::CommitLog:
+      return {"log", nullptr, "frame"};
     case Loss::Kind::PeerStore:
       break;
-    case Loss::Kind::CommitLog:
-      return {"commitLog", nullptr, "fromFrame", nullptr};
   }
   return {"peer", "peer"};
 }

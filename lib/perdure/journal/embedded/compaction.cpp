@@ -11,6 +11,7 @@
 #include "perdure/journal/embedded/blocks/live_copy.hpp"
 #include "perdure/journal/embedded/blocks/manifest.hpp"
 #include "perdure/journal/embedded/lmdb/store.hpp"
+#include "perdure/journal/embedded/log/log_writer.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -66,6 +67,7 @@ Result<Compaction> compactLmdbJournal(const std::string& directory, Platform& pl
     // What damage hides from the copy would be lost for good.
     (*source)->checkStructure();
     blocks::copyLiveEntries(**source, copy.store(), copy.store().identity(), progress);
+    wal::clearLog(**source);
     source->reset();
     copy.replace();
     return Compaction{before, sizeOfDataFile(directory)};
