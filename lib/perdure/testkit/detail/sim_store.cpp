@@ -118,6 +118,10 @@ class SimStore::Log final : public LogFile {
     const std::scoped_lock lock(disk_->mutex);
     return file().contents().size();
   }
+  void lengthen(std::uint64_t size) override {
+    const std::uint64_t end = this->size() / logPageSize * logPageSize;
+    write(end, std::string(size - end, '\0'));
+  }
   void clear() override {
     const std::scoped_lock lock(disk_->mutex);
     file().clear();

@@ -222,6 +222,12 @@ Result<void> CommitBuilder::stageWrite(const WriteBatch& batch, const AtomicWrit
   return {};
 }
 
+std::optional<PerStream<std::uint64_t>> CommitBuilder::lastRecords(std::string_view key) {
+  const Result<ActorHead*> head = headFor(key, epoch_);
+  if (!head) return std::nullopt;
+  return PerStream<std::uint64_t>{(*head)->streams.events.last, (*head)->streams.ledger.last};
+}
+
 void CommitBuilder::stageAcknowledged(PerStream<Run> runs, HeadChange change,
                                       std::string_view operations, std::vector<PlacedRun>& placed) {
   const std::string_view key = runs.events.key;
@@ -231,18 +237,15 @@ void CommitBuilder::stageAcknowledged(PerStream<Run> runs, HeadChange change,
   unreadable.streams.ledger.last = runs.ledger.first - 1;
   unreadable.wake = RecentHead::unknownWake;
   ActorHead& head = *headFor(key, epoch_).value_or(&unreadable);
-  if (head.streams.events.last + 1 != runs.events.first ||
-      head.streams.ledger.last + 1 != runs.ledger.first) {
-    throw StoreFailure(
-        ErrorCode::Corrupt,
-        fmt::format("its commit log does not go on from the last records of actor {}", nameOf(key)),
-        StoreFailure::Effect::Fatal);
-  }
+  invariant(head.streams.events.last + 1 == runs.events.first &&
+                head.streams.ledger.last + 1 == runs.ledger.first,
+            "the log's writes go on from their actor's head");
   if (change.wake == head.wake) change.wake.reset();
   runs[runs.ledger.count != 0 ? Stream::Ledger : Stream::Events].change = change;
   if (runs.events.count != 0) {
-    chains_.append(head, runs.events,
-                   [&](const Run& run) { placed.push_back({run.last(), run.position}); });
+    chains_.append(head, runs.events, [&](const Run& run) {
+      placed.push_back({run.first, run.last(), run.position});
+    });
   }
   if (runs.ledger.count != 0) chains_.append(head, runs.ledger, [](const Run&) {});
   if (!operations.empty()) {

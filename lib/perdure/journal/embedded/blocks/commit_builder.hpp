@@ -51,6 +51,7 @@ struct SnapshotWrite {
 
 /// Where a run of events was put.
 struct PlacedRun {
+  std::uint64_t first = 0;
   std::uint64_t last = 0;
   RunPosition position = 0;
 };
@@ -72,6 +73,8 @@ class CommitBuilder {
   void begin();
   /// Refusals go to `batch.failures`.
   void stage(WriteBatch& batch);
+  /// Where an actor's streams end, with all that is staged. Nothing if its head is damaged.
+  std::optional<PerStream<std::uint64_t>> lastRecords(std::string_view key);
   /// Writes of one actor that the commit log has acknowledged, which nothing may refuse. Of `runs`
   /// it reads what `ChainWriter::append` does, and `first`; one may be empty. It adds where the
   /// events went to `placed`, and leaves their tags for `stageAcknowledgedTag`.

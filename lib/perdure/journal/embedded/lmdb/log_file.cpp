@@ -48,6 +48,11 @@ class NativeLogFile final : public LogFile {
     }
   }
 
+  void lengthen(std::uint64_t size) override {
+    if (::ftruncate(descriptor(), static_cast<off_t>(size)) != 0) failToWrite(errno);
+    file_.sync();
+  }
+
   void clear() override {
     if (::ftruncate(descriptor(), 0) != 0) throwFailure("empty " + name_, errno);
     file_.sync();

@@ -1,8 +1,11 @@
 #include "perdure/journal/embedded/log/applier.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "perdure/core/detail/prefetch.hpp"
+#include "perdure/core/detail/probe.hpp"
 
 namespace perdure::detail::wal {
 namespace {
@@ -50,15 +53,17 @@ blocks::Run Applier::Merger::finish() {
   return run_;
 }
 
-void Applier::stage(const Window& window, blocks::CommitBuilder& builder) {
-  groupByActor(window);
-  placed_.clear();
-  placedEnds_.clear();
-  for (std::size_t index = 0; index < ends_.size(); ++index) {
-    stageActor(window, index, builder);
-    placedEnds_.push_back(placed_.size());
+bool Applier::stage(const Window& window, blocks::CommitBuilder& builder, std::uint64_t budget) {
+  if (next_ == 0) groupByActor(window);
+  const std::uint64_t before = builder.stagedBytes();
+  for (; next_ < ends_.size(); ++next_) {
+    if (builder.stagedBytes() - before > budget) return false;
+    placed_.clear();
+    if (!window.actors()[next_].hasTags) stageActor(window, next_, builder);
   }
-  stageTags(window, builder);
+  restart();
+  if (window.hasTags()) stageTagged(window, builder);
+  return true;
 }
 
 // A counting sort, which keeps the order of each actor's writes.
@@ -74,31 +79,54 @@ void Applier::groupByActor(const Window& window) {
 
 void Applier::stageActor(const Window& window, std::size_t index, blocks::CommitBuilder& builder) {
   const Window::Actor& actor = window.actors()[index];
-  for (const Stream stream : {Stream::Events, Stream::Ledger}) {
-    mergers_[stream].begin(window.keyOf(actor), stream, actor.before[stream] + 1);
+  const std::string_view key = window.keyOf(actor);
+  const PerStream<std::uint64_t> stored = builder.lastRecords(key).value_or(actor.before);
+  if (stored.events >= actor.last.events && stored.ledger >= actor.last.ledger) {
+    return probe<"journal: an actor's part of a window was applied already">();
   }
+  for (const Stream stream : {Stream::Events, Stream::Ledger}) {
+    mergers_[stream].begin(key, stream, stored[stream] + 1);
+  }
+  bool follows = false;
   blocks::HeadChange change;
   operations_.clear();
   for (std::size_t next = ends_[index] - actor.writes; next < ends_[index]; ++next) {
     const std::size_t ahead = std::min(next + writesFetchedAhead, offsets_.size() - 1);
     prefetch(window.bytesAt(offsets_[ahead]), usualWriteSize);
     const LoggedWrite write = window.writeAt(offsets_[next]);
+    follows = follows || write.expected == stored;
+    if (!follows) continue;
     mergers_.events.add(write);
     mergers_.ledger.add(write);
     change.trim.ledger = std::max(change.trim.ledger, write.trimLedger);
     if (write.wake) change.wake = write.wake;
     if (actor.hasOperations) operations_.append(write.operations);
   }
+  if (!follows) {
+    throw StoreFailure(
+        ErrorCode::Corrupt,
+        fmt::format("its commit log does not go on from the last records of actor {}",
+                    blocks::nameOf(key)),
+        StoreFailure::Effect::Fatal);
+  }
   builder.stageAcknowledged({mergers_.events.finish(), mergers_.ledger.finish()}, change,
                             operations_, placed_);
 }
 
-void Applier::stageTags(const Window& window, blocks::CommitBuilder& builder) const {
+void Applier::stageTagged(const Window& window, blocks::CommitBuilder& builder) {
+  placed_.clear();
+  placedEnds_.clear();
+  for (std::size_t index = 0; index < ends_.size(); ++index) {
+    if (window.actors()[index].hasTags) stageActor(window, index, builder);
+    placedEnds_.push_back(placed_.size());
+  }
   for (const std::uint32_t index : window.tagged()) {
     const auto [offset, actor] = window.writes()[index];
     const std::size_t start = actor == 0 ? 0 : placedEnds_[actor - 1];
     const auto runs = std::span(placed_).subspan(start, placedEnds_[actor] - start);
     const LoggedWrite write = window.writeAt(offset);
+    // An earlier commit stored the write, and its tags with it.
+    if (runs.empty() || write.expected.events + 1 < runs.front().first) continue;
     std::string_view frames = write.frames.events;
     std::uint64_t number = write.expected.events;
     for (RecordView record; takeRecord(frames, record);) {

@@ -5,6 +5,11 @@
 // each stream. Positions in a tag are still given in the order of the log: that is the order in
 // which the events were acknowledged, and it makes every process that applies the same frames, in
 // whatever windows, give the same positions.
+//
+// A disk serves requests in turn, so one commit of a whole window would keep the log's next frame
+// waiting for tens of milliseconds. A window therefore goes in slices, some actors at a time. Those
+// with tags all go in the last. No slice records its progress: an actor's head says which of its
+// writes the store has, so applying a window again, after a crash or a failure, skips those.
 #pragma once
 
 #include <cstdint>
@@ -20,8 +25,13 @@ namespace perdure::detail::wal {
 /// It keeps its buffers from one window to the next.
 class Applier {
  public:
-  /// Adds all of `window`, in which nothing is tentative, to the open commit of `builder`.
-  void stage(const Window& window, blocks::CommitBuilder& builder);
+  static constexpr std::uint64_t noLimit = ~std::uint64_t{0};
+
+  /// Adds about `budget` more bytes of `window`, in which nothing is tentative, to the open commit
+  /// of `builder`. Unless that completes it, and gives true, the next call is for the same window.
+  bool stage(const Window& window, blocks::CommitBuilder& builder, std::uint64_t budget = noLimit);
+  /// The next call begins its window anew.
+  void restart() { next_ = 0; }
 
  private:
   /// Gathers the records of one stream of one actor.
@@ -40,14 +50,16 @@ class Applier {
 
   void groupByActor(const Window& window);
   void stageActor(const Window& window, std::size_t index, blocks::CommitBuilder& builder);
-  void stageTags(const Window& window, blocks::CommitBuilder& builder) const;
+  void stageTagged(const Window& window, blocks::CommitBuilder& builder);
 
+  /// The index of the next actor.
+  std::size_t next_ = 0;
   /// The offsets of the writes, by actor. Those of actor `i` end at `ends_[i]`.
   std::vector<std::uint32_t> offsets_;
   std::vector<std::uint32_t> ends_;
   PerStream<Merger> mergers_;
   std::string operations_;
-  /// The runs of events, by actor. Those of actor `i` end at `placedEnds_[i]`.
+  /// The runs of events of the actors with tags. Those of actor `i` end at `placedEnds_[i]`.
   std::vector<blocks::PlacedRun> placed_;
   std::vector<std::size_t> placedEnds_;
 };

@@ -9,6 +9,9 @@ namespace perdure::detail::wal {
 namespace {
 
 constexpr Duration pauseAfterFailedStart = std::chrono::seconds(1);
+/// How many times `sliceBytes` of a window one commit takes. More takes fewer flushes, and keeps
+/// the next frame waiting for longer (`persist-many`).
+constexpr std::uint64_t slicesPerCommit = 4;
 
 /// A read stores nothing, so for it a failed commit only means "try again".
 Result<void> asReadError(const Result<void>& outcome) {
@@ -25,29 +28,28 @@ bool CommitLog::stage(blocks::CommitBuilder& builder, const Load& load) {
   if (phase_ == Phase::Unused) return false;
   const std::vector<ClosedWindow> windows = closed_;
   const LogMark mark{writer_->salt(), next_.window, firstFrame_, ++serial_};
-  staged_.windows = windows.size();
-  staged_.retires = phase_ == Phase::Retiring && !writing_ && open_->empty();
+  const bool retiring = phase_ == Phase::Retiring && !writing_ && open_->empty();
+  // Slices are for the sake of the next frames, and whoever waits for the store comes first.
+  const bool paced =
+      phase_ == Phase::InUse && !load.hasRequests && windows.size() == 1 && readers_.empty();
   lock.unlock();
 
-  std::uint64_t firstLacking = 0;
-  if (inDoubt_) {
-    const std::optional<LogMark> stored = findLogMark(builder.editor().view());
-    firstLacking = stored ? stored->window : mark.window;
-  }
   for (const ClosedWindow& window : windows) {
-    staged_.bytes += window.writes->size();
-    if (window.number >= firstLacking) {
-      applier_.stage(*window.writes, builder);
-    } else {
-      probe<"journal: a failed commit had applied its window">();
+    const std::uint64_t budget = paced ? slicesPerCommit * options_.sliceBytes : Applier::noLimit;
+    if (!applier_.stage(*window.writes, builder, budget)) {
+      probe<"journal: a window took several commits">();
+      return staged_.partial = true;
     }
+    staged_.bytes += window.writes->size();
+    ++staged_.windows;
   }
-  if (staged_.retires) {
+  staged_.retires = retiring;
+  if (retiring) {
     eraseLogMark(builder.editor());
   } else if (load.hasRequests || !windows.empty()) {
     putLogMark(builder.editor(), mark);
   }
-  return !windows.empty() || staged_.retires;
+  return !windows.empty() || retiring;
 }
 
 void CommitLog::start() {
@@ -73,7 +75,7 @@ void CommitLog::start() {
 
 void CommitLog::settle(const Result<void>& outcome, std::uint64_t usedBytes) {
   const Staged staged = std::exchange(staged_, {});
-  inDoubt_ = !outcome;
+  if (!outcome) applier_.restart();
   const bool claims = outcome && writer_ && !staged.retires;
   const std::uint64_t room = claims ? claim_.renew(staged.bytes, usedBytes) : 0;
   // A request may have been what failed, so the windows get a commit to themselves.
@@ -83,14 +85,13 @@ void CommitLog::settle(const Result<void>& outcome, std::uint64_t usedBytes) {
   room_ = room;
   failing_ = !outcome;
   if (phase_ == Phase::Starting) phase_ = outcome ? Phase::InUse : Phase::Retiring;
-  std::vector<ClosedWindow> applied;
-  if (outcome) {
-    const auto end = closed_.begin() + static_cast<std::ptrdiff_t>(staged.windows);
-    applied.assign(std::make_move_iterator(closed_.begin()), std::make_move_iterator(end));
-    closed_.erase(closed_.begin(), end);
-    if (staged.retires) phase_ = Phase::Unused;
+  if (outcome && staged.windows != 0) {
+    spare_ = closed_.front().writes;
+    closed_.erase(closed_.begin(), closed_.begin() + static_cast<std::ptrdiff_t>(staged.windows));
+    setTimer();
   }
-  if (again && phase_ != Phase::Unused) committer_->wake();
+  if (outcome && staged.retires) phase_ = Phase::Unused;
+  if (outcome ? staged.partial : again && phase_ != Phase::Unused) committer_->wake();
   const std::uint64_t firstLacking = closed_.empty() ? next_.window : closed_.front().number;
   std::erase_if(readers_, [&](const Reader& reader) {
     if (outcome ? reader.window >= firstLacking : again) return false;
@@ -98,18 +99,9 @@ void CommitLog::settle(const Result<void>& outcome, std::uint64_t usedBytes) {
     return true;
   });
   const bool clears = !clearings_.empty() && (phase_ == Phase::Unused || (!outcome && !again));
-  if (!applied.empty()) keepSpare(applied.back().writes);
   advance(lock);
   if (lock) lock.unlock();
   if (clears) clearFiles(outcome);
-}
-
-// Fresh memory costs page faults. The timer frees it once the journal is idle.
-void CommitLog::keepSpare(std::shared_ptr<Window>& window) {
-  setTimer();
-  if (window.get() == lookedAt_) return;
-  spare_.swap(window);
-  spare_->clear();
 }
 
 // Only this thread starts the log, so it stays unused meanwhile.

@@ -12,10 +12,6 @@ namespace {
 /// from its actors (`persist-one`, `persist-many`).
 constexpr std::uint64_t mostWritesOnScheduler = 32;
 constexpr std::uint64_t mostBytesOnScheduler = std::uint64_t{32} << 10;
-/// Batches go direct once they are this large together, if their writes are long enough to make
-/// good runs as they are (`persist-async`, `large-events`).
-constexpr std::uint64_t bulkBytes = std::uint64_t{128} << 10;
-constexpr std::uint64_t bulkBytesPerWrite = std::uint64_t{4} << 10;
 /// Small frames are mostly padding, so a window may take this many times its size in its file.
 constexpr std::uint64_t fileBytesPerWindowByte = 2;
 
@@ -69,7 +65,9 @@ CommitLog::~CommitLog() {
 
 void CommitLog::submit(Append append) {
   Lock lock(mutex_);
-  queuedBytes_ += loggedSizeOf(*append.batch);
+  const std::uint64_t size = loggedSizeOf(*append.batch);
+  bulk_.add(platform_.coarseMonotonic(), size, append.batch->writes.size());
+  queuedBytes_ += size;
   queuedWrites_ += append.batch->writes.size();
   queue_.push(std::move(append));
   advance(lock);
@@ -150,8 +148,7 @@ void CommitLog::advance(Lock& lock) {
 bool CommitLog::mustGoDirect(const WriteBatch& next) const {
   const std::uint64_t size = loggedSizeOf(next);
   return phase_ != Phase::InUse || failing_ || next.writes.empty() || size > frameBytes_ ||
-         loggedBytes() + size > room_ ||
-         (queuedBytes_ >= bulkBytes && queuedBytes_ >= bulkBytesPerWrite * queuedWrites_) ||
+         loggedBytes() + size > room_ || bulk_.isBulk() ||
          !std::ranges::all_of(next.types,
                               [this](const Schema* type) { return storedTypes_.contains(type); });
 }
@@ -167,11 +164,16 @@ bool CommitLog::windowIsFull() const {
          (open_->size() >= windowBytes_ || next_.offset >= fileBytesPerWindowByte * windowBytes_);
 }
 
+std::shared_ptr<Window> CommitLog::makeWindow() const {
+  return std::make_shared<Window>(windowBytes_ + frameBytes_);
+}
+
 void CommitLog::closeWindow() {
   invariant(!writing_ && open_->tentativeBytes().empty(), "a window closes between two frames");
   closeWanted_ = false;
   if (open_->empty()) return;
-  auto next = spare_ ? std::exchange(spare_, nullptr) : std::make_shared<Window>();
+  auto next = spare_ ? std::exchange(spare_, nullptr) : makeWindow();
+  next->clear();
   closed_.push_back({next_.window, std::exchange(open_, std::move(next))});
   next_ = next_.inNextWindow();
   firstFrame_ = next_.frame;
@@ -224,7 +226,7 @@ void CommitLog::onTimer() {
     if (writing_ || !closed_.empty()) return;
     if (next_.frame != frameAtTimer_) return setTimer();
     spare_.reset();
-    open_ = std::make_shared<Window>();
+    open_ = makeWindow();
     return;
   }
   if (platform_.monotonic() - openedAt_ >= options_.logApplyDelay) {

@@ -2,7 +2,7 @@
 //
 // LMDB flushes twice for each commit, and takes a thread of its own. A frame of the log takes one
 // flush, which a scheduler's ring can make. Frames gather into a *window*; once that is large or
-// old, or a reader needs it, it is closed, and the GroupCommitter puts all of it into one commit.
+// old, or a reader needs it, it is closed, and the GroupCommitter applies it (see applier.hpp).
 // The next window fills meanwhile, in the other file. If that fills too, writers wait.
 //
 // One frame is in flight at a time, and takes all the batches that gathered during the last. That
@@ -10,9 +10,9 @@
 // owns the frame: the sequencer, the writer, and the adding of writes to the open window.
 //
 // The log is only a short cut. A batch goes *direct*, to the GroupCommitter, if the store might
-// refuse any of it, if the store may lack the room, or if it is so large that writing it twice
-// would cost more than a flush. The open window is closed first, and no frame follows until the
-// batch is stored, so the order of batches holds across both paths.
+// refuse any of it, if the store may lack the room, or in a bulk load. The open window is closed
+// first, and no frame follows until the batch is stored, so the order of batches holds across both
+// paths.
 //
 // The log is in use only while the store has a LogMark, which says where the store ends:
 //
@@ -34,6 +34,7 @@
 #include "perdure/core/detail/fifo.hpp"
 #include "perdure/journal/embedded/blocks/group_committer.hpp"
 #include "perdure/journal/embedded/log/applier.hpp"
+#include "perdure/journal/embedded/log/bulk_detector.hpp"
 #include "perdure/journal/embedded/log/mark.hpp"
 #include "perdure/journal/embedded/log/ring_write.hpp"
 #include "perdure/journal/embedded/log/room_claim.hpp"
@@ -100,7 +101,10 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   };
   /// What the open commit does to the log.
   struct Staged {
+    /// How many windows it completes.
     std::size_t windows = 0;
+    /// It has a part of one more.
+    bool partial = false;
     std::uint64_t bytes = 0;
     bool retires = false;
     bool hasRequests = false;
@@ -113,6 +117,7 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   bool mustGoDirect(const WriteBatch& next) const;
   std::uint64_t loggedBytes() const;
   bool windowIsFull() const;
+  std::shared_ptr<Window> makeWindow() const;
   void closeWindow();
   void sendDirect(Append append);
   void completeDirect();
@@ -133,7 +138,6 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   bool stage(blocks::CommitBuilder& builder, const Load& load) override;
   void settle(const Result<void>& outcome, std::uint64_t usedBytes) override;
   void start();
-  void keepSpare(std::shared_ptr<Window>& window);
   void clearFiles(const Result<void>& outcome);
 
   KeyValueStore& store_;
@@ -156,21 +160,20 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   std::uint64_t queuedWrites_ = 0;
   /// The batches that went direct and are not complete.
   Fifo<Append> direct_;
+  BulkDetector bulk_;
   std::unordered_set<const Schema*> storedTypes_;
   /// How many bytes of windows the store is sure to have room for.
   std::uint64_t room_ = 0;
 
-  std::shared_ptr<Window> open_ = std::make_shared<Window>();
+  std::shared_ptr<Window> open_ = makeWindow();
   std::uint64_t firstFrame_ = 1;
   FramePlace next_;
   Duration openedAt_{};
   bool closeWanted_ = false;
   /// Not applied yet, oldest first.
   std::vector<ClosedWindow> closed_;
-  /// An applied window, for its memory.
+  /// An applied window, since fresh memory costs page faults. An idle journal frees it.
   std::shared_ptr<Window> spare_;
-  /// The closed window that the sequencer of the frame in flight has consulted, or null.
-  const Window* lookedAt_ = nullptr;
   /// They wait for the open window to close.
   std::vector<std::unique_ptr<AuxiliaryWrite>> auxiliaries_;
   std::vector<Reader> readers_;
@@ -195,8 +198,6 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   RoomClaim claim_;
   Staged staged_;
   std::uint64_t serial_ = 0;
-  /// The last commit failed, and may be stored all the same.
-  bool inDoubt_ = false;
   Duration nextStart_{};
 
   std::unique_ptr<Workers> worker_;

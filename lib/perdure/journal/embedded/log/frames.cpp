@@ -43,7 +43,6 @@ Sequencer::Verdict CommitLog::sequence(bool mayBlock) {
   sealWanted_ = false;
   // Held, since it may be applied and dropped meanwhile.
   const std::shared_ptr<Window> previous = closed_.empty() ? nullptr : closed_.back().writes;
-  lookedAt_ = previous.get();
   lock.unlock();
   try {
     for (const Append& append : framed_) {
@@ -100,7 +99,6 @@ void CommitLog::frameWritten() {
   {
     const std::scoped_lock lock(mutex_);
     if (open_->empty()) openedAt_ = framedAt_;
-    lookedAt_ = nullptr;
     next_ = next_.next(open_->tentativeBytes().size());
     open_->acknowledge();
     sealed_ = framed_.empty();

@@ -10,6 +10,8 @@ namespace {
 /// A file doubles, but by no more than this at a time. More takes fewer steps, each of which holds
 /// up the writes for longer (`persist-one`).
 constexpr std::uint64_t largestExtension = std::uint64_t{2} << 20;
+/// For a frame of this size, writing zeros first costs more than it saves (`persist-many`).
+constexpr std::uint64_t largeFrame = std::uint64_t{32} << 10;
 
 }  // namespace
 
@@ -35,16 +37,21 @@ void LogWriter::extend() {
   if (fits()) return;
   std::uint64_t& size = sizes_[fileOf(place_.window)];
   invariant(size > place_.offset, "a file of the log is extended only beyond its frames");
-  PageBuffer buffer;
-  const std::span<char> zeros = buffer.take(neededSize() - size + std::min(size, largestExtension));
-  std::ranges::fill(zeros, '\0');
+  const std::uint64_t longer = neededSize() + std::min(size, largestExtension);
   try {
-    file().write(size, {zeros.data(), zeros.size()});
+    if (frame_.size() >= largeFrame) {
+      file().lengthen(longer);
+    } else {
+      PageBuffer buffer;
+      const std::span<char> zeros = buffer.take(longer - size);
+      std::ranges::fill(zeros, '\0');
+      file().write(size, {zeros.data(), zeros.size()});
+    }
   } catch (const StoreFailure& failure) {
     if (failure.effect() == StoreFailure::Effect::Fatal) throw;
     throw StoreFailure(failure.error().code, failure.what());
   }
-  size += zeros.size();
+  size = longer;
 }
 
 bool LogWriter::isWritten() {

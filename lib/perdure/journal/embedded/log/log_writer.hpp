@@ -2,7 +2,7 @@
 //
 // A synced write that makes a file longer also has to sync the file system's own records, which
 // halves its speed; so does one into space that was only allocated. So a file is extended with
-// zeros ahead of its frames, and never shrinks: later windows write over the frames of earlier
+// zeros ahead of small frames, and never shrinks: later windows write over the frames of earlier
 // ones. No page is written twice within a window, so no write can tear what was acknowledged.
 #pragma once
 

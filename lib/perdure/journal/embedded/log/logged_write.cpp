@@ -49,7 +49,7 @@ bool checkAlone(LoggedWrite& write) {
   return tagged && blocks::checkFrames(write.key, write.frames.ledger, write.count.ledger);
 }
 
-std::size_t addLoggedWrite(std::string& body, const LoggedWrite& write) {
+void addLoggedWrite(std::string& body, const LoggedWrite& write) {
   std::array<char, longestWriteFields + 1 + maxKindSize + maxNameSize> fields;
   char* end = fields.data();
   const auto number = [&end](std::uint64_t value) {
@@ -63,7 +63,6 @@ std::size_t addLoggedWrite(std::string& body, const LoggedWrite& write) {
   std::memcpy(end, &time, sizeof time);
   end += sizeof time;
   number(write.key.size());
-  const std::size_t keyOffset = body.size() + static_cast<std::size_t>(end - fields.data());
   end += write.key.copy(end, write.key.size());
   number(write.expected.events);
   number(write.expected.ledger);
@@ -80,7 +79,6 @@ std::size_t addLoggedWrite(std::string& body, const LoggedWrite& write) {
   body.append(write.frames.events);
   if (hasLedger) body.append(write.frames.ledger);
   if (!write.operations.empty()) body.append(write.operations);
-  return keyOffset;
 }
 
 LoggedWrite takeLoggedWrite(blocks::FieldReader& body) {

@@ -37,8 +37,7 @@ bool checkAlone(LoggedWrite& write);
 /// No encoded write is larger than its key, records and operations by more than this.
 inline constexpr std::size_t longestWriteFields = 1 + 8 + 11 * std::size_t{10};
 
-/// Gives the offset in `body` of the write's key.
-std::size_t addLoggedWrite(std::string& body, const LoggedWrite& write);
+void addLoggedWrite(std::string& body, const LoggedWrite& write);
 /// Throws Corrupt if `body` ends first.
 LoggedWrite takeLoggedWrite(blocks::FieldReader& body);
 

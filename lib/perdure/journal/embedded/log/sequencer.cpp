@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "perdure/core/detail/prefetch.hpp"
 #include "perdure/journal/embedded/blocks/queries.hpp"
 
 namespace perdure::detail::wal {
@@ -23,6 +24,9 @@ bool Sequencer::add(const WriteBatch& batch, Window& window, std::mutex& windowM
   for (std::span<const AtomicWrite> rest = batch.writes; !rest.empty();) {
     const auto some = rest.first(std::min(rest.size(), writesAtOnce));
     rest = rest.subspan(some.size());
+    // The scheduler's core has just written these.
+    prefetch(some.data(), 2 * writesAtOnce * sizeof(AtomicWrite));
+    prefetch(batch.keys.data() + some.front().key.offset, writesAtOnce * some.front().key.size + 1);
     writes_.clear();
     hashes_.clear();
     for (const AtomicWrite& write : some) {

@@ -110,7 +110,7 @@ bool tailHasGrown(KeyValueStore& store, const LogMark& mark, const FramePlace& e
 }
 
 Tail readTailTrusting(KeyValueStore& store, const LogMark& mark) {
-  Tail tail{{}, {mark.window, mark.frame, firstFrameOffset}, {}};
+  Tail tail{Window(), {mark.window, mark.frame, firstFrameOffset}, {}};
   FileReaders files = openFiles(store, mark);
   for (unsigned index = 0; index < files.size(); ++index) {
     if (files[index].belongs()) continue;

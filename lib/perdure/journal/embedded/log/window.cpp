@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "perdure/core/detail/prefetch.hpp"
+#include "perdure/journal/detail/records.hpp"
 
 namespace perdure::detail::wal {
 
 void Window::clear() {
   bytes_.clear();
+  keys_.clear();
   writes_.clear();
   actors_.clear();
   tagged_.clear();
@@ -42,17 +44,28 @@ bool Window::add(const LoggedWrite& write, std::uint64_t keyHash) {
 
   const auto index = static_cast<std::uint32_t>(writes_.size());
   const auto offset = static_cast<std::uint32_t>(bytes_.size());
-  const auto keyOffset = static_cast<std::uint32_t>(addLoggedWrite(bytes_, write));
+  addLoggedWrite(bytes_, write);
+  prefetchAhead(bytes_.data() + bytes_.size(), usualRecordSize);
   if (slot.actor == 0) {
-    actors_.push_back(
-        {keyOffset, static_cast<std::uint32_t>(write.key.size()), 0, false, write.expected, {}});
+    const auto keyOffset = static_cast<std::uint32_t>(keys_.size());
+    keys_.append(write.key);
+    actors_.push_back({keyOffset,
+                       static_cast<std::uint32_t>(write.key.size()),
+                       0,
+                       false,
+                       false,
+                       write.expected,
+                       {}});
     slot = {static_cast<std::uint32_t>(keyHash), static_cast<std::uint32_t>(actors_.size())};
   }
   writes_.push_back({offset, slot.actor - 1});
   Actor& actor = actors_[slot.actor - 1];
   actor.last = write.last();
   ++actor.writes;
-  if (write.tagged) tagged_.push_back(index);
+  if (write.tagged) {
+    actor.hasTags = true;
+    tagged_.push_back(index);
+  }
   if (!write.operations.empty()) {
     actor.hasOperations = true;
     firstWithOperations_ = std::min<std::size_t>(firstWithOperations_, index);
@@ -69,7 +82,7 @@ void Window::prefetch(std::span<const std::uint64_t> keyHashes) const {
   for (const std::uint64_t keyHash : keyHashes) detail::prefetch(&slots_[wrap(keyHash)]);
   for (const std::uint64_t keyHash : keyHashes) detail::prefetch(actorFor(keyHash));
   for (const std::uint64_t keyHash : keyHashes) {
-    if (const Actor* actor = actorFor(keyHash)) detail::prefetch(bytesAt(actor->keyOffset));
+    if (const Actor* actor = actorFor(keyHash)) detail::prefetch(keyOf(*actor).data());
   }
 }
 
@@ -83,6 +96,7 @@ void Window::discardTentative() {
   if (!hasOperations()) firstWithOperations_ = none;
   bytes_.resize(acknowledged_.bytes);
   if (actors_.size() == acknowledged_.actors) return;
+  keys_.resize(actors_[acknowledged_.actors].keyOffset);
   actors_.resize(acknowledged_.actors);
   rehash(slots_.size());
 }

@@ -1,4 +1,4 @@
-// The writes of consecutive frames, which are applied to the store in one commit.
+// The writes of consecutive frames, which are applied to the store together.
 //
 // A window keeps in memory what its frames hold, so that nobody reads the log back but after a
 // crash. It also knows where each of its actors' streams end, since the store does not yet.
@@ -25,7 +25,8 @@ class Window {
     std::uint32_t keyOffset = 0;
     std::uint32_t keySize = 0;
     std::uint32_t writes = 0;
-    /// Whether any of those has, or had, an operation.
+    /// Whether any of those has, or had, these.
+    bool hasTags = false;
     bool hasOperations = false;
     /// Where its streams ended before this window, and where they end now.
     PerStream<std::uint64_t> before;
@@ -37,7 +38,11 @@ class Window {
     std::uint32_t actor = 0;
   };
 
-  Window() { clear(); }
+  /// Up to `capacity` bytes, it grows without copying.
+  explicit Window(std::size_t capacity = 0) {
+    bytes_.reserve(capacity);
+    clear();
+  }
   /// Keeps its memory.
   void clear();
 
@@ -72,7 +77,7 @@ class Window {
   /// The indexes of the writes that have tags.
   std::span<const std::uint32_t> tagged() const { return tagged_; }
   std::string_view keyOf(const Actor& actor) const {
-    return {bytes_.data() + actor.keyOffset, actor.keySize};
+    return {keys_.data() + actor.keyOffset, actor.keySize};
   }
   const char* bytesAt(std::uint32_t offset) const { return bytes_.data() + offset; }
   LoggedWrite writeAt(std::uint32_t offset) const;
@@ -98,6 +103,8 @@ class Window {
   void rehash(std::size_t size);
 
   std::string bytes_;
+  /// Each actor's key once more, since `bytes_` is too large for the cache.
+  std::string keys_;
   std::vector<Write> writes_;
   std::vector<Actor> actors_;
   std::vector<std::uint32_t> tagged_;
