@@ -18,7 +18,7 @@ void checkConformance(JournalRig& rig, const std::function<BlockingJournal::Open
   }
 }
 
-TEST_CASE("the block log on a simulated store conforms, whatever its limits") {
+TEST_CASE("the block store on a simulated store conforms, whatever its limits") {
   JournalRig rig;
   if (GENERATE(false, true)) {
     rig.options.blockSize = 512;

@@ -6,8 +6,10 @@
 #include "journal/disk_spy.hpp"
 #include "journal/model.hpp"
 #include "perdure/journal/archive/archive.hpp"
-#include "perdure/journal/embedded/blocks/block.hpp"
+#include "perdure/journal/embedded/blocks/whole_view.hpp"
 #include "perdure/journal/embedded/log/frame.hpp"
+#include "perdure/journal/embedded/log/mark.hpp"
+#include "perdure/journal/embedded/log/recovery.hpp"
 #include "perdure/journal/embedded/salvage.hpp"
 #include "perdure/runtime/detail/driver.hpp"
 #include "perdure/runtime/detail/wait_list.hpp"
@@ -22,7 +24,7 @@ using namespace std::chrono_literals;
 using Payloads = std::vector<std::string>;
 
 /// Neither applies nor seals by itself within a test.
-constexpr BlockLogOptions patient{.logApplyDelay = 1h, .logSealDelay = 1h};
+constexpr BlockJournalOptions patient{.logApplyDelay = 1h, .logSealDelay = 1h};
 
 /// Writes without looking up a head, which would have the log applied.
 class BlindWriter {
@@ -243,7 +245,7 @@ TEST_CASE("a window that cannot be applied is kept, and no write or read gets pa
 TEST_CASE("a head that is damaged after a write was logged costs only its actor") {
   SimStore store;
   Rig rig(8);
-  BlockLogOptions options = patient;
+  BlockJournalOptions options = patient;
   options.checkpointHeads = 0;
   must(rig.open(store.connect(), options));
   BlindWriter writer(rig);
@@ -262,6 +264,57 @@ TEST_CASE("a head that is damaged after a write was logged costs only its actor"
   must(rig.open(store.connect()));
   CHECK(failsWith(rig.payloads("starter"), ErrorCode::Corrupt, "kind/starter"));
   CHECK(must(rig.payloads("other")) == Payloads{"logged"});
+}
+
+/// A store on which `meanwhile` runs just before its second transaction.
+class Overtaken final : public KeyValueStore {
+ public:
+  Overtaken(std::shared_ptr<KeyValueStore> store, std::function<void()> meanwhile)
+      : store_(std::move(store)), meanwhile_(std::move(meanwhile)) {}
+
+  const std::string& name() const override { return store_->name(); }
+  FileIdentity identity() const override { return store_->identity(); }
+  std::unique_ptr<ReadTransaction> beginRead() override {
+    if (++reads_ == 2) meanwhile_();
+    return store_->beginRead();
+  }
+  WriteTransaction& beginWrite() override { return store_->beginWrite(); }
+  std::uint64_t usedBytes() override { return store_->usedBytes(); }
+  std::unique_ptr<LogFile> openLog(unsigned index, LogFile::Mode mode) override {
+    return store_->openLog(index, mode);
+  }
+
+ private:
+  std::shared_ptr<KeyValueStore> store_;
+  std::function<void()> meanwhile_;
+  int reads_ = 0;
+};
+
+TEST_CASE("a reader sees one moment of all actors, also if the writer overtakes it in mid-window") {
+  constexpr int actors = 10;
+  const std::uint64_t window = GENERATE(0, 1, 3);
+  SimStore store;
+  Rig rig(15);
+  BlockJournalOptions options = patient;
+  options.blockSize = options.sliceBytes = 64;
+  options.logWindowBytes = 64 << 10;
+  must(rig.open(store.connect(), options));
+  BlindWriter writer(rig);
+  int written = 0;
+  const auto writeUntilHalfApplied = [&] {
+    for (wal::LogMark mark; mark.window < window || mark.partlyBefore == 0;
+         mark = wal::findLogMark(*store.connect()->beginRead()).value()) {
+      must(writer.write(std::to_string(written++ % actors), {std::string(100, 'x')}));
+    }
+  };
+  const auto whole =
+      wal::withLog(std::make_shared<Overtaken>(store.connect(), writeUntilHalfApplied));
+  blocks::WholeView view(*whole);
+  std::vector<std::uint64_t> counts(actors);
+  for (int i = 0; i < actors; ++i)
+    counts[i] = view.head(keyOf(std::to_string(i))).streams.events.last;
+  CHECK(std::ranges::is_sorted(counts, std::greater()));
+  CHECK(counts.front() <= counts.back() + 1);
 }
 
 TEST_CASE("readers, backups and exports of real files have what only the log holds") {
@@ -379,7 +432,7 @@ Task<Result<void>> writeInTurn(Journal& journal, BlindWriter& writer, int count)
 TEST_CASE("a lone scheduler writes its frames through its ring, if it has one", "[threads]") {
   const TempDir directory;
   Rig rig;
-  BlockLogOptions options = patient;
+  BlockJournalOptions options = patient;
   options.oneScheduler = true;
   must(rig.open(directory / "db", options));
   BlindWriter writer(rig);

@@ -15,7 +15,7 @@ using Call = DiskSpy::Call;
 
 /// Opens a copy of a data file.
 Result<void> openImage(Rig& rig, const TempDir& directory, std::string_view image,
-                       const BlockLogOptions& options) {
+                       const BlockJournalOptions& options) {
   rig.close();
   writeFile(directory / "data.mdb", image);
   return rig.open(directory.path(), options);

@@ -55,7 +55,7 @@ struct DeletedSecrets {
   Random random;
   Rig rig;
   Model model;
-  BlockLogOptions options{.maxBytes = 32 << 20};
+  BlockJournalOptions options{.maxBytes = 32 << 20};
 };
 
 TEST_CASE("a backup holds nothing that was deleted, and all else") {

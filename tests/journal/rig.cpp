@@ -46,8 +46,8 @@ void addRecord(WriteBatch& batch, Stream stream, const TestRecord& record) {
   batch.addType(textType());
 }
 
-BlockLogOptions tinyOptions(Random& random) {
-  BlockLogOptions options;
+BlockJournalOptions tinyOptions(Random& random) {
+  BlockJournalOptions options;
   options.maxBytes = std::uint64_t{32} << 20;
   options.blockSize = std::size_t{64} << random.below(7);
   options.checkpointBytes = std::uint64_t{128} << random.below(10);
@@ -60,7 +60,7 @@ BlockLogOptions tinyOptions(Random& random) {
   return options;
 }
 
-BlockLogOptions withoutLog(BlockLogOptions options) {
+BlockJournalOptions withoutLog(BlockJournalOptions options) {
   options.logWindowBytes = 0;
   return options;
 }
@@ -87,13 +87,13 @@ Scheduler& Rig::scheduler() { return *machine_->scheduler; }
 
 Platform& Rig::platform() { return scheduler().platform(); }
 
-Result<void> Rig::open(const std::string& directory, const BlockLogOptions& options) {
+Result<void> Rig::open(const std::string& directory, const BlockJournalOptions& options) {
   close();
   PERDURE_GET(journal_, openLmdbJournal(directory, options, platform(), logger_));
   return {};
 }
 
-Result<void> Rig::open(std::shared_ptr<KeyValueStore> store, const BlockLogOptions& options) {
+Result<void> Rig::open(std::shared_ptr<KeyValueStore> store, const BlockJournalOptions& options) {
   close();
   PERDURE_GET(journal_, openBlockJournal(std::move(store), options, platform(), logger_));
   return {};

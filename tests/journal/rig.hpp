@@ -31,9 +31,9 @@ struct TestRecord {
 void addRecord(WriteBatch& batch, Stream stream, const TestRecord& record);
 
 /// Limits so small that a few writes bring on marks, pieces, checkpoints and sweeps.
-BlockLogOptions tinyOptions(Random& random);
+BlockJournalOptions tinyOptions(Random& random);
 /// Each write is then a commit of the key-value store.
-BlockLogOptions withoutLog(BlockLogOptions options = {});
+BlockJournalOptions withoutLog(BlockJournalOptions options = {});
 
 class Rig {
  public:
@@ -49,8 +49,8 @@ class Rig {
   BlockJournal* operator->() { return journal_.get(); }
 
   /// These two close the journal that was open.
-  Result<void> open(const std::string& directory, const BlockLogOptions& options = {});
-  Result<void> open(std::shared_ptr<KeyValueStore> store, const BlockLogOptions& options = {});
+  Result<void> open(const std::string& directory, const BlockJournalOptions& options = {});
+  Result<void> open(std::shared_ptr<KeyValueStore> store, const BlockJournalOptions& options = {});
   void close() { journal_.reset(); }
 
   /// `done` must become true through something that runs on the scheduler.

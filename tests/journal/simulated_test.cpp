@@ -1,4 +1,4 @@
-// The block log on a simulated disk, in seeded order.
+// The block store on a simulated disk, in seeded order.
 #include <cstdlib>
 #include <set>
 

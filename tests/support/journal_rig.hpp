@@ -30,7 +30,7 @@ class JournalRig {
 
  public:
   Loop loop;
-  detail::BlockLogOptions options{.maxBytes = std::uint64_t{256} << 20};
+  detail::BlockJournalOptions options{.maxBytes = std::uint64_t{256} << 20};
   detail::Logger logger{[this](LogLevel, std::string_view line) {
                           const std::scoped_lock lock(mutex_);
                           log_.append(line).append("\n");

@@ -77,10 +77,10 @@ Task<void> dropAndKeepCount(Journal& journal, std::string name,
 }
 
 /// Opening for writing would create a journal that is not there, so it is first opened to read.
-Result<BlockLogOptions> optionsToWrite(const std::string& address) {
+Result<BlockJournalOptions> optionsToWrite(const std::string& address) {
   PERDURE_GET(const auto source, openSource(address));
   PERDURE_GET(const std::uint64_t used, source->usedBytes());
-  BlockLogOptions options;
+  BlockJournalOptions options;
   options.maxBytes = std::max(options.maxBytes, used);
   // Who may open the files is for the program that owns them to say.
   options.access = JournalAccess::Shared;
@@ -96,7 +96,7 @@ Result<void> listReaders(const JournalArguments& arguments) {
 }
 
 Result<void> dropReader(const JournalArguments& arguments) {
-  PERDURE_GET(const BlockLogOptions options, optionsToWrite(arguments.address));
+  PERDURE_GET(const BlockJournalOptions options, optionsToWrite(arguments.address));
   const std::unique_ptr<Platform> platform = makeNativePlatform(IoBackend::Automatic, nullptr);
   Logger logger(nullptr, LogLevel::Warning, [&] { return platform->monotonic(); });
   PERDURE_GET(auto driver, platform->makeDriver());

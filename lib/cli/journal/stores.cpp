@@ -57,7 +57,7 @@ Result<std::unique_ptr<detail::ArchiveSink>> openRestorer(const std::string& add
                                                           JournalAccess access) {
   if (detail::isPostgresAddress(address)) return detail::openPostgresRestorer(address);
   PERDURE_DO(detail::checkDirectoryAddress(address));
-  detail::BlockLogOptions options;
+  detail::BlockJournalOptions options;
   options.maxBytes = maxBytes.value_or(options.maxBytes);
   options.access = access;
   return detail::openLmdbRestorer(address, options);

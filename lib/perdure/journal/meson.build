@@ -40,7 +40,7 @@ journal_lib = static_library(
     'embedded/blocks/queries.cpp',
     'embedded/blocks/recent_heads.cpp',
     'embedded/blocks/salvage_scan.cpp',
-    'embedded/blocks/shared_log.cpp',
+    'embedded/blocks/shared_blocks.cpp',
     'embedded/blocks/snapshots.cpp',
     'embedded/blocks/sweep.cpp',
     'embedded/blocks/tables.cpp',

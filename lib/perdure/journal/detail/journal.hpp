@@ -4,7 +4,7 @@
 //
 //     detail/    the interface, and what any implementation needs to meet it
 //     archive/   a whole store as a sequence of items: detail/
-//     embedded/  the block log on LMDB: detail/, archive/
+//     embedded/  a commit log, and blocks on LMDB: detail/, archive/
 //     postgres/  the journal in PostgreSQL: detail/, archive/
 //     open/      chooses between the two by address: all of them
 #pragma once

@@ -39,33 +39,33 @@ OpenedStore recoverAndOpen(KeyValueStore& store, Platform& platform) {
   return openAsWriter(store, platform);
 }
 
-class BlockLog final : public BlockJournal {
+class EmbeddedJournal final : public BlockJournal {
  public:
-  BlockLog(std::shared_ptr<KeyValueStore> store, const BlockLogOptions& options, Platform& platform,
-           Logger& logger)
+  EmbeddedJournal(std::shared_ptr<KeyValueStore> store, const BlockJournalOptions& options,
+                  Platform& platform, Logger& logger)
       : options_(options),
         opened_(options.readOnly ? openAsReader(*store) : recoverAndOpen(*store, platform)),
-        lookups_(log_, opened_.epoch) {
-    log_.store = options.readOnly ? wal::withLog(std::move(store)) : std::move(store);
-    log_.follows = options.readOnly;
+        lookups_(shared_, opened_.epoch) {
+    shared_.store = options.readOnly ? wal::withLog(std::move(store)) : std::move(store);
+    shared_.follows = options.readOnly;
     if (opened_.branched) {
       logger.warning(
-          fmt::format("journal {}: {}", log_.store->name(), describeBranching(opened_.lineage)));
+          fmt::format("journal {}: {}", shared_.store->name(), describeBranching(opened_.lineage)));
     }
     if (options.readOnly) {
       follow();
     } else {
-      writer_.emplace(log_, options_, opened_.epoch, watchers_, platform, logger);
+      writer_.emplace(shared_, options_, opened_.epoch, watchers_, platform, logger);
     }
     readers_ = platform.makeWorkers("journal-reader",
                                     std::clamp(options.readerThreads, 1U, mostReaderThreads));
     if (!writer_) return;
     eraser_.emplace(Eraser::Host{
-        log_.store, [this](ErasureStep step) { return submitAuxiliary(std::move(step)); },
+        shared_.store, [this](ErasureStep step) { return submitAuxiliary(std::move(step)); },
         [this] { return wipeLog(); }, writer_->worker(), *readers_, logger});
   }
 
-  ~BlockLog() override { watchers_.notifyAll(); }
+  ~EmbeddedJournal() override { watchers_.notifyAll(); }
 
   std::string_view storeId() const override { return opened_.lineage.storeId; }
   Generation generation() const override { return opened_.lineage.current(); }
@@ -73,7 +73,7 @@ class BlockLog final : public BlockJournal {
   Task<Result<Provenance>> provenance(Sequence sequence, std::string name) override {
     return query([this, sequence, name = std::move(name)] {
       (sequence == Sequence::Actor ? checkKey : checkTag)(name);
-      return readProvenance(*log_.store->beginRead(), opened_.lineage, sequence, name);
+      return readProvenance(*shared_.store->beginRead(), opened_.lineage, sequence, name);
     });
   }
 
@@ -100,7 +100,7 @@ class BlockLog final : public BlockJournal {
   Task<Result<std::vector<Bookmark>>> bookmarks(std::string prefix, std::string after,
                                                 std::size_t limit) override {
     return query(
-        [=, this] { return readBookmarks(*log_.store->beginRead(), prefix, after, limit); });
+        [=, this] { return readBookmarks(*shared_.store->beginRead(), prefix, after, limit); });
   }
 
   void append(std::shared_ptr<WriteBatch> batch, std::function<void()> done) override {
@@ -115,8 +115,8 @@ class BlockLog final : public BlockJournal {
     if (!writer_) return fail(readOnlyError());
     PERDURE_DO(writer_->checkRunning());
     const std::uint64_t used = writer_->usedBytes();
-    if (used >= options_.maxBytes) return fail(fullError(log_.store->name(), used, options_));
-    if (log_.store->isDiskFull(used)) return fail(diskFullError(log_.store->name()));
+    if (used >= options_.maxBytes) return fail(fullError(shared_.store->name(), used, options_));
+    if (shared_.store->isDiskFull(used)) return fail(diskFullError(shared_.store->name()));
     return {};
   }
 
@@ -134,16 +134,17 @@ class BlockLog final : public BlockJournal {
   Task<Result<Chunk>> read(std::string key, Stream stream, std::uint64_t from, std::uint64_t to,
                            std::size_t maxBytes) override {
     const auto scope = stream == Stream::Events ? ReadScope::actor(key, to) : ReadScope::actor(key);
-    return query(scope, [=, this] { return blocks::read(log_, key, stream, from, to, maxBytes); });
+    return query(scope,
+                 [=, this] { return blocks::read(shared_, key, stream, from, to, maxBytes); });
   }
 
   Task<Result<Chunk>> readUnchecked(std::string key, std::uint64_t number) override {
     return query(ReadScope::actor(key, number),
-                 [=, this] { return blocks::readUnchecked(log_, key, number); });
+                 [=, this] { return blocks::readUnchecked(shared_, key, number); });
   }
 
   Task<Result<const Schema*>> schema(std::uint64_t fingerprint) override {
-    return query([=, this] { return &readType(*log_.store->beginRead(), fingerprint); });
+    return query([=, this] { return &readType(*shared_.store->beginRead(), fingerprint); });
   }
 
   Task<Result<void>> saveSnapshot(std::string key, std::uint64_t epoch,
@@ -153,7 +154,7 @@ class BlockLog final : public BlockJournal {
 
   Task<Result<Snapshot>> loadSnapshot(std::string key, std::uint64_t number) override {
     return query(ReadScope::actor(key, 0),
-                 [=, this] { return blocks::loadSnapshot(log_, key, number); });
+                 [=, this] { return blocks::loadSnapshot(shared_, key, number); });
   }
 
   Task<Result<void>> deleteEvents(std::string key, std::uint64_t epoch,
@@ -168,31 +169,32 @@ class BlockLog final : public BlockJournal {
   Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
                                                std::size_t limit) override {
     return query(ReadScope::everything(),
-                 [=, this] { return blocks::names(log_, kind, after, limit); });
+                 [=, this] { return blocks::names(shared_, kind, after, limit); });
   }
 
   Task<Result<std::vector<WakeEntry>>> wakeEntries(std::string kind, std::optional<WakeEntry> after,
                                                    std::size_t limit) override {
     return query(ReadScope::everything(),
-                 [=, this] { return blocks::wakeEntries(log_, kind, after, limit); });
+                 [=, this] { return blocks::wakeEntries(shared_, kind, after, limit); });
   }
 
   Task<Result<std::vector<IndexRow>>> readIndex(IndexRange range, std::size_t limit) override {
-    return query(ReadScope::indexes(),
-                 [=, this] { return blocks::readIndex(*log_.store->beginRead(), range, limit); });
+    return query(ReadScope::indexes(), [=, this] {
+      return blocks::readIndex(*shared_.store->beginRead(), range, limit);
+    });
   }
 
   Task<Result<std::uint64_t>> lastPosition(std::string tag) override {
     return query(ReadScope::tags(), [this, tag = std::move(tag)] {
       checkTag(tag);
-      return tagEnd(*log_.store->beginRead(), tag);
+      return tagEnd(*shared_.store->beginRead(), tag);
     });
   }
 
   Task<Result<std::vector<TaggedEvent>>> readTag(std::string tag, std::uint64_t after,
                                                  std::size_t limit, bool skipDeleted) override {
     return query(ReadScope::tags(),
-                 [=, this] { return blocks::readTag(log_, tag, after, limit, skipDeleted); });
+                 [=, this] { return blocks::readTag(shared_, tag, after, limit, skipDeleted); });
   }
 
   Task<Result<void>> waitForTag(std::string tag, std::uint64_t after) override {
@@ -227,18 +229,18 @@ class BlockLog final : public BlockJournal {
   Result<bool> refresh() override {
     if (writer_) return guarded([] { return false; });
     return guarded([this] {
-      log_.store->checkInPlace();
+      shared_.store->checkInPlace();
       return follow();
     });
   }
 
   Result<VerifyReport> verify(const ProgressCallback& progress) override {
-    return guarded([&] { return verifyStore(*wal::withLog(log_.store), progress); });
+    return guarded([&] { return verifyStore(*wal::withLog(shared_.store), progress); });
   }
 
   Result<void> backup(const std::string& directory, const ProgressCallback& progress) override {
     return guarded(
-        [&] { backUpStore(*wal::withLog(log_.store), directory, options_.access, progress); });
+        [&] { backUpStore(*wal::withLog(shared_.store), directory, options_.access, progress); });
   }
 
  private:
@@ -253,13 +255,13 @@ class BlockLog final : public BlockJournal {
 
   Error readOnlyError() const {
     return {ErrorCode::Invalid,
-            fmt::format("journal {} is open for reading only", log_.store->name())};
+            fmt::format("journal {} is open for reading only", shared_.store->name())};
   }
 
   template <class F>
   Result<std::invoke_result_t<const F&>> guarded(const F& step) const {
     PERDURE_DO(checkRunning());
-    return attempt(log_.store->name(), step);
+    return attempt(shared_.store->name(), step);
   }
 
   template <class F>
@@ -283,7 +285,7 @@ class BlockLog final : public BlockJournal {
   }
 
   Task<Result<std::optional<std::string>>> peerStore(const std::string& peer) {
-    return query([this, peer] { return findPeerStore(*log_.store->beginRead(), peer); });
+    return query([this, peer] { return findPeerStore(*shared_.store->beginRead(), peer); });
   }
 
   Task<Result<void>> submitAuxiliary(GroupCommitter::AuxiliaryWrite::Operation operation) {
@@ -305,22 +307,22 @@ class BlockLog final : public BlockJournal {
   /// Whether anything was committed since the last call.
   bool follow() {
     bool changed = false;
-    log_.beginRead([&](ReadTransaction& view, const RecentHeads&) {
+    shared_.beginRead([&](ReadTransaction& view, const RecentHeads&) {
       const std::pair now(view.version(), view.loggedFrames());
       changed = std::exchange(followed_, now) != now;
     });
     if (!changed) return false;
-    followedBytes_ = log_.store->usedBytes();
+    followedBytes_ = shared_.store->usedBytes();
     watchers_.notifyAll();
     return true;
   }
 
-  const BlockLogOptions options_;
+  const BlockJournalOptions options_;
   const OpenedStore opened_;
-  SharedLog log_;
+  SharedBlocks shared_;
   Watchers watchers_;
   HeadLookups lookups_;
-  /// Guarded by the mutex of `log_`.
+  /// Guarded by the mutex of `shared_`.
   std::pair<std::uint64_t, std::uint64_t> followed_;
   std::atomic<std::uint64_t> followedBytes_ = 0;
   std::optional<Eraser> eraser_;
@@ -346,17 +348,17 @@ void keepPrivate(const std::string& directory, Logger& logger) {
 }  // namespace blocks
 
 Result<std::unique_ptr<BlockJournal>> openBlockJournal(std::shared_ptr<KeyValueStore> store,
-                                                       BlockLogOptions options, Platform& platform,
-                                                       Logger& logger) {
+                                                       BlockJournalOptions options,
+                                                       Platform& platform, Logger& logger) {
   options.blockSize = blocks::usableBlockSize(options.blockSize);
   return attempt(store->name(), [&]() -> std::unique_ptr<BlockJournal> {
-    return std::make_unique<blocks::BlockLog>(store, options, platform, logger);
+    return std::make_unique<blocks::EmbeddedJournal>(store, options, platform, logger);
   });
 }
 
 Result<std::unique_ptr<BlockJournal>> openLmdbJournal(const std::string& directory,
-                                                      BlockLogOptions options, Platform& platform,
-                                                      Logger& logger) {
+                                                      BlockJournalOptions options,
+                                                      Platform& platform, Logger& logger) {
   PERDURE_GET(auto store, options.readOnly ? lmdb::openForReading(directory)
                                            : lmdb::openForWriting(directory, options.capacity(),
                                                                   options.access));
@@ -371,7 +373,8 @@ Result<Generation> branchLmdbJournal(const std::string& directory, Platform& pla
   PERDURE_GET(auto store, lmdb::openForReading(directory));
   PERDURE_GET(const std::uint64_t used, attempt(directory, [&] { return store->usedBytes(); }));
   store.reset();
-  PERDURE_GET(store, lmdb::openForWriting(directory, std::max(used, BlockLogOptions().capacity())));
+  PERDURE_GET(store,
+              lmdb::openForWriting(directory, std::max(used, BlockJournalOptions().capacity())));
   return attempt(directory, [&] {
     wal::recoverLog(*store);
     blocks::clearHome(*store);

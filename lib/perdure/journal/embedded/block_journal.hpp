@@ -1,4 +1,5 @@
-// The embedded journal: a log of blocks in a key-value store. See docs/storage-format.md.
+// The embedded journal: a commit log in front of blocks in a key-value store. See
+// docs/storage-format.md.
 #pragma once
 
 #include <memory>
@@ -35,11 +36,11 @@ class BlockJournal : public Journal {
 /// These two block, and create the store if there is none and `options.readOnly` is not set.
 /// `platform` and `logger` outlive the journal.
 Result<std::unique_ptr<BlockJournal>> openBlockJournal(std::shared_ptr<KeyValueStore> store,
-                                                       BlockLogOptions options, Platform& platform,
-                                                       Logger& logger);
+                                                       BlockJournalOptions options,
+                                                       Platform& platform, Logger& logger);
 Result<std::unique_ptr<BlockJournal>> openLmdbJournal(const std::string& directory,
-                                                      BlockLogOptions options, Platform& platform,
-                                                      Logger& logger);
+                                                      BlockJournalOptions options,
+                                                      Platform& platform, Logger& logger);
 
 /// As `branchJournal`.
 Result<Generation> branchLmdbJournal(const std::string& directory, Platform& platform);
@@ -47,6 +48,6 @@ Result<Generation> branchLmdbJournal(const std::string& directory, Platform& pla
 /// The LMDB journal as an archive, and a sink that restores one (see archive.hpp).
 Result<std::unique_ptr<ArchiveSource>> openLmdbSource(const std::string& directory);
 Result<std::unique_ptr<ArchiveSink>> openLmdbRestorer(const std::string& directory,
-                                                      const BlockLogOptions& options = {});
+                                                      const BlockJournalOptions& options = {});
 
 }  // namespace perdure::detail

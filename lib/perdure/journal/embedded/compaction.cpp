@@ -33,13 +33,13 @@ std::uint64_t sizeOfDataFile(const std::string& directory) {
 Result<std::unique_ptr<BlockJournal>> openLmdbJournalForUpkeep(const std::string& directory,
                                                                Platform& platform, Logger& logger) {
   PERDURE_DO(lmdb::openForReading(directory));
-  PERDURE_GET(const BlockLogOptions options, attempt(directory, [&] {
+  PERDURE_GET(const BlockJournalOptions options, attempt(directory, [&] {
                 const struct stat status = statusOfDataFile(directory);
                 if (status.st_uid != ::geteuid()) {
                   throw StoreFailure(ErrorCode::Invalid,
                                      "it belongs to another user: run this as that user");
                 }
-                BlockLogOptions kept;
+                BlockJournalOptions kept;
                 kept.maxBytes = std::max(kept.maxBytes, sizeOfDataFile(directory));
                 kept.reclaim = false;
                 if ((status.st_mode & 077) != 0) kept.access = JournalAccess::Shared;

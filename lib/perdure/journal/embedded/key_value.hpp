@@ -1,5 +1,5 @@
-// The seam under the block log: one sorted map with atomic, durable commits. Failures are thrown as
-// StoreFailure.
+// The seam under the block store: one sorted map with atomic, durable commits. Failures are thrown
+// as StoreFailure.
 //
 // blocks/ knows a store only through this file, and an implementation, such as lmdb/, knows nothing
 // of blocks/. The files beside this one put the two together.

@@ -12,7 +12,7 @@
 namespace perdure::detail {
 
 /// None of these is stored, so each may change from one opening to the next.
-struct BlockLogOptions {
+struct BlockJournalOptions {
   /// The soft size limit: from here on `checkRoom` says Full.
   std::uint64_t maxBytes = std::uint64_t{16} << 30;
   /// Room above `maxBytes`. Ordinary writes in flight may use half of it, writes that drain and
@@ -35,8 +35,7 @@ struct BlockLogOptions {
   std::uint64_t reclaimSlack = std::uint64_t{4} << 20;
   /// A window of the commit log is applied once it holds this much, or a sixteenth of `maxBytes`,
   /// or is `logApplyDelay` old. Larger windows put more of an actor's events side by side
-  /// (`replay/interleaved`), take more memory, and delay the log's writes for longer while they are
-  /// committed (`latency`). With 0 there is no log.
+  /// (`replay/interleaved`), and take more memory. With 0 there is no log.
   std::uint64_t logWindowBytes = std::uint64_t{16} << 20;
   Duration logApplyDelay = std::chrono::milliseconds(500);
   /// An idle log is sealed after once or twice this time. Until then, damage to its last frame

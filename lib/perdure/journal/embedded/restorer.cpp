@@ -1,4 +1,4 @@
-// Builds a block log from the items of an archive.
+// Builds a block store from the items of an archive.
 #include <fmt/format.h>
 
 #include <optional>
@@ -41,7 +41,7 @@ Result<std::uint64_t> checkUnused(const std::string& directory) {
 /// Every head is stored at once, so the result needs no rescan.
 class LmdbRestorer final : public ArchiveSink {
  public:
-  LmdbRestorer(const std::string& directory, const BlockLogOptions& options)
+  LmdbRestorer(const std::string& directory, const BlockJournalOptions& options)
       : directory_(directory),
         blockSize_(usableBlockSize(options.blockSize)),
         store_(directory, options.capacity(), options.access),
@@ -214,7 +214,7 @@ class LmdbRestorer final : public ArchiveSink {
 }  // namespace blocks
 
 Result<std::unique_ptr<ArchiveSink>> openLmdbRestorer(const std::string& directory,
-                                                      const BlockLogOptions& options) {
+                                                      const BlockJournalOptions& options) {
   PERDURE_GET(auto restorer, attempt(directory, [&] {
                 return std::make_unique<blocks::LmdbRestorer>(directory, options);
               }));

@@ -22,7 +22,7 @@ Result<SalvageReport> copyWhatIsSound(const std::string& from, const std::string
               }));
   PERDURE_GET(const bool vacant, attempt(to, [&] { return lmdb::isVacant(to); }));
   if (!vacant) return fail(ErrorCode::Invalid, to + " is not an empty directory");
-  BlockLogOptions limits;
+  BlockJournalOptions limits;
   limits.maxBytes = std::max(limits.maxBytes, used);
   limits.access = options.access;
   PERDURE_GET(const auto restorer, openLmdbRestorer(to, limits));

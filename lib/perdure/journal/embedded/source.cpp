@@ -1,4 +1,4 @@
-// The block log as an ArchiveSource.
+// The block store as an ArchiveSource.
 #include <ranges>
 
 #include "perdure/core/detail/propagate.hpp"

@@ -7,7 +7,7 @@
 
 namespace perdure::detail {
 
-Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockLogOptions options,
+Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockJournalOptions options,
                                              Platform& platform, Logger& logger) {
   if (isPostgresAddress(address)) return openPostgresJournal(address, platform, logger);
   PERDURE_DO(checkDirectoryAddress(address));

@@ -12,7 +12,7 @@ namespace perdure::detail {
 /// Opens the journal at `address`, creating it if there is none. It blocks, so call it off any
 /// scheduler. `options` apply to a directory only. `platform` and `logger` outlive the journal.
 /// An address may hold a password: errors never show it, and callers must not log it.
-Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockLogOptions options,
+Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockJournalOptions options,
                                              Platform& platform, Logger& logger);
 
 /// Begins a new generation in the journal at `address`, for a rollback that opening cannot see. It

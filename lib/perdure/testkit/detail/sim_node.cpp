@@ -46,21 +46,21 @@ SimNode::~SimNode() {
   if (running()) end(false);
 }
 
-// The block log's sizes are small, and differ in each life, so that a short test meets checkpoints
-// and reclamation, and windows of the commit log that fill.
+// The block store's sizes are small, and differ in each life, so that a short test meets
+// checkpoints and reclamation, and windows of the commit log that fill.
 Result<std::unique_ptr<Journal>> SimNode::openOwnDisk(Logger& logger) {
   const auto someSize = [&](std::size_t least, unsigned doublings) {
     return least << clock_.random().below(doublings + 1);
   };
-  const BlockLogOptions options{.maxBytes = options_.maxJournalBytes,
-                                .blockSize = someSize(256, 7),
-                                .checkpointBytes = someSize(512, 8),
-                                .checkpointHeads = someSize(2, 6),
-                                .sliceBytes = someSize(128, 8),
-                                .reclaimSlack = someSize(256, 8),
-                                .logWindowBytes = someSize(512, 8),
-                                .logApplyDelay = std::chrono::milliseconds(someSize(1, 6)),
-                                .oneScheduler = options_.threads == 1};
+  const BlockJournalOptions options{.maxBytes = options_.maxJournalBytes,
+                                    .blockSize = someSize(256, 7),
+                                    .checkpointBytes = someSize(512, 8),
+                                    .checkpointHeads = someSize(2, 6),
+                                    .sliceBytes = someSize(128, 8),
+                                    .reclaimSlack = someSize(256, 8),
+                                    .logWindowBytes = someSize(512, 8),
+                                    .logApplyDelay = std::chrono::milliseconds(someSize(1, 6)),
+                                    .oneScheduler = options_.threads == 1};
   disk_.setCapacity(endlessDisk);
   PERDURE_GET(std::unique_ptr<Journal> journal,
               openBlockJournal(disk_.connect(), options, machine_, logger));

@@ -69,7 +69,7 @@ class SimNode {
   void setDiskFull(bool full);
   void setDiskDelay(Duration commits, Duration reads);
 
-  /// Opens the journal for each life. The default is the block log on the node's own disk.
+  /// Opens the journal for each life. The default is the block store on the node's own disk.
   std::function<Result<std::unique_ptr<Journal>>(Logger&)> openJournal;
 
  private:

@@ -11,8 +11,8 @@ namespace {
 /// What storing one head counts for against `sliceBytes`. Less stores more heads in each commit, so
 /// that a checkpoint ends sooner and delays those commits more (`persist-many`).
 constexpr std::size_t costOfHead = 512;
-/// A sweep looks at this many bytes for each one written, so the log grows by a quarter meanwhile.
-/// More keeps the file smaller, and delays the writes more while a sweep runs (`churn`).
+/// A sweep looks at this many bytes for each one written, so the store grows by a quarter
+/// meanwhile. More keeps the file smaller, and delays the writes more while a sweep runs (`churn`).
 constexpr std::uint64_t sweepPace = 4;
 /// A sweep reads all that the last one kept, so it waits until there is one dead byte for this many
 /// of those. More sweeps more often, for a smaller file (`churn`).
@@ -30,7 +30,7 @@ bool isCheckpointed(ReadTransaction& view, std::uint64_t end) {
 
 }  // namespace
 
-void BackgroundWork::reset(const LogState& state, std::uint64_t tailBytes) {
+void BackgroundWork::reset(const StoreState& state, std::uint64_t tailBytes) {
   checkpoint_ = {};
   done_ = {state, tailBytes, std::nullopt};
 }
@@ -42,7 +42,7 @@ bool BackgroundWork::checkpointDue(const WorkState& work) const {
 }
 
 bool BackgroundWork::sweepDue(bool full) const {
-  const LogState& state = done_.state;
+  const StoreState& state = done_.state;
   return options_.reclaim && state.deadBytes != 0 &&
          (full || state.deadBytes >=
                       std::max(options_.reclaimSlack, state.keptBytes / keptBytesPerDeadByte));

@@ -28,11 +28,11 @@ class BackgroundWork {
     std::size_t newHeads = 0;
   };
 
-  BackgroundWork(Editor& editor, RecentHeads& heads, const BlockLogOptions& options)
+  BackgroundWork(Editor& editor, RecentHeads& heads, const BlockJournalOptions& options)
       : editor_(editor), heads_(heads), options_(options), sweeper_(editor, heads) {}
 
   /// Starts afresh from what the store holds. `tailBytes` is the size of the blocks to rescan.
-  void reset(const LogState& state, std::uint64_t tailBytes);
+  void reset(const StoreState& state, std::uint64_t tailBytes);
   /// Whether a commit without writes would have something to do.
   bool due(bool full) const;
   /// Whether the stored heads include every block below `end`. If not, a checkpoint becomes due.
@@ -41,7 +41,7 @@ class BackgroundWork {
   /// Adds work to the open commit; or, unless `work`, only counts `load`. Follow it with
   /// `committed` or `failed`.
   void stage(const CommitLoad& load, bool full, bool work);
-  /// Changes the recent heads, so hold the log's mutex.
+  /// Changes the recent heads, so hold the shared mutex.
   void committed();
   void failed() { checkpoint_.failed(); }
 
@@ -54,7 +54,7 @@ class BackgroundWork {
     SweepCursor cursor;
   };
   struct WorkState {
-    LogState state;
+    StoreState state;
     std::uint64_t bytesSinceCheckpoint = 0;
     std::optional<SweepPass> sweep;
   };
@@ -67,7 +67,7 @@ class BackgroundWork {
 
   Editor& editor_;
   RecentHeads& heads_;
-  const BlockLogOptions& options_;
+  const BlockJournalOptions& options_;
   Checkpoint checkpoint_;
   Sweeper sweeper_;
   WorkState done_;

@@ -1,4 +1,4 @@
-// The branch points of a block log. See lineage.hpp.
+// The branch points of a block store. See lineage.hpp.
 #pragma once
 
 #include <functional>

@@ -96,6 +96,14 @@ class FieldReader {
     return load<T>(take(sizeof(T)).data());
   }
   std::uint64_t number() {
+    // Most have one byte.
+    if (rest_.empty() || static_cast<unsigned char>(rest_.front()) >= 0x80) return longNumber();
+    return static_cast<unsigned char>(take(1).front());
+  }
+  std::string_view text() { return take(number()); }
+
+ private:
+  std::uint64_t longNumber() {
     const char* next = rest_.data();
     try {
       const std::uint64_t value = protozero::decode_varint(&next, next + rest_.size());
@@ -105,9 +113,7 @@ class FieldReader {
       corrupt("a stored number is malformed");
     }
   }
-  std::string_view text() { return take(number()); }
 
- private:
   std::string_view rest_;
 };
 

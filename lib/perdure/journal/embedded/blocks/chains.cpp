@@ -263,7 +263,13 @@ Chunk ChainReader::read(std::string_view key, Stream stream, const StreamHead& h
   do {
     walk(key, stream, head, from + chunk.count);
     std::size_t size = chunk.frames.size();
-    for (const Run& run : walked_) size += run.first <= to ? run.frames.size() : 0;
+    std::size_t stamps = chunk.stamps.size();
+    for (const Run& run : walked_) {
+      if (run.first > to) continue;
+      size += run.frames.size();
+      stamps += run.timeSteps.empty() ? 1 : run.count;
+    }
+    chunk.stamps.reserve(std::min(stamps, maxBytes / recordHeaderSize));
     chunk.frames.reserve(std::min(size, maxBytes));
     for (const Run& run : std::views::reverse(walked_)) {
       if (!extendChunk(chunk, run, from + chunk.count, to, maxBytes)) return chunk;

@@ -1,4 +1,4 @@
-// Finds an actor's records in a log that all actors share.
+// Finds an actor's records in the blocks that all actors share.
 //
 // An index entry for each write would dirty a page of the tree for every actor in a commit. So a
 // stream is a chain of runs, each pointing to the one before, and the head points to the last. A
@@ -31,7 +31,7 @@ std::string_view takeFrames(std::string_view& frames, std::uint64_t& count,
 /// Takes the first `count` records off `run`, which has at least as many.
 void dropFirstRecords(Run& run, std::uint64_t count);
 
-/// Adds runs at the end of the log.
+/// Adds runs after the last block.
 class ChainWriter {
  public:
   ChainWriter(Editor& editor, std::size_t blockSize) : editor_(editor), blockSize_(blockSize) {}

@@ -31,7 +31,7 @@ void Checkpoint::start(RecentHeads& heads, std::uint64_t nextBlock, bool evict) 
   evict_ = evict;
 }
 
-void Checkpoint::stage(Editor& editor, std::size_t count, LogState& state) {
+void Checkpoint::stage(Editor& editor, std::size_t count, StoreState& state) {
   invariant(staged_.empty(), "a slice of a checkpoint is committed or put back before the next");
   for (; count != 0 && !waiting_.empty(); --count) {
     staged_.push_back(waiting_.front());

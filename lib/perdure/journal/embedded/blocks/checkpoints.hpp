@@ -2,9 +2,9 @@
 //
 // Storing them all in one commit would stall every write behind it. So a checkpoint is fuzzy: it
 // notes the next block when it starts, and stores each head as it stands when its turn comes. Only
-// the commit with the last head moves `LogState::rescanFrom` to that block. A stored head may thus
-// be ahead of the rescan, which is harmless, since applying runs again gives the same head. After a
-// crash in mid-pass, the rescan starts where the last complete checkpoint began.
+// the commit with the last head moves `StoreState::rescanFrom` to that block. A stored head may
+// thus be ahead of the rescan, which is harmless, since applying runs again gives the same head.
+// After a crash in mid-pass, the rescan starts where the last complete checkpoint began.
 #pragma once
 
 #include <array>
@@ -26,7 +26,7 @@ class Checkpoint {
   /// `nextBlock` is the first block that is not committed. With `evict`, the heads leave memory.
   void start(RecentHeads& heads, std::uint64_t nextBlock, bool evict);
   /// Puts up to `count` heads. With the last of them, it moves `state.rescanFrom`.
-  void stage(Editor& editor, std::size_t count, LogState& state);
+  void stage(Editor& editor, std::size_t count, StoreState& state);
   /// One of these follows each `stage`. A head that the same commit changed is not evicted.
   void committed(RecentHeads& heads);
   void failed();

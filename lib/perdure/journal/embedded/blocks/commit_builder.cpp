@@ -63,7 +63,7 @@ bool isStored(ReadTransaction& view, std::string_view key, const ActorHead& head
 
 }  // namespace
 
-Error fullError(const std::string& store, std::uint64_t used, const BlockLogOptions& options) {
+Error fullError(const std::string& store, std::uint64_t used, const BlockJournalOptions& options) {
   return {ErrorCode::Full,
           fmt::format("journal {} is full, with {} bytes in use and a limit of {}: delete old "
                       "events or raise the limit",
@@ -76,28 +76,29 @@ Error diskFullError(const std::string& store) {
                       store)};
 }
 
-CommitBuilder::CommitBuilder(SharedLog& log, const BlockLogOptions& options, std::uint64_t epoch)
-    : log_(log),
+CommitBuilder::CommitBuilder(SharedBlocks& shared, const BlockJournalOptions& options,
+                             std::uint64_t epoch)
+    : shared_(shared),
       options_(options),
       epoch_(epoch),
-      editor_(*log.store),
+      editor_(*shared.store),
       chains_(editor_, options.blockSize),
       tags_(editor_),
-      background_(editor_, log.heads, options) {}
+      background_(editor_, shared.heads, options) {}
 
 void CommitBuilder::reload() {
-  used_ = log_.store->usedBytes();
-  const auto view = log_.store->beginRead();
-  LogState state = readState(*view);
+  used_ = shared_.store->usedBytes();
+  const auto view = shared_.store->beginRead();
+  StoreState state = readState(*view);
   {
-    const std::scoped_lock lock(log_.mutex);
-    log_.heads.clear();
-    log_.cache.clear();
-    state.deadBytes += log_.heads.catchUp(*view);
-    log_.version = view->version();
+    const std::scoped_lock lock(shared_.mutex);
+    shared_.heads.clear();
+    shared_.cache.clear();
+    state.deadBytes += shared_.heads.catchUp(*view);
+    shared_.version = view->version();
   }
-  nextBlock_ = log_.heads.nextBlock();
-  background_.reset(state, log_.heads.scannedBytes());
+  nextBlock_ = shared_.heads.nextBlock();
+  background_.reset(state, shared_.heads.scannedBytes());
   unlessDamaged([&] {
     const Key loose(Table::Loose);
     mayHaveLoose_ = seekWithin(*view, loose, loose).has_value();
@@ -120,20 +121,20 @@ Result<ActorHead*> CommitBuilder::headFor(std::string_view key, std::uint64_t ep
                             "recover the actor",
                             nameOf(key), epoch, epoch_));
   }
-  RecentHead* item = log_.heads.find(key);
+  RecentHead* item = shared_.heads.find(key);
   if (item == nullptr || item->partial) {
     PERDURE_DO(refusingDamage([&] {
       checkKey(key);
-      std::unique_lock lock(log_.mutex);
-      std::optional<ActorHead> stored = log_.cache.find(key);
+      std::unique_lock lock(shared_.mutex);
+      std::optional<ActorHead> stored = shared_.cache.find(key);
       if (!stored) {
         lock.unlock();
         stored = storedHead(editor_.view(), key);
         lock.lock();
       }
       if (item != nullptr) corrupt(fmt::format("the head of actor {} is damaged", nameOf(key)));
-      log_.cache.erase(key);
-      item = &log_.heads.add(key, *stored);
+      shared_.cache.erase(key);
+      item = &shared_.heads.add(key, *stored);
     }));
     audit([&] { return isStored(editor_.view(), key, item->head); },
           "a head that comes from the cache is the stored one");
@@ -142,7 +143,7 @@ Result<ActorHead*> CommitBuilder::headFor(std::string_view key, std::uint64_t ep
     probe<"journal: a write needed a stored head that the rescan had not read">();
     PERDURE_DO(refusingDamage([&] {
       const ActorHead stored = storedHead(editor_.view(), key);
-      const std::scoped_lock lock(log_.mutex);
+      const std::scoped_lock lock(shared_.mutex);
       RecentHeads::complete(*item, stored);
     }));
   }
@@ -160,11 +161,11 @@ Result<void> CommitBuilder::checkRoom(std::uint64_t bytes, bool drains) const {
   const std::uint64_t reserve = drains ? options_.reserve() : options_.reserve() / 2;
   if (after <= options_.maxBytes || after - options_.maxBytes <= reserve) {
     const DiskRoom needed = drains ? DiskRoom::ForDraining : DiskRoom::ForAnyWrite;
-    if (log_.store->claimCapacity(after) >= needed) return {};
-    return fail(diskFullError(log_.store->name()));
+    if (shared_.store->claimCapacity(after) >= needed) return {};
+    return fail(diskFullError(shared_.store->name()));
   }
   probe<"journal: a write found no room in the reserve">();
-  return fail(fullError(log_.store->name(), used_, options_));
+  return fail(fullError(shared_.store->name(), used_, options_));
 }
 
 void CommitBuilder::stageType(const Schema& type) {
@@ -178,7 +179,7 @@ void CommitBuilder::stage(WriteBatch& batch) {
   invariant(batch.failures.empty(), "a batch comes to the journal without failures");
   for (const Schema* type : batch.types) stageType(*type);
   for (std::size_t index = 0; index < batch.writes.size(); ++index) {
-    prefetchWrites(log_.heads, batch, index);
+    prefetchWrites(shared_.heads, batch, index);
     Result<void> staged = stageWrite(batch, batch.writes[index]);
     if (!staged) batch.failures.push_back({index, std::move(staged).error()});
   }
@@ -286,7 +287,7 @@ Result<void> CommitBuilder::stage(const BookmarkChanges& bookmarks) {
 Result<void> CommitBuilder::stage(const ErasureStep& step) {
   if (!step.sweep) return refusingDamage([&] { putState(editor_, readState(editor_.view())); });
   step.sweep->stage(
-      {editor_, log_.heads, background_, firstBlock_, piecesInProgress_, lastPieceSet_},
+      {editor_, shared_.heads, background_, firstBlock_, piecesInProgress_, lastPieceSet_},
       1 + erasingSlicesPerCommit * options_.sliceBytes);
   return {};
 }
@@ -379,7 +380,7 @@ bool CommitBuilder::commit(bool background, Watchers& watchers) {
   background_.stage({firstBlock_, chains_.addedBytes(), chains_.deadBytes(), newHeads_}, full(),
                     background);
   // A commit that puts nothing leaves LMDB's version as it was.
-  const std::uint64_t version = editor_.written() != 0 ? editor_.view().version() : log_.version;
+  const std::uint64_t version = editor_.written() != 0 ? editor_.view().version() : shared_.version;
   const std::optional<std::uint64_t> used = editor_.commit();
 
   used_ = used.value_or(used_);
@@ -399,12 +400,12 @@ bool CommitBuilder::commit(bool background, Watchers& watchers) {
 }
 
 void CommitBuilder::publish(std::uint64_t version) {
-  const std::scoped_lock lock(log_.mutex);
+  const std::scoped_lock lock(shared_.mutex);
   background_.committed();
   audit(
       [&] {
         return std::ranges::none_of(staged_, [&](const StagedHead& staged) {
-          return staged.item->key.empty() || log_.cache.find(staged.item->key).has_value();
+          return staged.item->key.empty() || shared_.cache.find(staged.item->key).has_value();
         });
       },
       "a head that a commit changes is among the recent heads, and not in the cache");
@@ -417,7 +418,7 @@ void CommitBuilder::publish(std::uint64_t version) {
     entry.staged = RecentHead::notStaged;
     entry.changed = entry.head.exists();
   }
-  log_.version = version;
+  shared_.version = version;
 }
 
 void CommitBuilder::notify(Watchers& watchers) const {

@@ -18,7 +18,7 @@
 #include "perdure/journal/detail/watchers.hpp"
 #include "perdure/journal/embedded/blocks/background_work.hpp"
 #include "perdure/journal/embedded/blocks/exact_sweep.hpp"
-#include "perdure/journal/embedded/blocks/shared_log.hpp"
+#include "perdure/journal/embedded/blocks/shared_blocks.hpp"
 #include "perdure/journal/embedded/blocks/snapshots.hpp"
 #include "perdure/journal/embedded/blocks/tags.hpp"
 
@@ -57,7 +57,7 @@ struct PlacedRun {
 };
 
 /// The Full error of a store that holds `used` bytes.
-Error fullError(const std::string& store, std::uint64_t used, const BlockLogOptions& options);
+Error fullError(const std::string& store, std::uint64_t used, const BlockJournalOptions& options);
 Error diskFullError(const std::string& store);
 
 /// For the writer's thread. Call `begin`, any of the `stage` functions, then `commit`. A refusal
@@ -65,7 +65,7 @@ Error diskFullError(const std::string& store);
 class CommitBuilder {
  public:
   /// `epoch` is that of this opening, which is committed.
-  CommitBuilder(SharedLog& log, const BlockLogOptions& options, std::uint64_t epoch);
+  CommitBuilder(SharedBlocks& shared, const BlockJournalOptions& options, std::uint64_t epoch);
 
   /// Learns what the store holds, also after a commit whose outcome was unknown.
   void reload();
@@ -112,7 +112,7 @@ class CommitBuilder {
     ActorHead head;
   };
 
-  bool full() const { return used_ >= options_.maxBytes || log_.store->isDiskFull(used_); }
+  bool full() const { return used_ >= options_.maxBytes || shared_.store->isDiskFull(used_); }
   /// The staged head of an actor, valid until the next call.
   Result<ActorHead*> headFor(std::string_view key, std::uint64_t epoch);
   Result<void> checkRoom(std::uint64_t bytes, bool drains) const;
@@ -123,8 +123,8 @@ class CommitBuilder {
   void publish(std::uint64_t version);
   void notify(Watchers& watchers) const;
 
-  SharedLog& log_;
-  const BlockLogOptions& options_;
+  SharedBlocks& shared_;
+  const BlockJournalOptions& options_;
   const std::uint64_t epoch_;
   Editor editor_;
   ChainWriter chains_;

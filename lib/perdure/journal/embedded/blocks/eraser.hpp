@@ -13,7 +13,7 @@
 #include <functional>
 
 #include "perdure/journal/embedded/blocks/exact_sweep.hpp"
-#include "perdure/journal/embedded/blocks/shared_log.hpp"
+#include "perdure/journal/embedded/blocks/shared_blocks.hpp"
 #include "perdure/runtime/detail/platform.hpp"
 #include "perdure/runtime/task.hpp"
 

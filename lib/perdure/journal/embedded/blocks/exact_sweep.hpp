@@ -1,4 +1,4 @@
-// Takes all that is deleted out of the entries of a block log, a slice per commit.
+// Takes all that is deleted out of the entries of a block store, a slice per commit.
 //
 // The ordinary sweep waits until it is worth its cost, spares blocks that are mostly live, and
 // passes over damage in silence. This one starts at once, spares nothing, and keeps what it could

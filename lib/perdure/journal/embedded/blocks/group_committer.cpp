@@ -55,7 +55,7 @@ Error commitError(std::string_view store, const StoreFailure& failure) {
           fmt::format("a commit to journal {} failed: {}", store, failure.what())};
 }
 
-GroupCommitter::GroupCommitter(SharedLog& shared, const BlockLogOptions& options,
+GroupCommitter::GroupCommitter(SharedBlocks& shared, const BlockJournalOptions& options,
                                std::uint64_t epoch, Log& log, Watchers& watchers,
                                Platform& platform, Logger& logger)
     : options_(options),

@@ -69,8 +69,8 @@ class GroupCommitter {
   };
 
   /// Blocks while it rescans the store, and throws StoreFailure.
-  GroupCommitter(SharedLog& shared, const BlockLogOptions& options, std::uint64_t epoch, Log& log,
-                 Watchers& watchers, Platform& platform, Logger& logger);
+  GroupCommitter(SharedBlocks& shared, const BlockJournalOptions& options, std::uint64_t epoch,
+                 Log& log, Watchers& watchers, Platform& platform, Logger& logger);
   GroupCommitter(const GroupCommitter&) = delete;
   GroupCommitter& operator=(const GroupCommitter&) = delete;
 
@@ -109,7 +109,7 @@ class GroupCommitter {
   void failRequests(const Error& error);
   void completeRequests();
 
-  const BlockLogOptions& options_;
+  const BlockJournalOptions& options_;
   const std::string name_;
   KeyValueStore& store_;
   Log& log_;

@@ -8,7 +8,7 @@
 namespace perdure::detail::blocks {
 namespace {
 
-/// How many lookups share a transaction, and one hold of the log's mutex. More takes fewer
+/// How many lookups share a transaction, and one hold of the shared mutex. More takes fewer
 /// transactions, and keeps the writer waiting for longer (`scale`).
 constexpr std::size_t lookupsAtOnce = 512;
 
@@ -55,13 +55,13 @@ std::vector<Result<Head>> HeadLookups::lookUp(const std::vector<Lookup>& lookups
     const auto rest = std::span(keys).subspan(results.size());
     const auto slice = rest.first(std::min(rest.size(), lookupsAtOnce));
     try {
-      HeadsView heads(log_, slice);
+      HeadsView heads(shared_, slice);
       for (std::size_t i = 0; i < slice.size(); ++i) {
         results.emplace_back(heads.published(i, epoch_));
       }
       heads.cacheFound();
     } catch (const StoreFailure& failure) {
-      results.emplace_back(fail(errorIn(log_.store->name(), failure)));
+      results.emplace_back(fail(errorIn(shared_.store->name(), failure)));
     }
   }
   return results;

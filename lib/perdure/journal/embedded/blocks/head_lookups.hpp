@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "perdure/journal/embedded/blocks/pending_result.hpp"
-#include "perdure/journal/embedded/blocks/shared_log.hpp"
+#include "perdure/journal/embedded/blocks/shared_blocks.hpp"
 
 namespace perdure::detail::blocks {
 
 /// It must outlive the jobs that it posts.
 class HeadLookups {
  public:
-  HeadLookups(SharedLog& log, std::uint64_t epoch) : log_(log), epoch_(epoch) {}
+  HeadLookups(SharedBlocks& shared, std::uint64_t epoch) : shared_(shared), epoch_(epoch) {}
 
   /// From any scheduler.
   std::shared_ptr<PendingResult<Head>> submit(std::string key, Workers& readers);
@@ -29,7 +29,7 @@ class HeadLookups {
   void work();
   std::vector<Result<Head>> lookUp(const std::vector<Lookup>& lookups);
 
-  SharedLog& log_;
+  SharedBlocks& shared_;
   std::uint64_t epoch_;
   std::mutex mutex_;
   std::vector<Lookup> waiting_;

@@ -34,7 +34,7 @@ class LiveCopy {
       putHead(editor_, recent.key, whole_.head(recent.key), indexedWake);
       commitIfLarge();
     });
-    LogState state = readState(whole_.view());
+    StoreState state = readState(whole_.view());
     state.rescanFrom = whole_.recentHeads().nextBlock();
     state.deadBytes = 0;
     state.keptBytes = blockBytes_;

@@ -1,4 +1,4 @@
-// Copies a block log without anything that is deleted, for a backup or a compaction.
+// Copies a block store without anything that is deleted, for a backup or a compaction.
 //
 // The copy is what an exact sweep would leave: every run keeps its position, so whatever points to
 // one is copied as it is. Pruned blocks cannot be rescanned, so all heads are stored.

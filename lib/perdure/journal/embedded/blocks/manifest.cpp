@@ -59,7 +59,7 @@ StoreFormat readFormat(ReadTransaction& view) {
   return format;
 }
 
-void putState(Editor& editor, const LogState& state) {
+void putState(Editor& editor, const StoreState& state) {
   std::string body;
   for (const auto field : {state.epoch, state.rescanFrom, state.deadBytes, state.keptBytes}) {
     addNumber(body, field);
@@ -67,7 +67,7 @@ void putState(Editor& editor, const LogState& state) {
   editor.put(Key(Table::State), body);
 }
 
-LogState readState(ReadTransaction& view) {
+StoreState readState(ReadTransaction& view) {
   const auto body = find(view, Key(Table::State));
   if (!body) corrupt("the record of its last checkpoint is missing");
   FieldReader fields(*body);

@@ -29,7 +29,7 @@ void putFormat(Editor& editor, const Lineage& lineage, const std::optional<FileI
 /// Throws Invalid for a store that this version must not touch.
 StoreFormat readFormat(ReadTransaction& view);
 
-struct LogState {
+struct StoreState {
   /// Raised each time a writer opens the store.
   std::uint64_t epoch = 0;
   /// Stored heads include every block below this one. The blocks from it on have no gap.
@@ -40,8 +40,8 @@ struct LogState {
   std::uint64_t keptBytes = 0;
 };
 
-void putState(Editor& editor, const LogState& state);
-LogState readState(ReadTransaction& view);
+void putState(Editor& editor, const StoreState& state);
+StoreState readState(ReadTransaction& view);
 
 void putType(Editor& editor, const Schema& type);
 const Schema& typeIn(const KeyValue& entry);

@@ -13,7 +13,7 @@ OpenedStore openAsWriter(KeyValueStore& store, Platform& platform) {
 
   Editor editor(store);
   editor.begin();
-  LogState state = blank ? LogState() : readState(editor.view());
+  StoreState state = blank ? StoreState() : readState(editor.view());
   if (opened.branched) {
     probe<"journal: a copy of a store began a generation">();
     // Should this be cut short, the next writer has to finish it, whatever else it finds.

@@ -55,9 +55,9 @@ struct TagSlice {
   std::uint64_t end = 0;
 };
 
-TagSlice readTagSlice(SharedLog& log, std::string_view tag, std::uint64_t after,
+TagSlice readTagSlice(SharedBlocks& shared, std::string_view tag, std::uint64_t after,
                       std::size_t limit) {
-  const auto view = log.store->beginRead();
+  const auto view = shared.store->beginRead();
   TagSlice slice;
   slice.end = tagEnd(*view, tag);
   if (after > slice.end) {
@@ -75,12 +75,12 @@ TagSlice readTagSlice(SharedLog& log, std::string_view tag, std::uint64_t after,
 
 /// The live events of `slice`. It moves `after` over what it gives or passes, and unless
 /// `skipDeleted` it stops at a deleted event.
-std::vector<TaggedEvent> fetchTagged(SharedLog& log, TagSlice& slice, std::uint64_t& after,
+std::vector<TaggedEvent> fetchTagged(SharedBlocks& shared, TagSlice& slice, std::uint64_t& after,
                                      std::size_t limit, bool skipDeleted) {
   std::vector<std::string_view> keys;
   keys.reserve(slice.events.size());
   for (const TaggedEvent& event : slice.events) keys.emplace_back(event.key);
-  HeadsView heads(log, keys);
+  HeadsView heads(shared, keys);
   TaggedReader reader(heads.view());
   std::vector<TaggedEvent> found;
   std::size_t bytes = 0;
@@ -105,14 +105,14 @@ std::vector<TaggedEvent> fetchTagged(SharedLog& log, TagSlice& slice, std::uint6
 
 }  // namespace
 
-HeadsView::HeadsView(SharedLog& log, std::span<const std::string_view> keys)
-    : log_(log), keys_(keys), known_(keys.size()) {
-  view_ = log.beginRead([this](ReadTransaction&, const RecentHeads& heads) {
-    version_ = log_.version;
+HeadsView::HeadsView(SharedBlocks& shared, std::span<const std::string_view> keys)
+    : shared_(shared), keys_(keys), known_(keys.size()) {
+  view_ = shared.beginRead([this](ReadTransaction&, const RecentHeads& heads) {
+    version_ = shared_.version;
     for (std::size_t i = 0; i < keys_.size(); ++i) {
       const RecentHead* recent = heads.find(keys_[i]);
       if (recent == nullptr) {
-        known_[i].head = log_.cache.find(keys_[i]);
+        known_[i].head = shared_.cache.find(keys_[i]);
       } else if (!recent->partial) {
         known_[i] = {recent->head, recent->deferred};
       }
@@ -139,13 +139,13 @@ Head HeadsView::published(std::size_t index, std::uint64_t epoch) {
 }
 
 void HeadsView::cacheFound() {
-  if (found_.empty() || log_.follows) return;
-  const std::scoped_lock lock(log_.mutex);
+  if (found_.empty() || shared_.follows) return;
+  const std::scoped_lock lock(shared_.mutex);
   // After further commits, an actor may have written and left the recent heads again.
-  if (log_.version != version_) return;
+  if (shared_.version != version_) return;
   for (const std::size_t index : found_) {
-    if (log_.heads.find(keys_[index]) == nullptr)
-      log_.cache.put(keys_[index], known_[index].head.value());
+    if (shared_.heads.find(keys_[index]) == nullptr)
+      shared_.cache.put(keys_[index], known_[index].head.value());
   }
 }
 
@@ -161,27 +161,27 @@ void checkTag(std::string_view tag) {
   throw StoreFailure(ErrorCode::Invalid, fmt::format("a tag has 1 to {} bytes", maxTagSize));
 }
 
-Chunk read(SharedLog& log, std::string_view key, Stream stream, std::uint64_t from,
+Chunk read(SharedBlocks& shared, std::string_view key, Stream stream, std::uint64_t from,
            std::uint64_t to, std::size_t maxBytes) {
   if (from == 0) throw StoreFailure(ErrorCode::Invalid, "records are numbered from 1");
-  HeadsView heads(log, {&key, 1});
+  HeadsView heads(shared, {&key, 1});
   const StreamHead head = heads.head(0).streams[stream];
   return ChainReader(heads.view()).read(key, stream, head, from, to, maxBytes);
 }
 
-Chunk readUnchecked(SharedLog& log, std::string_view key, std::uint64_t number) {
-  HeadsView heads(log, {&key, 1});
+Chunk readUnchecked(SharedBlocks& shared, std::string_view key, std::uint64_t number) {
+  HeadsView heads(shared, {&key, 1});
   return ChainReader(heads.view())
       .readUnchecked(key, heads.head(0).streams[Stream::Events], number);
 }
 
-Snapshot loadSnapshot(SharedLog& log, std::string_view key, std::uint64_t number) {
+Snapshot loadSnapshot(SharedBlocks& shared, std::string_view key, std::uint64_t number) {
   checkKey(key);
   Snapshot snapshot;
   snapshot.number = number;
   namingSnapshot(key, number, [&] {
     for (PieceSet copying; snapshot.type == nullptr;) {
-      const auto view = log.store->beginRead();
+      const auto view = shared.store->beginRead();
       const auto stored = findSnapshot(*view, key, number);
       if (!stored) {
         throw StoreFailure(ErrorCode::NotFound,
@@ -196,13 +196,13 @@ Snapshot loadSnapshot(SharedLog& log, std::string_view key, std::uint64_t number
   return snapshot;
 }
 
-std::vector<std::string> names(SharedLog& log, std::string_view kind, std::string_view after,
+std::vector<std::string> names(SharedBlocks& shared, std::string_view kind, std::string_view after,
                                std::size_t limit) {
   checkKind(kind);
   std::vector<std::string> found;
   if (limit == 0) return found;
   const std::string prefix = ActorKey::make(kind, {});
-  const auto view = log.beginRead([&](ReadTransaction&, const RecentHeads& heads) {
+  const auto view = shared.beginRead([&](ReadTransaction&, const RecentHeads& heads) {
     std::vector<std::string_view> recent;
     heads.forEach([&](const RecentHead& item) {
       if (!item.key.starts_with(prefix) || !item.head.exists()) return;
@@ -222,7 +222,7 @@ std::vector<std::string> names(SharedLog& log, std::string_view kind, std::strin
   return found;
 }
 
-std::vector<WakeEntry> wakeEntries(SharedLog& log, std::string_view kind,
+std::vector<WakeEntry> wakeEntries(SharedBlocks& shared, std::string_view kind,
                                    const std::optional<WakeEntry>& after, std::size_t limit) {
   checkKind(kind);
   if (limit == 0) return {};
@@ -230,7 +230,7 @@ std::vector<WakeEntry> wakeEntries(SharedLog& log, std::string_view kind,
   const Due start = after ? Due(after->due, after->name) : Due(Timestamp::min(), {});
   const std::string prefix = ActorKey::make(kind, {});
   std::vector<WakeEntry> found;
-  log.beginRead([&](ReadTransaction& view, const RecentHeads& heads) {
+  shared.beginRead([&](ReadTransaction& view, const RecentHeads& heads) {
     std::vector<Due> dues;
     heads.forEach([&](const RecentHead& item) {
       if (item.head.wake == never || item.head.wake == RecentHead::unknownWake) return;
@@ -257,13 +257,13 @@ std::vector<WakeEntry> wakeEntries(SharedLog& log, std::string_view kind,
   return found;
 }
 
-std::vector<TaggedEvent> readTag(SharedLog& log, std::string_view tag, std::uint64_t after,
+std::vector<TaggedEvent> readTag(SharedBlocks& shared, std::string_view tag, std::uint64_t after,
                                  std::size_t limit, bool skipDeleted) {
   checkTag(tag);
   for (std::size_t wanted = std::min(limit, tagEntriesAtOnce);; wanted = tagEntriesAtOnce) {
-    TagSlice slice = readTagSlice(log, tag, after, wanted);
+    TagSlice slice = readTagSlice(shared, tag, after, wanted);
     if (after == slice.end || limit == 0) return {};
-    std::vector<TaggedEvent> found = fetchTagged(log, slice, after, limit, skipDeleted);
+    std::vector<TaggedEvent> found = fetchTagged(shared, slice, after, limit, skipDeleted);
     if (!found.empty()) return found;
     if (!slice.events.empty() && after == slice.events.back().position) continue;
     if (!skipDeleted) {

@@ -1,4 +1,4 @@
-// The reads of a block log. Each is the Journal call of that name, blocking, and throws
+// The reads of a block store. Each is the Journal call of that name, blocking, and throws
 // StoreFailure.
 #pragma once
 
@@ -9,20 +9,20 @@
 #include <string_view>
 #include <vector>
 
-#include "perdure/journal/embedded/blocks/shared_log.hpp"
+#include "perdure/journal/embedded/blocks/shared_blocks.hpp"
 
 namespace perdure::detail::blocks {
 
 /// A transaction, with the heads of some actors as they go with it.
 class HeadsView {
  public:
-  HeadsView(SharedLog& log, std::span<const std::string_view> keys);
+  HeadsView(SharedBlocks& shared, std::span<const std::string_view> keys);
 
   ReadTransaction& view() { return *view_; }
   /// Of `keys[index]`.
   ActorHead head(std::size_t index);
   Head published(std::size_t index, std::uint64_t epoch);
-  /// Puts the heads that `head` had to search for in the log's cache.
+  /// Puts the heads that `head` had to search for in the shared cache.
   void cacheFound();
 
  private:
@@ -31,7 +31,7 @@ class HeadsView {
     bool deferred = false;
   };
 
-  SharedLog& log_;
+  SharedBlocks& shared_;
   std::uint64_t version_ = 0;
   std::span<const std::string_view> keys_;
   std::vector<Known> known_;
@@ -43,15 +43,15 @@ class HeadsView {
 void checkKey(std::string_view key);
 void checkTag(std::string_view tag);
 
-Chunk read(SharedLog& log, std::string_view key, Stream stream, std::uint64_t from,
+Chunk read(SharedBlocks& shared, std::string_view key, Stream stream, std::uint64_t from,
            std::uint64_t to, std::size_t maxBytes);
-Chunk readUnchecked(SharedLog& log, std::string_view key, std::uint64_t number);
-Snapshot loadSnapshot(SharedLog& log, std::string_view key, std::uint64_t number);
-std::vector<std::string> names(SharedLog& log, std::string_view kind, std::string_view after,
+Chunk readUnchecked(SharedBlocks& shared, std::string_view key, std::uint64_t number);
+Snapshot loadSnapshot(SharedBlocks& shared, std::string_view key, std::uint64_t number);
+std::vector<std::string> names(SharedBlocks& shared, std::string_view kind, std::string_view after,
                                std::size_t limit);
-std::vector<WakeEntry> wakeEntries(SharedLog& log, std::string_view kind,
+std::vector<WakeEntry> wakeEntries(SharedBlocks& shared, std::string_view kind,
                                    const std::optional<WakeEntry>& after, std::size_t limit);
-std::vector<TaggedEvent> readTag(SharedLog& log, std::string_view tag, std::uint64_t after,
+std::vector<TaggedEvent> readTag(SharedBlocks& shared, std::string_view tag, std::uint64_t after,
                                  std::size_t limit, bool skipDeleted);
 
 }  // namespace perdure::detail::blocks

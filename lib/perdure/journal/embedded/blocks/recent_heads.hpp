@@ -3,7 +3,7 @@
 // Storing an actor's head with each write would dirty a page of the tree for every actor in a
 // commit, where the blocks alone dirty only its last pages. So a commit changes heads only here,
 // and a checkpoint stores them later. A crash loses nothing, because each run says how it changed
-// its head: `catchUp` applies the blocks from `LogState::rescanFrom` to the stored heads again.
+// its head: `catchUp` applies the blocks from `StoreState::rescanFrom` to the stored heads again.
 #pragma once
 
 #include <cstdint>

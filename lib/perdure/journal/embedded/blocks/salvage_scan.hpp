@@ -1,4 +1,4 @@
-// Reads all that is sound in a damaged block log, as the items of an archive.
+// Reads all that is sound in a damaged block store, as the items of an archive.
 //
 // Leaving a record out would either renumber those after it, or let recovery reach a wrong state
 // without a word. So a stand-in takes its number: an event of the type "perdure.lost", or a ledger

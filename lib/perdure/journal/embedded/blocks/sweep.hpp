@@ -1,11 +1,11 @@
 // Frees the space of deleted records.
 //
 // A deletion only moves a trim point, since the records lie in blocks among those of other actors.
-// Copying the survivors to the end of the log would break the chains, marks and tag pages that
+// Copying the survivors into new blocks would break the chains, marks and tag pages that
 // point to them. So a block is rewritten under its own key, and each run keeps its position.
 //
 // A sweep drops what runs say about their heads, and whole blocks too. The rescan needs both, so a
-// sweep may touch only the blocks below `LogState::rescanFrom`.
+// sweep may touch only the blocks below `StoreState::rescanFrom`.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,8 @@
 
 namespace perdure::detail::blocks {
 
-/// How far a pass has come: through the blocks below `LogState::rescanFrom`, then through the pages
-/// of the tags.
+/// How far a pass has come: through the blocks below `StoreState::rescanFrom`, then through the
+/// pages of the tags.
 struct SweepCursor {
   /// The next key to look at.
   std::string next{std::string_view(blockKey(0))};

@@ -1,4 +1,4 @@
-// What makes the block log refuse a write, apart from its epoch and its size. The third
+// What makes the block store refuse a write, apart from its epoch and its size. The third
 // check, `checkOperations`, is shared with the other journals.
 #pragma once
 

@@ -27,7 +27,7 @@ bool CommitLog::stage(blocks::CommitBuilder& builder, const Load& load) {
   Lock lock(mutex_);
   if (phase_ == Phase::Unused) return false;
   const std::vector<ClosedWindow> windows = closed_;
-  const LogMark mark{writer_->salt(), next_.window, firstFrame_, ++serial_};
+  LogMark mark{writer_->salt(), next_.window, firstFrame_};
   const bool retiring = phase_ == Phase::Retiring && !writing_ && open_->empty();
   // Slices are for the sake of the next frames, and whoever waits for the store comes first.
   const bool paced =
@@ -38,6 +38,8 @@ bool CommitLog::stage(blocks::CommitBuilder& builder, const Load& load) {
     const std::uint64_t budget = paced ? slicesPerCommit * options_.sliceBytes : Applier::noLimit;
     if (!applier_.stage(*window.writes, builder, budget)) {
       probe<"journal: a window took several commits">();
+      putLogMark(builder.editor(),
+                 {mark.salt, window.number, window.firstFrame, serial_, mark.frame});
       return staged_.partial = true;
     }
     staged_.bytes += window.writes->size();
@@ -47,6 +49,7 @@ bool CommitLog::stage(blocks::CommitBuilder& builder, const Load& load) {
   if (retiring) {
     eraseLogMark(builder.editor());
   } else if (load.hasRequests || !windows.empty()) {
+    mark.serial = ++serial_;
     putLogMark(builder.editor(), mark);
   }
   return !windows.empty() || retiring;

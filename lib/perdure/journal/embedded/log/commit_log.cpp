@@ -16,7 +16,7 @@ constexpr std::uint64_t mostBytesOnScheduler = std::uint64_t{32} << 10;
 constexpr std::uint64_t fileBytesPerWindowByte = 2;
 
 /// A small store gets a small log.
-std::uint64_t windowBytesFor(const BlockLogOptions& options) {
+std::uint64_t windowBytesFor(const BlockJournalOptions& options) {
   return std::min(options.logWindowBytes, options.maxBytes / 16);
 }
 
@@ -31,8 +31,8 @@ bool holds(const Window& window, const ReadScope& scope) {
 
 }  // namespace
 
-CommitLog::CommitLog(blocks::SharedLog& shared, const BlockLogOptions& options, std::uint64_t epoch,
-                     Watchers& watchers, Platform& platform, Logger& logger)
+CommitLog::CommitLog(blocks::SharedBlocks& shared, const BlockJournalOptions& options,
+                     std::uint64_t epoch, Watchers& watchers, Platform& platform, Logger& logger)
     : store_(*shared.store),
       options_(options),
       windowBytes_(windowBytesFor(options)),
@@ -174,7 +174,7 @@ void CommitLog::closeWindow() {
   if (open_->empty()) return;
   auto next = spare_ ? std::exchange(spare_, nullptr) : makeWindow();
   next->clear();
-  closed_.push_back({next_.window, std::exchange(open_, std::move(next))});
+  closed_.push_back({next_.window, firstFrame_, std::exchange(open_, std::move(next))});
   next_ = next_.inNextWindow();
   firstFrame_ = next_.frame;
   sealWanted_ = false;

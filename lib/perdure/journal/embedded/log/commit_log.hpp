@@ -67,7 +67,7 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   using Pending = std::shared_ptr<blocks::PendingResult<void>>;
 
   /// The store has no LogMark. Blocks while it rescans the store, and throws StoreFailure.
-  CommitLog(blocks::SharedLog& shared, const BlockLogOptions& options, std::uint64_t epoch,
+  CommitLog(blocks::SharedBlocks& shared, const BlockJournalOptions& options, std::uint64_t epoch,
             Watchers& watchers, Platform& platform, Logger& logger);
   /// Completes all that was submitted, and retires the log.
   ~CommitLog();
@@ -93,6 +93,7 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   enum class Phase : std::uint8_t { Unused, Starting, InUse, Retiring };
   struct ClosedWindow {
     std::uint64_t number = 0;
+    std::uint64_t firstFrame = 0;
     std::shared_ptr<Window> writes;
   };
   struct Reader {
@@ -141,7 +142,7 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   void clearFiles(const Result<void>& outcome);
 
   KeyValueStore& store_;
-  const BlockLogOptions& options_;
+  const BlockJournalOptions& options_;
   const std::uint64_t windowBytes_;
   const std::uint64_t frameBytes_;
   Watchers& watchers_;

@@ -18,6 +18,8 @@ struct LogMark {
   /// Raised by each commit that changes what a reader sees. A reader that finds the same mark
   /// before and after it reads the log knows that the frames follow on from its transaction.
   std::uint64_t serial = 0;
+  /// If the store has some of `window`, the first frame after that; otherwise 0.
+  std::uint64_t partlyBefore = 0;
 
   bool operator==(const LogMark&) const = default;
 };

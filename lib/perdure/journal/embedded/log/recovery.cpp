@@ -38,9 +38,9 @@ void commitTail(KeyValueStore& store, const Window& writes) {
     editor.commit();
     return;
   }
-  blocks::SharedLog shared;
+  blocks::SharedBlocks shared;
   shared.store = {std::shared_ptr<void>(), &store};
-  const BlockLogOptions options;
+  const BlockJournalOptions options;
   blocks::CommitBuilder builder(shared, options, 0);
   builder.reload();
   builder.begin();
@@ -86,7 +86,8 @@ class StoreWithLog final : public KeyValueStore {
   }
 
   // A busy writer can change the mark again and again. But all that was acknowledged before this
-  // call lies in the first two windows, so once the store has those, no frame is needed.
+  // call lies in the first two windows, so once the store has those, it is enough to complete a
+  // window that is half applied.
   std::unique_ptr<ReadTransaction> beginRead() override {
     const std::scoped_lock lock(mutex_);
     for (std::optional<LogMark> first;;) {
@@ -95,7 +96,11 @@ class StoreWithLog final : public KeyValueStore {
       if (!mark) return base;
       if (!first) first = mark;
       if (mark->salt != first->salt || mark->window >= first->window + 2) {
-        return layOver(std::move(base), *mark, {});
+        if (const std::optional<Window> rest = readPartlyApplied(*store_, *mark)) {
+          const std::shared_ptr<ReadTransaction> shared = std::move(base);
+          return std::make_unique<LayeredView>(
+              shared, layerOf(shared, *rest), rest->empty() ? 0 : mark->partlyBefore - mark->frame);
+        }
       }
       if (laid_ && laid_->version == base->version() && !tailHasGrown(*store_, *mark, laid_->end)) {
         return std::make_unique<LayeredView>(std::move(base), laid_->layer, laid_->frames);
@@ -103,7 +108,10 @@ class StoreWithLog final : public KeyValueStore {
       const Tail tail = (laid_ ? readTailTrusting : readTail)(*store_, *mark);
       if (!stands(tail, *mark, findLogMark(*store_->beginRead()))) continue;
       if (tail.damage) damaged_ ? damaged_(tail.end.frame) : throwDamagedLog(*tail.damage);
-      return layOver(std::move(base), *mark, &tail);
+      const std::shared_ptr<ReadTransaction> shared = std::move(base);
+      const Laid& laid = laid_.emplace(Laid{
+          shared->version(), tail.end, tail.end.frame - mark->frame, layerOf(shared, tail.writes)});
+      return std::make_unique<LayeredView>(shared, laid.layer, laid.frames);
     }
   }
 
@@ -116,17 +124,12 @@ class StoreWithLog final : public KeyValueStore {
     std::shared_ptr<Layer> layer;
   };
 
-  std::unique_ptr<ReadTransaction> layOver(std::shared_ptr<ReadTransaction> base,
-                                           const LogMark& mark, const Tail* tail) {
-    const auto layer = std::make_shared<Layer>();
+  std::shared_ptr<Layer> layerOf(const std::shared_ptr<ReadTransaction>& base,
+                                 const Window& writes) const {
+    auto layer = std::make_shared<Layer>();
     ScratchStore scratch(*store_, base, layer);
-    if (tail == nullptr) {
-      commitTail(scratch, Window());
-      return std::make_unique<LayeredView>(std::move(base), layer, 0);
-    }
-    commitTail(scratch, tail->writes);
-    laid_ = {base->version(), tail->end, tail->end.frame - mark.frame, layer};
-    return std::make_unique<LayeredView>(std::move(base), layer, laid_->frames);
+    commitTail(scratch, writes);
+    return layer;
   }
 
   std::shared_ptr<KeyValueStore> store_;

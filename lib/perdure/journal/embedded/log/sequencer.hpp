@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "perdure/journal/embedded/blocks/shared_log.hpp"
+#include "perdure/journal/embedded/blocks/shared_blocks.hpp"
 #include "perdure/journal/embedded/log/window.hpp"
 
 namespace perdure::detail::wal {
@@ -27,7 +27,7 @@ class Sequencer {
     Unread,
   };
 
-  Sequencer(blocks::SharedLog& shared, std::uint64_t epoch) : shared_(shared), epoch_(epoch) {}
+  Sequencer(blocks::SharedBlocks& shared, std::uint64_t epoch) : shared_(shared), epoch_(epoch) {}
 
   /// Adds the writes of `batch` to `window`, as tentative ones, while it holds `windowMutex`. False
   /// if one of them is malformed, or does not follow its actor's last one there.
@@ -41,7 +41,7 @@ class Sequencer {
   Verdict checkInMemory();
   Verdict checkInStore();
 
-  blocks::SharedLog& shared_;
+  blocks::SharedBlocks& shared_;
   std::uint64_t epoch_;
   std::vector<LoggedWrite> writes_;
   std::vector<std::uint64_t> hashes_;

@@ -109,6 +109,15 @@ bool tailHasGrown(KeyValueStore& store, const LogMark& mark, const FramePlace& e
   });
 }
 
+std::optional<Window> readPartlyApplied(KeyValueStore& store, const LogMark& mark) {
+  if (mark.partlyBefore == 0) return Window();
+  Tail tail{Window(), {mark.window, mark.frame, firstFrameOffset}, {}};
+  FileReader file(store, fileOf(mark.window), mark.salt);
+  if (file.exists()) readWindow(file, tail);
+  if (tail.end.frame != mark.partlyBefore) return std::nullopt;
+  return std::move(tail.writes);
+}
+
 Tail readTailTrusting(KeyValueStore& store, const LogMark& mark) {
   Tail tail{Window(), {mark.window, mark.frame, firstFrameOffset}, {}};
   FileReaders files = openFiles(store, mark);
@@ -143,7 +152,8 @@ Tail readTail(KeyValueStore& store, const LogMark& mark) {
   // A writer keeps a spare page behind its last frame.
   if (!files[last].hasPage(tail.end.offset + (tornHere ? frameSize(torn->bodySize) : 0))) {
     tail.damage = fmt::format("its commit log {} has been cut short", logFileName(last));
-  } else if (seen > tail.end.frame && !tailHasGrown(store, mark, tail.end)) {
+  } else if (std::max(seen, mark.partlyBefore) > tail.end.frame &&
+             !tailHasGrown(store, mark, tail.end)) {
     tail.damage = fmt::format(
         "frame {} of its commit log is damaged, or data.mdb is older than the log", tail.end.frame);
   }

@@ -32,6 +32,10 @@ Tail readTail(KeyValueStore& store, const LogMark& mark);
 /// The same, but it takes any bad frame for the end, which spares it reading both files whole.
 Tail readTailTrusting(KeyValueStore& store, const LogMark& mark);
 
+/// Only the frames of the window that the store has some of, if there is one. Nothing if they are
+/// not all there.
+std::optional<Window> readPartlyApplied(KeyValueStore& store, const LogMark& mark);
+
 /// Whether a frame follows `end`. Much cheaper than `readTail`.
 bool tailHasGrown(KeyValueStore& store, const LogMark& mark, const FramePlace& end);
 

@@ -1,4 +1,4 @@
-// What the writer and the readers of one block log share.
+// What the writer and the readers of one block store share.
 //
 // A read needs a head from memory and blocks from a transaction, and the two must fit. Holding a
 // lock across each commit would make every read wait for a sync. Instead, the writer publishes
@@ -16,7 +16,7 @@
 
 namespace perdure::detail::blocks {
 
-struct SharedLog {
+struct SharedBlocks {
   using Look = std::function<void(ReadTransaction&, const RecentHeads&)>;
 
   /// Begins a transaction, and calls `look` while the recent heads agree with it. The writer waits
@@ -35,7 +35,7 @@ struct SharedLog {
   std::uint64_t version = 0;
   /// If it `follows`, how many frames of the commit log `heads` has on top of that.
   std::uint64_t loggedFrames = 0;
-  /// Never has a key that is in `heads`, so what it has is current. Unused if the log `follows`.
+  /// Never has a key that is in `heads`, so what it has is current. Unused if it `follows`.
   HeadCache cache;
 };
 

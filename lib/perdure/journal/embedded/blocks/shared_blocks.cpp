@@ -1,11 +1,11 @@
-#include "perdure/journal/embedded/blocks/shared_log.hpp"
+#include "perdure/journal/embedded/blocks/shared_blocks.hpp"
 
 #include <tuple>
 #include <utility>
 
 namespace perdure::detail::blocks {
 
-std::unique_ptr<ReadTransaction> SharedLog::beginRead(const Look& look) {
+std::unique_ptr<ReadTransaction> SharedBlocks::beginRead(const Look& look) {
   while (true) {
     // Not under the mutex: a store may make this wait for the writer.
     std::unique_ptr<ReadTransaction> view = store->beginRead();
