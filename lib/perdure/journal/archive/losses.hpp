@@ -29,7 +29,7 @@ struct Loss {
     Type,
     Bookmark,
     PeerStore,
-    /// Frame `first` of the commit log and all after it, which leaves the store as it was before.
+    /// Frame `first` of the commit log and all after it.
     CommitLog,
   };
 
