@@ -242,6 +242,17 @@ TEST_CASE("a window that cannot be applied is kept, and no write or read gets pa
   CHECK(must(rig.payloads("b")).empty());
 }
 
+TEST_CASE("a write goes past a log that cannot grow") {
+  SimStore store;
+  Rig rig(16);
+  must(rig.open(store.connect(), patient));
+  BlindWriter writer(rig);
+  store.onCommit(
+      [&] { return store.commitIsAwaited() ? CommitFate::Ok : CommitFate::UnknownNotLanded; });
+  for (const char* payload : {"one", "two"}) must(writer.write("a", {payload}));
+  CHECK(must(rig.payloads("a")) == Payloads{"one", "two"});
+}
+
 TEST_CASE("a head that is damaged after a write was logged costs only its actor") {
   SimStore store;
   Rig rig(8);

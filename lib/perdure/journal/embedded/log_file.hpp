@@ -57,7 +57,7 @@ class LogFile {
   /// Returns once `pages` would survive a power cut. If it fails, any of their sectors may have
   /// been written, or ruined, unless the failure's effect is NotStored.
   virtual void write(std::uint64_t offset, std::string_view pages) = 0;
-  /// Makes the file this long, durably, with zeros that it need not write.
+  /// Makes the file at least this long, durably, with room that it need not write.
   virtual void lengthen(std::uint64_t size) = 0;
   /// Empties the file, durably.
   virtual void clear() = 0;

@@ -49,7 +49,11 @@ class NativeLogFile final : public LogFile {
   }
 
   void lengthen(std::uint64_t size) override {
-    if (::ftruncate(descriptor(), static_cast<off_t>(size)) != 0) failToWrite(errno);
+    const auto end = static_cast<off_t>(file_.size());
+    if (static_cast<off_t>(size) > end) {
+      const int code = ::posix_fallocate(descriptor(), end, static_cast<off_t>(size) - end);
+      if (code != 0) failToWrite(code);
+    }
     file_.sync();
   }
 

@@ -130,6 +130,7 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   void writeFrame(bool mayBlock);
   Sequencer::Verdict sequence(bool mayBlock);
   void writeBlocking();
+  void sendFramedDirect();
   void ringCompleted(int result);
   void frameWritten();
   void frameFailed(const StoreFailure& failure);

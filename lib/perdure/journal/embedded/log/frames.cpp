@@ -16,10 +16,18 @@ void CommitLog::writeFrame(bool mayBlock) {
     if (writer_->fits() && ring_.start(*writer_)) return;
     return worker_->post([this] { writeBlocking(); });
   }
+  if (verdict == Verdict::InDoubt) {
+    probe<"journal: a batch that might be refused went past the log">();
+    return sendFramedDirect();
+  }
+  const std::scoped_lock lock(mutex_);
+  open_->discardTentative();
+  worker_->post([this] { writeFrame(true); });
+}
+
+void CommitLog::sendFramedDirect() {
   Lock lock(mutex_);
   open_->discardTentative();
-  if (verdict == Verdict::Unread) return worker_->post([this] { writeFrame(true); });
-  probe<"journal: a batch that might be refused went past the log">();
   writing_ = false;
   closeWindow();
   for (Append& append : framed_) sendDirect(std::move(append));
@@ -58,15 +66,16 @@ Sequencer::Verdict CommitLog::sequence(bool mayBlock) {
 }
 
 void CommitLog::writeBlocking() {
+  store_.announceCommit(false);
+  if (!writer_->extend()) {
+    probe<"journal: the log could not grow">();
+    return sendFramedDirect();
+  }
   try {
-    store_.announceCommit(false);
-    writer_->extend();
     store_.announceCommit(!framed_.empty());
     writer_->write();
   } catch (const StoreFailure& failure) {
     return frameFailed(failure);
-  } catch (const std::bad_alloc& exception) {
-    return frameFailed({ErrorCode::Unavailable, exception.what()});
   }
   frameWritten();
 }

@@ -33,25 +33,20 @@ void LogWriter::build(const FramePlace& place, std::string_view body) {
   frame_ = {pages.data(), pages.size()};
 }
 
-void LogWriter::extend() {
-  if (fits()) return;
+bool LogWriter::extend() {
+  if (fits()) return true;
   std::uint64_t& size = sizes_[fileOf(place_.window)];
   invariant(size > place_.offset, "a file of the log is extended only beyond its frames");
   const std::uint64_t longer = neededSize() + std::min(size, largestExtension);
-  try {
-    if (frame_.size() >= largeFrame) {
-      file().lengthen(longer);
-    } else {
-      PageBuffer buffer;
-      const std::span<char> zeros = buffer.take(longer - size);
-      std::ranges::fill(zeros, '\0');
-      file().write(size, {zeros.data(), zeros.size()});
-    }
-  } catch (const StoreFailure& failure) {
-    if (failure.effect() == StoreFailure::Effect::Fatal) throw;
-    throw StoreFailure(failure.error().code, failure.what());
-  }
-  size = longer;
+  const Result<void> extended = attempt({}, [&] {
+    if (frame_.size() >= largeFrame) return file().lengthen(longer);
+    PageBuffer buffer;
+    const std::span<char> zeros = buffer.take(longer - size);
+    std::ranges::fill(zeros, '\0');
+    file().write(size, {zeros.data(), zeros.size()});
+  });
+  if (extended) size = longer;
+  return extended.has_value();
 }
 
 bool LogWriter::isWritten() {

@@ -28,8 +28,8 @@ class LogWriter {
   void build(const FramePlace& place, std::string_view body);
   /// Whether its file is long enough for the frame. It does not block.
   bool fits() const { return neededSize() <= sizes_[fileOf(place_.window)]; }
-  /// Makes it so. Whatever fails here, the frame is not stored.
-  void extend();
+  /// Makes it so, or gives false. A failure harms no frame.
+  bool extend();
   /// Returns once the frame is durable.
   void write() { file().write(place_.offset, frame_); }
   /// After a failed `write`, whether the frame can be read all the same.
