@@ -67,6 +67,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   RecentHeads heads;
   heads.catchUp(editor.view());
   SweepCursor place;
-  Sweeper(editor, heads).advance(place, 2, ~std::uint64_t{0}, true);
+  Sweeper(editor, heads).advance(place, 2, ~std::uint64_t{0}, SweepMode::Eager);
   return 0;
 }

@@ -14,7 +14,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
   SimStore disk;
   const auto store = disk.connect();
-  const wal::LogMark mark{.salt = 1};
+  const wal::LogMark mark{.salt = 1, .window = 2, .frame = 1};
   blocks::Editor editor(*store);
   editor.begin();
   blocks::putFormat(editor, {}, std::nullopt);
@@ -22,7 +22,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   wal::putLogMark(editor, mark);
   editor.commit();
 
-  wal::LogWriter writer(*store, mark.salt);
+  wal::LogWriter writer(*store, mark.salt, mark.window);
   writer.build({}, bytes);
   writer.extend();
   writer.write();

@@ -190,6 +190,10 @@ TEST_CASE("a log that is missing, cut short or from another time is refused") {
     file.emplace().write(0, whole.contents().substr(0, 3 * logPageSize));
     killed.checkRefused("log.0 has been cut short");
   }
+  SECTION("the other file") {
+    file = killed.store.logFile(1);
+    killed.checkRefused("from another time");
+  }
   SECTION("older") {
     must(killed.rig.open(killed.store.connect(), patient));
     must(killed.rig.write("a", {{"four"}}));
@@ -213,6 +217,20 @@ TEST_CASE("a store that is older than its log is refused") {
   store.replace(old.get());
   for (const unsigned index : {0, 1}) store.logFile(index) = logs.at(index);
   CHECK(failsWith(rig.open(store.connect()), ErrorCode::Corrupt, "older than the log"));
+}
+
+TEST_CASE("a log that is older than its store is refused") {
+  SimStore store;
+  Rig rig(17);
+  must(rig.open(store.connect(), patient));
+  BlindWriter writer(rig);
+  const std::array logs{store.logFile(0), store.logFile(1)};
+  must(writer.write("a", {"applied"}));
+  rig.head("a");
+  must(writer.write("a", {"logged"}));
+  store.kill();
+  for (const unsigned index : {0, 1}) store.logFile(index) = logs.at(index);
+  CHECK(failsWith(rig.open(store.connect()), ErrorCode::Corrupt, "from another time"));
 }
 
 TEST_CASE("a store that was closed in good order needs no log") {
@@ -303,7 +321,7 @@ class Overtaken final : public KeyValueStore {
 
 TEST_CASE("a reader sees one moment of all actors, also if the writer overtakes it in mid-window") {
   constexpr int actors = 10;
-  const std::uint64_t window = GENERATE(0, 1, 3);
+  const std::uint64_t window = GENERATE(2, 3, 5);
   SimStore store;
   Rig rig(15);
   BlockJournalOptions options = patient;
@@ -364,6 +382,9 @@ TEST_CASE("a salvage has the log up to any damage, and says where that is") {
   for (const char* payload : {"one", "two", "three"}) must(writer.write("a", {payload}));
   std::filesystem::copy(directory / "db", directory / "killed");
   CHECK(must(salvageLmdbJournal(directory / "killed", directory / "whole", {})).losses.empty());
+  std::filesystem::remove(directory / "killed/log.1");
+  CHECK(must(salvageLmdbJournal(directory / "killed", directory / "all", {})).losses.at(0).first >=
+        4);
   std::string log = readFile(directory / "killed/log.0");
   log.at(log.find("two")) ^= 1;
   writeFile(directory / "killed/log.0", log);
@@ -394,13 +415,16 @@ TEST_CASE("an erasure empties the log, which then starts again") {
   CHECK(logHas("logged"));
 }
 
-TEST_CASE("a log that is removed under the writer loses nothing that was acknowledged") {
+TEST_CASE("a log that is rotated under the writer loses nothing that was acknowledged") {
+  const int how = GENERATE(0, 1, 2);
   const TempDir directory;
   Rig rig(11);
   must(rig.open(directory / "db", patient));
   BlindWriter writer(rig);
   must(writer.write("a", {"before"}));
-  std::filesystem::remove(directory / "db/log.0");
+  if (how == 0) std::filesystem::remove(directory / "db/log.0");
+  if (how == 1) std::filesystem::rename(directory / "db/log.0", directory / "db/log.0.1");
+  if (how == 2) std::filesystem::resize_file(directory / "db/log.0", 0);
   CHECK(failsWith(writer.write("a", {"unknown"}), ErrorCode::OutcomeUnknown, "log.0 was removed"));
   for (int i = 0; i < 3; ++i) must(writer.write("a", {"after"}));
   std::filesystem::copy(directory / "db", directory / "copy");

@@ -139,5 +139,14 @@ TEST_CASE("the files of the log are made private with the others") {
   runIn(directory, "test -z \"$(find log.0 log.1 -perm /077)\"");
 }
 
+TEST_CASE("a writer removes the copy that a killed compaction has left") {
+  const TempDir directory;
+  Rig rig(1);
+  must(rig.open(directory.path()));
+  writeFile(directory / "unfinished.mdb", "half a copy");
+  must(rig.open(directory.path()));
+  CHECK_FALSE(std::filesystem::exists(directory / "unfinished.mdb"));
+}
+
 }  // namespace
 }  // namespace perdure::test

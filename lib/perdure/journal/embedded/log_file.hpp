@@ -61,7 +61,8 @@ class LogFile {
   virtual void lengthen(std::uint64_t size) = 0;
   /// Empties the file, durably.
   virtual void clear() = 0;
-  /// Throws if the file has been removed, so that no recovery would find it.
+  /// Throws if the file has been removed or moved, or is shorter than at the last call, so that
+  /// no recovery would find its frames.
   virtual void checkInPlace() const {}
   /// With which a ring can make the same synced writes as `write`; or -1.
   virtual int descriptor() const { return -1; }

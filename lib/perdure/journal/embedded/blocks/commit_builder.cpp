@@ -27,7 +27,8 @@ constexpr std::size_t writesPrefetched = 16;
 constexpr std::uint64_t looseSlicesPerCommit = 16;
 /// A commit also erases this many bytes for each of snapshots that it writes, so as to keep ahead.
 constexpr std::uint64_t looseErasingPace = 2;
-/// How many times `sliceBytes` one step of an erasure looks at. No benchmark covers it.
+/// How many times `sliceBytes` one step of an erasure looks at. No benchmark covers it. A full
+/// store takes a block at a time, since it has few free pages to copy into.
 constexpr std::uint64_t erasingSlicesPerCommit = 8;
 
 void prefetchHeads(const RecentHeads& heads, const WriteBatch& batch, std::size_t first) {
@@ -288,7 +289,7 @@ Result<void> CommitBuilder::stage(const ErasureStep& step) {
   if (!step.sweep) return refusingDamage([&] { putState(editor_, readState(editor_.view())); });
   step.sweep->stage(
       {editor_, shared_.heads, background_, firstBlock_, piecesInProgress_, lastPieceSet_},
-      1 + erasingSlicesPerCommit * options_.sliceBytes);
+      1 + (full() ? options_.blockSize : erasingSlicesPerCommit * options_.sliceBytes));
   return {};
 }
 

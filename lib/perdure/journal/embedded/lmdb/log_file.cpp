@@ -2,20 +2,20 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
 
 #include "perdure/journal/embedded/lmdb/files.hpp"
+#include "perdure/journal/embedded/lmdb/placement.hpp"
 
 namespace perdure::detail::lmdb {
 namespace {
 
 class NativeLogFile final : public LogFile {
  public:
-  NativeLogFile(std::string name, File file) : name_(std::move(name)), file_(std::move(file)) {
+  NativeLogFile(const std::filesystem::path& path, int flags, mode_t mode)
+      : name_(path.filename()), file_(path, flags, mode), placement_(file_, path) {
     // Direct I/O lets a ring start the write itself, where a buffered one needs a kernel thread. A
     // file system without it refuses the flag, and O_DSYNC alone makes the same writes durable.
     ::fcntl(descriptor(), F_SETFL, O_DIRECT);
@@ -62,12 +62,11 @@ class NativeLogFile final : public LogFile {
     file_.sync();
   }
 
-  // Asking for the file's times too would make the kernel update them at each write.
+  // Unlike the loss of the data file, this can be made good: what the log held is in memory too.
   void checkInPlace() const override {
-    struct statx status{};
-    if (::statx(descriptor(), "", AT_EMPTY_PATH, STATX_NLINK, &status) != 0) failToWrite(errno);
-    if (status.stx_nlink != 0) return;
-    throw StoreFailure(ErrorCode::Unavailable, fmt::format("its file {} was removed", name_),
+    if (attempt(name_, [this] { placement_.check(); })) return;
+    throw StoreFailure(ErrorCode::Unavailable,
+                       fmt::format("its file {} was removed, moved or cut short", name_),
                        StoreFailure::Effect::Unknown);
   }
 
@@ -88,20 +87,20 @@ class NativeLogFile final : public LogFile {
 
   std::string name_;
   File file_;
+  Placement placement_;
 };
 
 }  // namespace
 
 std::unique_ptr<LogFile> openLogFile(const std::filesystem::path& directory, unsigned index,
                                      LogFile::Mode mode, JournalAccess access) {
-  const std::string name = logFileName(index);
+  const std::filesystem::path path = directory / logFileName(index);
   if (mode == LogFile::Mode::Read) {
-    if (!fileExists(directory / name)) return nullptr;
-    return std::make_unique<NativeLogFile>(name, File(directory / name, O_RDONLY));
+    return fileExists(path) ? std::make_unique<NativeLogFile>(path, O_RDONLY, 0) : nullptr;
   }
-  File file(directory / name, O_RDWR | O_CREAT | O_DSYNC, fileMode(access));
+  auto file = std::make_unique<NativeLogFile>(path, O_RDWR | O_CREAT | O_DSYNC, fileMode(access));
   syncDirectory(directory);
-  return std::make_unique<NativeLogFile>(name, std::move(file));
+  return file;
 }
 
 }  // namespace perdure::detail::lmdb

@@ -154,6 +154,9 @@ Result<std::shared_ptr<KeyValueStore>> openForWriting(const std::string& directo
       finishUnfinished(path, access);
     }
     lockDataFile(lock, path);
+    // What a compaction that was killed has left.
+    std::error_code absent;
+    std::filesystem::remove(path / unfinishedFileName, absent);
     // Each time, since whoever created the file may have died before this.
     syncDirectory(path);
     const std::uint64_t size = File(path / dataFileName, O_RDONLY).size();

@@ -61,10 +61,11 @@ void CommitLog::start() {
   };
   Lock lock(mutex_);
   if (!mayStart() || windowBytes_ == 0 || platform_.monotonic() < nextStart_) return;
+  const std::uint64_t window = next_.window;
   lock.unlock();
   store_.announceCommit(false);
   const Result<void> made =
-      attempt(store_.name(), [this] { writer_.emplace(store_, platform_.entropy()); });
+      attempt(store_.name(), [&] { writer_.emplace(store_, platform_.entropy(), window); });
   if (!made) {
     nextStart_ = platform_.monotonic() + pauseAfterFailedStart;
     return logger_.warning(made.error().message + "; writes are slower without its commit log");

@@ -39,7 +39,8 @@ constexpr std::uint64_t frameSize(std::uint64_t bodySize) {
 
 /// Where a frame goes, and its number.
 struct FramePlace {
-  std::uint64_t window = 0;
+  /// The first two numbers are for the placeholders of a new log.
+  std::uint64_t window = 2;
   std::uint64_t frame = 1;
   std::uint64_t offset = firstFrameOffset;
 

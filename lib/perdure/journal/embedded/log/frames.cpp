@@ -69,6 +69,10 @@ void CommitLog::writeBlocking() {
   store_.announceCommit(false);
   if (!writer_->extend()) {
     probe<"journal: the log could not grow">();
+    // Whatever is wrong with the file, a new log starts from what is there now.
+    Lock lock(mutex_);
+    phase_ = Phase::Retiring;
+    lock.unlock();
     return sendFramedDirect();
   }
   try {
@@ -95,7 +99,7 @@ void CommitLog::ringCompleted(int result) {
 void CommitLog::frameWritten() {
   try {
     store_.checkInPlace();
-    writer_->file().checkInPlace();
+    writer_->checkInPlace();
   } catch (const StoreFailure& failure) {
     return frameFailed(failure);
   }

@@ -15,12 +15,17 @@ constexpr std::uint64_t largeFrame = std::uint64_t{32} << 10;
 
 }  // namespace
 
-LogWriter::LogWriter(KeyValueStore& store, std::uint64_t salt) : salt_(salt) {
-  const std::span<char> start = buffer_.take(firstFrameOffset + logPageSize);
+// Each file starts with a placeholder, as if it had held one of the two windows before. So a file's
+// first frame always tells how old the file is.
+LogWriter::LogWriter(KeyValueStore& store, std::uint64_t salt, std::uint64_t window) : salt_(salt) {
+  const std::span<char> start = buffer_.take(firstFrameOffset + frameSize(0));
   fillFileHeader(start, salt);
-  for (unsigned index = 0; index < files_.size(); ++index) {
+  for (const std::uint64_t earlier : {window - 2, window - 1}) {
+    const unsigned index = fileOf(earlier);
+    fillFrame(start.subspan(firstFrameOffset), salt, earlier, 0, {});
     files_[index] = store.openLog(index, LogFile::Mode::Write);
     files_[index]->write(0, {start.data(), start.size()});
+    files_[index]->checkInPlace();
     sizes_[index] = files_[index]->size() / logPageSize * logPageSize;
   }
 }
@@ -39,6 +44,8 @@ bool LogWriter::extend() {
   invariant(size > place_.offset, "a file of the log is extended only beyond its frames");
   const std::uint64_t longer = neededSize() + std::min(size, largestExtension);
   const Result<void> extended = attempt({}, [&] {
+    // A file that was cut short would be long enough again afterwards.
+    file().checkInPlace();
     if (frame_.size() >= largeFrame) return file().lengthen(longer);
     PageBuffer buffer;
     const std::span<char> zeros = buffer.take(longer - size);
@@ -47,6 +54,11 @@ bool LogWriter::extend() {
   });
   if (extended) size = longer;
   return extended.has_value();
+}
+
+void LogWriter::checkInPlace() const {
+  file().checkInPlace();
+  if (place_.offset == firstFrameOffset) files_[fileOf(place_.window + 1)]->checkInPlace();
 }
 
 bool LogWriter::isWritten() {

@@ -19,8 +19,9 @@ namespace perdure::detail::wal {
 /// For one thread at a time. Its functions block and throw StoreFailure, unless they say otherwise.
 class LogWriter {
  public:
-  /// Makes the files those of a new log. The store must have no LogMark.
-  LogWriter(KeyValueStore& store, std::uint64_t salt);
+  /// Makes the files those of a new log, which begins with `window`. The store must have no
+  /// LogMark.
+  LogWriter(KeyValueStore& store, std::uint64_t salt, std::uint64_t window);
 
   std::uint64_t salt() const { return salt_; }
 
@@ -32,6 +33,8 @@ class LogWriter {
   bool extend();
   /// Returns once the frame is durable.
   void write() { file().write(place_.offset, frame_); }
+  /// Throws unless a recovery would find the frame. At the start of a window it checks both files.
+  void checkInPlace() const;
   /// After a failed `write`, whether the frame can be read all the same.
   bool isWritten();
 

@@ -14,7 +14,7 @@ struct LogMark {
   std::uint64_t salt = 0;
   /// The first window that the store does not include, and the number of its first frame.
   std::uint64_t window = 0;
-  std::uint64_t frame = 1;
+  std::uint64_t frame = 0;
   /// Raised by each commit that changes what a reader sees. A reader that finds the same mark
   /// before and after it reads the log knows that the frames follow on from its transaction.
   std::uint64_t serial = 0;

@@ -12,7 +12,7 @@ namespace {
 
 [[noreturn]] void throwDamagedLog(const std::string& damage) {
   blocks::corrupt(damage +
-                  ", so acknowledged writes are lost: put the right files back, restore a backup, "
+                  ", so acknowledged writes may be lost: restore a backup, "
                   "or run `perdure journal salvage`");
 }
 

@@ -22,7 +22,12 @@ class FileReader {
       : file_(store.openLog(index, LogFile::Mode::Read)), salt_(salt) {}
 
   bool exists() const { return file_ != nullptr; }
-  bool belongs() { return exists() && isFileHeader(pages(0, logPageSize), salt_); }
+  /// Whether it is the file for `window`, and has seen the last window before that in it.
+  bool isCurrentFor(std::uint64_t window) {
+    const auto first = header(firstFrameOffset);
+    return isFileHeader(pages(0, logPageSize), salt_) &&
+           (!first || (fileOf(first->window) == fileOf(window) && first->window + 2 >= window));
+  }
   bool hasPage(std::uint64_t offset) { return pages(offset, logPageSize).size() == logPageSize; }
   std::optional<FrameHeader> header(std::uint64_t offset) {
     return frameHeaderIn(pages(offset, logPageSize), salt_);
@@ -33,11 +38,14 @@ class FileReader {
     if (!found || found->window != end.window || found->number != end.frame) return std::nullopt;
     return frameBodyIn(pages(end.offset, frameSize(found->bodySize)), *found, salt_);
   }
-  void sync() { file_->sync(); }
+  void sync() {
+    if (exists()) file_->sync();
+  }
 
  private:
-  /// Fewer if the file ends first.
+  /// Fewer if the file ends first, or is missing.
   std::string_view pages(std::uint64_t offset, std::size_t size) {
+    if (!exists()) return {};
     if (offset < start_ || offset + size > start_ + read_.size()) {
       const std::span<char> into = buffer_.take(std::max(size, bytesReadAtOnce));
       read_ = {into.data(), file_->read(offset, into)};
@@ -104,8 +112,7 @@ std::uint64_t lastFrameSeen(FileReader& file, const LogMark& mark, const FramePl
 bool tailHasGrown(KeyValueStore& store, const LogMark& mark, const FramePlace& end) {
   FileReaders files = openFiles(store, mark);
   return std::ranges::any_of(std::array{end, end.inNextWindow()}, [&](const FramePlace& place) {
-    FileReader& file = files[fileOf(place.window)];
-    return file.exists() && file.body(place).has_value();
+    return files[fileOf(place.window)].body(place).has_value();
   });
 }
 
@@ -113,7 +120,7 @@ std::optional<Window> readPartlyApplied(KeyValueStore& store, const LogMark& mar
   if (mark.partlyBefore == 0) return Window();
   Tail tail{Window(), {mark.window, mark.frame, firstFrameOffset}, {}};
   FileReader file(store, fileOf(mark.window), mark.salt);
-  if (file.exists()) readWindow(file, tail);
+  readWindow(file, tail);
   if (tail.end.frame != mark.partlyBefore) return std::nullopt;
   return std::move(tail.writes);
 }
@@ -121,13 +128,6 @@ std::optional<Window> readPartlyApplied(KeyValueStore& store, const LogMark& mar
 Tail readTailTrusting(KeyValueStore& store, const LogMark& mark) {
   Tail tail{Window(), {mark.window, mark.frame, firstFrameOffset}, {}};
   FileReaders files = openFiles(store, mark);
-  for (unsigned index = 0; index < files.size(); ++index) {
-    if (files[index].belongs()) continue;
-    tail.damage = fmt::format("its commit log {} is {}", logFileName(index),
-                              files[index].exists() ? "damaged, or from another time" : "missing");
-    return tail;
-  }
-
   readWindow(files[fileOf(mark.window)], tail);
   if (const FramePlace next = tail.end.inNextWindow();
       !tail.damage && files[fileOf(next.window)].body(next)) {
@@ -135,14 +135,21 @@ Tail readTailTrusting(KeyValueStore& store, const LogMark& mark) {
     tail.end = next;
     readWindow(files[fileOf(next.window)], tail);
   }
-  for (FileReader& file : files) file.sync();
+  // Only now, since a salvage wants the sound frames of either file.
+  for (const std::uint64_t window : {mark.window + 1, mark.window}) {
+    FileReader& file = files[fileOf(window)];
+    file.sync();
+    if (file.isCurrentFor(window)) continue;
+    tail.damage = fmt::format("its commit log {} is {}", logFileName(fileOf(window)),
+                              file.exists() ? "damaged, or from another time" : "missing");
+  }
   return tail;
 }
 
 Tail readTail(KeyValueStore& store, const LogMark& mark) {
   Tail tail = readTailTrusting(store, mark);
+  if (tail.damage) return tail;
   FileReaders files = openFiles(store, mark);
-  if (tail.damage || !files[0].exists() || !files[1].exists()) return tail;
   const unsigned last = fileOf(tail.end.window);
   const std::uint64_t seen = std::max(lastFrameSeen(files[0], mark, tail.end, last == 0),
                                       lastFrameSeen(files[1], mark, tail.end, last == 1));
