@@ -1,6 +1,7 @@
 // Any bytes, as the file of a commit log and as the body of a frame in it. The checksums of that
 // frame are made to fit, so that the parser and the applier behind them are reached.
 #include "perdure/core/detail/invariant.hpp"
+#include "perdure/journal/embedded/blocks/manifest.hpp"
 #include "perdure/journal/embedded/blocks/verify.hpp"
 #include "perdure/journal/embedded/log/log_writer.hpp"
 #include "perdure/journal/embedded/log/mark.hpp"

@@ -2,8 +2,10 @@
 // An event, a delivery, a timer or a query's result is read with the meaning that it was written
 // with, or it is refused. The last release lists its predecessors, and so reads everything.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "simulation/workload.hpp"
@@ -324,7 +326,12 @@ Task<Result<void>> Releases::check(System& system) {
   requests_.check(trial, posted);
   std::ranges::sort(posted);
   std::ranges::sort(arrived);
-  trial.expect(posted == arrived, "each delivery and timer takes effect once, in some release");
+  std::vector<std::uint64_t> differing;
+  std::ranges::set_symmetric_difference(posted, arrived, std::back_inserter(differing));
+  trial.expect(
+      differing.empty(),
+      fmt::format("each delivery and timer takes effect once, in some release: not those of {}",
+                  fmt::join(differing, ", ")));
   for (std::size_t node = 0; queries_ && node < byNode.size(); ++node) {
     trial.expect(sites_.at(node).queried == byNode[node],
                  "a query sees each event once, in some release");
