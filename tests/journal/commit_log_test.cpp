@@ -260,6 +260,37 @@ TEST_CASE("a window that cannot be applied is kept, and no write or read gets pa
   CHECK(must(rig.payloads("b")).empty());
 }
 
+TEST_CASE("a tagged write that fails does not take its actor's acknowledged ones with it") {
+  SimStore store;
+  Rig rig(18);
+  must(rig.open(store.connect(), patient));
+  BlindWriter writer(rig);
+  must(writer.write("a", {"acknowledged"}));
+  store.onCommit(
+      [&] { return store.commitIsAwaited() ? CommitFate::FailBeforeLanding : CommitFate::Ok; });
+  CHECK_FALSE(writer.write("a", {"failed", {"t"}}));
+  CHECK(must(rig.payloads("a")) == Payloads{"acknowledged"});
+}
+
+TEST_CASE("a batch that comes just as the log is sealed still goes direct if it must") {
+  SimStore store;
+  Rig rig(19);
+  must(rig.open(store.connect(), {.logApplyDelay = 1h}));
+  BlindWriter writer(rig);
+  auto& speed = static_cast<SimMachine&>(rig.platform()).speedOf("journal-log");
+  speed.latency = {};
+  speed.slowness = 5ms;
+  for (int wait = 0; wait < 25; ++wait) {
+    must(writer.write("a", {"small"}));
+    rig.pause(std::chrono::milliseconds(wait));
+    auto batch = writer.batch("a", {"x"});
+    batch->frames.events.append(wal::largestFrameBody, '\0');  // makes it too large for a frame
+    const std::uint64_t commits = store.commits();
+    must(rig.append(batch));
+    CHECK(store.commits() > commits);
+  }
+}
+
 TEST_CASE("a write goes past a log that cannot grow") {
   SimStore store;
   Rig rig(16);

@@ -131,6 +131,7 @@ std::shared_ptr<WriteBatch> Model::randomBatch(Random& random, std::uint64_t epo
   batch->time = Timestamp(std::chrono::seconds(random.below(1000)));
   std::map<std::string, PerStream<std::uint64_t>> ends;
   for (const auto& [key, actor] : actors_) ends[key] = actor.last();
+  const bool tagged = random.below(2) == 0;
   for (std::uint64_t writes = 1 + random.below(5); writes != 0; --writes) {
     const std::string key = keyOf(
         modelNames[random.below(1 + random.below(modelNames.size() + 1)) % modelNames.size()]);
@@ -141,7 +142,7 @@ std::shared_ptr<WriteBatch> Model::randomBatch(Random& random, std::uint64_t epo
     for (std::uint64_t i = 0; i < events; ++i) {
       TestRecord event{randomText(random, random.below(20) == 0 ? 3000 : 40)};
       for (const std::string& tag : modelTags) {
-        if (random.below(5) == 0) event.tags.push_back(tag);
+        if (tagged && random.below(3) == 0) event.tags.push_back(tag);
       }
       write.tagged |= !event.tags.empty();
       addRecord(*batch, Stream::Events, event);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/prefetch.hpp"
 #include "perdure/core/detail/probe.hpp"
 
@@ -14,6 +15,16 @@ namespace {
 /// overlaps more misses, until the first are evicted unused (`persist-many`).
 constexpr std::size_t writesFetchedAhead = 8;
 constexpr std::size_t usualWriteSize = 192;
+
+bool includes(PerStream<std::uint64_t> stored, const Window::Actor& actor) {
+  return stored.events >= actor.last.events && stored.ledger >= actor.last.ledger;
+}
+
+bool isStaged(const Window& window, blocks::CommitBuilder& builder) {
+  return std::ranges::all_of(window.actors(), [&](const Window::Actor& actor) {
+    return includes(builder.lastRecords(window.keyOf(actor)).value_or(actor.last), actor);
+  });
+}
 
 }  // namespace
 
@@ -59,10 +70,12 @@ bool Applier::stage(const Window& window, blocks::CommitBuilder& builder, std::u
   for (; next_ < ends_.size(); ++next_) {
     if (builder.stagedBytes() - before > budget) return false;
     placed_.clear();
-    if (!window.actors()[next_].hasTags) stageActor(window, next_, builder);
+    // An actor's flag may be left from a write that was discarded.
+    if (!window.hasTags() || !window.actors()[next_].hasTags) stageActor(window, next_, builder);
   }
   restart();
   if (window.hasTags()) stageTagged(window, builder);
+  audit([&] { return isStaged(window, builder); }, "the store gets every write of a window");
   return true;
 }
 
@@ -81,7 +94,7 @@ void Applier::stageActor(const Window& window, std::size_t index, blocks::Commit
   const Window::Actor& actor = window.actors()[index];
   const std::string_view key = window.keyOf(actor);
   const PerStream<std::uint64_t> stored = builder.lastRecords(key).value_or(actor.before);
-  if (stored.events >= actor.last.events && stored.ledger >= actor.last.ledger) {
+  if (includes(stored, actor)) {
     return probe<"journal: an actor's part of a window was applied already">();
   }
   for (const Stream stream : {Stream::Events, Stream::Ledger}) {

@@ -42,11 +42,10 @@ Sequencer::Verdict CommitLog::sequence(bool mayBlock) {
     for (std::uint64_t bytes = 0; !queue_.empty(); framed_.push_back(takeQueued())) {
       const WriteBatch& batch = *queue_.front().batch;
       bytes += loggedSizeOf(batch);
-      if (!framed_.empty() &&
-          (bytes > frameBytes_ || loggedBytes() + bytes > room_ || mustGoDirect(batch))) {
-        break;
-      }
+      // Even the first may have come since this frame was decided on.
+      if (bytes > frameBytes_ || loggedBytes() + bytes > room_ || mustGoDirect(batch)) break;
     }
+    if (framed_.empty() && !queue_.empty()) return Sequencer::Verdict::InDoubt;
   }
   sealWanted_ = false;
   // Held, since it may be applied and dropped meanwhile.
