@@ -159,9 +159,11 @@ std::uint64_t CommitLog::loggedBytes() const {
   return bytes;
 }
 
+// Two windows must fit in the room, with a frame on top of each. Applying one then raises the claim
+// before a batch has to go direct for lack of it.
 bool CommitLog::windowIsFull() const {
-  return !open_->empty() &&
-         (open_->size() >= windowBytes_ || next_.offset >= fileBytesPerWindowByte * windowBytes_);
+  return !open_->empty() && (open_->size() >= std::min(windowBytes_, room_ * 2 / 5) ||
+                             next_.offset >= fileBytesPerWindowByte * windowBytes_);
 }
 
 std::shared_ptr<Window> CommitLog::makeWindow() const {

@@ -2,8 +2,7 @@
 //
 // An acknowledged write can no longer be refused, so room is claimed for it beforehand, on the disk
 // and under the size limit. Claiming enough for the heaviest load would cost a tiny store 70 MiB,
-// so the claim grows with the commits that have been seen. A batch that exceeds it goes direct, and
-// so raises it.
+// so the claim grows with the commits that have been seen. A batch that exceeds it goes direct.
 #pragma once
 
 #include <algorithm>
@@ -30,8 +29,8 @@ class RoomClaim {
 
  private:
   static constexpr std::uint64_t leastWanted = std::uint64_t{256} << 10;
-  /// Two windows, each twice the last.
-  static constexpr std::uint64_t headroom = 4;
+  /// Lets each window be several times the last, so a load soon gets full ones (`persist-many`).
+  static constexpr std::uint64_t headroom = 16;
   /// Allows for pages that are partly filled, and for the entries of tags and indexes.
   static constexpr std::uint64_t storedPerLogged = 2;
   /// A commit also copies the pages that it changes.
