@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <random>
+#include <thread>
 
 #include "recorder.hpp"
 
@@ -27,6 +28,8 @@ void idleMemory(Bench& bench) {
     const Recorders recorders(keepingLoaded(directory + "/journal", 2 * count));
     const std::size_t before = anonymousMemory();
     populate(recorders, count, 1000);
+    // Until the journal is idle too, it holds the windows of its commit log.
+    std::this_thread::sleep_for(std::chrono::seconds(1));
     const double bytes = static_cast<double>(anonymousMemory()) - static_cast<double>(before);
     expect(recorders.system().metrics().loadedActors == count, "every actor to stay loaded");
     expect(recorders.totalCount(count) == count, "each actor to hold its event");
