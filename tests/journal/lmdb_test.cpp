@@ -27,7 +27,7 @@ class Churn {
   Churn(Rig& rig, std::size_t actors, std::uint64_t depth)
       : rig_(rig), ends_(actors), depth_(depth), epoch_(rig.head("0").epoch) {}
 
-  /// Gives the first `actors` of them `count` more records each, in one commit.
+  /// Gives the first `actors` of them `count` more records each, in one batch.
   void round(std::size_t actors, std::uint32_t count) {
     const auto batch = std::make_shared<WriteBatch>();
     const TestRecord record{std::string(recordSize, 'x')};
@@ -187,7 +187,10 @@ TEST_CASE("the file levels off under churn, with queries paused and a reader kil
   reader.signal(SIGKILL);
   reader.wait();
   // Nothing is used again until the dead reader is noticed, so begin with small commits.
-  for (int round = 0; round < 40; ++round) churn.round(1, 1);
+  for (int round = 0; round < 40; ++round) {
+    churn.round(1, 1);
+    rig.head("0");  // has the log applied
+  }
 
   // Half of the actors fall silent, which leaves their records among dead ones.
   for (int round = 0; round < 400; ++round) churn.round(round < 100 ? 100 : 50, 5);
