@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <iterator>
+#include <random>
 #include <thread>
 
 #include "harness/bench.hpp"
@@ -69,14 +70,57 @@ Task<Result<Sample>> cycleMessages(queue::Broker broker, Traffic traffic) {
                    .latency = latencies.percentiles()};
 }
 
-Measure perdureQueue(Traffic traffic) {
-  return [traffic](const std::string& directory) {
+/// Runs `client` against `perdure queue serve` with its default options.
+template <class Job>
+Measure againstBroker(Task<Result<Sample>> (*client)(queue::Broker, Job), Job job) {
+  return [client, job](const std::string& directory) {
     const test::BrokerProcess server(directory + "/journal");
     const auto system = must(System::start(
         {.peers = {{server.address(), server.address()}}, .logLevel = LogLevel::Warning}));
-    return must(system->blockOn(
-        cycleMessages(system->remote<queue::Protocol>(server.address() + "/queue"), traffic)));
+    return must(
+        system->blockOn(client(system->remote<queue::Protocol>(server.address() + "/queue"), job)));
   };
+}
+
+Measure perdureQueue(Traffic traffic) { return againstBroker(cycleMessages, traffic); }
+
+/// A backlog whose messages have random priorities, so that neighbours in the journal leave far
+/// apart. With one priority it is first in, first out.
+struct PriorityBacklog {
+  static constexpr std::size_t bodySize = 1000;
+
+  std::size_t messages = 0;
+  std::uint32_t priorities = 1;
+};
+
+/// Only the receiving and deleting are timed, down to the last message.
+Task<Result<Sample>> drainBacklog(queue::Broker broker, PriorityBacklog backlog) {
+  queue::Sender sender({broker}, "q");
+  std::minstd_rand random(backlog.priorities);
+  std::vector<std::uint32_t> priorities(backlog.messages);
+  const std::string body(PriorityBacklog::bodySize, 'x');
+  for (auto& priority : priorities) {
+    priority = static_cast<std::uint32_t>(random() % backlog.priorities);
+    PERDURE_CHECK(co_await sender.send(body, "", priority));
+  }
+  PERDURE_CHECK(co_await sender.flush());
+
+  queue::Receiver receiver({broker}, "q");
+  std::pair<std::uint32_t, std::uint64_t> last;
+  const auto start = Clock::now();
+  for (std::size_t done = 0; done < backlog.messages;) {
+    PERDURE_TRY(const auto messages, co_await receiver.receive(1000));
+    for (const auto& message : messages) {
+      const auto id = message.receipt.id;
+      const std::pair place(priorities.at(id - 1), id);
+      expect(last < place && message.body == body, "each message once, by priority");
+      last = place;
+    }
+    PERDURE_TRY(const auto stale, co_await receiver.remove(queue::receiptsOf(messages)));
+    expect(stale.empty(), "every message to be deleted");
+    done += messages.size();
+  }
+  co_return Sample{.value = ratePerSecond(backlog.messages, start)};
 }
 
 std::string repeated(std::string_view text, std::size_t count) {
@@ -141,22 +185,30 @@ std::string redisCommand(std::initializer_list<std::string_view> words) {
   return fmt::format("*{}\r\n{}", words.size(), redisWords(words));
 }
 
-/// Redis is given its best: one command reads the window, one acknowledges it and one deletes it.
+std::string redisTransaction(std::string_view commands) {
+  return fmt::format("{}{}{}", redisCommand({"MULTI"}), commands, redisCommand({"EXEC"}));
+}
+
+/// Redis is given its best. One command reads the window, one acknowledges it and one deletes it.
+/// A step of several commands is one pipelined MULTI, which costs one sync however long it is.
 Sample cycleEntries(const std::string& address, Traffic traffic) {
   test::TcpClient client(address);
-  const auto skipLines = [&](int count) {
+  const auto skipLines = [&](std::size_t count) {
     while (count-- > 0) expect(!client.readLine().starts_with('-'), "no error from Redis");
   };
+  // An OK, a QUEUED for each command, and the length of the array of replies.
+  const auto skipTransaction = [&](std::size_t commands) { skipLines(commands + 2); };
   client.write(redisCommand({"XGROUP", "CREATE", "q", "g", "0", "MKSTREAM"}));
   skipLines(1);
   const auto window = std::to_string(traffic.window);
-  const auto adds = repeated(redisCommand({"XADD", "q", "*", "b", std::string(queueBodySize, 'x')}),
-                             traffic.window);
+  const auto add = redisCommand({"XADD", "q", "*", "b", std::string(queueBodySize, 'x')});
+  const auto adds = traffic.window == 1 ? add : redisTransaction(repeated(add, traffic.window));
   const auto read =
       redisCommand({"XREADGROUP", "GROUP", "g", "c", "COUNT", window, "STREAMS", "q", ">"});
   return timeRounds(traffic, [&] {
     client.write(adds);
-    for (std::size_t i = 0; i < traffic.window; ++i) skipLines(2);
+    if (traffic.window > 1) skipTransaction(traffic.window);
+    skipLines(2 * traffic.window);
     client.write(read);
     skipLines(4);
     expect(client.readLine() == "*" + window, "a full window");
@@ -166,21 +218,23 @@ Sample cycleEntries(const std::string& address, Traffic traffic) {
       ids += redisWords({client.readLine()});
       skipLines(5);
     }
-    client.write(fmt::format("*{}\r\n{}{}*{}\r\n{}{}", traffic.window + 3,
-                             redisWords({"XACK", "q", "g"}), ids, traffic.window + 2,
-                             redisWords({"XDEL", "q"}), ids));
+    client.write(redisTransaction(fmt::format("*{}\r\n{}{}*{}\r\n{}{}", traffic.window + 3,
+                                              redisWords({"XACK", "q", "g"}), ids,
+                                              traffic.window + 2, redisWords({"XDEL", "q"}), ids)));
+    skipTransaction(2);
     for (int i = 0; i < 2; ++i)
       expect(client.readLine() == ":" + window, "every entry to be deleted");
   });
 }
 
+/// It takes no snapshots and never rewrites its log, so it does not fork while it is measured.
 Baseline redisStreams(Traffic traffic) {
   const auto measure = [traffic](const std::string& directory) {
     const auto address = test::unusedAddress();
-    const test::Process server(
-        {PERDURE_REDIS, "--bind", "127.0.0.1", "--port", portOf(address), "--dir", directory,
-         "--save", "", "--appendonly", "yes", "--appendfsync", "always"},
-        {.logFile = directory + "/log"});
+    const test::Process server({PERDURE_REDIS, "--bind", "127.0.0.1", "--port", portOf(address),
+                                "--dir", directory, "--save", "", "--appendonly", "yes",
+                                "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"},
+                               {.logFile = directory + "/log"});
     test::awaitListening(server, address);
     return cycleEntries(address, traffic);
   };
@@ -204,6 +258,13 @@ void queueThroughput(Bench& bench) {
                  .unit = unit,
                  .ours = perdureBeanstalk({wide.window, bench.scaled(300)}),
                  .baselines = {slowPeer}});
+  // Three times the broker's cache of bodies.
+  const auto backlog = bench.scaled(100'000);
+  bench.compare(
+      {.variant = "priorities",
+       .unit = unit,
+       .ours = againstBroker(drainBacklog, PriorityBacklog{backlog, 1000}),
+       .baselines = {{"FIFO", againstBroker(drainBacklog, PriorityBacklog{backlog, 1})}}});
 }
 
 Task<Result<void>> fillQueue(queue::Broker broker, std::size_t count) {

@@ -106,8 +106,7 @@ void timers(Bench& bench) {
 
 const Benchmark echoBenchmark("echo", "64-byte TCP round trips on 100 connections, and on one",
                               echo, Benchmark::When::OnlyIfNamed);
-const Benchmark timersBenchmark("timers", "a million sleeping tasks, woken or cancelled", timers,
-                                Benchmark::When::OnlyIfNamed);
+const Benchmark timersBenchmark("timers", "a million sleeping tasks, woken or cancelled", timers);
 
 }  // namespace
 }  // namespace perdure::bench
