@@ -8,13 +8,13 @@ namespace {
 /// The actors do so at different moments, so that blocks die a little at a time.
 class Roller : public PersistentActor<Tally, Messages<Note, GetCount>> {
  public:
-  Roller(Noted* event, std::size_t keep, bool deletes)
-      : event_(event), keep_(keep), deletes_(deletes) {}
+  Roller(std::size_t keep, bool deletes) : keep_(keep), deletes_(deletes) {}
   PersistenceOptions options() const override { return {.snapshotEvery = 0}; }
 
-  Task<Result<std::uint64_t>> handle(Note) {
-    event_->stamp(state().count + 1);
-    co_await persist(*event_);
+  Task<Result<std::uint64_t>> handle(Note note) {
+    Noted event{std::move(note.bytes)};
+    event.stamp(state().count + 1);
+    co_await persist(event);
     const std::uint64_t count = state().count;
     if (count > keep_ && (count + phase_) % keep_ == 0) {
       PERDURE_CHECK(co_await saveSnapshot());
@@ -29,7 +29,6 @@ class Roller : public PersistentActor<Tally, Messages<Note, GetCount>> {
   }
 
  private:
-  Noted* event_;
   std::size_t keep_;
   bool deletes_;
   std::uint64_t phase_ = 0;
@@ -39,13 +38,13 @@ Sample roll(const std::string& directory, std::size_t keep, bool deletes) {
   constexpr std::size_t actors = 1000;
   const std::size_t perHalf = 5 * keep;
   const std::string journal = directory + "/journal";
-  Noted event = Noted::ofSize(Job().eventSize);
+  const std::string payload = Noted::ofSize(Job().eventSize).bytes;
   const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
 
   Sample sample;
   for (std::size_t half = 1; half <= 2; ++half) {
     const auto system = must(System::start({.journal = journal}));
-    const auto rollers = system->host<Roller>("roller", &event, keep, deletes);
+    const auto rollers = system->host<Roller>("roller", keep, deletes);
     const auto roller = [&](std::size_t i) { return rollers[std::to_string(i % actors)]; };
     const auto expectCounts = [&](std::size_t count) {
       for (std::size_t i = 0; i < actors; ++i) {
@@ -55,7 +54,7 @@ Sample roll(const std::string& directory, std::size_t keep, bool deletes) {
     expectCounts((half - 1) * perHalf);
     // The second half is the steady state, and gives the figures.
     const Sample load = ClosedLoop(actors * perHalf, actors, [&](std::size_t i) {
-                          return roller(i).ask<Note>();
+                          return roller(i).ask<Note>(payload);
                         }).run(*system);
     expectCounts(half * perHalf);
     sample.details.emplace_back(half == 1 ? "MiB of file halfway" : "MiB of file at the end",

@@ -15,7 +15,6 @@ struct NoState {
 /// Stores each message that it is delivered as an event.
 class Consumer : public PersistentActor<Tally, Messages<Noted, GetCount>> {
  public:
-  PersistenceOptions options() const override { return {.snapshotEvery = 0}; }
   Task<void> handle(Noted message) { co_await persistAsync(message); }
   Task<std::uint64_t> handle(GetCount) { co_return state().count; }
 };

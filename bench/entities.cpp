@@ -13,7 +13,7 @@ namespace {
 
 /// Gives each of the first `count` recorders an event.
 Sample populate(const Recorders& recorders, std::size_t count, std::size_t inFlight) {
-  return ClosedLoop(count, inFlight, [&](std::size_t i) { return recorders[i].ask<Note>(); })
+  return ClosedLoop(count, inFlight, [&](std::size_t i) { return recorders.note(i); })
       .run(recorders.system());
 }
 
@@ -66,7 +66,7 @@ Sample writeAtRandom(const Options& options, std::size_t entities, std::size_t w
   const Recorders& recorders = openUntilKilled(options);
   std::mt19937_64 random(entities + writes);
   return ClosedLoop(writes, inFlightFor(options),
-                    [&](std::size_t) { return recorders[random() % entities].ask<Note>(); })
+                    [&](std::size_t) { return recorders.note(random() % entities); })
       .run(recorders.system());
 }
 

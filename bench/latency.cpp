@@ -1,117 +1,159 @@
-// The work of persist-many, due at a fixed rate whether or not the answers keep up.
-#include <fmt/format.h>
+// The work of persist-many, due at a fixed rate whether or not the answers keep up: below its peak,
+// and above it.
+#include <array>
 
 #include "recorder.hpp"
 
 namespace perdure::bench {
 namespace {
 
-enum class Senders {
-  /// One for each actor, with a timetable of its own. One that is behind sends when it can.
-  Clients,
-  /// One for each request, so nothing bounds the requests in flight.
-  Spawned,
-};
+using Seconds = std::chrono::duration<double>;
 
-/// A request is timed from when it was due, so a stall counts against all that it delays.
+/// Spawns a task for each request, so nothing bounds the requests in flight. A request is timed
+/// from when it was due, so a stall counts against all that it delays.
 class OpenLoop {
  public:
-  OpenLoop(std::vector<ActorRef<Recorder>> actors, double rate, std::size_t count)
-      : actors_(std::move(actors)), interval_(1 / rate), count_(count) {
-    latencies_.reserve(count);
+  struct Load {
+    double rate = 0;
+    /// Answers count only between the end of the first and the end of the second.
+    Seconds warmUp{};
+    Seconds measured{};
+  };
+
+  OpenLoop(const Recorders& recorders, std::size_t actors, const Load& load)
+      : recorders_(recorders),
+        actors_(actors),
+        load_(load),
+        interval_(1 / load.rate),
+        count_(static_cast<std::size_t>((load.warmUp + load.measured) / interval_)) {}
+
+  void run() {
+    start_ = Clock::now();
+    must(recorders_.system().blockOn(spawnEach()));
+    elapsed_ = Clock::now() - start_;
+    expect(recorders_.totalCount(actors_) == answered_, "an event for each answer, and no other");
   }
 
-  Sample run(System& system, Senders senders) {
-    start_ = Clock::now();
-    must(system.blockOn(senders == Senders::Clients ? runClients() : spawnEach()));
-    const double rate = ratePerSecond(count_, start_);
-    const Percentiles latency = latencies_.percentiles().value_or(Percentiles());
-    return {
-        .value = latency.p99,
-        .latency = latency,
-        .details = {{"requests/s offered", 1 / interval_.count()}, {"requests/s answered", rate}}};
+  Percentiles latency() { return latencies_.percentiles().value_or(Percentiles()); }
+  double goodput() const {
+    return static_cast<double>(marks_[1].answered - marks_[0].answered) /
+           Seconds(marks_[1].time - marks_[0].time).count();
   }
+  double refusedShare() const {
+    return 1 - static_cast<double>(answered_) / static_cast<double>(count_);
+  }
+  /// Over the whole run, until the last request has ended.
+  double endedRate() const { return static_cast<double>(count_) / elapsed_.count(); }
 
  private:
+  /// Reading the clock for each would slow the rest. It is the closed loop's share.
+  static constexpr std::size_t timeEvery = 17;
+  struct Mark {
+    Clock::time_point time;
+    std::size_t answered = 0;
+  };
+
   Clock::time_point dueTime(std::size_t i) const {
     return start_ + std::chrono::duration_cast<Clock::duration>(interval_ * i);
-  }
-
-  Task<Result<void>> runClients() {
-    TaskGroup clients;
-    for (std::size_t i = 0; i < actors_.size(); ++i) clients.spawn(client(i));
-    co_return co_await clients.join();
-  }
-
-  Task<Result<void>> client(std::size_t actor) {
-    auto now = Clock::now();
-    for (std::size_t i = actor; i < count_; i += actors_.size()) {
-      const auto due = dueTime(i);
-      if (now < due) co_await sleep(due - now);
-      PERDURE_CHECK(co_await actors_[actor].ask<Note>());
-      now = Clock::now();
-      latencies_.add(now - due);
-    }
-    co_return {};
   }
 
   Task<Result<void>> spawnEach() {
     TaskGroup requests;
     for (std::size_t next = 0; next < count_;) {
       co_await sleep(dueTime(next) - Clock::now());
-      for (const auto now = Clock::now(); next < count_ && dueTime(next) <= now; ++next) {
-        requests.spawn(offer(next));
-      }
+      const Seconds now = Clock::now() - start_;
+      if (now < load_.warmUp || next == 0) marks_[0] = {Clock::now(), answered_};
+      const std::size_t due = std::min(count_, static_cast<std::size_t>(now / interval_) + 1);
+      for (; next < due; ++next) requests.spawn(offer(next));
     }
+    marks_[1] = {Clock::now(), answered_};
     co_return co_await requests.join();
   }
 
   Task<Result<void>> offer(std::size_t i) {
-    PERDURE_CHECK(co_await actors_[i % actors_.size()].ask<Note>());
-    latencies_.add(Clock::now() - dueTime(i));
+    const auto answer = co_await recorders_.note(i % actors_);
+    if (!answer && answer.error().code == ErrorCode::Unavailable) co_return {};
+    if (!answer) co_return fail(answer.error());
+    ++answered_;
+    if (i % timeEvery == 0 && interval_ * i >= load_.warmUp) {
+      latencies_.add(Clock::now() - dueTime(i));
+    }
     co_return {};
   }
 
-  std::vector<ActorRef<Recorder>> actors_;
-  std::chrono::duration<double> interval_;
+  const Recorders& recorders_;
+  std::size_t actors_;
+  Load load_;
+  Seconds interval_;
   std::size_t count_;
+  std::size_t answered_ = 0;
   Clock::time_point start_;
+  Seconds elapsed_{};
+  std::array<Mark, 2> marks_;
   Latencies latencies_;
 };
 
-void latency(Bench& bench) {
-  const Job job{.events = bench.scaled(1'000'000, 100), .width = bench.scaled(10'000)};
-  const Outcome closed = bench.compare(
-      {.variant = "peak", .unit = "requests/s", .ours = [&](const std::string& directory) {
-         return persistMany({.journal = directory + "/journal"}, job);
-       }});
-  const double peak = closed.ours.median.value_or(Sample()).value;
-
-  const auto offer = [&](std::size_t percent, Senders senders) {
-    // Every load runs for four times as long as the peak took.
-    const std::size_t count = 4 * job.events * percent / 100;
-    const double rate = peak * static_cast<double>(percent) / 100;
-    const auto ours = [&](const std::string& directory) {
-      const Recorders recorders({.journal = directory + "/journal"});
-      expect(recorders.totalCount(job.width) == 0, "an empty journal");
-      OpenLoop loop(recorders.first(job.width), rate, count);
-      Sample sample = loop.run(recorders.system(), senders);
-      expect(recorders.totalCount(job.width) == count, "every event to be applied");
-      return sample;
-    };
-    bench.compare({.variant = fmt::format("{}%/{}", percent,
-                                          senders == Senders::Spawned ? "spawned" : "clients"),
-                   .unit = "us at p99",
-                   .lowerIsBetter = true,
-                   .ours = ours});
-  };
-  for (const Senders senders : {Senders::Clients, Senders::Spawned}) {
-    for (const std::size_t percent : {10U, 50U, 80U}) offer(percent, senders);
-  }
+Job peakJob(const Bench& bench) {
+  return {.events = bench.scaled(1'000'000, 100), .width = bench.scaled(10'000)};
 }
 
-const Benchmark latencyBenchmark("latency", "persist-many at 10, 50 and 80% of its peak", latency,
-                                 Benchmark::When::OnlyIfNamed);
+Sample peakOf(const Job& job, const std::string& directory) {
+  return persistMany({.journal = directory + "/journal"}, job);
+}
+
+/// A machine's speed drifts, so each run sets its rate by a peak that it has just measured.
+template <class Report>
+Measure offering(const Job& job, double shareOfPeak, OpenLoop::Load load, Report report) {
+  return [=](const std::string& directory) mutable {
+    const auto peak = [&](const std::string& inner) { return peakOf(job, inner); };
+    load.rate = shareOfPeak * runForked(peak, directory).value;
+    const Recorders recorders({.journal = directory + "/journal"});
+    expect(recorders.totalCount(job.width) == 0, "an empty journal");
+    OpenLoop loop(recorders, job.width, load);
+    loop.run();
+    return Sample{.value = report(loop),
+                  .latency = loop.latency(),
+                  .details = {{"requests/s due", load.rate},
+                              {"requests/s ended", loop.endedRate()},
+                              {"% refused", 100 * loop.refusedShare()}}};
+  };
+}
+
+Seconds scaled(const Bench& bench, std::size_t milliseconds) {
+  return std::chrono::milliseconds(bench.scaled(milliseconds, 10));
+}
+
+void latencyAt(Bench& bench, int percent, std::string variant) {
+  const Job job = peakJob(bench);
+  const auto atPeak = [&](const std::string& directory) {
+    Sample sample = peakOf(job, directory);
+    sample.value = sample.latency.value_or(Percentiles()).p99;
+    return sample;
+  };
+  bench.compare({.variant = std::move(variant),
+                 .unit = "us at p99",
+                 .lowerIsBetter = true,
+                 .ours = offering(job, percent / 100.0, {.measured = scaled(bench, 2000)},
+                                  [](OpenLoop& loop) { return loop.latency().p99; }),
+                 .baselines = {{"the peak", atPeak}}});
+}
+
+void latency(Bench& bench) {
+  for (const int percent : {50, 80}) latencyAt(bench, percent, std::to_string(percent));
+}
+
+void overload(Bench& bench) {
+  const Job job = peakJob(bench);
+  const OpenLoop::Load load{.warmUp = scaled(bench, 2000), .measured = scaled(bench, 2000)};
+  bench.compare(
+      {.unit = "events/s",
+       .ours = offering(job, 2, load, [](const OpenLoop& loop) { return loop.goodput(); }),
+       .baselines = {
+           {"the peak", [&](const std::string& directory) { return peakOf(job, directory); }}}});
+}
+
+const Benchmark latencyBenchmark("latency", "persist-many at 50 and 80% of its peak", latency);
+const Benchmark overloadBenchmark("overload", "what is answered of twice that peak", overload);
 
 }  // namespace
 }  // namespace perdure::bench

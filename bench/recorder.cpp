@@ -12,8 +12,8 @@ Task<Result<void>> addCount(ActorRef<Recorder> recorder, std::uint64_t& total) {
 }
 
 /// The actors' own word is not enough: a fresh system must recover the events.
-void expectStored(const Options& options, std::size_t actors, std::size_t events) {
-  expect(Recorders(options).totalCount(actors) == events, "every event to be recovered");
+void expectStored(const Options& options, std::size_t actors, const Job& job) {
+  expect(Recorders(options, job).totalCount(actors) == job.events, "every event to be recovered");
 }
 
 }  // namespace
@@ -26,17 +26,11 @@ Noted Noted::ofSize(std::size_t encodedSize) {
   return event;
 }
 
-Recorders::Recorders(Options options, std::size_t eventSize)
-    : event_(Noted::ofSize(eventSize)),
+Recorders::Recorders(Options options, const Job& job)
+    : payload_(Noted::ofSize(job.eventSize).bytes),
+      persistence_(job.snapshots ? PersistenceOptions() : PersistenceOptions{.snapshotEvery = 0}),
       system_(must(System::start(std::move(options)))),
-      entities_(system_->host<Recorder>("recorder", &event_)) {}
-
-std::vector<ActorRef<Recorder>> Recorders::first(std::size_t actors) const {
-  std::vector<ActorRef<Recorder>> references;
-  references.reserve(actors);
-  for (std::size_t i = 0; i < actors; ++i) references.push_back((*this)[i]);
-  return references;
-}
+      entities_(system_->host<Recorder>("recorder", &persistence_)) {}
 
 std::uint64_t Recorders::totalCount(std::size_t actors) const {
   std::uint64_t total = 0;
@@ -49,41 +43,40 @@ std::uint64_t Recorders::totalCount(std::size_t actors) const {
 Sample persistMany(const Options& options, const Job& job) {
   Sample sample;
   {
-    const Recorders recorders(options, job.eventSize);
+    const Recorders recorders(options, job);
     expect(recorders.totalCount(job.width) == 0, "an empty journal");
-    const auto actors = recorders.first(job.width);
     sample = ClosedLoop(job.events, job.width, [&](std::size_t i) {
-               return actors[i % job.width].ask<Note>();
+               return recorders.note(i % job.width);
              }).run(recorders.system());
   }
-  expectStored(options, job.width, job.events);
+  expectStored(options, job.width, job);
   return sample;
 }
 
 Sample persistPipelined(const Options& options, const Job& job) {
   Sample sample;
   {
-    const Recorders recorders(options, job.eventSize);
+    const Recorders recorders(options, job);
     expect(recorders.totalCount(1) == 0, "an empty journal");
     const auto start = Clock::now();
-    must(recorders.system().blockOn(recorders[0].ask<NoteMany>(job.events, job.width)));
+    must(recorders.system().blockOn(recorders[0].withTimeout(patience).ask<NoteMany>(
+        recorders.payload(), job.events, job.width)));
     sample.value = ratePerSecond(job.events, start);
   }
-  expectStored(options, 1, job.events);
+  expectStored(options, 1, job);
   return sample;
 }
 
 Sample persistAsked(const Options& options, const Job& job) {
   Sample sample;
   {
-    const Recorders recorders(options, job.eventSize);
+    const Recorders recorders(options, job);
     expect(recorders.totalCount(1) == 0, "an empty journal");
-    const ActorRef<Recorder> actor = recorders[0];
     sample = ClosedLoop(job.events, job.width, [&](std::size_t) {
-               return actor.ask<NoteAsync>();
+               return recorders.note<NoteAsync>(0);
              }).run(recorders.system());
   }
-  expectStored(options, 1, job.events);
+  expectStored(options, 1, job);
   return sample;
 }
 

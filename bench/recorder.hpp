@@ -37,15 +37,18 @@ struct Tally {
   PERDURE_RECORD("bench.tally", count);
 };
 
-// Each is answered with the count.
+// Each carries the bytes of an event, and is answered with the count.
 struct Note {
   using Reply = std::uint64_t;
+  std::string bytes;
 };
 struct NoteAsync {
   using Reply = std::uint64_t;
+  std::string bytes;
 };
 struct NoteMany {
   using Reply = std::uint64_t;
+  std::string bytes;
   std::size_t count = 0;
   std::size_t inFlight = 0;
 };
@@ -54,29 +57,30 @@ struct GetCount {
   PERDURE_RECORD("bench.getCount");
 };
 
-/// Takes no snapshots, since no baseline does.
 class Recorder : public PersistentActor<Tally, Messages<Note, NoteAsync, NoteMany, GetCount>> {
  public:
-  /// All recorders, on their one thread, share `event`, as the baselines reuse their buffer.
-  explicit Recorder(Noted* event) : event_(event) {}
-  PersistenceOptions options() const override { return {.snapshotEvery = 0}; }
+  explicit Recorder(const PersistenceOptions* options) : options_(options) {}
+  PersistenceOptions options() const override { return *options_; }
 
-  Task<std::uint64_t> handle(Note) {
-    event_->stamp(state().count + 1);
-    co_await persist(*event_);
+  Task<std::uint64_t> handle(Note note) {
+    Noted event{std::move(note.bytes)};
+    event.stamp(state().count + 1);
+    co_await persist(event);
     co_return state().count;
   }
-  Task<std::uint64_t> handle(NoteAsync) {
-    event_->stamp(state().count + 1);
-    co_await persistAsync(*event_);
+  Task<std::uint64_t> handle(NoteAsync note) {
+    Noted event{std::move(note.bytes)};
+    event.stamp(state().count + 1);
+    co_await persistAsync(event);
     co_return state().count;
   }
   Task<std::uint64_t> handle(NoteMany request) {
+    Noted event{std::move(request.bytes)};
     std::deque<Write> writes;
     for (std::size_t left = request.count; left > 0 || !writes.empty(); writes.pop_front()) {
       for (; left > 0 && writes.size() < request.inFlight; --left) {
-        event_->stamp(state().count + 1);
-        writes.push_back(persistAsync(*event_));
+        event.stamp(state().count + 1);
+        writes.push_back(persistAsync(event));
       }
       co_await writes.front();
     }
@@ -85,27 +89,34 @@ class Recorder : public PersistentActor<Tally, Messages<Note, NoteAsync, NoteMan
   Task<std::uint64_t> handle(GetCount) { co_return state().count; }
 
  private:
-  Noted* event_;
+  const PersistenceOptions* options_;
 };
 
-/// A benchmark fills mailboxes on purpose, and no slow disk should make it time out.
+/// For a request that stands for a whole job.
 inline constexpr Duration patience = std::chrono::minutes(10);
 
 /// A running system that hosts Recorders.
 class Recorders {
  public:
-  explicit Recorders(Options options, std::size_t eventSize = Job().eventSize);
+  explicit Recorders(Options options, const Job& job = {});
 
   System& system() const { return *system_; }
+  const std::string& payload() const { return payload_; }
   ActorRef<Recorder> operator[](std::size_t index) const {
-    return entities_[std::to_string(index)].withTimeout(patience);
+    return entities_[std::to_string(index)];
   }
-  std::vector<ActorRef<Recorder>> first(std::size_t actors) const;
+  /// One request as a service makes it: the entity is found by its id, and gets its own copy of
+  /// the payload.
+  template <class Message = Note>
+  Task<Result<std::uint64_t>> note(std::size_t index) const {
+    return (*this)[index].ask<Message>(payload_);
+  }
   /// Asks the first `actors` recorders for their counts, which loads them.
   std::uint64_t totalCount(std::size_t actors) const;
 
  private:
-  Noted event_;
+  std::string payload_;
+  PersistenceOptions persistence_;
   std::unique_ptr<System> system_;
   Entities<Recorder> entities_;
 };

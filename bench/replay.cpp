@@ -6,7 +6,7 @@ namespace perdure::bench {
 namespace {
 
 Sample recoverAll(const Options& options, std::size_t actors, std::size_t events) {
-  const Recorders recorders(options);
+  const Recorders recorders(options, {.snapshots = false});
   const auto start = Clock::now();
   expect(recorders.totalCount(actors) == events, "every event to be recovered");
   return {.value = ratePerSecond(events, start)};
@@ -56,7 +56,8 @@ Replayed replayedOn(std::size_t actors) {
 }
 
 void replay(Bench& bench) {
-  const Job job{.events = bench.scaled(1'000'000, 100), .width = bench.scaled(10'000, 2)};
+  const Job job{
+      .events = bench.scaled(1'000'000, 100), .width = bench.scaled(10'000, 2), .snapshots = false};
   for (const bool interleaved : {false, true}) {
     const std::size_t actors = interleaved ? job.width : 1;
     const Options options{.journal = bench.directory() + "/journal" + std::to_string(actors)};

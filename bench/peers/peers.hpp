@@ -18,6 +18,8 @@ struct Job {
   /// How many are in flight at once, which for a baseline is how many share a commit.
   std::size_t width = 1;
   std::size_t eventSize = 100;
+  /// Whether Perdure's actors take snapshots, as they do by default. No baseline takes any.
+  bool snapshots = true;
 };
 
 /// Writes `job.width` copies of `event` at a time as one synced batch, keyed by (actor, number).
