@@ -149,7 +149,7 @@ class Journal {
   /// Stores each write of `batch` whole or not at all, in order, and after the batches passed
   /// before. Calls `done` on any thread, in that same order, once the writes that are not in
   /// `batch->failures` would survive a power cut. The batch is the journal's until then, and it
-  /// keeps the pointer until `done` has returned.
+  /// keeps the pointer until `done` has returned. `done` neither waits nor calls the journal.
   virtual void append(std::shared_ptr<WriteBatch> batch, std::function<void()> done) = 0;
 
   /// Full, past the size limit. Cheap, so that writers can refuse an ordinary write before they

@@ -152,10 +152,13 @@ void CommitLog::frameFailed(const StoreFailure& failure) {
   answerFramed();
 }
 
+// The last answer is given under the lock. A scheduler that it wakes then finds the frame free and
+// uses its ring. Otherwise it could leave its next frame to this thread, and so on for ever.
 void CommitLog::answerFramed() {
-  for (const Append& append : framed_) append.done();
-  framed_.clear();
+  for (std::size_t index = 0; index + 1 < framed_.size(); ++index) framed_[index].done();
   Lock lock(mutex_);
+  if (!framed_.empty()) framed_.back().done();
+  framed_.clear();
   writing_ = false;
   advance(lock);
 }
