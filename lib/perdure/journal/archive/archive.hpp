@@ -105,6 +105,8 @@ struct Selection {
   bool lineage = true;
   bool bookmarks = true;
   bool indexes = true;
+  /// An actor's snapshots come before its records, as a replay needs them.
+  bool snapshotsFirst = false;
 };
 
 /// A store that is opened for reading only, which is safe beside a process that writes to it.

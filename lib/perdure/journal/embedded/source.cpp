@@ -73,17 +73,22 @@ class Scan {
     const Selection::Parts parts =
         selection_.parts ? selection_.parts(ActorKey(key), published) : Selection::Parts();
     pass(sink_.actor(ActorKey(key), published));
+    if (parts.snapshots && selection_.snapshotsFirst) passSnapshots(key, head);
     for (const Stream stream : {Stream::Events, Stream::Ledger}) {
       whole_.forEachChunk(key, head, stream, parts.after[stream],
                           [&](const Chunk& chunk) { pass(sink_.records(stream, chunk)); });
     }
-    for (const std::uint64_t number : std::views::reverse(head.snapshots)) {
-      if (number == 0 || !parts.snapshots) continue;
-      whole_.forEachPart(key, number, [this](const SnapshotPart& p) { pass(sink_.snapshot(p)); });
-    }
+    if (parts.snapshots && !selection_.snapshotsFirst) passSnapshots(key, head);
     if (!selection_.indexes) return;
     forEachIndexOf(whole_.view(), key,
                    [this](const IndexUpdate& update) { pass(sink_.indexed(update)); });
+  }
+
+  void passSnapshots(std::string_view key, const ActorHead& head) {
+    for (const std::uint64_t number : std::views::reverse(head.snapshots)) {
+      if (number == 0) continue;
+      whole_.forEachPart(key, number, [this](const SnapshotPart& p) { pass(sink_.snapshot(p)); });
+    }
   }
 
   void passTag(std::string_view tag) {

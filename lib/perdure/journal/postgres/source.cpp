@@ -131,6 +131,7 @@ class PostgresSource final : public ArchiveSource {
     const Selection::Parts parts =
         selection.parts ? selection.parts(key, head) : Selection::Parts{};
     passOn(sink.actor(key, head));
+    if (parts.snapshots && selection.snapshotsFirst) scanSnapshots(key, head, sink);
     for (const Stream stream : {Stream::Events, Stream::Ledger}) {
       guarded(key.bytes(), [&] {
         std::uint64_t done = std::max(parts.after[stream], head.trimmed[stream]);
@@ -146,8 +147,12 @@ class PostgresSource final : public ArchiveSource {
         }
       });
     }
+    if (parts.snapshots && !selection.snapshotsFirst) scanSnapshots(key, head, sink);
+  }
+
+  void scanSnapshots(ActorKey key, const Head& head, ArchiveSink& sink) {
     for (const std::uint64_t number : {head.snapshots[1], head.snapshots[0]}) {
-      if (number == 0 || !parts.snapshots) continue;
+      if (number == 0) continue;
       guarded(key.bytes(), [&] {
         readSnapshotParts(connection_, key.bytes(), number,
                           [&](const SnapshotPart& part) { passOn(sink.snapshot(part)); });

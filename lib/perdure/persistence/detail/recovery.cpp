@@ -174,7 +174,7 @@ Task<Result<Recovery::Loaded>> Recovery::loadSnapshot(std::uint64_t number, void
   }
   Loaded loaded{.size = snapshot.payload.size(),
                 .upgraded = decoder.reader->type != type_->snapshot};
-  if (type_->history.makeScratch == nullptr) co_return loaded;
+  if (!type_->history.checksSnapshots) co_return loaded;
   if (!loaded.upgraded) {
     if (stamp != type_->history.stamp()) loaded.unchecked = bytes;
   } else if (hasWholeHistory() && snapshot.type->types().front().version ==

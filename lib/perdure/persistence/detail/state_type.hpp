@@ -42,8 +42,9 @@ struct StateHistory {
   UpgradeTable (*upgrades)();
   /// Of this build and this State: see snapshot_stamp.hpp. Null if the state is not a record.
   std::uint64_t (*stamp)();
-  /// A state before its first event. Null unless snapshots are checked.
+  /// A state before its first event.
   std::shared_ptr<void> (*makeScratch)();
+  bool checksSnapshots;
 };
 
 struct StateType {
@@ -183,7 +184,8 @@ constexpr bool checksSnapshots() {
 
 template <class State>
 constexpr StateHistory historyOf() {
-  StateHistory history{upgradesOf<State>, nullptr, nullptr};
+  StateHistory history{upgradesOf<State>, nullptr,
+                       [] { return std::shared_ptr<void>(new State{}); }, false};
   static_assert(Named<State> || !Declares::record<State>(),
                 "perdure: put PERDURE_RECORD in the public part of its class");
   if constexpr (Named<State>) {
@@ -193,9 +195,7 @@ constexpr StateHistory historyOf() {
       static const std::uint64_t stamp = stampOfBuild(signatureOfType<State>());
       return stamp;
     };
-    if constexpr (checksSnapshots<State>()) {
-      history.makeScratch = [] { return std::shared_ptr<void>(new State{}); };
-    }
+    history.checksSnapshots = checksSnapshots<State>();
   }
   return history;
 }
