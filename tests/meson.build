@@ -52,6 +52,7 @@ subdir('install')
 subdir('releases')
 subdir('lineage')
 subdir('retention')
+subdir('deploy')
 if get_option('fuzz')
   subdir('fuzz')
 endif

@@ -46,10 +46,8 @@ Error advisingSalvage(Error error, const std::string& address) {
 }
 
 Result<std::unique_ptr<detail::ArchiveSource>> openSource(const std::string& address) {
-  if (detail::isPostgresAddress(address)) return detail::openPostgresSource(address);
-  PERDURE_DO(detail::checkDirectoryAddress(address));
-  reportCrashesAsDamage(address);
-  return detail::openLmdbSource(address);
+  if (!detail::resemblesConnectionString(address)) reportCrashesAsDamage(address);
+  return detail::openJournalSource(address);
 }
 
 Result<std::unique_ptr<detail::ArchiveSink>> openRestorer(const std::string& address,

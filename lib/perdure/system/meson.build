@@ -2,6 +2,10 @@ system_deps = [persistence_dep, remote_dep]
 system_lib = static_library(
   'perdure-system',
   files(
+    'check.cpp',
+    'check_flag.cpp',
+    'detail/check/actor_checker.cpp',
+    'detail/check/check_context.cpp',
     'detail/cluster/cluster.cpp',
     'detail/cluster/lease_manager.cpp',
     'detail/cluster/partition_router.cpp',

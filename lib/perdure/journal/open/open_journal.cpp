@@ -16,6 +16,12 @@ Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockJournalOp
   return journal;
 }
 
+Result<std::unique_ptr<ArchiveSource>> openJournalSource(const std::string& address) {
+  if (isPostgresAddress(address)) return openPostgresSource(address);
+  PERDURE_DO(checkDirectoryAddress(address));
+  return openLmdbSource(address);
+}
+
 Result<Generation> branchJournal(const std::string& address, Platform& platform) {
   if (isPostgresAddress(address)) return branchPostgresJournal(address, platform);
   PERDURE_DO(checkDirectoryAddress(address));

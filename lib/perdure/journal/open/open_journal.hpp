@@ -15,6 +15,9 @@ namespace perdure::detail {
 Result<std::unique_ptr<Journal>> openJournal(std::string address, BlockJournalOptions options,
                                              Platform& platform, Logger& logger);
 
+/// The journal at `address` for reading only, which is safe beside its writers. It blocks.
+Result<std::unique_ptr<ArchiveSource>> openJournalSource(const std::string& address);
+
 /// Begins a new generation in the journal at `address`, for a rollback that opening cannot see. It
 /// blocks, and fails if there is no journal or a writer has it open.
 Result<Generation> branchJournal(const std::string& address, Platform& platform);

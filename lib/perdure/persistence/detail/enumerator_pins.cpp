@@ -63,6 +63,19 @@ bool hasUnnamedEnum(const Schema& schema) {
 
 }  // namespace
 
+Result<const Schema*> EnumeratorPins::named(const Stored& pins, const Schema& stored) {
+  const auto prefix = pins.find(keyOfPin(stored));
+  if (prefix == pins.end() || prefix->second.empty()) return &stored;
+  std::string description;
+  for (std::size_t size = pinPieceSize; size == pinPieceSize;) {
+    const auto piece = pins.find(fmt::format("{}/{}", prefix->second, description.size()));
+    if (piece == pins.end()) break;
+    description += piece->second;
+    size = piece->second.size();
+  }
+  return Schema::intern(description);
+}
+
 Task<Result<Reading>> EnumeratorPins::read(Journal& journal, const Schema& stored,
                                            const Choose& choose) {
   const Result<Reading> reading = choose(stored);

@@ -8,6 +8,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <string>
 #include <unordered_map>
 
 #include "perdure/actor/detail/reading.hpp"
@@ -24,6 +26,11 @@ class EnumeratorPins {
 
   /// What `choose` makes of `stored`, with the names that are pinned for it. `choose` outlives it.
   Task<Result<Reading>> read(Journal& journal, const Schema& stored, const Choose& choose);
+
+  /// All that `Journal::pinPeerStore` holds, as a scan of the store gives it.
+  using Stored = std::map<std::string, std::string>;
+  /// `stored` with the names that are pinned for it, if there are any. It pins none.
+  static Result<const Schema*> named(const Stored& pins, const Schema& stored);
 
  private:
   std::unordered_map<std::uint64_t, const Schema*> named_;

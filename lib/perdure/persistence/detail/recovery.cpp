@@ -132,30 +132,11 @@ Task<Result<void>> Recovery::restoreState(const StateType& type, void* state) {
 }
 
 Task<Result<Recovery::Decoder>> Recovery::decoderFor(const Schema& stored, Purpose purpose) {
-  const bool ofSnapshot = purpose == Purpose::Snapshot;
-  const EnumeratorPins::Choose choose = [this, purpose](const Schema& schema) -> Result<Reading> {
-    ReadingChoice choice(schema, purpose);
-    for (const Reader& reader : type_->readers) {
-      if (reader.ofSnapshot == (purpose == Purpose::Snapshot)) choice.consider(*reader.type);
-    }
-    return choice.best();
+  const EnumeratorPins::Choose choose = [this, purpose](const Schema& schema) {
+    return chooseReading(*type_, schema, purpose);
   };
   const auto reading = co_await shard_.recoveryMemory().pins.read(shard_.journal(), stored, choose);
-  if (reading) {
-    const auto reader = std::ranges::find_if(type_->readers, [&](const Reader& each) {
-      return each.type == reading->type && each.ofSnapshot == ofSnapshot;
-    });
-    co_return Decoder{&*reader, reading->mapping};
-  }
-  const Error& error = reading.error();
-  const std::string subject =
-      fmt::format("its type {} (version {:016x})", stored.name(), stored.fingerprint());
-  if (error.code != ErrorCode::NotFound) {
-    co_return fail(error.code, fmt::format("{} cannot be read: {}", subject, error.message));
-  }
-  co_return fail(ErrorCode::Invalid,
-                 fmt::format("{} is not {} in State::Upgrades", subject,
-                             ofSnapshot ? "the state's, nor is it" : "in State::Events, nor"));
+  co_return decoderOf(*type_, stored, purpose, reading);
 }
 
 Task<Result<Recovery::Loaded>> Recovery::loadSnapshot(std::uint64_t number, void* state) {

@@ -18,7 +18,7 @@
 
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/persistence/detail/enumerator_pins.hpp"
-#include "perdure/persistence/detail/state_type.hpp"
+#include "perdure/persistence/detail/state_decoder.hpp"
 
 namespace perdure::detail {
 
@@ -53,10 +53,7 @@ class Recovery {
   bool fellBack() const { return fellBack_ || stale_; }
 
  private:
-  struct Decoder {
-    const Reader* reader;
-    const Mapping* mapping;
-  };
+  using Decoder = StateDecoder;
   struct Loaded {
     std::size_t size = 0;
     bool upgraded = false;

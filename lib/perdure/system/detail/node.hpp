@@ -15,6 +15,7 @@
 
 namespace perdure::detail {
 
+class CheckContext;
 class Cluster;
 class DurableShard;
 class Journal;
@@ -50,6 +51,7 @@ class Node {
 
   // From here on, any thread.
 
+  static Node& of(System& system) { return system.node_; }
   System& system() { return system_; }
   const Options& options() const { return options_; }
   Logger& logger() const { return *logger_; }
@@ -78,6 +80,8 @@ class Node {
 
   /// Null in a simulation.
   NodeRunner* runner = nullptr;
+  /// Set while `checkStore` runs the program's hosting.
+  CheckContext* checking = nullptr;
 
  private:
   Task<void> handOver(Duration limit);
