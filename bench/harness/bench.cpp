@@ -127,7 +127,7 @@ Sample runForked(const Measure& measure, const std::string& parent) {
 Outcome Bench::compare(const Comparison& comparison) {
   const std::string name = comparison.variant.empty() ? name_ : name_ + "/" + comparison.variant;
   std::vector<Baseline> contenders{{"Perdure", comparison.ours}};
-  contenders.insert(contenders.end(), comparison.baselines.begin(), comparison.baselines.end());
+  if (!settings_.alone) std::ranges::copy(comparison.baselines, std::back_inserter(contenders));
 
   const bool terminal = ::isatty(STDERR_FILENO) != 0;
   std::vector<std::vector<Sample>> samples(contenders.size());

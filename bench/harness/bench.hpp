@@ -131,6 +131,8 @@ class Bench {
     std::string directory;
     unsigned runs = 3;
     double scale = 1;
+    /// No baseline runs.
+    bool alone = false;
   };
 
   Bench(std::string name, Settings settings, std::function<void(const Outcome&)> report)

@@ -142,6 +142,7 @@ int main(int argc, char** argv) try {
   app.add_option("--scale", arguments.settings.scale, "Multiply the size of each job")
       ->check(CLI::Range(1e-6, 1e3))
       ->capture_default_str();
+  app.add_flag("--alone", arguments.settings.alone, "Run no baseline, as for a profile");
   CLI11_PARSE(app, argc, argv);
   return runAll(arguments) ? 0 : 1;
 } catch (const perdure::bench::Interrupted&) {
