@@ -4,6 +4,7 @@
 // IWYU pragma: begin_exports
 #include "perdure/actor/actor.hpp"
 #include "perdure/actor/detach.hpp"
+#include "perdure/actor/memory_account.hpp"
 #include "perdure/core/record.hpp"
 #include "perdure/persistence/persistent_actor.hpp"
 #include "perdure/runtime/runtime.hpp"

@@ -80,11 +80,16 @@ class ActorRef {
   }
 
   /// Awaits the reply. After TimedOut, Cancelled or OutcomeUnknown it may have been handled.
+  /// Under overload it gets Unavailable, and was not.
   template <class M = detail::Deduce, class... A>
-  Task<Result<ReplyOf<detail::Picked<M, A...>>>> ask(A&&... message) const {
+  Task<Result<ReplyOf<detail::Picked<M, A...>>>> ask(A&&... message) const& {
+    return ActorRef(*this).template ask<M>(std::forward<A>(message)...);
+  }
+  template <class M = detail::Deduce, class... A>
+  Task<Result<ReplyOf<detail::Picked<M, A...>>>> ask(A&&... message) && {
+    detail::BodyPtr body = detail::makeMessageFor<P, M>(std::forward<A>(message)...);
     return detail::request<ReplyOf<detail::Picked<M, A...>>>(
-        detail::Envelope::Type::Ask, target_,
-        detail::makeMessageFor<P, M>(std::forward<A>(message)...), timeout_);
+        detail::Envelope::Type::Ask, std::move(target_), std::move(body), timeout_);
   }
 
   /// Awaits room in the mailbox.

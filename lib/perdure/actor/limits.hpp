@@ -31,6 +31,14 @@ struct Limits {
 
   /// A task that keeps its thread for longer than this is reported.
   Duration stall = std::chrono::milliseconds(500);
+
+  /// Bytes for all that waits: messages, their senders, output, writes, unsettled deliveries and
+  /// the buffers of connections. 0: a quarter of what the machine or its cgroup has, and at most
+  /// 1 GiB for each thread.
+  std::size_t memory = 0;
+  /// A queue is overloaded once it has grown for this long and takes longer than this to serve. It
+  /// then sheds asks with Unavailable. `Duration::max()`: never.
+  Duration overloadAfter = std::chrono::seconds(1);
 };
 
 }  // namespace perdure

@@ -12,6 +12,7 @@ runtime_lib = static_library(
     'detail/io_wait.cpp',
     'detail/native_driver.cpp',
     'detail/native_platform.cpp',
+    'detail/overload_detector.cpp',
     'detail/peer_user.cpp',
     'detail/pool.cpp',
     'detail/port.cpp',

@@ -15,6 +15,7 @@ system_lib = static_library(
     'detail/flag.cpp',
     'detail/held_deliveries.cpp',
     'detail/launch.cpp',
+    'detail/memory_budget.cpp',
     'detail/network.cpp',
     'detail/node.cpp',
     'detail/node_runner.cpp',

@@ -30,6 +30,9 @@ std::string toPrometheus(const Metrics& metrics) {
   count("restarts_total", metrics.restarts, "Restarts of actors.");
   count("failures_total", metrics.failures, "Actors that were given up on.");
   count("stalls_total", metrics.stalls, "Tasks that blocked their scheduler.");
+  count("shed_messages_total", metrics.shedMessages, "Messages refused for overload.");
+  count("memory_bytes", metrics.memoryBytes, "What is taken of the memory budget.");
+  count("memory_limit_bytes", metrics.memoryLimitBytes, "The memory budget.");
   count("unsettled_deliveries", metrics.unsettledDeliveries, "Deliveries that await an answer.");
   time("oldest_unsettled_seconds", metrics.oldestUnsettled, "The age of the oldest of those.");
   count("held_deliveries", metrics.heldDeliveries, "Deliveries that wait for a decision.");

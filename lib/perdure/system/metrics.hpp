@@ -61,6 +61,12 @@ struct Metrics {
   std::uint64_t readers = 0;
   std::uint64_t readerLag = 0;
   Duration oldestUnread{};
+
+  /// What is taken of `Limits::memory`, and that budget.
+  std::uint64_t memoryBytes = 0;
+  std::uint64_t memoryLimitBytes = 0;
+  /// Messages and new deliveries that were refused for overload or for lack of memory.
+  std::uint64_t shedMessages = 0;
 };
 
 /// Prometheus's text format.

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "perdure/core/detail/footprint.hpp"
 #include "perdure/core/record.hpp"
 #include "perdure/runtime/detail/pooled_bytes.hpp"
 
@@ -18,8 +19,8 @@ class Body;
 struct Mapping;
 using BodyPtr = std::unique_ptr<Body>;
 
-/// What the library can do with values of one C++ type, which has one ValueType. Its functions are
-/// null if the type cannot be encoded.
+/// What the library can do with values of one C++ type, which has one ValueType. Its functions for
+/// encoding are null if the type cannot be encoded.
 struct ValueType {
   /// Empty unless it is a record.
   std::string_view name;
@@ -30,6 +31,9 @@ struct ValueType {
   SchemaBuilder::Describe describe = nullptr;
   /// Text that names the C++ type: see `cppNameOf`.
   const char* (*signature)() = nullptr;
+  std::size_t size = 0;
+  /// Null if its values own no memory.
+  std::size_t (*heapBytes)(const void* value) = nullptr;
 };
 
 /// The type's name as the compiler spells it, for an error about two types that share a stored
@@ -50,6 +54,8 @@ class Body : public Pooled {
   /// Appends its bytes. After a failure `out` is as it was.
   Result<void> encode(std::string& out) const;
   void prefetchBytes() const;
+  /// An estimate of the memory that its value or its bytes take.
+  std::size_t footprint() const;
 
  protected:
   Body(const ValueType* type, void* value) : type_(type), value_(value) {}
@@ -72,6 +78,11 @@ class EncodedBody final : public Body {
 
 inline void Body::prefetchBytes() const {
   if (type_ == nullptr) static_cast<const EncodedBody*>(this)->bytes.prefetchStart();
+}
+
+inline std::size_t Body::footprint() const {
+  if (type_ == nullptr) return static_cast<const EncodedBody*>(this)->bytes.view().size();
+  return type_->size + (type_->heapBytes != nullptr ? type_->heapBytes(value_) : 0);
 }
 
 /// Decodes bytes of `mapping.stored` as a `type`. `origin` is as in an EncodedBody.
@@ -101,6 +112,10 @@ const char* signatureOfType() {
 template <class T>
 constexpr ValueType describeValue() {
   ValueType type;
+  type.size = sizeof(T);
+  if constexpr (!std::is_trivially_destructible_v<T>) {
+    type.heapBytes = [](const void* value) { return heapBytesOf(*static_cast<const T*>(value)); };
+  }
   if constexpr (Named<T>) type.name = T::perdureName();
   if constexpr (Encodable<T>) {
     type.schema = schemaOf<T>;

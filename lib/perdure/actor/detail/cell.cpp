@@ -55,6 +55,11 @@ Answer answerFor(Verdict verdict, std::string_view reason) {
 
 }  // namespace
 
+[[gnu::noinline]] CellQueues& LazyQueues::make(const Shard& shard) {
+  queues_ = std::make_unique<CellQueues>(lastTicket_, shard.requestMemory());
+  return *queues_;
+}
+
 Cell::Cell(Shard& shard, std::shared_ptr<const Kind> kind, TargetPtr target)
     : shard_(shard), kind_(std::move(kind)), target_(std::move(target)) {}
 
@@ -147,9 +152,13 @@ void Cell::advance() {
 
 void Cell::takeMessage(CellQueues& queues) {
   if (!queues.mailbox.empty()) {
-    if (queues.gate.size() + queues.waiters.yieldedCount() >= maxAwaitingWrites) return;
+    if (queues.mailbox.refuseFront(shard_.mailboxRules())) return advance();
+    // The next write that lands lets it go on.
+    const std::uint32_t awaitingWrites = queues.gate.size() + queues.waiters.yieldedCount();
+    if (awaitingWrites >= maxAwaitingWrites) return;
+    if (awaitingWrites != 0 && !queues.gate.memory().hasRoom()) return;
     if (!mayTakeMessage()) return;
-    Envelope& envelope = *queues.mailbox.pop(shard_.mailboxRules());
+    Envelope& envelope = queues.mailbox.pop(shard_.mailboxRules());
     if (envelope.traits().isPlain)
       return handle(envelope);  // which advances when it yields or ends
     take(envelope);
@@ -222,6 +231,8 @@ Handling& Cell::beginMessage(Envelope& request, const RawId& delivery) {
   invariant(lifecycle_.isRunning(), "an actor handles messages only while it is running");
   Handling& handling = begin(Handling::Role::Message);
   handling.request = &request;
+  handling.weight = request.weight;
+  gate().memory().take(handling.weight);
   handling.delivery = delivery;
   return handling;
 }
@@ -295,6 +306,7 @@ void Cell::finished(Handling& handling, Answer&& result, const std::exception_pt
 
 void Cell::endTask(Handling& handling) {
   tasks_.oneEnded();
+  gate().memory().giveBack(std::exchange(handling.weight, 0));
   if (HandlingPool& pool = shard_.handlingPool(); pool.wants(handling)) [[likely]] {
     shard_.counters().handling.add(-1);
     handling.clear();

@@ -94,7 +94,7 @@ class Cell : public Job, public Pooled {
 
  protected:
   ActorBase& actor() const { return *actor_; }
-  CellQueues& queues() { return queues_.get(); }
+  CellQueues& queues() { return queues_.get(shard_); }
   const ActorTasks& tasks() const { return tasks_; }
   /// Running, with no message, task, timer or output.
   bool isIdle() const;

@@ -13,8 +13,10 @@
 
 namespace perdure::detail {
 
+class Shard;
+
 struct CellQueues : Pooled {
-  explicit CellQueues(std::uint64_t lastTicket) : gate(lastTicket) {}
+  CellQueues(std::uint64_t lastTicket, MemoryPool& memory) : gate(lastTicket, memory) {}
 
   bool isClear() const { return mailbox.empty() && gate.isOpen() && !waiters.anyInPlace(); }
   /// Whether a handler could resume or a message be taken, if the turn were free.
@@ -32,7 +34,7 @@ struct CellQueues : Pooled {
 /// Owns a cell's queues while it has any, and keeps the tickets counting on when it has none.
 class LazyQueues {
  public:
-  CellQueues& get() { return queues_ != nullptr ? *queues_ : make(); }
+  CellQueues& get(const Shard& shard) { return queues_ != nullptr ? *queues_ : make(shard); }
   const CellQueues* ifAny() const { return queues_.get(); }
   /// Only from the top of a job, where no caller can still be using them.
   void free() {
@@ -42,10 +44,7 @@ class LazyQueues {
   }
 
  private:
-  [[gnu::noinline]] CellQueues& make() {
-    queues_ = std::make_unique<CellQueues>(lastTicket_);
-    return *queues_;
-  }
+  CellQueues& make(const Shard& shard);
 
   std::unique_ptr<CellQueues> queues_;
   std::uint64_t lastTicket_ = 0;

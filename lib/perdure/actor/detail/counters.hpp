@@ -26,6 +26,10 @@ struct alignas(64) Counters {
   Counter restarts;
   Counter failures;
   Counter stalls;
+  Counter shed;
+  /// What is taken of the two pools of the memory budget.
+  Counter requestBytes;
+  Counter outboxBytes;
   Counter duplicates;
   Counter resends;
   Counter unsettled;

@@ -25,8 +25,13 @@ struct Telling {
 }
 
 [[gnu::flatten]] void Envelope::run() {
-  if (Shard* shard = Shard::here()) return shard->arrive(*this);
-  drop();
+  Shard* shard = Shard::here();
+  if (shard == nullptr) return drop();
+  if (inTransit) [[unlikely]] {
+    inTransit = false;
+    shard->router()->arrived(shard->index(), weight);
+  }
+  shard->arrive(*this);
 }
 
 void Envelope::drop() { refuse(systemStopped()); }
@@ -61,7 +66,7 @@ TellEnvelope::TellEnvelope(TargetPtr to, BodyPtr message)
 
 void route(Envelope& envelope) {
   invariant(!envelope.isComplete(), "an envelope is not passed on once it is complete");
-  if (const Router* router = envelope.target->router().get()) return router->route(envelope);
+  if (Router* router = envelope.target->router().get()) return router->route(envelope);
   envelope.refuse({ErrorCode::Invalid, "the reference to " + toString(envelope.target->address()) +
                                            " was decoded outside any system"});
 }

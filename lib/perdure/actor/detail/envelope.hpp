@@ -5,6 +5,7 @@
 // it, exactly once, and then no longer touches it. What completing does is up to its maker.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 
@@ -47,6 +48,17 @@ class Envelope : public Job, public Pooled {
   }
   void refuse(Error error);
   bool isComplete() const { return isComplete_; }
+  /// The memory that it takes with its message, or with its reply once it is `answered`.
+  std::uint32_t footprint() const {
+    // With its body and target, and with the frames of a sender that waits for it.
+    constexpr std::size_t alone = 256;
+    constexpr std::size_t withSender = 768;
+    const Body* load = answered ? answer.value.get() : body.get();
+    const std::size_t bytes =
+        (traits().waitsForRoom ? withSender : alone) + (load != nullptr ? load->footprint() : 0);
+    return static_cast<std::uint32_t>(std::min<std::size_t>(bytes, UINT32_MAX));
+  }
+  std::size_t weigh() { return weight = footprint(); }
   /// The last two steps of CellPrefetch: what the answer will wake.
   virtual void prefetchSender(unsigned /*step*/) const {}
 
@@ -60,13 +72,15 @@ class Envelope : public Job, public Pooled {
   /// For a gate: the write that it waits for, and for an answer the first write of its handler.
   std::uint64_t ticket = 0;
   std::uint64_t firstWrite = 0;
+  /// What its present holder has counted for it in the memory budget.
+  std::uint32_t weight = 0;
   const Type type;
   /// For a Delivery. An error goes with Failed, Rejected and PartlyDone.
   Verdict verdict = Verdict::Failed;
   /// It waits in a gate to be completed, not to be routed.
   bool answered = false;
-  /// If not, a full mailbox refuses it with Full, whatever its type.
-  bool mayWait = true;
+  /// It counts among the messages that are on their way to another thread.
+  bool inTransit = false;
   Relay relay = Relay::None;
   /// Nobody waits for the answer any more. Set from any thread.
   std::atomic<bool> abandoned = false;

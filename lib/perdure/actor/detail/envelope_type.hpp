@@ -43,11 +43,14 @@ enum class EnvelopeType : std::uint8_t {
   Count,
 };
 
-struct alignas(8) EnvelopeTraits {
+struct alignas(16) EnvelopeTraits {
   /// A message from outside the actor. It has a body, and counts against the mailbox's limit.
   bool takesRoom = false;
   /// A full mailbox makes it wait. One that takes room and does not wait is refused.
   bool waitsForRoom = false;
+  /// Its sender waits for the answer. It is not handled once that sender has gone, and an
+  /// overloaded actor refuses it.
+  bool mayBeShed = false;
   /// What the handler returns is the envelope's answer, and the library stores nothing about it.
   bool isPlain = false;
   /// A persistent actor stores that it was handled, and never handles it again.
@@ -67,8 +70,13 @@ constexpr EnvelopeTraits declaredTraits(EnvelopeType type) {
     case EnvelopeType::Tell:
       return {.takesRoom = true, .isPlain = true, .reachesPeers = true};
     case EnvelopeType::Send:
-    case EnvelopeType::Ask:
       return {.takesRoom = true, .waitsForRoom = true, .isPlain = true, .reachesPeers = true};
+    case EnvelopeType::Ask:
+      return {.takesRoom = true,
+              .waitsForRoom = true,
+              .mayBeShed = true,
+              .isPlain = true,
+              .reachesPeers = true};
     case EnvelopeType::Delivery:
       return {.takesRoom = true,
               .waitsForRoom = true,

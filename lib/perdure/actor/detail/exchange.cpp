@@ -4,6 +4,7 @@
 
 #include "perdure/actor/detail/cell.hpp"
 #include "perdure/actor/detail/shard.hpp"
+#include "perdure/core/detail/probe.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
@@ -95,6 +96,12 @@ bool Exchange::await_ready() {
     answer_ = Answer(*defect);
   } else if (current.fiber->cancelled()) {
     answer_ = Answer({ErrorCode::Cancelled, "the task was cancelled"});
+  } else if (traitsOf(type_).mayBeShed && current.fiber->takeLateMark()) {
+    probe<"overload: a task that started too late is refused its ask">();
+    if (const Shard* shard = Shard::here()) shard->counters().shed.add();
+    answer_ =
+        Answer({ErrorCode::Unavailable,
+                "overloaded: tasks are spawned faster than their thread runs them; try later"});
   } else if (const Handling* handling = Handling::current();
              handling != nullptr && type_ != Envelope::Type::Send && handling->blocks(*target_)) {
     answer_ = Answer({ErrorCode::Invalid,

@@ -5,29 +5,42 @@
 #include "perdure/core/detail/probe.hpp"
 
 namespace perdure::detail {
+namespace {
+
+/// A handler that was let in may finish an ordinary job, however little memory others have left.
+constexpr std::uint32_t alwaysHeld = 64;
+
+}  // namespace
 
 [[gnu::noinline]] void Gate::hold(Envelope& envelope) {
   if (failure_) return refuse(envelope);
-  if (size_ >= maxHeld && !envelope.answered && envelope.traits().takesRoom) {
+  if (!memory_.hasRoom() && size_ >= alwaysHeld && !envelope.answered &&
+      envelope.traits().takesRoom) {
     probe<"actor: a gate is full">();
     return envelope.refuse(
-        {ErrorCode::Full, fmt::format("{} messages are waiting for their sender's writes: let it "
+        {ErrorCode::Full, fmt::format("{} messages wait for their sender's writes, and "
+                                      "Limits::memory has room for no more: let it "
                                       "co_await flush() now and then",
-                                      maxHeld)});
+                                      size_)});
   }
   envelope.ticket = issued_;
   held_.pushBack(envelope);
   ++size_;
+  memory_.take(envelope.weigh());
+}
+
+Envelope& Gate::takeOut(Envelope& held) {
+  held.unlink();
+  --size_;
+  memory_.giveBack(held.weight);
+  return held;
 }
 
 void Gate::open(std::uint64_t ticket) {
   invariant(ticket > durable_ && ticket <= issued_, "writes land in the order of their tickets");
   // Whatever the journal says of a write after a failed one, its handler has been told otherwise.
   durable_ = hasFailed(ticket) ? std::max(durable_, failure_->ticket - 1) : ticket;
-  while (!held_.empty() && isDurable(held_.front()->ticket)) {
-    --size_;
-    release(*held_.popFront());
-  }
+  while (!held_.empty() && isDurable(held_.front()->ticket)) release(takeOut(*held_.front()));
 }
 
 void Gate::fail(std::uint64_t ticket, Error error) {
@@ -35,8 +48,8 @@ void Gate::fail(std::uint64_t ticket, Error error) {
   if (hasFailed(ticket)) return;
   failure_ = std::make_unique<Failure>(Failure{ticket, std::move(error)});
   List<Envelope> failed;
-  for (; !held_.empty() && hasFailed(held_.back()->ticket); --size_)
-    failed.pushFront(*held_.back());
+  while (!held_.empty() && hasFailed(held_.back()->ticket))
+    failed.pushFront(takeOut(*held_.back()));
   while (Envelope* envelope = failed.popFront()) refuse(*envelope);
 }
 

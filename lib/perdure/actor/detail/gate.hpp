@@ -13,16 +13,19 @@
 #include <memory>
 
 #include "perdure/actor/detail/envelope.hpp"
+#include "perdure/actor/detail/memory_pool.hpp"
 
 namespace perdure::detail {
 
 class Gate {
  public:
-  /// Past this many envelopes, further messages are refused. Answers are always held.
-  static constexpr std::uint32_t maxHeld = 1'000'000;
-
   /// The tickets up to `durable` have been used already.
-  explicit Gate(std::uint64_t durable) : issued_(durable), durable_(durable) {}
+  Gate(std::uint64_t durable, MemoryPool& pool)
+      : memory_(pool), issued_(durable), durable_(durable) {}
+
+  /// For the output that it holds, and the messages of the actor's running handlers. Past its
+  /// share, further messages are refused. Answers are always held.
+  MemoryShare& memory() { return memory_; }
 
   std::uint64_t issued() const { return issued_; }
   std::uint64_t issue() { return ++issued_; }
@@ -68,9 +71,11 @@ class Gate {
     envelope.answered ? envelope.complete() : route(envelope);
   }
   void hold(Envelope& envelope);
+  Envelope& takeOut(Envelope& held);
   void refuse(Envelope& envelope) const;
 
   List<Envelope> held_;
+  MemoryShare memory_;
   std::unique_ptr<Failure> failure_;
   std::uint64_t issued_;
   std::uint64_t durable_;

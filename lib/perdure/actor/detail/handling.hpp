@@ -131,6 +131,8 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
   UnattributedWrite unattributed;
   /// Its refused writes that it has not awaited or asked about.
   std::uint32_t unheardRefusals = 0;
+  /// What its message counts in the memory budget, until the task ends.
+  std::uint32_t weight = 0;
   const Role role;
   bool hasResponder = false;
 

@@ -4,7 +4,9 @@
 
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/actor/detail/shard.hpp"
+#include "perdure/actor/detail/shedding.hpp"
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/core/detail/probe.hpp"
 
 namespace perdure::detail {
 
@@ -18,7 +20,18 @@ Router::Router(System& system, std::string name, Limits limits, unsigned shards,
       ports_(shards),
       counters_(shards),
       logger_(&logger),
-      onDeadLetter_(std::move(onDeadLetter)) {}
+      onDeadLetter_(std::move(onDeadLetter)) {
+  invariant(limits.memory != 0, "a system has chosen its memory budget");
+  for (Counters& each : counters_) {
+    memory_.push_back(std::make_unique<Memory>(limits.memory / shards, each));
+  }
+}
+
+std::size_t Router::bytesInTransit() const {
+  std::size_t sum = 0;
+  for (const auto& each : memory_) sum += each->inTransit.load(std::memory_order_relaxed);
+  return sum;
+}
 
 unsigned Router::shardOf(const Target& target) const {
   // The high bits, because the low ones pick a bucket within the shard.
@@ -32,19 +45,38 @@ std::int64_t Router::total(Counter Counters::* counter) const {
   return sum;
 }
 
-void Router::route(Envelope& envelope) const {
+void Router::route(Envelope& envelope) {
   const Shard* here = Shard::here();
   if (here == nullptr || here->router().get() != this) [[unlikely]]
     return routeFromOutside(envelope);
   if (here->isOnly()) return envelope.run();
   const unsigned index = shardOf(*envelope.target);
-  here->index() == index ? envelope.run() : Scheduler::send(ports_[index], envelope);
+  if (here->index() == index) return envelope.run();
+  if (beginTransit(envelope, index)) Scheduler::send(ports_[index], envelope);
 }
 
-[[gnu::noinline]] void Router::routeFromOutside(Envelope& envelope) const {
+[[gnu::noinline]] void Router::routeFromOutside(Envelope& envelope) {
+  const unsigned index = shardOf(*envelope.target);
   // Once posted, the envelope may take the last reference to this router with it.
-  const std::shared_ptr<Port> port = ports_[shardOf(*envelope.target)];
-  Scheduler::send(port, envelope);
+  const std::shared_ptr<Port> port = ports_[index];
+  if (beginTransit(envelope, index)) Scheduler::send(port, envelope);
+}
+
+// A thread that is held up cannot refuse anything itself, and its port has no limit. Deliveries
+// have their windows.
+[[gnu::noinline]] bool Router::beginTransit(Envelope& envelope, unsigned shard) {
+  if (!envelope.traits().takesRoom || envelope.traits().isTracked) return true;
+  Memory& there = *memory_[shard];
+  const std::size_t before = there.inTransit.load(std::memory_order_relaxed);
+  if (before != 0 && !there.requests.hasRoomFor(before)) {
+    probe<"overload: too much is on its way to another thread">();
+    shedInTransit_.fetch_add(1, std::memory_order_relaxed);
+    envelope.refuse(overBudget(envelope.type, *envelope.target));
+    return false;
+  }
+  there.inTransit.fetch_add(envelope.weigh(), std::memory_order_relaxed);
+  envelope.inTransit = true;
+  return true;
 }
 
 Result<void> Router::add(Kinds& kinds, std::string_view name, Kind kind) {

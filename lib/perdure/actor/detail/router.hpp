@@ -11,6 +11,7 @@
 #include "perdure/actor/dead_letter.hpp"
 #include "perdure/actor/detail/counters.hpp"
 #include "perdure/actor/detail/envelope.hpp"
+#include "perdure/actor/detail/memory_pool.hpp"
 #include "perdure/actor/limits.hpp"
 
 namespace perdure {
@@ -48,7 +49,24 @@ class Router {
   Counters& counters(unsigned shard) { return counters_[shard]; }
   std::int64_t total(Counter Counters::* counter) const;
 
-  void route(Envelope& envelope) const;
+  /// One shard's part of the memory budget. Deliveries can stay unsettled for days, so they have a
+  /// half of their own, and cannot keep out the requests that would settle them.
+  struct Memory {
+    Memory(std::size_t limit, Counters& counters)
+        : requests(limit / 2, counters.requestBytes), outboxes(limit / 2, counters.outboxBytes) {}
+    MemoryPool requests;
+    MemoryPool outboxes;
+    /// The weight of the messages that other threads have posted to the shard.
+    alignas(64) std::atomic<std::size_t> inTransit = 0;
+  };
+  Memory& memory(unsigned shard) { return *memory_[shard]; }
+  std::size_t bytesInTransit() const;
+  std::uint64_t shedInTransit() const { return shedInTransit_.load(std::memory_order_relaxed); }
+
+  void route(Envelope& envelope);
+  void arrived(unsigned shard, std::size_t weight) {
+    memory_[shard]->inTransit.fetch_sub(weight, std::memory_order_relaxed);
+  }
 
   /// A spawned actor is a kind of its own, under its whole key.
   Result<void> addKind(std::string_view name, Kind kind);
@@ -67,7 +85,9 @@ class Router {
 
  private:
   using Kinds = std::map<std::string, std::shared_ptr<const Kind>, std::less<>>;
-  void routeFromOutside(Envelope& envelope) const;
+  void routeFromOutside(Envelope& envelope);
+  /// False, having refused it, if too much is on its way to that shard.
+  bool beginTransit(Envelope& envelope, unsigned shard);
   Result<void> add(Kinds& kinds, std::string_view name, Kind kind);
   std::shared_ptr<const Kind> find(const Kinds& kinds, std::string_view name) const;
 
@@ -76,6 +96,8 @@ class Router {
   const Limits limits_;
   std::vector<std::shared_ptr<Port>> ports_;
   std::vector<Counters> counters_;
+  std::vector<std::unique_ptr<Memory>> memory_;
+  std::atomic<std::uint64_t> shedInTransit_ = 0;
 
   mutable std::mutex kindsMutex_;
   Kinds hosted_;

@@ -6,8 +6,10 @@
 
 #include "perdure/actor/detail/cell.hpp"
 #include "perdure/actor/detail/kind.hpp"
+#include "perdure/actor/detail/shedding.hpp"
 #include "perdure/actor/detail/supervisor.hpp"
 #include "perdure/core/detail/logger.hpp"
+#include "perdure/core/detail/probe.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -28,10 +30,12 @@ Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& schedule
       scheduler_(scheduler),
       logger_(logger),
       counters_(router_->counters(index)),
-      mailboxRules_{router_->limits().mailbox, counters_.queued},
+      mailboxRules_{router_->limits().mailbox, counters_, router_->memory(index).requests,
+                    scheduler},
       savesMemoryAbove_(mostActorsThatKeepQueues(router_->limits())) {
   router_->port(index) = scheduler.port();
   scheduler.setTenant(this);
+  scheduler.setOverloadAfter(limits().overloadAfter);
   scheduler.watchForStalls(limits().stall, [this](const Scope* scope, Duration took) {
     counters_.stalls.add();
     logger_.warning(fmt::format(
@@ -93,6 +97,12 @@ void Shard::accept(Envelope& envelope) {
   } else if (kind == nullptr) {
     envelope.refuse(
         {ErrorCode::NotFound, fmt::format("the kind \"{}\" is not hosted", key.kind())});
+  } else if (envelope.traits().takesRoom && !envelope.traits().isTracked &&
+             !requestMemory().hasRoomFor(0)) {
+    refuseForMemory(envelope, counters_);
+  } else if (envelope.traits().mayBeShed && shedsLoading(*kind)) {
+    probe<"overload: an ask is shed, since too many actors wait to load">();
+    shed(envelope, counters_, "is not loaded, and others are asked for faster than they load");
   } else {
     invariant(current.scheduler == &scheduler_, "only a shard's own thread loads its actors");
     invariant(envelope.target->router() == router_ && router_->shardOf(*envelope.target) == index_,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -40,6 +41,26 @@ class Placement {
   ~Placement() = default;
 };
 
+/// Counted references to a shard's router, from targets that have gone. A request to an entity that
+/// is found by its id makes a target, and this spares it two locked instructions (`persist-many`).
+class SpareRouters {
+ public:
+  explicit SpareRouters(const Router& router) : router_(router) {}
+
+  std::shared_ptr<Router> take(const std::shared_ptr<Router>& wanted) {
+    if (wanted.get() != &router_ || count_ == 0) return wanted;
+    return std::move(spares_[--count_]);
+  }
+  void keep(std::shared_ptr<Router>& unused) {
+    if (unused.get() == &router_ && count_ < spares_.size()) spares_[count_++].swap(unused);
+  }
+
+ private:
+  const Router& router_;
+  std::size_t count_ = 0;
+  std::array<std::shared_ptr<Router>, 256> spares_;
+};
+
 /// The actors of one scheduler. Used on that scheduler only.
 class Shard {
  public:
@@ -63,6 +84,8 @@ class Shard {
   Logger& logger() const { return logger_; }
   Counters& counters() const { return counters_; }
   const Mailbox::Rules& mailboxRules() const { return mailboxRules_; }
+  MemoryPool& requestMemory() const { return mailboxRules_.memory; }
+  SpareRouters& spareRouters() { return spareRouters_; }
   HandlingPool& handlingPool() { return handlingPool_; }
   /// Whether it has so many actors that idle ones free their queues.
   bool savesMemory() const { return cells_.size() > savesMemoryAbove_; }
@@ -98,6 +121,8 @@ class Shard {
 
  protected:
   virtual Cell* makeCell(std::shared_ptr<const Kind> kind, TargetPtr target) = 0;
+  /// Whether so many actors wait to load that an ask for one more is to be shed.
+  virtual bool shedsLoading(const Kind& kind) = 0;
 
  private:
   Cell* load(Envelope& envelope);
@@ -115,6 +140,7 @@ class Shard {
   HashChain<Cell> cells_;
   bool closing_ = false;
   HandlingPool handlingPool_;
+  SpareRouters spareRouters_{*router_};
 };
 
 }  // namespace perdure::detail

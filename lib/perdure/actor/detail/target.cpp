@@ -26,8 +26,8 @@ char* putSized(char* out, std::string_view text) {
 
 }  // namespace
 
-TargetPtr Target::make(std::shared_ptr<Router> router, std::string_view peer, std::string_view kind,
-                       std::string_view name) {
+TargetPtr Target::make(const std::shared_ptr<Router>& router, std::string_view peer,
+                       std::string_view kind, std::string_view name) {
   if (name.empty() || name.size() > maxNameSize) {
     return defective(badSize("an actor's name", name, maxNameSize));
   }
@@ -41,14 +41,15 @@ TargetPtr Target::make(std::shared_ptr<Router> router, std::string_view peer, st
   std::memset(address + padded(size) - word, 0, word);
   char* key = putSized(address, peer);
   std::ranges::copy(name, putSized(key, kind));
-  target->router_ = std::move(router);
+  Shard* shard = Shard::here();
+  target->router_ = shard != nullptr ? shard->spareRouters().take(router) : router;
   target->hash_ = XXH3_64bits(key, size - 1 - peer.size());
   target->size_ = static_cast<std::uint32_t>(size);
   return TargetPtr(target);
 }
 
-TargetPtr Target::make(std::shared_ptr<Router> router, Address address) {
-  return make(std::move(router), address.peer(), address.key().kind(), address.key().name());
+TargetPtr Target::make(const std::shared_ptr<Router>& router, Address address) {
+  return make(router, address.peer(), address.key().kind(), address.key().name());
 }
 
 TargetPtr Target::defective(Error defect) {
@@ -63,7 +64,7 @@ void TargetPtr::letGo(Target* target) {
   SpareReferences& spare = spareReferences;
   if (spare.count != 0 && spare.count < SpareReferences::most && spare.target == target) {
     ++spare.count;
-  } else if (Shard::here() == nullptr) {
+  } else if (Shard::here() == nullptr || target->references_.load(std::memory_order_relaxed) == 1) {
     target->drop(1);
   } else if (const SpareReferences old = std::exchange(spare, {target, 1}); old.count != 0) {
     old.target->drop(old.count);
@@ -76,7 +77,11 @@ void TargetPtr::dropSpares() {
 }
 
 [[gnu::noinline]] void Target::drop(std::uint32_t references) {
-  if (references_.fetch_sub(references, std::memory_order_acq_rel) != references) return;
+  // A sole owner needs no locked instruction, since nobody can make a new reference.
+  if (references_.load(std::memory_order_acquire) != references &&
+      references_.fetch_sub(references, std::memory_order_acq_rel) != references)
+    return;
+  if (Shard* shard = Shard::here()) shard->spareRouters().keep(router_);
   const std::size_t size = sizeof(Target) + padded(size_);
   this->~Target();
   release(this, size);

@@ -22,9 +22,9 @@ class Target {
  public:
   /// `router` is null if there is no system at hand. The system's own name is dropped from `peer`.
   /// A name that is over its limit gives a target with a `defect`.
-  static TargetPtr make(std::shared_ptr<Router> router, std::string_view peer,
+  static TargetPtr make(const std::shared_ptr<Router>& router, std::string_view peer,
                         std::string_view kind, std::string_view name);
-  static TargetPtr make(std::shared_ptr<Router> router, Address address);
+  static TargetPtr make(const std::shared_ptr<Router>& router, Address address);
   /// One through which every call fails with `defect`.
   static TargetPtr defective(Error defect);
 

@@ -185,6 +185,7 @@ Outgoing& Outbox::add(Lane& lane, const RawId& id, std::uint64_t type, Timestamp
   ++delivery->token->deliveries;
   deliveries_.insert(*delivery);
   lane.append(*delivery);
+  lane.bytes_ += sizeof(Outgoing) + payload.size();
   ++unconfirmed_;
   return *delivery;
 }
@@ -299,6 +300,7 @@ void Outbox::remove(Outgoing& delivery) {
   delivery.lane->takeOut(delivery);
   detach(delivery, delivery.stage == Stage::Rejected);
   deliveries_.erase(delivery);
+  delivery.lane->bytes_ -= sizeof(Outgoing) + delivery.payload.view().size();
   delete &delivery;
 }
 

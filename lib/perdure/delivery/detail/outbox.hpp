@@ -109,6 +109,8 @@ class Lane : public ListHook<Lane>, public Pooled {
   std::uint64_t hash() const { return hash_; }
   /// Its deliveries, without the rejected ones.
   std::size_t size() const { return size_; }
+  /// An estimate of the memory that all of its deliveries take.
+  std::size_t bytes() const { return bytes_; }
   const List<Outgoing, Lane>& queue() const { return queue_; }
   const List<Outgoing, Lane>& rejected() const { return rejected_; }
   /// Those that are partly done or partly compensated.
@@ -157,6 +159,7 @@ class Lane : public ListHook<Lane>, public Pooled {
   List<LaneToken, Lane> tokens_;
   Outgoing* cursor_ = nullptr;
   std::size_t size_ = 0;
+  std::size_t bytes_ = 0;
   std::size_t sent_ = 0;
   std::size_t sentBytes_ = 0;
   std::size_t unanswered_ = 0;

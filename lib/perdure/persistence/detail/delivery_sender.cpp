@@ -90,7 +90,8 @@ Route& DeliverySender::routeOf(Lane& lane, const TargetPtr& destination) {
   const std::shared_ptr<Router>& router = cell_.shard().router();
   const bool reusable = destination && destination->router() == router;
   auto route = std::make_unique<Route>(
-      *this, lane, reusable ? destination : Target::make(router, lane.destination()));
+      *this, lane, reusable ? destination : Target::make(router, lane.destination()),
+      cell_.durableShard().outboxShare(lane.destination()));
   cell_.durableShard().addRoute(*route);
   lane.attachment = std::move(route);
 }
@@ -102,7 +103,9 @@ void DeliverySender::touch(Route& route) {
 
 void DeliverySender::added(Outgoing& delivery, const TargetPtr& destination) {
   cell_.shard().scheduler().atEndOfTick(active().job);
-  awaitWrite(routeOf(*delivery.lane, destination), delivery.ticket);
+  Route& route = routeOf(*delivery.lane, destination);
+  route.count();
+  awaitWrite(route, delivery.ticket);
 }
 
 void DeliverySender::awaitWrite(Route& route, std::uint64_t ticket) {
@@ -157,6 +160,7 @@ void DeliverySender::work() {
   if (!state.settled.empty()) cell_.writeLedger();
   bool laneEnded = false;
   while (Route* route = state.needingWork.popFront()) {
+    route->count();
     transmit(*route);
     sendReleases(*route);
     superviseResending(*route);

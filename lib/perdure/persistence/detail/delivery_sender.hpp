@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "perdure/actor/detail/envelope.hpp"
+#include "perdure/actor/detail/memory_pool.hpp"
 #include "perdure/delivery/detail/outbox.hpp"
 #include "perdure/persistence/detail/consumed.hpp"
 #include "perdure/persistence/options.hpp"
@@ -45,8 +46,9 @@ class Route final : public Lane::Attachment,
                     public ListHook<OfShard>,
                     public Pooled {
  public:
-  Route(DeliverySender& owner, Lane& served, TargetPtr destination)
-      : sender(owner), lane(served), target(std::move(destination)) {}
+  Route(DeliverySender& owner, Lane& served, TargetPtr destination, MemoryShare& memory)
+      : sender(owner), lane(served), target(std::move(destination)), memory_(memory) {}
+  ~Route() override { memory_.giveBack(counted_); }
 
   DeliverySender& sender;
   Lane& lane;
@@ -62,6 +64,14 @@ class Route final : public Lane::Attachment,
     Task<void> task;
   };
 
+  /// Brings the lane's part of the memory budget up to date.
+  void count() {
+    memory_.giveBack(std::exchange(counted_, lane.bytes()));
+    memory_.take(counted_);
+  }
+
+  MemoryShare& memory_;
+  std::size_t counted_ = 0;
   std::optional<Resender> resender_;
   std::uint64_t awaitedTicket_ = 0;
   Duration releasesFailedFor_{};

@@ -13,11 +13,11 @@
 namespace perdure::detail {
 namespace {
 
-[[gnu::cold, gnu::noinline]] Result<void> tooMuchPending() {
-  return fail(ErrorCode::Full,
-              fmt::format("{} MiB of writes are waiting for the journal: co_await flush() now "
-                          "and then",
-                          WriteBatcher::maxPendingBytes >> 20));
+[[gnu::cold, gnu::noinline]] Result<void> tooMuchPending(std::size_t bytes) {
+  return fail(ErrorCode::Full, fmt::format("{} KiB of writes are waiting for the journal, which is "
+                                           "all that Limits::memory allows: co_await flush() now "
+                                           "and then",
+                                           bytes >> 10));
 }
 
 }  // namespace
@@ -97,9 +97,11 @@ void DurableCell::loaded() { Consumer(*this).storeLeftovers(); }
 
 Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) {
   WriteBatcher& batcher = durableShard().batcher();
+  const std::size_t pending = batcher.pendingBytes();
   PERDURE_DO(draft.prepare(parts, stateType(), batcher.batch()));
-  if (batcher.pendingBytes() > WriteBatcher::maxPendingBytes) [[unlikely]] {
-    return tooMuchPending();
+  // An actor with no write among those does not pay for the others.
+  if (pending > batcher.maxPendingBytes() && writesInFlight_ != 0) [[unlikely]] {
+    return tooMuchPending(pending);
   }
   if (!draft.records().empty()) PERDURE_DO(ledgerManager().checkLimits(draft));
   if (!draft.operations().empty()) [[unlikely]] {
@@ -378,7 +380,7 @@ void DurableCell::conclude(Handling& handling, Envelope& request) {
 
 bool DurableCell::mayTakeMessage() {
   WriteBatcher& batcher = durableShard().batcher();
-  if (batcher.pendingBytes() < WriteBatcher::congestedBytes) return true;
+  if (!batcher.isCongested()) return true;
   probe<"writes: a congested journal stalls an actor">();
   batcher.stall(*this);
   return false;

@@ -33,6 +33,7 @@ Result<std::shared_ptr<Journal>> requireJournal(std::shared_ptr<Journal> journal
 
 DurableShard::Permit::Permit(DurableShard& shard) : number(++shard.lastRecovery_), shard_(shard) {
   shard.recovering_.pushBack(*this);
+  ++shard.waitingToRecover_;
 }
 
 Task<void> DurableShard::Permit::acquire() {
@@ -41,10 +42,12 @@ Task<void> DurableShard::Permit::acquire() {
   }
   --shard_.freePermits_;
   held_ = true;
+  --shard_.waitingToRecover_;
+  shard_.recoveryLoad_.served();
 }
 
 DurableShard::Permit::~Permit() {
-  shard_.freePermits_ += held_ ? 1 : 0;
+  held_ ? ++shard_.freePermits_ : --shard_.waitingToRecover_;
   if (shard_.freePermits_ != 0) shard_.permitWaiters_.wakeOne();
 }
 
@@ -54,9 +57,11 @@ DurableShard::DurableShard(std::shared_ptr<Router> owner, unsigned index, Schedu
       journal_(std::move(journal)),
       generation_(journal_ != nullptr ? journal_->generation().number : 0),
       storeHash_(journal_ != nullptr ? hashOfStore(*journal_) : 0),
-      batcher_(scheduler, journal_.get(), counters().batches),
+      batcher_(scheduler, journal_.get(), counters().batches, requestMemory()),
       unloader_(scheduler, limits().unloadAfter, shareOf(limits().loadedEntities, *router())),
-      freePermits_(shareOf(limits().recoveries, *router())) {}
+      freePermits_(shareOf(limits().recoveries, *router())),
+      recoveryLoad_(scheduler.now(), limits().overloadAfter),
+      outboxMemory_(router()->memory(index).outboxes) {}
 
 DurableShard::~DurableShard() {
   wakers_.clear();
@@ -67,6 +72,21 @@ DurableShard::~DurableShard() {
 Cell* DurableShard::makeCell(std::shared_ptr<const Kind> kind, TargetPtr target) {
   if (kind->state == nullptr) return new Cell(*this, std::move(kind), std::move(target));
   return new DurableCell(*this, std::move(kind), std::move(target));
+}
+
+bool DurableShard::shedsLoading(const Kind& kind) {
+  if (kind.state == nullptr) return false;
+  recoveryLoad_.arrived(scheduler().now(), waitingToRecover_);
+  return recoveryLoad_.sheds(scheduler().now(), waitingToRecover_);
+}
+
+MemoryShare& DurableShard::outboxShare(Address destination) {
+  const bool local = destination.peer().empty();
+  auto& shares = local ? outboxesByKind_ : outboxesByPeer_;
+  const std::string_view name = local ? destination.key().kind() : destination.peer();
+  const auto known = shares.find(name);
+  return known != shares.end() ? known->second
+                               : shares.try_emplace(std::string(name), outboxMemory_).first->second;
 }
 
 Timestamp DurableShard::tickTime() {

@@ -91,6 +91,10 @@ class DurableShard final : public Shard {
 
   void evict(const Selection& selected, const Error& why) override;
 
+  /// What the unsettled deliveries to this address's peer hold, or to its kind if it is local.
+  MemoryShare& outboxShare(Address destination);
+  const MemoryPool& outboxMemory() const { return outboxMemory_; }
+
   void addRoute(Route& route);
   std::vector<Unconfirmed> heldDeliveries(std::size_t limit) const;
   void addStalled(Route& route) { stalled_.pushBack(route); }
@@ -100,6 +104,7 @@ class DurableShard final : public Shard {
 
  private:
   Cell* makeCell(std::shared_ptr<const Kind> kind, TargetPtr target) override;
+  bool shedsLoading(const Kind& kind) override;
   void findOldestUnsettled();
 
   std::shared_ptr<Journal> journal_;
@@ -117,6 +122,9 @@ class DurableShard final : public Shard {
   WaitList permitWaiters_;
   List<Permit> recovering_;
   std::uint64_t lastRecovery_ = 0;
+  /// Those that have no permit yet.
+  std::size_t waitingToRecover_ = 0;
+  OverloadDetector recoveryLoad_;
   RecoveryMemory recoveryMemory_;
 
   std::unordered_map<std::uint64_t, const Schema*> schemas_;
@@ -124,6 +132,9 @@ class DurableShard final : public Shard {
   Duration tickTimeAsOf_ = Duration::min();
   Timestamp tickTime_;
 
+  MemoryPool& outboxMemory_;
+  std::map<std::string, MemoryShare, std::less<>> outboxesByPeer_;
+  std::map<std::string, MemoryShare, std::less<>> outboxesByKind_;
   List<Route, OfShard> routes_;
   List<Route, Stalled> stalled_;
   std::uint32_t nudges_ = 0;

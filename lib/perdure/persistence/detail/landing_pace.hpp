@@ -37,7 +37,7 @@ class LandingPace {
   /// So that slow neighbours, which make the rounds long, do not hold writes back.
   static constexpr Duration landOneEvery = std::chrono::microseconds(8);
   /// From here on, landing outruns those who write without waiting. It is well below
-  /// `WriteBatcher::congestedBytes`, where they would be stalled.
+  /// where they would be stalled.
   static constexpr std::size_t hurryBytes = std::size_t{8} << 20;
 
   std::size_t made_ = 0;

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "perdure/core/detail/probe.hpp"
+#include "perdure/core/detail/propagate.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 
@@ -74,12 +75,39 @@ std::uint64_t LedgerManager::nextSequence() {
 }
 
 Result<void> LedgerManager::checkLimits(const Draft& draft) {
+  // Below a third of the pool, no share has reached its end.
+  const MemoryPool& memory = cell_.durableShard().outboxMemory();
+  if (3 * memory.used() >= memory.limit()) PERDURE_DO(checkMemory(draft));
   const std::size_t limit = sender.options().maxUnconfirmed;
   if (std::max(ledger.outbox.size(), ledger.timers.all().size()) + draft.records().size() <=
       limit) {
     return {};
   }
   return checkEachLimit(draft, limit);
+}
+
+[[gnu::noinline]] Result<void> LedgerManager::checkMemory(const Draft& draft) {
+  // Whoever consumes a stored message may pass it on within the system. Otherwise a chain of actors
+  // could never work off the backlog that has used up the memory.
+  Handling* task = cell_.ownHandling();
+  const Handling* served = task != nullptr ? task->served() : nullptr;
+  const bool passesOn = served != nullptr && served->request->traits().needsReceipt &&
+                        !served->request->traits().mayBeShed;
+  for (const Draft::PendingRecord& record : draft.records()) {
+    if (record.instruction->action != Instruction::Action::Deliver) continue;
+    const Address destination = record.instruction->destination->address();
+    if (passesOn && destination.peer().empty()) continue;
+    const Lane* lane = ledger.outbox.findLane(destination);
+    if (cell_.durableShard().outboxShare(destination).hasRoom(lane != nullptr ? lane->bytes() : 0))
+      continue;
+    probe<"overload: unsettled deliveries have used their share of the memory">();
+    cell_.shard().counters().shed.add();
+    return fail(ErrorCode::Full,
+                fmt::format("Limits::memory has no room for another unsettled delivery to {}: wait "
+                            "with unconfirmedAtMost, or raise it",
+                            toString(destination)));
+  }
+  return {};
 }
 
 [[gnu::noinline]] Result<void> LedgerManager::checkEachLimit(const Draft& draft,

@@ -69,6 +69,7 @@ class LedgerManager : public Pooled {
 
  private:
   std::string& frames() const;
+  Result<void> checkMemory(const Draft& draft);
   Result<void> checkEachLimit(const Draft& draft, std::size_t limit);
   void writePutOff();
   Token drawToken();

@@ -12,13 +12,21 @@ namespace {
 constexpr std::size_t maxMergedBytes = std::size_t{1} << 20;
 /// A batch keeps its buffers for its next use, unless they have grown past this (`large-events`).
 constexpr std::size_t bytesKeptPerBatch = std::size_t{2} << 20;
+/// More than this in flight makes no commit more efficient (`large-events`).
+constexpr std::size_t mostBytesBeforeCongestion = std::size_t{64} << 20;
 /// Fewer actors than this have too few misses to overlap (`persist-one`).
 constexpr std::size_t worthPrefetching = 4;
 
 }  // namespace
 
-WriteBatcher::WriteBatcher(Scheduler& scheduler, Journal* journal, Counter& batches)
-    : scheduler_(scheduler), journal_(journal), batches_(batches), open_(takeFlight()) {}
+WriteBatcher::WriteBatcher(Scheduler& scheduler, Journal* journal, Counter& batches,
+                           MemoryPool& memory)
+    : scheduler_(scheduler),
+      journal_(journal),
+      batches_(batches),
+      open_(takeFlight()),
+      flying_(memory),
+      congestedBytes_(std::min(mostBytesBeforeCongestion, memory.limit() / 4)) {}
 
 WriteBatcher::~WriteBatcher() {
   for (const auto& flight : flights_) flight->batcher = nullptr;
@@ -73,7 +81,7 @@ void WriteBatcher::forget(const Shard::Selection& selected) {
   InFlightBatch* flight = std::exchange(open_, takeFlight());
   flight->time = scheduler_.platform().wallClock();
   flight->counted = flight->bytes();
-  flyingBytes_ += flight->counted;
+  flying_.take(flight->counted);
   // A bare pointer fits inside std::function, and the journal holds the batch while it calls.
   journal_->append(flight->shared_from_this(), [flight] {
     flight->whilePosted = flight->shared_from_this();
@@ -91,7 +99,7 @@ void WriteBatcher::InFlightBatch::run() {
 }
 
 void WriteBatcher::landSome() {
-  std::size_t due = pace_.takeQuota(scheduler_, flyingBytes_);
+  std::size_t due = pace_.takeQuota(scheduler_, flying_.bytes());
   if (returned_.empty()) return;
   while (due != 0 && !returned_.empty()) {
     InFlightBatch& flight = *returned_.front();
@@ -133,8 +141,8 @@ void WriteBatcher::landUpTo(InFlightBatch& flight, std::size_t end) {
 }
 
 void WriteBatcher::recycle(InFlightBatch& flight) {
-  invariant(flyingBytes_ >= flight.counted, "a batch comes back once");
-  flyingBytes_ -= flight.counted;
+  invariant(flying_.bytes() >= flight.counted, "a batch comes back once");
+  flying_.giveBack(flight.counted);
   batches_.add(-1);
   flight.clear();
   flight.writers.clear();
@@ -143,7 +151,7 @@ void WriteBatcher::recycle(InFlightBatch& flight) {
     if (frames->capacity() > bytesKeptPerBatch) frames->shrink_to_fit();
   }
   spare_.push_back(&flight);
-  if (pendingBytes() >= congestedBytes) return;
+  if (isCongested()) return;
   while (Job* job = stalled_.popFront()) scheduler_.schedule(*job);
 }
 

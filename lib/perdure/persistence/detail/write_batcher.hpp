@@ -25,12 +25,7 @@ class DurableCell;
 
 class WriteBatcher {
  public:
-  /// Above this many bytes on their way to the journal, persistent actors take no new message.
-  static constexpr std::size_t congestedBytes = std::size_t{64} << 20;
-  /// Above this many, writes are refused.
-  static constexpr std::size_t maxPendingBytes = std::size_t{1} << 30;
-
-  WriteBatcher(Scheduler& scheduler, Journal* journal, Counter& batches);
+  WriteBatcher(Scheduler& scheduler, Journal* journal, Counter& batches, MemoryPool& memory);
   WriteBatcher(const WriteBatcher&) = delete;
   WriteBatcher& operator=(const WriteBatcher&) = delete;
   ~WriteBatcher();
@@ -53,7 +48,12 @@ class WriteBatcher {
   /// These actors are about to be destroyed, and will not hear how their writes end.
   void forget(const Shard::Selection& selected);
 
-  std::size_t pendingBytes() const { return flyingBytes_ + open_->bytes(); }
+  /// On their way to the journal.
+  std::size_t pendingBytes() const { return flying_.bytes() + open_->bytes(); }
+  /// While it is, persistent actors take no new message.
+  bool isCongested() const { return pendingBytes() >= congestedBytes_; }
+  /// Above this many, writes are refused.
+  std::size_t maxPendingBytes() const { return flying_.pool().limit() / 2; }
   /// Schedules `job` once the congestion is over.
   void stall(Job& job) { stalled_.pushBack(job); }
 
@@ -103,7 +103,8 @@ class WriteBatcher {
   MemberJob<WriteBatcher, &WriteBatcher::landSome> landJob_{*this};
   LandingPace pace_;
   InFlightBatch* open_;
-  std::size_t flyingBytes_ = 0;
+  MemoryShare flying_;
+  const std::size_t congestedBytes_;
   List<Job> stalled_;
 };
 

@@ -32,6 +32,7 @@ Task<Result<void>> Connection::receive() {
   if (count == 0 && in_.pending().empty()) co_return fail(ErrorCode::Stopped, "the peer hung up");
   if (count == 0) co_return fail(ErrorCode::Unavailable, "the peer hung up in mid-frame");
   in_.arrived(count);
+  countBuffers();
   silentFor_ = {};
   co_return {};
 }
@@ -45,6 +46,7 @@ Task<Result<void>> Connection::send() {
     stuckFor_ = {};
   }
   shrinkAfterBurst(sending_);
+  countBuffers();
   co_return {};
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "perdure/actor/memory_account.hpp"
 #include "perdure/remote/detail/frame.hpp"
 #include "perdure/remote/detail/hello.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
@@ -64,8 +65,12 @@ class Connection {
   Task<Result<void>> readLoop();
   Task<Result<void>> writeLoop();
   Task<void> closeAfter(Task<Result<void>> loop);
-  void wakeWriter() { output_.wakeAll(); }
+  void wakeWriter() {
+    countBuffers();
+    output_.wakeAll();
+  }
   void onHeartbeat();
+  void countBuffers() { memory_.set(in_.capacity() + out_.size() + sending_.capacity()); }
 
   Scheduler& scheduler_ = Scheduler::here();
   std::unique_ptr<ByteStream> stream_;
@@ -74,6 +79,7 @@ class Connection {
   FrameReader in_;
   FrameWriter out_;
   std::string sending_;
+  MemoryAccount memory_;
   WaitList output_;
   MemberJob<Connection, &Connection::wakeWriter> wakeWriter_{*this};
   MemberTimer<Connection, &Connection::onHeartbeat> heartbeat_{*this};

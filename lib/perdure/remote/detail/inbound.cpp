@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "perdure/actor/detail/shard.hpp"
+#include "perdure/actor/detail/shedding.hpp"
 #include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
 
@@ -140,7 +141,7 @@ void Inbound::readRequest(Item item, WireReader& in, const BodyReader& bodies) {
     return writeFailure(slot, Verdict::Failed, exposed.error());
   }
   if (!body) return writeFailure(slot, Verdict::Failed, body.error());
-  router_->route(open(item, slot, transmission, std::move(*body), payload.bytes.size()));
+  route(open(item, slot, transmission, std::move(*body), payload.bytes.size()));
 }
 
 void Inbound::readRelayed(WireReader& in, const BodyReader& bodies, bool fromMember) {
@@ -164,7 +165,19 @@ void Inbound::readRelayed(WireReader& in, const BodyReader& bodies, bool fromMem
   Request& request = open(item, slot, transmission, std::move(*body), payload.bytes.size());
   request.relay = Envelope::Relay::Sent;
   request.epochs = epochs;
-  router_->route(request);
+  route(request);
+}
+
+// Each mailbox has its share of the memory, but one peer could fill many.
+void Inbound::route(Request& request) {
+  constexpr std::size_t bytesPerRequest = 256;
+  const std::size_t held =
+      openBytes_ - request.bytes + (open_ - 1) * bytesPerRequest + writer_.connection().backlog();
+  const bool mayRefuse = request.traits().takesRoom && !request.traits().isTracked;
+  if (!mayRefuse || router_->memory(0).requests.hasRoomFor(held / router_->shardCount()))
+    return router_->route(request);
+  probe<"overload: a peer has used its share of the memory">();
+  refuseForMemory(request, router_->counters(0));
 }
 
 Inbound::Request& Inbound::open(Item item, std::size_t slot, const Transmission& transmission,
@@ -174,6 +187,7 @@ Inbound::Request& Inbound::open(Item item, std::size_t slot, const Transmission&
   request->slot = static_cast<std::uint32_t>(slot);
   request->bytes = static_cast<std::uint32_t>(bytes);
   slots_[slot] = request;
+  ++open_;
   openBytes_ += request->bytes;
   return *request;
 }
@@ -203,6 +217,7 @@ void Inbound::detach(Request& request) {
   invariant(slots_[request.slot] == &request, "a request gives up only the slot that it holds");
   request.owner = nullptr;
   slots_[request.slot] = nullptr;
+  --open_;
   openBytes_ -= request.bytes;
 }
 

@@ -49,6 +49,7 @@ class Inbound {
   Transmission readTransmission(Item item, WireReader& in) const;
   Request& open(Item item, std::size_t slot, const Transmission& transmission, BodyPtr body,
                 std::size_t bytes);
+  void route(Request& request);
   void detach(Request& request);
   void answer(Request& request);
   Result<void> writeReply(std::size_t slot, const Body& value);
@@ -65,6 +66,7 @@ class Inbound {
   Token token_{};
   Origin origin_;
   std::vector<Request*> slots_;
+  std::size_t open_ = 0;
   std::size_t openBytes_ = 0;
   /// Requests read since the answers were last taken for sending.
   std::size_t sinceDrained_ = 0;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "perdure/actor/detail/shedding.hpp"
 #include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
 
@@ -81,6 +82,7 @@ struct Outbound::Flow final : ListHook<>, Pooled {
   TargetPtr target;
   List<Envelope> queue;
   std::size_t waiting = 0;
+  std::size_t waitingBytes = 0;
   std::size_t open = 0;
   std::size_t openBytes = 0;
 };
@@ -130,12 +132,16 @@ bool Outbound::hasRoom(const Flow& flow) const {
 
 void Outbound::enqueue(Flow& flow, Envelope& envelope) {
   flow.queue.pushBack(envelope);
+  flow.waitingBytes += envelope.weigh();
+  memory_.take(envelope.weight);
   ++waiting_;
   if (++flow.waiting == 1) refile(flow);
 }
 
 Envelope& Outbound::dequeue(Flow& flow, Envelope& envelope) {
   envelope.unlink();
+  flow.waitingBytes -= envelope.weight;
+  memory_.giveBack(envelope.weight);
   --flow.waiting;
   --waiting_;
   return envelope;
@@ -146,13 +152,13 @@ void Outbound::send(Envelope& envelope) {
   Result<void> taken;
   if (flow.waiting == 0 && hasRoom() && hasRoom(flow)) {
     taken = transmit(flow, envelope);
-  } else if (flow.waiting < maxWaitingPerActor && waiting_ < maxWaiting) {
+  } else if (memory_.hasRoom(flow.waitingBytes) || !envelope.traits().takesRoom ||
+             envelope.traits().isTracked) {
     enqueue(flow, envelope);
   } else {
     probe<"remote: too many requests wait for a peer">();
-    taken = fail(ErrorCode::Full,
-                 fmt::format("{} messages wait to be sent to {}, {} of them for {}", waiting_,
-                             peer_, flow.waiting, toString(flow.target->key())));
+    Shard::here()->counters().shed.add();
+    taken = fail(overBudget(envelope.type, *envelope.target));
   }
   if (!taken || flow.open == 0) refile(flow);
   if (!taken) envelope.refuse(std::move(taken).error());

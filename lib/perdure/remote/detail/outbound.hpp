@@ -23,7 +23,7 @@
 #include <string>
 #include <vector>
 
-#include "perdure/actor/detail/envelope.hpp"
+#include "perdure/actor/detail/shard.hpp"
 #include "perdure/core/detail/hash_chain.hpp"
 #include "perdure/remote/detail/items.hpp"
 
@@ -44,13 +44,13 @@ class RefusalQueue final : public Job {
 /// Used on shard 0. It outlasts a connection if requests are waiting for the next.
 class Outbound {
  public:
-  static constexpr std::size_t maxWaitingPerActor = std::size_t{1} << 17U;
-  static constexpr std::size_t maxWaiting = std::size_t{1} << 20U;
-
   /// `checkStore` is called when deliveries wait for `admitDeliveries` or `refuseDeliveries`.
   Outbound(std::string peer, RefusalQueue& refusals,
            std::function<void(const std::string&)> checkStore)
-      : peer_(std::move(peer)), refusals_(refusals), checkStore_(std::move(checkStore)) {}
+      : peer_(std::move(peer)),
+        refusals_(refusals),
+        checkStore_(std::move(checkStore)),
+        memory_(Shard::here()->requestMemory()) {}
   Outbound(const Outbound&) = delete;
   Outbound& operator=(const Outbound&) = delete;
   /// After `detach` and `refuseWaiting`.
@@ -116,6 +116,8 @@ class Outbound {
   List<Flow> ready_;
   List<Flow> blocked_;
   std::size_t waiting_ = 0;
+  /// For what waits in the flows.
+  MemoryShare memory_;
   std::vector<Slot> slots_;
   std::vector<std::uint32_t> freeSlots_;
   std::size_t openBytes_ = 0;

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "perdure/core/detail/invariant.hpp"
+#include "perdure/runtime/detail/overload_detector.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
@@ -14,13 +15,30 @@ constexpr unsigned startsPerRound = 32;
 /// A task that spawns round after round would outrun that pace for good. So a round also starts as
 /// many as were spawned in both of the last two rounds, up to this many (`latency`).
 constexpr unsigned mostForSteadySpawning = 1024;
+/// Tasks that are shed take little time, so a round also starts this many of those (`overload`).
+constexpr unsigned lateStartsPerRound = 1024;
 
 }  // namespace
+
+struct StartPacer::Backlog : Pooled {
+  explicit Backlog(const Scheduler& scheduler)
+      : detector(scheduler.now(), scheduler.overloadAfter()) {}
+
+  List<Fiber> unstarted;
+  std::size_t size = 0;
+  OverloadDetector detector;
+};
+
+StartPacer::StartPacer() = default;
+StartPacer::~StartPacer() = default;
 
 void StartPacer::pace(Fiber& fiber) {
   ++spawned_;
   if (round_.linked()) {
-    unstarted_.pushBack(fiber);
+    const Scheduler& scheduler = Scheduler::here();
+    if (backlog_ == nullptr) backlog_ = std::make_unique<Backlog>(scheduler);
+    backlog_->detector.arrived(scheduler.now(), backlog_->size++);
+    backlog_->unstarted.pushBack(fiber);
   } else if (spawned_ == startsPerRound) {
     Scheduler::here().schedule(round_);
   }
@@ -28,12 +46,23 @@ void StartPacer::pace(Fiber& fiber) {
 
 void StartPacer::nextRound() {
   Scheduler& scheduler = Scheduler::here();
+  const bool drained = backlog_ == nullptr || backlog_->unstarted.empty();
   const unsigned steady = std::min({spawned_, spawnedBefore_, mostForSteadySpawning});
-  spawnedBefore_ = unstarted_.empty() ? 0 : spawned_;
+  spawnedBefore_ = drained ? 0 : spawned_;
   spawned_ = 0;
-  if (unstarted_.empty()) return;
-  for (unsigned left = startsPerRound + steady; left != 0 && !unstarted_.empty(); --left) {
-    Fiber& fiber = *unstarted_.popFront();
+  if (drained) return;
+  Backlog& backlog = *backlog_;
+  unsigned lateLeft = lateStartsPerRound;
+  for (unsigned left = startsPerRound + steady; left != 0 && !backlog.unstarted.empty();) {
+    Fiber& fiber = *backlog.unstarted.popFront();
+    --backlog.size;
+    if (lateLeft != 0 && backlog.detector.sheds(scheduler.now(), backlog.size)) {
+      fiber.markLate();
+      --lateLeft;
+    } else {
+      backlog.detector.served();
+      --left;
+    }
     fiber.prefetchRoot();
     scheduler.schedule(fiber);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -17,15 +18,23 @@ namespace perdure::detail {
 
 /// Spreads the starts of a burst of fibers over several rounds of the ready queue, in order. All at
 /// once, they would go through each step together, out of the cache, and hold up every other job.
+///
+/// If tasks are spawned faster than the thread gets through them, this is where they queue. So it
+/// is also where that overload is found, and only these tasks pay for it.
 class StartPacer {
  public:
+  StartPacer();
+  ~StartPacer();
+
   /// `fiber` has just been queued to start. It may be taken off the ready queue for a later round.
   void pace(Fiber& fiber);
 
  private:
+  struct Backlog;
   void nextRound();
 
-  List<Fiber> unstarted_;
+  /// Made by the first burst.
+  std::unique_ptr<Backlog> backlog_;
   /// Queued behind the fibers that have been started in this round.
   MemberJob<StartPacer, &StartPacer::nextRound> round_{*this};
   /// In this round, and in the one before.

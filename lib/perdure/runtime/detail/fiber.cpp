@@ -26,6 +26,7 @@ ChildFiber::ChildFiber() : Fiber(currentScope()) {
   if (Fiber* parent = current.fiber) {
     parent->children_.pushBack(*this);
     cancelled_ = parent->cancelled_;
+    late_ = parent->late_;
   }
 }
 

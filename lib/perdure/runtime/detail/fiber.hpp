@@ -17,6 +17,7 @@
 #include <coroutine>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/prefetch.hpp"
@@ -100,6 +101,11 @@ class Fiber : public Job, public ListHook<AllFibers> {
   /// The mark of `beginStretch`, or 0 if the fiber has waited since.
   std::uint64_t stretch() const { return stretch_; }
 
+  /// It starts too late to be worth its work. An ask that it or a child makes before its first wait
+  /// is shed.
+  void markLate() { late_ = true; }
+  bool takeLateMark() { return std::exchange(late_, false); }
+
   /// Starts loading the frame of the root coroutine.
   void prefetchRoot() const { prefetch(root_.address(), usualFrameSize); }
 
@@ -130,6 +136,7 @@ class Fiber : public Job, public ListHook<AllFibers> {
   List<ChildFiber, ChildFiber> children_;
   std::uint64_t stretch_ = 0;
   bool cancelled_ = false;
+  bool late_ = false;
 };
 
 /// A fiber with the scope of the running one, and cancelled with it. Either may end first.
@@ -173,6 +180,7 @@ class Wait {
               "a fiber parks in one wait at a time, and a wait holds one fiber");
     fiber_ = current.fiber;
     fiber_->wait_ = this;
+    fiber_->late_ = false;
     coroutine_ = coroutine;
   }
   /// The fiber was cancelled while parked. The default keeps waiting.

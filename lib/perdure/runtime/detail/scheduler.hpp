@@ -117,6 +117,9 @@ class Scheduler {
   /// A simulation varies this to vary the interleaving.
   void setJobsPerTick(unsigned jobs) { jobsPerTick_ = jobs; }
   unsigned jobsPerTick() const { return jobsPerTick_; }
+  /// The patience of each OverloadDetector on this thread.
+  void setOverloadAfter(Duration patience) { overloadAfter_ = patience; }
+  Duration overloadAfter() const { return overloadAfter_; }
   /// `report` hears of each fiber that kept the thread for longer than `limit`.
   void watchForStalls(Duration limit, std::function<void(const Scope*, Duration)> report);
   /// Keeps a list of all fibers, for `describeWaits`, which costs each fiber a little. Call this
@@ -171,6 +174,7 @@ class Scheduler {
   bool closed_ = false;
   unsigned jobsPerTick_ = defaultJobsPerTick;
   unsigned jobsLeft_ = 0;
+  Duration overloadAfter_ = Duration::max();
   Duration stallLimit_ = Duration::max();
   std::function<void(const Scope*, Duration)> reportStall_;
 };

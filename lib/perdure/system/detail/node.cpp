@@ -10,12 +10,14 @@
 #include "perdure/runtime/detail/endpoint.hpp"
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/system/detail/cluster/cluster.hpp"
+#include "perdure/system/detail/memory_budget.hpp"
 #include "perdure/system/detail/node_runner.hpp"
 
 namespace perdure::detail {
 namespace {
 
 constexpr unsigned maxThreads = 1024;
+constexpr std::size_t leastMemoryPerThread = std::size_t{64} << 10;
 /// At the end of a shutdown, the longest wait for the network, and again for giving up the lease.
 constexpr Duration longestFinalWait = std::chrono::seconds(1);
 
@@ -50,6 +52,13 @@ Task<void> awaitClosing(Channel<bool> channel) {
   if (received.error().code == ErrorCode::Cancelled) throw Cancelled();
 }
 
+/// A node on real threads has its budget already. Any other does not depend on the machine.
+Options withBudget(Options options) {
+  std::size_t& budget = options.limits.memory;
+  if (budget == 0) budget = defaultMemoryBudget(options.threads, SIZE_MAX);
+  return options;
+}
+
 void addJournalStats(Metrics& metrics, const JournalStats& stats) {
   metrics.commits = stats.commits;
   metrics.committedRecords = stats.records;
@@ -69,6 +78,9 @@ Result<void> checkOptions(const Options& options) {
       {limits.mailbox > 0, "limits.mailbox is at least 1"},
       {limits.recoveries > 0, "limits.recoveries is at least 1"},
       {limits.loadedEntities > 0, "limits.loadedEntities is at least 1"},
+      {limits.memory == 0 || limits.memory >= options.threads * leastMemoryPerThread,
+       "limits.memory is 0, or at least 64 KiB for each thread"},
+      {positive(limits.overloadAfter), "limits.overloadAfter is positive"},
       {positive(limits.timeout), "limits.timeout is positive"},
       {positive(limits.unloadAfter), "limits.unloadAfter is positive"},
       {positive(limits.restartAfter) && limits.restartAfter <= limits.maxRestartAfter &&
@@ -91,7 +103,7 @@ Result<void> checkOptions(const Options& options) {
 
 Node::Node(Options options, Platform& platform, std::unique_ptr<Logger> logger,
            std::unique_ptr<Journal> journal)
-    : options_(std::move(options)),
+    : options_(withBudget(std::move(options))),
       platform_(platform),
       logger_(std::move(logger)),
       system_(*this, nullptr),
@@ -228,6 +240,10 @@ Metrics Node::metrics() const {
   metrics.restarts = total(&Counters::restarts);
   metrics.failures = total(&Counters::failures);
   metrics.stalls = total(&Counters::stalls);
+  metrics.shedMessages = total(&Counters::shed) + router_->shedInTransit();
+  metrics.memoryBytes =
+      total(&Counters::requestBytes) + total(&Counters::outboxBytes) + router_->bytesInTransit();
+  metrics.memoryLimitBytes = options_.limits.memory;
   metrics.unsettledDeliveries = total(&Counters::unsettled);
   metrics.heldDeliveries = total(&Counters::held);
   metrics.unreadableMessages = total(&Counters::unreadable);

@@ -13,6 +13,7 @@
 #include "perdure/runtime/detail/offloaded.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 #include "perdure/runtime/detail/unique_fd.hpp"
+#include "perdure/system/detail/memory_budget.hpp"
 #include "perdure/system/detail/node.hpp"
 
 namespace perdure::detail {
@@ -37,6 +38,8 @@ Result<std::unique_ptr<NodeRunner>> NodeRunner::start(Options options) {
     return fail(ErrorCode::Invalid, "starting a system would block this scheduler's thread");
   }
   reserveStandardDescriptors();
+  std::size_t& budget = options.limits.memory;
+  if (budget == 0) budget = defaultMemoryBudget(options.threads, usableMemory());
   try {
     std::unique_ptr<NodeRunner> runner(new NodeRunner);
     PERDURE_DO(runner->open(std::move(options)));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "perdure/actor/detail/shedding.hpp"
 #include "perdure/actor/detail/supervisor.hpp"
 #include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/probe.hpp"
@@ -78,10 +79,9 @@ void PartitionRouter::place(Envelope& envelope) {
   if (action == Action::Relay) return relay(*new RelayEnvelope(envelope), index);
   // A delivery that waited could be overtaken by its release.
   if (action == Action::Bounce || delivery) return bounce(envelope);
-  if (held_ >= maxHeld) {
+  if (!heldMemory_.hasRoom() && envelope.traits().takesRoom) {
     probe<"cluster: too many messages are held">();
-    return envelope.refuse(
-        {ErrorCode::Full, fmt::format("{} messages wait for actors that are moving", held_)});
+    return refuseForMemory(envelope, shard_.counters());
   }
   hold(*new RelayEnvelope(envelope), local.waiting);
 }
@@ -151,6 +151,9 @@ void PartitionRouter::hold(RelayEnvelope& relayed, List<RelayEnvelope, RelayEnve
   if (!relayed.deadline) relayed.deadline = now() + waitForOwner_;
   list.pushBack(relayed);
   ++held_;
+  // Its message is in the original until it has been sent once.
+  relayed.weight = std::max(relayed.footprint(), relayed.original().footprint());
+  heldMemory_.take(relayed.weight);
   if (relayed.type != Envelope::Type::Join) shard_.counters().relaying.add();
   reviewLater();
 }
@@ -273,6 +276,7 @@ void PartitionRouter::retryHeld(std::uint32_t index, List<RelayEnvelope, RelayEn
   all.splice(list);
   while (RelayEnvelope* relayed = all.popFront()) {
     --held_;
+    heldMemory_.giveBack(relayed->weight);
     if (relayed->type != Envelope::Type::Join) shard_.counters().relaying.add(-1);
     const Envelope& envelope = relayed->original();
     const Action action = actionFor(envelope, index);

@@ -40,9 +40,6 @@ namespace perdure::detail {
 /// Used on its shard's scheduler only.
 class PartitionRouter final : public Placement {
  public:
-  /// Beyond this many held envelopes, new ones are refused as Full.
-  static constexpr std::size_t maxHeld = std::size_t{1} << 18U;
-
   /// `vacated` is called once for each time that a partition was served, when its actors are gone.
   PartitionRouter(Shard& shard, std::uint32_t partitions, const ClusterOptions& options,
                   std::function<void(std::uint32_t)> vacated);
@@ -123,6 +120,7 @@ class PartitionRouter final : public Placement {
   std::vector<ShardPartition> locals_;
   /// The envelopes in all `returned` and `waiting` lists.
   std::size_t held_ = 0;
+  MemoryShare heldMemory_{shard_.requestMemory()};
   MemberTimer<PartitionRouter, &PartitionRouter::review> reviewTimer_{*this};
 };
 
