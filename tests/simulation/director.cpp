@@ -118,6 +118,11 @@ class Director {
       options.cluster.lease = longestLease / 3 * static_cast<std::int64_t>(1 + trial_.below(3));
       shrink<Duration>(options.cluster.waitForOwner, 100ms, 20);
     }
+    if (simulation_.seed() % 4 == 3) {
+      limits.memory = options.threads * (std::size_t{64} << 10);
+      limits.overloadAfter = 200us * (1 + trial_.below(10));
+    }
+    workload_->adjust(options);
     return options;
   }
 

@@ -7,6 +7,7 @@ workloads_lib = static_library(
   'handlers.cpp',
   'history.cpp',
   'mail.cpp',
+  'overload.cpp',
   'queries.cpp',
   'queue.cpp',
   'restores.cpp',

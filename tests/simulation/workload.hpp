@@ -111,6 +111,8 @@ class Workload {
   virtual Faults faults() const { return {}; }
   /// One seed in this many has no faults.
   virtual std::uint64_t calmOneIn() const { return 16; }
+  /// Called for each node, once its options are chosen.
+  virtual void adjust(Options& /*options*/) {}
   /// Called each time that a node starts.
   virtual void host(System& system) = 0;
   /// Runs for as long as the node does.

@@ -32,7 +32,6 @@ Task<Result<void>> Connection::receive() {
   if (count == 0 && in_.pending().empty()) co_return fail(ErrorCode::Stopped, "the peer hung up");
   if (count == 0) co_return fail(ErrorCode::Unavailable, "the peer hung up in mid-frame");
   in_.arrived(count);
-  countBuffers();
   silentFor_ = {};
   co_return {};
 }
@@ -40,6 +39,7 @@ Task<Result<void>> Connection::receive() {
 Task<Result<void>> Connection::send() {
   for (std::size_t done = 0; done < sending_.size(); done += writeSlice) {
     writing_ = true;
+    countBuffers();
     PERDURE_CHECK(co_await stream_->write(std::string_view(sending_).substr(done, writeSlice)));
     writing_ = false;
     wrote_ = true;
@@ -91,6 +91,7 @@ Task<void> Connection::closeAfter(Task<Result<void>> loop) {
 Task<Result<void>> Connection::readLoop() {
   while (!closed()) {
     PERDURE_TRY(const auto frame, in_.next(maxFrameSize));
+    countBuffers();
     if (frame) {
       PERDURE_CHECK(handler_->received(*frame));
     } else {

@@ -70,7 +70,10 @@ class Connection {
     output_.wakeAll();
   }
   void onHeartbeat();
-  void countBuffers() { memory_.set(in_.capacity() + out_.size() + sending_.capacity()); }
+  /// Only bytes that are on their way count. An idle buffer would keep requests out for good.
+  void countBuffers() {
+    memory_.set(in_.pending().size() + out_.size() + (writing_ ? sending_.size() : 0));
+  }
 
   Scheduler& scheduler_ = Scheduler::here();
   std::unique_ptr<ByteStream> stream_;

@@ -70,7 +70,6 @@ class FrameReader {
 
   /// What has arrived and has not been taken.
   std::string_view pending() const { return {buffer_.data() + begin_, end_ - begin_}; }
-  std::size_t capacity() const { return buffer_.capacity(); }
   void skip(std::size_t count) { begin_ += count; }
   /// The content of the next frame, or nothing until all of it has arrived.
   Result<std::optional<std::string_view>> next(std::size_t limit);
