@@ -230,14 +230,14 @@ TEST_CASE("a full mailbox makes send wait, and makes a dead letter of a tell") {
   CHECK(stage.script.lines == startAndNumbers(10));
 }
 
-TEST_CASE("a send that timed out waiting for room is not handled, but a queued ask may be") {
+TEST_CASE("neither a send that timed out waiting for room nor a queued ask that did is handled") {
   Stage stage({.mailbox = 1});
   const auto hasty = stage.probe.withTimeout(1s);
   REQUIRE(stage.await(stage.probe.send(Nap{5s})));
   CHECK(failsWith(stage.await(hasty.ask<Say>("queued")), ErrorCode::TimedOut, "probe"));
   CHECK(failsWith(stage.await(hasty.send<Say>("waiting")), ErrorCode::TimedOut, "room"));
   REQUIRE(stage.await(stage.probe.ask(Count{})));
-  CHECK(stage.script.lines == Lines{"start", "awake", "queued"});
+  CHECK(stage.script.lines == Lines{"start", "awake"});
 }
 
 TEST_CASE("an exception fails its message, and the restarted actor keeps its mailbox") {
