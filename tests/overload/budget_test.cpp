@@ -123,7 +123,7 @@ TEST_CASE("what waits for writes is held to the budget") {
                     ErrorCode::OutcomeUnknown, "Limits::memory"));
   }
   SECTION("the writes themselves") {
-    CHECK(failsWith(rig.simulation.blockOn(keeper.ask<StoreMany>(1000)), ErrorCode::OutcomeUnknown,
+    CHECK(failsWith(rig.simulation.blockOn(keeper.ask<StoreMany>(4000)), ErrorCode::OutcomeUnknown,
                     "Limits::memory"));
   }
   rig.simulation.advance(1s);

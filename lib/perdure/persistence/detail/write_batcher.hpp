@@ -7,6 +7,7 @@
 // *land* in order, which is what lets a gate count tickets.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -52,8 +53,11 @@ class WriteBatcher {
   std::size_t pendingBytes() const { return flying_.bytes() + open_->bytes(); }
   /// While it is, persistent actors take no new message.
   bool isCongested() const { return pendingBytes() >= congestedBytes_; }
-  /// Above this many, writes are refused.
-  std::size_t maxPendingBytes() const { return flying_.pool().limit() / 2; }
+  /// Above this many, writes are refused. That fails a handler in mid-work, so however small the
+  /// budget is, it is only for one that runs away.
+  std::size_t maxPendingBytes() const {
+    return std::max(flying_.pool().limit() / 2, std::size_t{32} << 20);
+  }
   /// Schedules `job` once the congestion is over.
   void stall(Job& job) { stalled_.pushBack(job); }
 
