@@ -4,6 +4,7 @@ actor_lib = static_library(
   files(
     'actor.cpp',
     'actor_ref.cpp',
+    'any_value.cpp',
     'detach.cpp',
     'detail/actor_timers.cpp',
     'detail/body.cpp',

@@ -48,6 +48,8 @@ std::string_view peerMeantBy(std::string_view written) {
   return written == originBeingDecoded.substr(slash + 1) ? std::string_view() : written;
 }
 
+std::string_view originOfDecoding() { return originBeingDecoded; }
+
 const Schema* Body::schema() const {
   if (type_ == nullptr) return &static_cast<const EncodedBody*>(this)->written;
   return type_->schema != nullptr ? &type_->schema() : nullptr;

@@ -100,6 +100,8 @@ std::string makeOrigin(std::string_view peer, std::string_view ourName);
 /// This system's name for the node that is `written` in the bytes that `convert` is decoding on
 /// this thread. Empty for this system.
 std::string_view peerMeantBy(std::string_view written);
+/// The origin of those bytes, as in an EncodedBody.
+std::string_view originOfDecoding();
 
 template <class T>
 class ValueBody;

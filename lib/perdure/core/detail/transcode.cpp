@@ -226,14 +226,22 @@ Result<std::string_view> transcode(const Mapping& mapping, std::string_view byte
   return std::string_view(buffer);
 }
 
+Result<std::string> canonicalForm(const Schema& schema, std::string_view bytes) {
+  const auto isUnordered = [](const TypeNode& type) {
+    return type.kind == TypeKind::Set || type.kind == TypeKind::Map;
+  };
+  if (std::ranges::none_of(schema.types(), isUnordered)) return std::string(bytes);
+  const Mapping itself{.stored = &schema, .ours = &schema};
+  std::string sorted;
+  PERDURE_DO(Transcoder(itself, bytes, SetOrder::Sorted).run(sorted));
+  return sorted;
+}
+
 Result<bool> sameValue(const Schema& schema, std::string_view first, std::string_view second) {
   if (first == second) return true;
   if (first.size() != second.size()) return false;
-  const Mapping itself{.stored = &schema, .ours = &schema};
-  std::string firstSorted;
-  std::string secondSorted;
-  PERDURE_DO(Transcoder(itself, first, SetOrder::Sorted).run(firstSorted));
-  PERDURE_DO(Transcoder(itself, second, SetOrder::Sorted).run(secondSorted));
+  PERDURE_GET(const std::string firstSorted, canonicalForm(schema, first));
+  PERDURE_GET(const std::string secondSorted, canonicalForm(schema, second));
   return firstSorted == secondSorted;
 }
 

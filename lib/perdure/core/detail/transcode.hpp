@@ -15,6 +15,9 @@ namespace perdure::detail {
 Result<std::string_view> transcode(const Mapping& mapping, std::string_view bytes,
                                    std::string& buffer);
 
+/// The bytes with each set and map in sorted order.
+Result<std::string> canonicalForm(const Schema& schema, std::string_view bytes);
+
 /// Whether two encodings hold the same value, whatever the order of their sets and maps.
 Result<bool> sameValue(const Schema& schema, std::string_view first, std::string_view second);
 
