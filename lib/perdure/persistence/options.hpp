@@ -10,6 +10,14 @@
 
 namespace perdure {
 
+/// When an idle entity leaves memory.
+enum class Unloading : std::uint8_t {
+  /// By `Limits::unloadAfter` and `Limits::loadedEntities`.
+  Usual,
+  AtOnce,
+  Never,
+};
+
 /// Read from an actor once it has recovered.
 struct PersistenceOptions {
   /// Events between snapshots, if the state is a record; 0: never. A large state is saved less

@@ -55,12 +55,30 @@ std::size_t Persistence::unconfirmedCount(const ActorBase& actor) {
 }
 
 Task<void> Persistence::unconfirmedAtMost(ActorBase& actor, std::size_t count) {
-  DurableCell& cell = durableCellOf(actor);
-  while (unconfirmedCount(actor) > count) {
-    if (const Error* failure = cell.gate().failure()) throw WriteFailed(*failure);
-    if (!co_await cell.ledgerManager().sender.settlements().wait("deliveries to settle"))
-      throw Cancelled();
+  while (unconfirmedCount(actor) > count) co_await deliveriesChanged(actor);
+}
+
+std::vector<std::string> Persistence::unconfirmedDestinations(const ActorBase& actor) {
+  std::vector<std::string> destinations;
+  const LedgerManager* ledgerManager = durableCellOf(actor).ledgerManagerIfAny();
+  if (ledgerManager == nullptr) return destinations;
+  const auto& lanes = ledgerManager->ledger.outbox.lanes();
+  for (const Lane* lane = lanes.front(); lane != nullptr; lane = lanes.after(*lane)) {
+    if (lane->queue().empty() && lane->rejected().empty() && lane->aside().empty()) continue;
+    destinations.push_back(toString(lane->destination()));
   }
+  return destinations;
+}
+
+Task<void> Persistence::deliveriesChanged(ActorBase& actor) {
+  DurableCell& cell = durableCellOf(actor);
+  if (const Error* failure = cell.gate().failure()) throw WriteFailed(*failure);
+  if (!co_await cell.ledgerManager().sender.settlements().wait("deliveries to settle"))
+    throw Cancelled();
+}
+
+void Persistence::setUnloading(ActorBase& actor, Unloading unloading) {
+  durableCellOf(actor).setUnloadingRule(unloading);
 }
 
 Task<Result<void>> Persistence::logUnsettled(ActorBase& actor, Unconfirmed delivery,

@@ -89,6 +89,9 @@ struct Persistence {
   static std::shared_ptr<EventCursor> cursor(const ActorBase& actor, std::uint64_t first);
   static std::size_t unconfirmedCount(const ActorBase& actor);
   static Task<void> unconfirmedAtMost(ActorBase& actor, std::size_t count);
+  static std::vector<std::string> unconfirmedDestinations(const ActorBase& actor);
+  static Task<void> deliveriesChanged(ActorBase& actor);
+  static void setUnloading(ActorBase& actor, Unloading unloading);
   static Task<Result<void>> logUnsettled(ActorBase& actor, Unconfirmed delivery, bool rejected);
   static Task<Result<void>> doNothing();
 
@@ -163,6 +166,14 @@ struct Persistence {
 
 }  // namespace detail
 
+/// What an actor's `deliver` gives, for code that is no member of the actor.
+template <class M = detail::Deduce, class P, class... A>
+Record makeDelivery(const ActorRef<P>& destination, A&&... message) {
+  detail::checkRecord<detail::Picked<M, A...>>();
+  return detail::Persistence::deliver(detail::RefAccess::target(destination),
+                                      detail::makeMessageFor<P, M>(std::forward<A>(message)...));
+}
+
 /// An actor whose `State` changes only by events, and is recovered from them. `State` lists them in
 /// `using Events = perdure::Events<...>` and has an `apply` for each; if it is a record, it is also
 /// saved in snapshots. docs/guarantees.md has what each call promises.
@@ -209,9 +220,7 @@ class PersistentActor : public Actor<P> {
   /// Sends a message once the write is durable, and again until it is settled.
   template <class M = detail::Deduce, class Q, class... A>
   Record deliver(const ActorRef<Q>& destination, A&&... message) {
-    detail::checkRecord<detail::Picked<M, A...>>();
-    return detail::Persistence::deliver(detail::RefAccess::target(destination),
-                                        detail::makeMessageFor<Q, M>(std::forward<A>(message)...));
+    return makeDelivery<M>(destination, std::forward<A>(message)...);
   }
   /// Stops resending. The message may already have taken effect, or still do so.
   Record abandonDelivery(DeliveryId delivery) {
@@ -289,6 +298,16 @@ class PersistentActor : public Actor<P> {
   Task<void> unconfirmedAtMost(std::size_t count) {
     return detail::Persistence::unconfirmedAtMost(*this, count);
   }
+  /// Where deliveries are unconfirmed, held, or rejected and still to go through `onRejected`.
+  /// Each is as `Unconfirmed::destination` gives it.
+  std::vector<std::string> unconfirmedDestinations() const {
+    return detail::Persistence::unconfirmedDestinations(*this);
+  }
+  /// Waits until deliveries may have been settled. It throws Cancelled if the task is cancelled.
+  Task<void> deliveriesChanged() { return detail::Persistence::deliveriesChanged(*this); }
+
+  /// For an entity that knows when its next message is likely. It holds until the next restart.
+  void setUnloading(Unloading unloading) { detail::Persistence::setUnloading(*this, unloading); }
 
   /// Saves the state as it is when this is awaited. Keeps the turn.
   Task<Result<void>> saveSnapshot() { return detail::Persistence::saveSnapshot(*this); }

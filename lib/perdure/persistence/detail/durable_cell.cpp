@@ -399,6 +399,11 @@ void DurableCell::unload() {
   Supervisor(*this).stop();
 }
 
+void DurableCell::setUnloadingRule(Unloading rule) {
+  // The unloader lists it again, by the new rule, when it is next idle.
+  if (std::exchange(unloadingRule_, rule) != rule) ListHook<Unloader>::unlink();
+}
+
 void DurableCell::becameIdle() {
   if (writesInFlight_ == 0 && isEntity()) durableShard().unloader().idle(*this);
 }
@@ -414,6 +419,7 @@ bool DurableCell::finishWrites() {
 }
 
 void DurableCell::discard() {
+  setUnloadingRule(Unloading::Usual);
   writable_ = false;
   if (ledgerManager_ != nullptr)
     durableShard().keepUnwritten(*this, ledgerManager_->takeUnwritten());

@@ -81,6 +81,8 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
   bool canUnload() const;
   void unload();
   Duration idleSince{};
+  Unloading unloadingRule() const { return unloadingRule_; }
+  void setUnloadingRule(Unloading rule);
 
  private:
   struct Sealing {
@@ -131,6 +133,7 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
   /// From the end of recovery until the incarnation's last write.
   bool writable_ = false;
   bool unloading_ = false;
+  Unloading unloadingRule_ = Unloading::Usual;
   /// Writes of the journal, each of which may have several tickets.
   std::uint32_t writesInFlight_ = 0;
 };

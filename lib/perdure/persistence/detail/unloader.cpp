@@ -18,6 +18,11 @@ void Unloader::added() {
 }
 
 void Unloader::idle(DurableCell& cell) {
+  if (cell.unloadingRule() != Unloading::Usual) [[unlikely]] {
+    if (cell.unloadingRule() == Unloading::Never) return;
+    eager_.pushBack(cell);
+    return scheduler_.schedule(job_);
+  }
   const Duration now = scheduler_.now();
   const bool crowded = staying_ > limit_;
   if (!crowded && cell.ListHook<Unloader>::linked() && now - cell.idleSince < after_ / coarseness)
@@ -28,8 +33,18 @@ void Unloader::idle(DurableCell& cell) {
   if (!timer_.pending() && after_ != Duration::max()) scheduler_.startTimer(timer_, after_);
 }
 
+void Unloader::unloadIfIdle(DurableCell& cell) {
+  if (!cell.canUnload()) return;
+  --staying_;
+  cell.unload();
+}
+
 void Unloader::sweep() {
   for (int count = 0; count < cellsPerSweep; ++count) {
+    if (DurableCell* eager = eager_.popFront()) {
+      unloadIfIdle(*eager);
+      continue;
+    }
     DurableCell* cell = idle_.front();
     if (cell == nullptr) return;
     if (const Duration left = after_ - (scheduler_.now() - cell->idleSince);
@@ -38,9 +53,7 @@ void Unloader::sweep() {
       return;
     }
     idle_.popFront();
-    if (!cell->canUnload()) continue;
-    --staying_;
-    cell->unload();
+    unloadIfIdle(*cell);
   }
   scheduler_.schedule(job_);
 }

@@ -27,6 +27,7 @@ class Unloader {
 
  private:
   void sweep();
+  void unloadIfIdle(DurableCell& cell);
 
   Scheduler& scheduler_;
   const Duration after_;
@@ -34,6 +35,8 @@ class Unloader {
   std::size_t staying_ = 0;
   /// A cell that turns out to be busy leaves it, to come back when it is next idle.
   List<DurableCell, Unloader> idle_;
+  /// The same for those that have asked for `Unloading::AtOnce`.
+  List<DurableCell, Unloader> eager_;
   MemberJob<Unloader, &Unloader::sweep> job_{*this};
   MemberTimer<Unloader, &Unloader::sweep> timer_{*this};
 };
