@@ -25,6 +25,7 @@ subdir('perdure/persistence')
 subdir('perdure/remote')
 subdir('perdure/system')
 subdir('perdure/queue')
+subdir('perdure/workflow')
 subdir('perdure/testkit')
 
 # The whole library, linked statically: for the command, examples, benchmarks and parent projects.

@@ -1,0 +1,142 @@
+// What a run stores. A `step` is the number of a Began, counted from the last Started.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "perdure/workflow/detail/messages.hpp"
+
+namespace perdure::detail::workflow {
+
+/// Begins a history: the first, or the one after a `continueAsNew`.
+struct Started {
+  Timestamp time{};
+  AnyValue input;
+  Digest root;
+  std::uint64_t generation = 0;
+  /// That of generation 0, if a purge has taken its Started.
+  AnyValue firstInput;
+  PERDURE_RECORD("perdure.workflow.started", time, input, root, generation, firstInput);
+};
+
+struct Adopted {
+  Parent parent;
+  PERDURE_RECORD("perdure.workflow.adopted", parent);
+};
+
+struct Signalled {
+  Timestamp time{};
+  AnyValue signal;
+  PERDURE_RECORD("perdure.workflow.signalled", time, signal);
+};
+
+struct Began {
+  Timestamp time{};
+  StepKind kind = StepKind::Step;
+  bool compensates = false;
+  std::string branch, name;
+  std::uint32_t occurrence = 0;
+  Digest key;
+  std::string target;
+  /// Running means that its first attempt may begin once this is durable.
+  StepState state = StepState::Waiting;
+  std::optional<Timestamp> due;
+  /// Set for a child, so that a kill reaches it whatever has become of the code.
+  std::optional<ActorRef<RunProtocol>> child;
+  PERDURE_RECORD("perdure.workflow.began", time, kind, compensates, branch, name, occurrence, key,
+                 target, state, due, child);
+};
+
+/// A step whose pause is over has to wait for room.
+struct Queued {
+  std::uint32_t step = 0;
+  PERDURE_RECORD("perdure.workflow.queued", step);
+};
+
+/// Another attempt may begin once this is durable.
+struct Attempted {
+  std::uint32_t step = 0;
+  PERDURE_RECORD("perdure.workflow.attempted", step);
+};
+
+struct AttemptFailed {
+  std::uint32_t step = 0;
+  StoredError error;
+  bool inDoubt = false;
+  /// Empty if the step stays as it is, as a call does that is being resent.
+  std::optional<Timestamp> retry;
+  /// If a recovery found the attempt under way, the life of the process that found it. Else 0.
+  std::uint64_t foundBy = 0;
+  PERDURE_RECORD("perdure.workflow.attemptFailed", step, error, inDoubt, retry, foundBy);
+};
+
+struct Stuck {
+  std::uint32_t step = 0;
+  std::string reason;
+  PERDURE_RECORD("perdure.workflow.stuck", step, reason);
+};
+
+/// A receive with a `takesSignal` has the oldest signal of its type as its value.
+struct Finished {
+  Timestamp time{};
+  std::uint32_t step = 0;
+  Outcome outcome;
+  bool withdrawn = false;
+  bool takesSignal = false;
+  PERDURE_RECORD("perdure.workflow.finished", time, step, outcome, withdrawn, takesSignal);
+};
+
+struct Patched {
+  std::string name;
+  PERDURE_RECORD("perdure.workflow.patched", name);
+};
+
+struct Paused {
+  std::string reason;
+  PERDURE_RECORD("perdure.workflow.paused", reason);
+};
+
+struct Resumed {
+  Timestamp time{};
+  bool endsBackOffs = false;
+  PERDURE_RECORD("perdure.workflow.resumed", time, endsBackOffs);
+};
+
+struct CancelRequested {
+  Timestamp time{};
+  PERDURE_RECORD("perdure.workflow.cancelRequested", time);
+};
+
+/// Follows what a fork has copied. Later steps have keys of the new root.
+struct Forked {
+  Timestamp time{};
+  Digest root;
+  std::string from;
+  std::uint32_t step = 0;
+  PERDURE_RECORD("perdure.workflow.forked", time, root, from, step);
+};
+
+struct Ended {
+  Timestamp time{};
+  RunState state = RunState::Completed;
+  Outcome outcome;
+  bool killed = false;
+  PERDURE_RECORD("perdure.workflow.ended", time, state, outcome, killed);
+};
+
+/// From the run that is forked to the new one.
+struct Copy {
+  using Step = std::pair<Began, Finished>;
+  Started started;
+  std::vector<std::variant<Step, Forked>> inputs;
+  std::vector<std::string> patches;
+  std::string from;
+  std::uint32_t step = 0;
+  PERDURE_RECORD("perdure.workflow.copy", started, inputs, patches, from, step);
+};
+
+}  // namespace perdure::detail::workflow

@@ -1,0 +1,178 @@
+// What the coroutines of a workflow share with the Execution that resumes them.
+#pragma once
+
+#include <coroutine>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "perdure/persistence/write.hpp"
+#include "perdure/runtime/task.hpp"
+#include "perdure/workflow/detail/messages.hpp"
+#include "perdure/workflow/options.hpp"
+
+#pragma GCC visibility push(default)
+
+namespace perdure::detail::workflow {
+
+class Execution;
+class Group;
+struct Strand;
+
+inline constexpr std::uint32_t noStep = std::numeric_limits<std::uint32_t>::max();
+
+/// False for a null one.
+bool isCancellation(const std::exception_ptr& exception);
+
+/// One thing that the code awaits, or a compensation that it has registered.
+class Wait : public Pooled {
+ public:
+  Wait(StepKind waitKind, std::string_view waitName) : kind(waitKind), name(waitName) {}
+  Wait(const Wait&) = delete;
+  Wait& operator=(const Wait&) = delete;
+  virtual ~Wait();
+
+  /// Of a step: runs its callable, and encodes the value.
+  virtual Task<Result<AnyValue>> attempt(const Attempt& attempt);
+  /// Of a call: its delivery, or why it can have none.
+  virtual Result<Record> delivery() const;
+  /// Decodes the stored value for the code.
+  virtual Result<void> accept(const AnyValue& value);
+
+  // Its awaiter. Awaiting it throws Cancelled if it is withdrawn.
+  bool await_ready() const noexcept { return false; }
+  void suspend();
+  void await_resume() const;
+
+  // What the code has asked for.
+  const StepKind kind;
+  const std::string name;
+  StepOptions options;
+  /// Owns what `options.resource` named.
+  std::string resource;
+  /// For a sleep or a receive, at most one of these.
+  std::optional<Duration> after;
+  std::optional<Timestamp> until;
+  /// For a call, as in `RunStep::target`.
+  std::string target;
+  /// For a child: its input, and a run of its kind.
+  AnyValue input;
+  std::function<ActorRef<RunProtocol>(std::string_view id)> childNamed;
+  /// Set if it is bound to fail, and must not be tried.
+  std::optional<Error> defect;
+
+  // What the Execution has made of it.
+  Strand* strand = nullptr;
+  std::string branch;
+  std::uint32_t occurrence = 0;
+  /// Its number in the history, once it has begun.
+  std::uint32_t step = noStep;
+  bool cancelled = false;
+  bool attempting = false;
+  /// The compensation that covers this step.
+  Wait* cover = nullptr;
+  /// Set for a compensation: the root of its key, and the key of the step that it covers.
+  std::optional<Digest> root, coveredKey;
+
+  bool withdrawn = false;
+  std::optional<Error> error;
+};
+
+using WaitPtr = std::unique_ptr<Wait>;
+
+/// The scope in which a step's name and occurrence identify it.
+struct Branch {
+  struct Uses {
+    std::uint32_t count = 0;
+    /// The compensation that covers the next step of this name.
+    Wait* cover = nullptr;
+  };
+
+  std::string path;
+  std::map<std::string, Uses, std::less<>, PoolAllocator<std::pair<const std::string, Uses>>> names;
+  std::uint32_t branches = 0;
+  std::uint64_t randomNumbers = 0;
+};
+
+/// The part of every Flow's promise that does not depend on its value.
+struct FlowPromiseBase {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form below is its partner
+  static void* operator new(std::size_t size) { return PromiseBase::operator new(size); }
+  static void operator delete(void* frame, std::size_t size) noexcept { release(frame, size); }
+
+  std::coroutine_handle<> coroutine;
+  std::size_t frameSize = newestFrame.size;
+  Strand* strand = nullptr;
+  /// Null if it is the first of its strand.
+  FlowPromiseBase* caller = nullptr;
+  std::exception_ptr exception;
+  /// The library's own Flows have no branch of their own, even as an argument of `all` or `any`.
+  bool isLibrarys = false;
+
+  /// Begins this Flow in place of the one that awaits it.
+  void enter(FlowPromiseBase& awaiting);
+  void leave() noexcept;
+};
+
+/// One chain of Flows that await each other: the unit of cancellation.
+struct Strand {
+  Execution* execution = nullptr;
+  Branch* branch = nullptr;
+  std::unique_ptr<Branch> ownBranch;
+  /// The innermost Flow. Null once the strand has ended.
+  FlowPromiseBase* flow = nullptr;
+  /// The group that it is a member of.
+  Group* group = nullptr;
+  /// What it is suspended on: at most one of these.
+  Wait* wait = nullptr;
+  Group* awaited = nullptr;
+  bool cancelled = false;
+  /// The waits that it has asked for since then.
+  std::uint32_t refusals = 0;
+};
+
+/// Runs the Flows of one `all` or `any`, each as a strand, and resumes when all have ended.
+class Group {
+ public:
+  enum class Until : std::uint8_t { All, First };
+
+  Group(Until until, std::vector<FlowPromiseBase*> flows);
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  ~Group();
+
+  bool await_ready() const noexcept { return flows_.empty(); }
+  void suspend();
+  /// Gives the position of the first that ended. It rethrows what one of them threw, except for a
+  /// Cancelled that would hide another's outcome from the code.
+  std::size_t await_resume() const;
+
+  Strand* strand = nullptr;
+
+ private:
+  friend class Execution;
+
+  Until until_;
+  std::vector<FlowPromiseBase*> flows_;
+  std::vector<Strand> members_;
+  std::size_t running_ = 0;
+  std::optional<std::size_t> first_;
+  std::exception_ptr exception_;
+  /// It has cancelled its members.
+  bool closing_ = false;
+  bool anyCancelled_ = false;
+  /// A member that is a bare wait has an outcome, which only the group's awaiter can act on.
+  bool anyUnseen_ = false;
+};
+
+}  // namespace perdure::detail::workflow
+
+#pragma GCC visibility pop
