@@ -5,6 +5,7 @@
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/runtime/clock.hpp"
 #include "perdure/runtime/sleep.hpp"
+#include "perdure/system/check.hpp"
 #include "perdure/workflow/detail/run_actor.hpp"
 
 namespace perdure {
@@ -144,6 +145,13 @@ WorkflowKind::WorkflowKind(System& system, std::string_view kind, WorkflowOption
     : WorkflowKind(system, kind) {
   const auto host = std::make_shared<flow::Host>(kind, std::move(options), std::move(definition));
   static_cast<Entities&>(*this) = system.host<flow::RunActor>(kind, host);
+  addCheck<flow::RunActor>(system, kind, [host](const flow::History& history, ActorCheck& run) {
+    if (auto defect = flow::replay(host->definition, run.id(), history)) {
+      run.report({.step = std::move(defect->step),
+                  .reason = std::move(defect->reason),
+                  .onlyHistory = history.ended.has_value()});
+    }
+  });
 }
 
 Task<Result<std::vector<RunSummary>>> WorkflowKind::list(RunState state, std::string_view after,

@@ -159,6 +159,7 @@ class WorkflowKind : public Entities<detail::workflow::RunProtocol> {
 template <class W>
 class Workflows : public WorkflowKind {
  public:
+  using Class = W;
   using WorkflowKind::WorkflowKind;
   Run<W> operator[](std::string_view id) const { return Run<W>(Entities::operator[](id)); }
 };

@@ -36,8 +36,7 @@ struct Defect {
 /// Replays `history`, of a run that is open or has ended, against the code in `definition`. It runs
 /// no step, writes nothing and needs no scheduler; the workflow's constructor and `run` are all the
 /// user's code that it calls. Empty if they match, or if the run has never started.
-///
-/// For a check of a whole store, call it with the recovered state of each RunActor.
+/// `hostWorkflow` has `checkStore` call it for each run, and `RunRef::check` calls it for one.
 std::optional<Defect> replay(const Definition& definition, std::string_view id,
                              const History& history);
 

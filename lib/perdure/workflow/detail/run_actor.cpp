@@ -217,7 +217,7 @@ Task<void> RunActor::handle(Sweep) {
 void RunActor::watchWaiters() {
   if (waiters_.empty() || std::exchange(sweeps_, true)) return;
   sweepAfter_ =
-      std::clamp<Duration>(2 * sweepAfter_, std::chrono::seconds(1), std::chrono::hours(1));
+      std::clamp<Duration>(2 * sweepAfter_, std::chrono::seconds(1), std::chrono::days(1));
   startTimer<Sweep>("sweep", sweepAfter_);
 }
 
