@@ -1,7 +1,8 @@
-testkit_deps = [journal_dep, system_dep]
+testkit_deps = [journal_dep, workflow_dep]
 testkit_lib = static_library(
   'perdure-testkit',
   files(
+    'crash_trial.cpp',
     'detail/sim_clock.cpp',
     'detail/sim_faults.cpp',
     'detail/sim_file.cpp',

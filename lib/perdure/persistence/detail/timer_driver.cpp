@@ -9,8 +9,10 @@
 
 namespace perdure::detail {
 
-Duration napUntil(Timestamp due, Timestamp now) {
-  constexpr Timestamp::duration longest = std::chrono::seconds(10);
+Duration napUntil(Timestamp due, Platform& platform) {
+  const Timestamp now = platform.wallClock();
+  const Timestamp::duration longest =
+      platform.wallClockMayJump() ? std::chrono::seconds(10) : std::chrono::years(1);
   return std::clamp(due, now, now + longest) - now;
 }
 
@@ -42,7 +44,7 @@ void TimerDriver::set() {
   if (next == never) return cancelTimer();
   if (pending() && setFor_ <= next) return;
   setFor_ = next;
-  cell_.shard().scheduler().startTimer(*this, napUntil(next, now()));
+  cell_.shard().scheduler().startTimer(*this, napUntil(next, cell_.shard().scheduler().platform()));
 }
 
 void TimerDriver::expired() {

@@ -14,7 +14,7 @@ namespace perdure::detail {
 class DurableCell;
 
 /// How long to sleep for a time on the wall clock: not so long that a jump of it goes unnoticed.
-Duration napUntil(Timestamp due, Timestamp now);
+Duration napUntil(Timestamp due, Platform& platform);
 
 /// Puts a loaded actor's durable timers in its mailbox when they are due.
 class TimerDriver final : Timer {

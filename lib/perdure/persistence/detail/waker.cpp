@@ -77,7 +77,8 @@ Task<void> Waker::walk() {
     }
     for (Timestamp due = std::min(*next, requested_); due > now();
          due = std::min(*next, requested_)) {
-      if (due != never) shard_.scheduler().startTimer(*this, napUntil(due, now()));
+      if (due != never)
+        shard_.scheduler().startTimer(*this, napUntil(due, shard_.scheduler().platform()));
       co_await changed_.wait("a durable timer");
     }
   }

@@ -35,6 +35,8 @@ class Platform {
   /// Like `monotonic`, but it goes on while the machine is suspended.
   virtual Duration sinceBoot() = 0;
   virtual Timestamp wallClock() = 0;
+  /// If it cannot, a durable timer need not look at it until it is due.
+  virtual bool wallClockMayJump() const { return true; }
   /// Unpredictable bits, for seeds and identities. Slow.
   virtual std::uint64_t entropy() = 0;
 

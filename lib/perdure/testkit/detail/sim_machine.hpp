@@ -52,6 +52,8 @@ class SimMachine final : public Platform {
   /// Keeps one scheduler from running for a while.
   void stallAScheduler(Duration duration);
   void jumpWallClock(Duration by) { wallOffset_ += by; }
+  /// Spares a long wait its look at the clock every few seconds.
+  void promiseSteadyWallClock() { wallClockMayJump_ = false; }
 
   /// Discards the workers' jobs, cuts the connections, calls `destroyProcess` and destroys the
   /// schedulers with their tasks. Not from one of this machine's own tasks or jobs. Workers made
@@ -65,6 +67,7 @@ class SimMachine final : public Platform {
   Duration coarseMonotonic() override { return monotonic(); }
   Duration sinceBoot() override { return monotonic() + suspended_; }
   Timestamp wallClock() override;
+  bool wallClockMayJump() const override { return wallClockMayJump_; }
   std::uint64_t entropy() override { return clock_.random().next(); }
   Result<std::unique_ptr<Driver>> makeDriver() override { return network_.makeDriver(id_); }
   std::unique_ptr<Workers> makeWorkers(std::string_view name, unsigned threads) override;
@@ -81,6 +84,7 @@ class SimMachine final : public Platform {
   Duration bootOffset_;
   Duration suspended_{};
   Duration wallOffset_{};
+  bool wallClockMayJump_ = true;
   bool paused_ = false;
   std::map<std::string, WorkerSpeed, std::less<>> speeds_;
   List<Pool, SimMachine> pools_;

@@ -238,6 +238,9 @@ CommitFate SimNode::commit() {
     plan = planned_.front();
     planned_.pop_front();
   }
+  if (atAwaitedCommit && disk_.commitIsAwaited()) {
+    if (const std::optional<CommitFate> fatal = atAwaitedCommit()) plan = {*fatal, true};
+  }
   const bool mayNotFit = diskFull_ && plan.fate == CommitFate::Ok;
   machine_.note(fmt::format("a commit {}", mayNotFit ? "lands if it fits" : inWords(plan.fate)));
   if (plan.thenCrash) {

@@ -71,6 +71,9 @@ class SimNode {
 
   /// Opens the journal for each life. The default is the block store on the node's own disk.
   std::function<Result<std::unique_ptr<Journal>>(Logger&)> openJournal;
+  /// If set, it sees each commit that a writer waits for. It may give its fate, and so crash the
+  /// node.
+  std::function<std::optional<CommitFate>()> atAwaitedCommit;
 
  private:
   struct PlannedCommit {
