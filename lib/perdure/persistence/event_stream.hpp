@@ -30,6 +30,9 @@ class Offset {
   /// the history that the store has now.
   static Offset vouchedNumber(std::uint64_t number);
 
+  /// How many events of its tag or actor lie wholly before it.
+  std::uint64_t position() const;
+
   static constexpr std::string_view perdureName() { return "perdure.offset"; }
   bool operator==(const Offset&) const = default;
 
@@ -82,6 +85,8 @@ struct ReadEvent {
 Task<Result<std::vector<ReadEvent>>> readEvents(std::shared_ptr<EventCursor> cursor,
                                                 std::span<const ValueType* const> types,
                                                 std::size_t limit, bool wait);
+Task<Result<std::uint64_t>> lastPositionIn(std::shared_ptr<EventCursor> cursor);
+Task<Result<Offset>> skipEvent(std::shared_ptr<EventCursor> cursor);
 void skipDeleted(EventCursor* cursor);
 void addUpgrades(EventCursor* cursor, UpgradeTable upgrades);
 void acceptDamaged(EventCursor* cursor);
@@ -108,6 +113,11 @@ class EventStream {
   Task<Result<std::vector<Stored<E...>>>> poll(std::size_t limit = 256) {
     return read(cursor_, limit, false);
   }
+  /// How many events its tag or actor has had, wherever the stream stands.
+  Task<Result<std::uint64_t>> lastPosition() const { return detail::lastPositionIn(cursor_); }
+  /// Passes over the next event without decoding it, even if it is damaged. If it is deleted, it
+  /// passes over all up to the next that is not. Gives where to resume, or NotFound at the end.
+  Task<Result<Offset>> skip() { return detail::skipEvent(cursor_); }
   /// From now on, passes over deleted events instead of failing.
   void skipDeleted() { detail::skipDeleted(cursor_.get()); }
   /// From now on, applies the upgrades of this State too. Those of an actor that this system hosts

@@ -7,6 +7,7 @@
 
 #include "perdure/actor/detail/router.hpp"
 #include "perdure/journal/detail/journal.hpp"
+#include "perdure/persistence/detail/reader_registry.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -30,13 +31,33 @@ std::vector<TaggedEvent> eventsOf(const Chunk& chunk, const std::string& key) {
   return events;
 }
 
+tl::unexpected<Error> emptyStream() {
+  return fail(ErrorCode::Invalid, "this EventStream is empty");
+}
+
+struct Busy {
+  explicit Busy(bool& flag) : reading(flag) { reading = true; }
+  ~Busy() { reading = false; }
+  bool& reading;
+};
+
 }  // namespace
 
 Task<Result<std::vector<ReadEvent>>> readEvents(std::shared_ptr<EventCursor> cursor,
                                                 std::span<const ValueType* const> types,
                                                 std::size_t limit, bool wait) {
-  if (cursor == nullptr) co_return fail(ErrorCode::Invalid, "this EventStream is empty");
+  if (cursor == nullptr) co_return emptyStream();
   co_return co_await cursor->read(types, limit, wait);
+}
+
+Task<Result<std::uint64_t>> lastPositionIn(std::shared_ptr<EventCursor> cursor) {
+  if (cursor == nullptr) co_return emptyStream();
+  co_return co_await cursor->lastPosition();
+}
+
+Task<Result<Offset>> skipEvent(std::shared_ptr<EventCursor> cursor) {
+  if (cursor == nullptr) co_return emptyStream();
+  co_return co_await cursor->skip();
 }
 
 void skipDeleted(EventCursor* cursor) {
@@ -150,9 +171,9 @@ Task<Result<void>> EventCursor::start(Journal& journal) {
   co_return {};
 }
 
-Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std::size_t limit) {
-  if (followsTag())
-    co_return co_await journal.readTag(topic_.name, position_, limit, skipsDeleted_);
+Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std::size_t limit,
+                                                          bool skipsDeleted) {
+  if (followsTag()) co_return co_await journal.readTag(topic_.name, position_, limit, skipsDeleted);
   const std::size_t bytes =
       std::min(maxPageBytes, (limit + 1) * bytesPerEventGuess + maxPageBytes / 16);
   while (position_ <= std::numeric_limits<std::uint64_t>::max() - limit) {
@@ -164,7 +185,7 @@ Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std:
     if (chunk) co_return eventsOf(*chunk, topic_.name);
     if (chunk.error().code != ErrorCode::NotFound) co_return fail(chunk.error());
     PERDURE_TRY(const Head head, co_await journal.head(topic_.name));
-    const std::uint64_t skipped = skipsDeleted_ ? head.trimmed.events : head.purged;
+    const std::uint64_t skipped = skipsDeleted ? head.trimmed.events : head.purged;
     if (skipped <= position_) co_return fail(chunk.error());
     position_ = skipped;
   }
@@ -173,7 +194,7 @@ Task<Result<std::vector<TaggedEvent>>> EventCursor::fetch(Journal& journal, std:
 
 Task<Result<std::vector<TaggedEvent>>> EventCursor::nextPage(Journal& journal, std::size_t limit,
                                                              bool wait) {
-  PERDURE_TRY(auto page, co_await fetch(journal, limit));
+  PERDURE_TRY(auto page, co_await fetch(journal, limit, skipsDeleted_));
   for (bool wokeInVain = false; page.empty() && wait; wokeInVain = true) {
     // Events that are passed over would end every wait at once, so the position has to pass them.
     std::uint64_t reached = position_;
@@ -183,24 +204,51 @@ Task<Result<std::vector<TaggedEvent>>> EventCursor::nextPage(Journal& journal, s
     auto arrival = followsTag() ? journal.waitForTag(topic_.name, position_)
                                 : journal.waitForEvents(topic_.name, position_);
     PERDURE_CHECK(co_await arrival);
-    PERDURE_TRY(page, co_await fetch(journal, limit));
+    PERDURE_TRY(page, co_await fetch(journal, limit, skipsDeleted_));
     if (page.empty()) position_ = std::max(position_, reached);
   }
   co_return page;
 }
 
-Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType* const> types,
-                                                       std::size_t limit, bool wait) {
+Result<std::shared_ptr<Journal>> EventCursor::checkReadable() const {
+  if (defect_) return fail(*defect_);
+  if (reading_) return fail(ErrorCode::Invalid, "this stream is already being read");
+  if (std::shared_ptr<Journal> journal = journal_.lock()) return journal;
+  return fail(systemStopped());
+}
+
+Task<Result<std::uint64_t>> EventCursor::lastPosition() const {
   if (defect_) co_return fail(*defect_);
-  if (limit == 0) co_return fail(ErrorCode::Invalid, "a query's limit is at least 1");
-  if (reading_) co_return fail(ErrorCode::Invalid, "this stream is already being read");
   const std::shared_ptr<Journal> journal = journal_.lock();
   if (journal == nullptr) co_return fail(systemStopped());
-  struct Busy {
-    explicit Busy(bool& flag) : reading(flag) { reading = true; }
-    ~Busy() { reading = false; }
-    bool& reading;
-  };
+  co_return co_await lastPositionOf(*journal, topic_);
+}
+
+Task<Result<Offset>> EventCursor::skip() {
+  PERDURE_TRY(const std::shared_ptr<Journal> journal, checkReadable());
+  const Busy busy(reading_);
+  if (!started_) PERDURE_CHECK(co_await start(*journal));
+  // An event that cannot be fetched needs no checksum, since a query that resumes cannot either.
+  TaggedEvent passed{.position = position_ + 1, .key = {}, .time = {}, .payload = {}};
+  auto page = co_await fetch(*journal, 1, false);
+  if (page) {
+    if (page->empty()) co_return fail(ErrorCode::NotFound, "there is no event to skip");
+    passed = std::move(page->front());
+  } else if (page.error().code == ErrorCode::NotFound) {
+    PERDURE_TRY(const std::uint64_t last, co_await lastPositionOf(*journal, topic_));
+    PERDURE_TRY(const auto kept, co_await fetch(*journal, 1, true));
+    passed.position = kept.empty() ? last : kept.front().position - 1;
+  } else if (page.error().code != ErrorCode::Corrupt) {
+    co_return fail(page.error());
+  }
+  position_ = passed.position;
+  co_return offsetOf(passed, provenance_.writerOf(position_), journal->storeId(), topic_, 0);
+}
+
+Task<Result<std::vector<ReadEvent>>> EventCursor::read(std::span<const ValueType* const> types,
+                                                       std::size_t limit, bool wait) {
+  PERDURE_TRY(const std::shared_ptr<Journal> journal, checkReadable());
+  if (limit == 0) co_return fail(ErrorCode::Invalid, "a query's limit is at least 1");
   const Busy busy(reading_);
 
   if (!started_) PERDURE_CHECK(co_await start(*journal));

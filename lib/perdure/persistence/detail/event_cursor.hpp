@@ -36,18 +36,23 @@ class EventCursor {
 
   Task<Result<std::vector<ReadEvent>>> read(std::span<const ValueType* const> types,
                                             std::size_t limit, bool wait);
+  Task<Result<std::uint64_t>> lastPosition() const;
+  Task<Result<Offset>> skip();
   void skipDeleted() { skipsDeleted_ = true; }
   void acceptDamaged() { acceptsDamaged_ = true; }
   EventDecoder& decoder() { return decoder_; }
 
  private:
   static std::shared_ptr<EventCursor> open(const Result<std::shared_ptr<Journal>>& journal);
+  /// The journal, unless no read can begin.
+  Result<std::shared_ptr<Journal>> checkReadable() const;
   bool followsTag() const { return topic_.sequence == Sequence::Tag; }
   void seek(const Journal& journal, const Offset& after);
   Task<Result<void>> start(Journal& journal);
   /// Empty if the topic has not come that far, and NotFound if the event is gone.
   Task<Result<std::vector<TaggedEvent>>> fetchResumed(Journal& journal) const;
-  Task<Result<std::vector<TaggedEvent>>> fetch(Journal& journal, std::size_t limit);
+  Task<Result<std::vector<TaggedEvent>>> fetch(Journal& journal, std::size_t limit,
+                                               bool skipsDeleted);
   Task<Result<std::vector<TaggedEvent>>> nextPage(Journal& journal, std::size_t limit, bool wait);
 
   /// Weak, so that a stream that is left lying about does not keep the store open.

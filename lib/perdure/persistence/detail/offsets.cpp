@@ -136,6 +136,12 @@ Result<void> checkResumable(const ResumePoint& point, const Topic& topic,
 
 }  // namespace detail
 
+std::uint64_t Offset::position() const {
+  std::string_view rest = bytes_;
+  const std::uint64_t position = detail::takeOffsetWord(rest);
+  return position != 0 && rest.starts_with(detail::formOfPart) ? position - 1 : position;
+}
+
 Offset Offset::vouchedNumber(std::uint64_t number) {
   std::string bytes;
   detail::addOffsetWord(bytes, number);
