@@ -223,6 +223,10 @@ Rows Connection::collect() {
     rows = Rows(result);
     const ExecStatusType status = PQresultStatus(result);
     if (status == PGRES_COPY_IN) break;
+    if (status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH) {
+      lost_ = true;
+      refuse(ErrorCode::Invalid, "a statement cannot copy to the client");
+    }
     if (status != PGRES_FATAL_ERROR || error) continue;
     error = errorOf(result);
     // After a switchover the old primary keeps its sessions, and only a new one finds its
@@ -258,6 +262,12 @@ Rows Connection::query(Sql sql, std::initializer_list<Value> parameters) {
   }
   sent(PQsendQueryPrepared(session_.get(), statement->second.c_str(), count, values.data(),
                            sizes.data(), binary.data(), 1));
+  return collect();
+}
+
+Rows Connection::queryInText(const std::string& sql, std::span<const char* const> parameters) {
+  sent(PQsendQueryParams(session_.get(), sql.c_str(), static_cast<int>(parameters.size()), nullptr,
+                         parameters.data(), nullptr, nullptr, 0));
   return collect();
 }
 

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -51,6 +52,9 @@ class Connection {
 
   /// Prepares `sql` when it is first used.
   Rows query(Sql sql, std::initializer_list<Value> parameters = {});
+  /// For a user's statement, which is not prepared. Its parameters and its rows are text, and a
+  /// null pointer is null.
+  Rows queryInText(const std::string& sql, std::span<const char* const> parameters);
   /// Any number of statements without parameters.
   void execute(Sql sql);
   /// For a statement that takes no parameters: the server quotes `name` in place of its %I.

@@ -86,6 +86,8 @@ std::uint64_t Row::number(int column) const {
 
 std::size_t Rows::size() const { return static_cast<std::size_t>(PQntuples(result_.get())); }
 
+int Rows::columns() const { return PQnfields(result_.get()); }
+
 Row Rows::front() const {
   if (empty()) throw StoreFailure(ErrorCode::Corrupt, "a row of the PostgreSQL journal is missing");
   return begin();

@@ -107,6 +107,7 @@ class Rows {
   explicit Rows(pg_result* result) : result_(result) {}
 
   std::size_t size() const;
+  int columns() const;
   bool empty() const { return size() == 0; }
   Row begin() const { return {result_.get(), 0}; }
   Row end() const { return {result_.get(), static_cast<int>(size())}; }
