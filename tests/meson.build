@@ -44,6 +44,7 @@ subdir('queue')
 subdir('testkit')
 subdir('workflow')
 subdir('persistence')
+subdir('idempotency')
 subdir('examples')
 subdir('simulation')
 

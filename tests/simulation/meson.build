@@ -6,6 +6,7 @@ workloads_lib = static_library(
   'handler_oracle.cpp',
   'handlers.cpp',
   'history.cpp',
+  'keys.cpp',
   'mail.cpp',
   'overload.cpp',
   'queries.cpp',

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "perdure/actor/detail/exchange.hpp"
+#include "perdure/actor/detail/keyed_body.hpp"
 #include "perdure/actor/detail/protocol.hpp"
 
 #pragma GCC visibility push(default)
@@ -54,6 +55,43 @@ void stopTarget(const TargetPtr& target);
 
 }  // namespace detail
 
+/// A reference with an idempotency key, from `ActorRef::withKey`.
+template <class P>
+class KeyedRef {
+ public:
+  KeyedRef withTimeout(Duration timeout) const { return {to_, timeout}; }
+
+  /// As `ActorRef::ask`, but it can be repeated after any error. The actor stores the key and the
+  /// answer with its handler's write, and gives that answer to a repeat without handling it.
+  template <class M = detail::Deduce, class... A>
+  Task<Result<ReplyOf<detail::Picked<M, A...>>>> ask(A&&... message) const {
+    using Reply = ReplyOf<detail::Picked<M, A...>>;
+    detail::checkRecord<detail::Picked<M, A...>>();
+    if constexpr (!std::is_void_v<Reply>) {
+      static_assert(detail::Encodable<Reply>,
+                    "perdure: a keyed ask stores its reply, which needs PERDURE_RECORD or a Codec");
+    }
+    detail::BodyPtr body = detail::makeMessageFor<P, M>(std::forward<A>(message)...);
+    detail::TargetPtr target = to_.seal(body);
+    return detail::request<Reply>(detail::Envelope::Type::KeyedAsk, std::move(target),
+                                  std::move(body), timeout_);
+  }
+
+ private:
+  friend class ActorRef<P>;
+  KeyedRef(detail::KeyedTarget to, std::optional<Duration> timeout)
+      : to_(std::move(to)), timeout_(timeout) {}
+
+  detail::KeyedTarget to_;
+  std::optional<Duration> timeout_;
+};
+
+/// Whether a keyed ask is Invalid because the actor has that key for another message.
+bool isKeyReused(const Error& error);
+/// Whether the OutcomeUnknown of a keyed ask is its last word: the request has taken effect, in
+/// whole or in part, and no repeat will get another answer.
+bool isPartlyDone(const Error& error);
+
 /// The address of an actor, cheap to copy and usable from any thread. `P` is an actor's class or a
 /// `Messages<...>`, and may be incomplete until a call is made. It may be a field of a record.
 ///
@@ -77,6 +115,12 @@ class ActorRef {
     ActorRef copy = *this;
     copy.timeout_ = timeout;
     return copy;
+  }
+
+  /// For asking a PersistentActor safely more than once. `key` has 1 to 255 bytes, and names one
+  /// request among all to this actor. docs/idempotency.md has the rules.
+  KeyedRef<P> withKey(std::string_view key) const {
+    return {detail::KeyedTarget(target_, key), timeout_};
   }
 
   /// Awaits the reply. After TimedOut, Cancelled or OutcomeUnknown it may have been handled.

@@ -15,6 +15,7 @@ actor_lib = static_library(
     'detail/handling.cpp',
     'detail/handling_pool.cpp',
     'detail/joiners.cpp',
+    'detail/keyed_body.cpp',
     'detail/kind.cpp',
     'detail/mailbox.cpp',
     'detail/reading.cpp',

@@ -4,6 +4,8 @@ delivery_lib = static_library(
   files(
     'delivery_id.cpp',
     'detail/inbox.cpp',
+    'detail/key_index.cpp',
+    'detail/key_records.cpp',
     'detail/ledger.cpp',
     'detail/ledger_log.cpp',
     'detail/outbox.cpp',

@@ -33,6 +33,8 @@ struct PersistenceOptions {
   std::size_t window = 10'000;
   /// Per destination, and for the actor's durable timers. A write that would pass it is refused.
   std::size_t maxUnconfirmed = 100'000;
+  /// An idempotency key is kept for this long, at least a second, and up to an eighth longer.
+  Duration keepKeysFor = std::chrono::hours(24);
 };
 
 }  // namespace perdure

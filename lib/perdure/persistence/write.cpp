@@ -26,7 +26,10 @@ Result<void> Write::started() const {
 [[gnu::flatten]] bool Write::Awaiter::await_ready() {
   ticket = write_.ticket_;
   holdsMessages = write_.turn_ == Turn::Held;
-  return write_.refusal_ != nullptr || !write_.cell_->mustWait(*this, write_.turn_ != Turn::Kept);
+  if (write_.refusal_ != nullptr) return true;
+  const bool persisted = holdsMessages || write_.turn_ == Turn::Released;
+  if (persisted && write_.cell_->runsAhead(*this)) return true;
+  return !write_.cell_->mustWait(*this, write_.turn_ != Turn::Kept);
 }
 
 void Write::Awaiter::await_suspend(std::coroutine_handle<> coroutine) {
@@ -40,7 +43,7 @@ void Write::Awaiter::await_resume() const {
     throw WriteFailed(write_.refusal_->error);
   }
   const detail::Gate& gate = write_.cell_->gate();
-  if (!gate.isDurable(ticket)) throw WriteFailed(*gate.failure());
+  if (gate.hasFailed(ticket)) throw WriteFailed(*gate.failure());
 }
 
 std::string Write::Awaiter::describe() const { return "a commit"; }

@@ -109,7 +109,8 @@ class WriteFailed : public detail::KnownFailure {
 };
 
 /// A write that is under way, awaited or not. Await it on its actor's thread, while the actor
-/// lives: that resumes once it would survive a power cut, and ignores cancellation.
+/// lives: that resumes once it would survive a power cut, and ignores cancellation. Only for a
+/// request with an idempotency key does it resume at once: see docs/idempotency.md.
 class Write {
  public:
   class Awaiter final : public detail::WriteWait {
@@ -130,7 +131,8 @@ class Write {
   Result<void> started() const;
 
  protected:
-  enum class Turn : std::uint8_t { Released, Held, Kept };
+  /// Flushed is Released, by a wait that no task may run ahead of.
+  enum class Turn : std::uint8_t { Released, Flushed, Held, Kept };
   Write(Write&& write, Turn turn) noexcept : Write(std::move(write)) { turn_ = turn; }
 
  private:

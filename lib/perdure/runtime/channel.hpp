@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "perdure/core/result.hpp"
+#include "perdure/runtime/detail/catch_up.hpp"
 #include "perdure/runtime/detail/channel_core.hpp"
 #include "perdure/runtime/moved.hpp"
 #include "perdure/runtime/task.hpp"
@@ -59,6 +60,7 @@ class Channel {
   };
 
   static Task<Result<void>> sendTo(std::shared_ptr<Queue> queue, T item) {
+    if (detail::isAhead()) co_await detail::catchUp();
     Core::Awaiter sent(*queue, Core::Sending, std::addressof(item));
     co_return co_await sent;
   }

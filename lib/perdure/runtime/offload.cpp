@@ -9,6 +9,7 @@
 #include <mutex>
 #include <utility>
 
+#include "perdure/runtime/detail/catch_up.hpp"
 #include "perdure/runtime/detail/offloaded.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
@@ -87,6 +88,7 @@ class OffloadWait final : public Wait {
 bool isOffloadedFrom(const Platform& platform) { return offloadedFrom == &platform; }
 
 Task<void> runOffloaded(std::function<void()> work) {
+  if (isAhead()) co_await catchUp();
   OffloadWait wait(std::move(work));
   co_await wait;
 }

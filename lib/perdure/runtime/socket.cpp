@@ -14,6 +14,7 @@
 #include <limits>
 
 #include "perdure/core/detail/probe.hpp"
+#include "perdure/runtime/detail/catch_up.hpp"
 #include "perdure/runtime/detail/io_wait.hpp"
 #include "perdure/runtime/detail/read_buffer.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
@@ -163,6 +164,7 @@ Task<Result<std::optional<std::string>>> readOneFrame(SharedSocket socket, std::
 }
 
 Task<Result<void>> writeAll(SharedSocket socket, std::string_view bytes) {
+  if (detail::isAhead()) co_await detail::catchUp();
   if (socket->writing) {
     co_return fail(ErrorCode::Invalid, "another task is already writing to " + socket->peer());
   }

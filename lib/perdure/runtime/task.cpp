@@ -13,6 +13,8 @@ void PromiseBase::endedWithoutValue(const char* function, const char* file, int 
       "the coroutine {} ({}:{}) reached its end without co_return", function, file, line)));
 }
 
+Task<void> Scope::catchUp() { co_return; }
+
 void refuseBorrowedCaptures(const char* call) {
   throw std::logic_error(fmt::format(
       "{} was given the task of a lambda, which may outlive the lambda's captures: write "

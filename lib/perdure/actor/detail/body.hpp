@@ -65,7 +65,7 @@ class Body : public Pooled {
   void* value_;
 };
 
-class EncodedBody final : public Body {
+class EncodedBody : public Body {
  public:
   /// `origin` is from `makeOrigin`, if a peer encoded it: its references are relative to that.
   EncodedBody(const Schema& schema, std::string_view encoded, std::string_view originPeer = {})

@@ -174,6 +174,9 @@ void Cell::takeMessage(CellQueues& queues) {
   switch (envelope.type) {
     case Envelope::Type::Delivery:
       return takeDelivery(TrackedEnvelope::of(envelope));
+    case Envelope::Type::KeyedAsk:
+      return envelope.refuse(
+          {ErrorCode::Invalid, name() + " is no PersistentActor, so it takes no idempotency key"});
     case Envelope::Type::Release:
       if (release(TrackedEnvelope::of(envelope))) return;
       probe<"delivery: a release covers a delivery that is still being handled">();
@@ -391,6 +394,7 @@ void Cell::startTask(Handling::Role role, Task<Result<void>> task) {
   Handling* responderOwner = PendingReply::carriedBy(TaskAccess::handle(task).address(), *target_);
   Handling& handling = begin(role);
   handling.responderOwner = HandlingRef(responderOwner);
+  if (const Handling* starter = ownHandling()) handling.ahead = starter->ahead;
   handling.start(invocationOf<void>(std::move(task)));
 }
 

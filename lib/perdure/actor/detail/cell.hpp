@@ -79,6 +79,9 @@ class Cell : public Job, public Pooled {
   /// The first write that may have been for this handling's message, or 0.
   std::uint64_t firstWriteOf(const Handling& handling);
 
+  /// Waits, keeping the turn, until the writes so far are durable. Throws if one fails.
+  virtual Task<void> awaitWrites() { co_return; }
+
   /// For Responder.
   void responderTaken() { ++queues().responders; }
   void responderUsed() {

@@ -19,6 +19,8 @@ enum class EnvelopeType : std::uint8_t {
   Send,
   /// Complete once answered.
   Ask,
+  /// The same, with a KeyedBody.
+  KeyedAsk,
   /// Complete once it has a Verdict.
   Delivery,
   /// Names the last delivery that the receiver may forget. Complete once that is durable.
@@ -76,6 +78,12 @@ constexpr EnvelopeTraits declaredTraits(EnvelopeType type) {
               .waitsForRoom = true,
               .mayBeShed = true,
               .isPlain = true,
+              .reachesPeers = true};
+    case EnvelopeType::KeyedAsk:
+      return {.takesRoom = true,
+              .waitsForRoom = true,
+              .mayBeShed = true,
+              .needsReceipt = true,
               .reachesPeers = true};
     case EnvelopeType::Delivery:
       return {.takesRoom = true,

@@ -63,7 +63,7 @@ void Handling::respond(Answer answer) {
   invariant(request != nullptr, "a Responder that outlives its incarnation still answers once");
   Envelope& envelope = *std::exchange(request, nullptr);
   if (failure != nullptr) answer = Answer(*failure);
-  if (envelope.type == Envelope::Type::Delivery) {
+  if (envelope.type == Envelope::Type::Delivery || envelope.type == Envelope::Type::KeyedAsk) {
     return envelope.refuse({ErrorCode::OutcomeUnknown, "its receiver stopped before it answered"});
   }
   envelope.answer = std::move(answer);
@@ -71,6 +71,11 @@ void Handling::respond(Answer answer) {
     fitToWrites(envelope.answer, progress);
   }
   envelope.complete();
+}
+
+Task<void> Handling::catchUp() {
+  if (cell != nullptr) co_await cell->awaitWrites();
+  ahead = false;
 }
 
 void Handling::noteCutShort() {

@@ -88,6 +88,7 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
     if (const auto task = std::exchange(fiber_->invocation.coroutine, nullptr)) task.destroy();
     message.reset();
     progress.firstWrite = progress.effect = progress.stretch = unattributed.ticket = 0;
+    ahead = false;
   }
   void prefetchParts() const {
     if (fiber_) fiber_->prefetchRoot();
@@ -113,6 +114,7 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
   void fail(Error error);
 
   std::string describe() const override;
+  Task<void> catchUp() override;
 
   /// Null once its incarnation has ended.
   Cell* cell;
@@ -124,6 +126,7 @@ class Handling final : public Scope, public ListHook<Handling>, public Pooled {
   std::unique_ptr<Answer> earlyAnswer;
   /// For a background task: the handling whose Responder it was given.
   HandlingRef responderOwner;
+  /// For a KeyedAsk, the token is its key and the sequence is 0.
   RawId delivery;
   /// The actor's last ticket before this began.
   std::uint64_t ticketBefore = 0;

@@ -52,6 +52,12 @@ Result<void> Ledger::replay(std::string_view record) {
       timers.remove(reader.rest());
       understood = true;
       break;
+    case LedgerTag::Key:
+    case LedgerTag::KeyPage:
+    case LedgerTag::KeyFilter:
+    case LedgerTag::KeyDirectory:
+      understood = replayKeys(tag, reader);
+      break;
   }
   if (understood && reader.ok() && reader.atEnd()) return {};
   return fail(ErrorCode::Corrupt,
@@ -95,6 +101,29 @@ bool Ledger::replayToken(LedgerTag tag, LedgerReader& reader) {
     return false;
   }
   return true;
+}
+
+bool Ledger::replayKeys(LedgerTag tag, LedgerReader& reader) {
+  if (tag != LedgerTag::KeyDirectory) {
+    if (tag == LedgerTag::Key && keys != nullptr) keys->lastKey = log.last();
+    reader.rest();
+    return true;
+  }
+  std::optional<KeyDirectory> directory = KeyDirectory::read(reader);
+  if (!directory) return false;
+  directory->position = log.last();
+  keys = directory->spans.empty() ? nullptr : std::make_unique<KeyDirectory>(std::move(*directory));
+  return true;
+}
+
+[[gnu::noinline]] std::uint64_t Ledger::keepKeys(std::uint64_t trim, std::string& frames) {
+  if (keys->position == 0 || log.last() - keys->position >= KeyDirectory::withinLast) {
+    keys->replayAfter = trim;
+    keys->write(frames);
+    log.advance();
+    keys->position = log.last();
+  }
+  return std::min(trim, keys->floor() - 1);
 }
 
 bool Ledger::replaySettle(LedgerReader& reader) {
@@ -173,12 +202,15 @@ void Ledger::writeNothing(std::string& frames) {
 }
 
 [[gnu::flatten]] std::uint64_t Ledger::compact(std::string& frames) {
-  return log.compact(outbox.size() + outbox.tokens() + inbox.size() + timers.all().size(), frames);
+  const std::uint64_t trim =
+      log.compact(outbox.size() + outbox.tokens() + inbox.size() + timers.all().size(), frames);
+  return keys == nullptr ? trim : keepKeys(trim, frames);
 }
 
 Timestamp Ledger::wake() const {
   if (outbox.stored() != 0) return atOnce;
-  return std::max(atOnce, std::min(outbox.tokens() != 0 ? releasesDue : never, timers.earliest()));
+  return std::max(atOnce, std::min({outbox.tokens() != 0 ? releasesDue : never, timers.earliest(),
+                                    keys != nullptr ? keys->spans.front().expires : never}));
 }
 
 std::vector<std::uint64_t> Ledger::types() const {

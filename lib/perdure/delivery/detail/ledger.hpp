@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 
 #include "perdure/core/result.hpp"
 #include "perdure/delivery/detail/inbox.hpp"
+#include "perdure/delivery/detail/key_records.hpp"
 #include "perdure/delivery/detail/ledger_log.hpp"
 #include "perdure/delivery/detail/outbox.hpp"
 #include "perdure/delivery/detail/timer_table.hpp"
@@ -43,12 +45,17 @@ class Ledger {
   Outbox outbox;
   Inbox inbox;
   TimerTable timers;
+  /// Null unless it has idempotency keys.
+  std::unique_ptr<KeyDirectory> keys;
   /// When to load the actor if all that it has left to send are releases.
   Timestamp releasesDue{};
 
  private:
   bool replayDeliver(LedgerTag tag, LedgerReader& reader);
   bool replayToken(LedgerTag tag, LedgerReader& reader);
+  bool replayKeys(LedgerTag tag, LedgerReader& reader);
+  /// Ends a write, given the trim point that the facts allow. Returns the one that the keys do too.
+  std::uint64_t keepKeys(std::uint64_t trim, std::string& frames);
   bool replaySettle(LedgerReader& reader);
   bool replaySchedule(LedgerReader& reader);
   bool replayInbox(LedgerTag tag, LedgerReader& reader);

@@ -29,6 +29,10 @@ enum class LedgerTag : std::uint8_t {
   TokenDrawn = 9,
   TokenReleased = 10,
   PartlyDone = 11,
+  Key = 12,
+  KeyPage = 13,
+  KeyFilter = 14,
+  KeyDirectory = 15,
 };
 
 /// Appends one framed record, which is complete once the writer is destroyed.
@@ -105,6 +109,10 @@ class LedgerLog {
   std::uint64_t last() const { return last_; }
   /// Counts a record that was read or written.
   void advance() { ++last_; }
+  /// The records up to this one need no replay.
+  void skipTo(std::uint64_t record) { last_ = record; }
+  /// A record that is no entry's has this size. It pays for rewrites like any other.
+  void credit(std::size_t bytes) { freshBytes_ += bytes; }
   /// The last record is now the one that restores `entry`.
   void pin(LedgerEntry& entry) {
     entry.position_ = last_;

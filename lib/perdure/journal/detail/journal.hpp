@@ -163,6 +163,13 @@ class Journal {
   virtual Task<Result<Chunk>> read(std::string key, Stream stream, std::uint64_t from,
                                    std::uint64_t to, std::size_t maxBytes) = 0;
 
+  /// As `read` of the ledger, but it may still give records that a recent write has trimmed. So it
+  /// need not wait for the actor's later writes.
+  virtual Task<Result<Chunk>> readKeptLedger(std::string key, std::uint64_t from, std::uint64_t to,
+                                             std::size_t maxBytes) {
+    return read(std::move(key), Stream::Ledger, from, to, maxBytes);
+  }
+
   /// As `read` for one event, but the checksum over its bytes is not checked.
   virtual Task<Result<Chunk>> readUnchecked(std::string key, std::uint64_t number) {
     return read(std::move(key), Stream::Events, number, number, 1);

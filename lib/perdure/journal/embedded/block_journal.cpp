@@ -138,6 +138,13 @@ class EmbeddedJournal final : public BlockJournal {
                  [=, this] { return blocks::read(shared_, key, stream, from, to, maxBytes); });
   }
 
+  Task<Result<Chunk>> readKeptLedger(std::string key, std::uint64_t from, std::uint64_t to,
+                                     std::size_t maxBytes) override {
+    return query(ReadScope::ledger(key, to), [=, this] {
+      return blocks::read(shared_, key, Stream::Ledger, from, to, maxBytes);
+    });
+  }
+
   Task<Result<Chunk>> readUnchecked(std::string key, std::uint64_t number) override {
     return query(ReadScope::actor(key, number),
                  [=, this] { return blocks::readUnchecked(shared_, key, number); });

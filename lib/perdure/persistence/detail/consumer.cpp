@@ -101,7 +101,7 @@ void Consumer::writingFor(Handling& served, const Draft& draft, const std::strin
   if (role == WriteRole::Effect) {
     progress.effect = ticket;
     if (write.needsReceipt || write.rejects) progress.stretch = enterStretch();
-    if (write.needsReceipt) cell_.ledgerManager().consume(*served.request);
+    if (write.needsReceipt) cell_.ledgerManager().consume(served);
   }
   if (rejection == nullptr || write.verdictFixed) return;
   progress.fixedVerdict =
@@ -151,7 +151,7 @@ void Consumer::responding(Handling& task, Handling& served, const Answer& answer
   if (claim == Claim::Effect) return;
   probe<"consuming: a Responder's answer claims an earlier write">();
   cell_.ledgerManager().writePiggybacked();
-  cell_.ledgerManager().consume(*served.request);
+  cell_.ledgerManager().consume(served);
   progress.stretch = presentStretch();
   if (claim == Claim::EffectBeforeReceipt) rulePartlyDone(served, wroteApart);
   cell_.sealLedgerWrite();
@@ -199,7 +199,7 @@ void Consumer::conclude(Handling& handling, Envelope& request) {
   if (rejected && !isDelivery) logFailure(handling, *request.answer.error, false);
   LedgerManager& ledger = cell_.ledgerManager();
   ledger.writePiggybacked();
-  ledger.consume(request);
+  ledger.consume(handling);
   if (rejected && isDelivery) ledger.reject(handling.delivery, request.answer.error->message);
   cell_.sealLedgerWrite();
 }
@@ -218,7 +218,8 @@ void Consumer::conclude(Handling& handling, Envelope& request) {
   if (fixed != nullptr && fixed->verdict == Verdict::PartlyDone) return;
   fixed = std::make_unique<FixedVerdict>(FixedVerdict{
       Verdict::PartlyDone, fmt::format("{} is partly done: {}", served.describe(), why)});
-  if (!needsReceipt(served)) return;
+  // A keyed request stores the reason as its answer.
+  if (!needsReceipt(served) || served.request->type == Envelope::Type::KeyedAsk) return;
   cell_.shard().logger().error(fixed->reason);
   const bool isDelivery = served.request->type == Envelope::Type::Delivery;
   PartlyDone record{isDelivery ? Consumed{.id = served.delivery}

@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "perdure/actor/detail/keyed_body.hpp"
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/actor/detail/supervisor.hpp"
 #include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/persistence/detail/consumer.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/keyed_requests.hpp"
 #include "perdure/persistence/detail/ledger_manager.hpp"
 
 namespace perdure::detail {
@@ -207,6 +209,7 @@ std::uint64_t DurableCell::seal(const Sealing& sealing) {
     // They need no records, since the write trims all of the ledger that it does not write again.
     ledgerManager_->ledger.timers.clear();
     ledgerManager_->timerDriver.set();
+    if (KeyedRequests* keyed = keyedIfAny()) keyed->purged();
   }
   if (!draft.records().empty()) ledgerManager().carryOut(draft, gate().issued() + 1);
   // Only a record moves the head, by which a failed write takes the later ones with it.
@@ -229,6 +232,7 @@ void DurableCell::writeLedger() {
 
 [[gnu::noinline]] Write DurableCell::flush() {
   Write write(*this, gate().issued());
+  write.turn_ = Write::Turn::Flushed;
   if (const Handling* handling = ownHandling(); handling != nullptr && handling->failure) {
     write.refusal_.reset(new Refusal{*handling->failure});
   }
@@ -283,6 +287,17 @@ bool DurableCell::mustWait(WriteWait& wait, bool mayYieldTurn) {
   return !gate().isDecided(wait.ticket) || (yields && queues().waiters.anyYieldedUpTo(wait.ticket));
 }
 
+KeyedRequests* DurableCell::keyedIfAny() const {
+  return ledgerManager_ != nullptr ? ledgerManager_->keyedIfAny() : nullptr;
+}
+
+bool DurableCell::runsAhead(const WriteWait& wait) const {
+  KeyedRequests* keyed = keyedIfAny();
+  return keyed != nullptr && keyed->runsAhead(wait);
+}
+
+Task<void> DurableCell::awaitWrites() { co_await lastWrite(); }
+
 void DurableCell::enqueue(WriteWait& wait) {
   wait.handling != nullptr ? yieldTurn(wait) : queues().waiters.addInPlace(wait);
 }
@@ -330,6 +345,8 @@ bool DurableCell::release(TrackedEnvelope& release) {
 
 void DurableCell::take(Envelope& envelope) {
   switch (envelope.type) {
+    case Envelope::Type::KeyedAsk:
+      return takeKeyed(envelope);
     case Envelope::Type::DurableTimer:
       return takeDurableTimer(static_cast<LedgerNote&>(envelope));
     case Envelope::Type::Notice:
@@ -338,6 +355,11 @@ void DurableCell::take(Envelope& envelope) {
     default:
       return Cell::take(envelope);
   }
+}
+
+void DurableCell::takeKeyed(Envelope& request) {
+  const RawId key{0, KeyedBody::of(request).key};
+  if (ledgerManager_->keyed().admit(request)) handle(request, key);
 }
 
 void DurableCell::takeDurableTimer(LedgerNote& note) {
@@ -375,15 +397,22 @@ bool DurableCell::defersAnswer(const Handling& handling, const Answer& answer) c
 
 void DurableCell::conclude(Handling& handling, Envelope& request) {
   if (!request.traits().needsReceipt) return Cell::conclude(handling, request);
+  if (request.type == Envelope::Type::KeyedAsk) return keyedIfAny()->conclude(handling, request);
   Consumer(*this).conclude(handling, request);
 }
 
 bool DurableCell::mayTakeMessage() {
   WriteBatcher& batcher = durableShard().batcher();
-  if (!batcher.isCongested()) return true;
-  probe<"writes: a congested journal stalls an actor">();
-  batcher.stall(*this);
-  return false;
+  if (batcher.isCongested()) {
+    probe<"writes: a congested journal stalls an actor">();
+    batcher.stall(*this);
+    return false;
+  }
+  if (const KeyedRequests* keyed = keyedIfAny(); keyed != nullptr && keyed->holdsMessages()) {
+    return false;
+  }
+  const Envelope& next = *queues().mailbox.front();
+  return next.type != Envelope::Type::KeyedAsk || ledgerManager().keyed().prepare(next);
 }
 
 bool DurableCell::canUnload() const {

@@ -26,6 +26,7 @@ namespace perdure::detail {
 class LedgerManager;
 class Draft;
 class DurableShard;
+class KeyedRequests;
 class Unloader;
 
 /// Why a write was not made.
@@ -69,6 +70,8 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
 
   /// For Write. `mustWait` also decides whether the task gives up the turn.
   bool mustWait(WriteWait& wait, bool mayYieldTurn);
+  /// Whether the task goes on without waiting, as keyed_requests.hpp describes.
+  bool runsAhead(const WriteWait& wait) const;
   void enqueue(WriteWait& wait);
   void refusalWentUnheard(Refusal& refusal);
 
@@ -104,6 +107,8 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
   /// Carries out the records of a draft that also has operations, and seals it.
   std::uint64_t sealWithOperations(Draft& draft, const Sealing& sealing);
 
+  KeyedRequests* keyedIfAny() const;
+  void takeKeyed(Envelope& request);
   void takeDurableTimer(LedgerNote& note);
   void takeHook(LedgerNote& note);
 
@@ -111,6 +116,7 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
 
   Task<Result<void>> load() override;
   void loaded() override;
+  Task<void> awaitWrites() override;
   Inbox& inbox() override;
   void take(Envelope& envelope) override;
   void conclude(Handling& handling, Envelope& request) override;

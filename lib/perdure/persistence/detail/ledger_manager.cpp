@@ -9,6 +9,7 @@
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/keyed_requests.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -43,11 +44,18 @@ void LedgerManager::recovered() {
   tokensPutOff_ = ledger.outbox.tokens() != 0;
   sender.resume();
   timerDriver.set();
+  if (ledger.keys != nullptr) keyed();
+}
+
+KeyedRequests& LedgerManager::keyed() {
+  if (keyed_ == nullptr) keyed_ = std::make_unique<KeyedRequests>(cell_, ledger);
+  return *keyed_;
 }
 
 void LedgerManager::halt() {
   sender.halt();
   timerDriver.halt();
+  if (keyed_ != nullptr) keyed_->halt();
   releaseTimer_.cancelTimer();
 }
 
@@ -162,12 +170,14 @@ void LedgerManager::writePiggybacked() {
   releaseTimer_.cancelTimer();
 }
 
-[[gnu::noinline]] void LedgerManager::consume(const Envelope& request) {
+[[gnu::noinline]] void LedgerManager::consume(const Handling& served) {
+  const Envelope& request = *served.request;
   invariant(request.traits().needsReceipt, "only a message that needs a receipt is consumed");
   if (request.type == Envelope::Type::Delivery) {
     const RawId& id = static_cast<const TrackedEnvelope&>(request).transmission.id;
     return ledger.log.write(ledger.inbox.consume(id), frames());
   }
+  if (request.type == Envelope::Type::KeyedAsk) return keyed_->consume(served);
   const auto& note = static_cast<const LedgerNote&>(request);
   if (request.type == Envelope::Type::Rejection) {
     if (Outgoing* rejected = sender.subjectOf(note)) sender.settle(*rejected);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,8 @@
 namespace perdure::detail {
 
 class Draft;
+class Handling;
+class KeyedRequests;
 struct Instruction;
 
 /// An actor that has no deliveries, receipts or durable timers has none.
@@ -41,8 +44,8 @@ class LedgerManager : public Pooled {
 
   /// Begins every write: the settlements and releases that were not worth a write of their own.
   void writePiggybacked();
-  /// Writes that a delivery, a timer or a rejection has been handled.
-  void consume(const Envelope& request);
+  /// Writes that a delivery, a timer, a rejection or a keyed request has been handled.
+  void consume(const Handling& served);
   void reject(const RawId& id, std::string_view reason);
   /// Writes it if `storing`, and keeps it until that is durable.
   void recordPartlyDone(PartlyDone record, bool storing);
@@ -63,6 +66,9 @@ class LedgerManager : public Pooled {
   /// Lets the actor unload, though that token's destination cannot be reached.
   void postponeReleases(LaneToken& token);
 
+  KeyedRequests& keyed();
+  KeyedRequests* keyedIfAny() const { return keyed_.get(); }
+
   Ledger ledger;
   DeliverySender sender;
   TimerDriver timerDriver;
@@ -81,6 +87,7 @@ class LedgerManager : public Pooled {
   void unschedule(std::string_view key);
 
   DurableCell& cell_;
+  std::unique_ptr<KeyedRequests> keyed_;
   std::uint64_t lastSequence_ = 0;
   /// For the ids of timers; all zero until there is one.
   Token timerToken_{};

@@ -11,6 +11,7 @@
 #include "perdure/core/detail/transcode.hpp"
 #include "perdure/delivery/detail/ledger.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
+#include "perdure/persistence/detail/key_reads.hpp"
 #include "perdure/persistence/detail/state_type.hpp"
 #include "perdure/runtime/detail/wait_list.hpp"
 
@@ -231,8 +232,10 @@ Task<Result<void>> Recovery::replayEvents(std::uint64_t after, std::uint64_t las
 }
 
 Task<Result<void>> Recovery::restoreLedger(Ledger& ledger) {
-  ChunkSequence chunks(shard_.journal(), key_, Stream::Ledger, head_.trimmed.ledger,
-                       head_.last.ledger);
+  auto finding = startOfReplay(shard_.journal(), std::string(key_.bytes()), head_);
+  PERDURE_TRY(const std::uint64_t after, co_await finding);
+  ledger.log.skipTo(after);
+  ChunkSequence chunks(shard_.journal(), key_, Stream::Ledger, after, head_.last.ledger);
   while (!chunks.done()) {
     PERDURE_TRY(const Chunk chunk, co_await chunks.next());
     RecordView record;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "perdure/actor/detail/keyed_body.hpp"
 #include "perdure/actor/detail/shard.hpp"
 #include "perdure/actor/detail/shedding.hpp"
 #include "perdure/core/detail/probe.hpp"
@@ -23,6 +24,8 @@ Envelope::Type envelopeTypeOf(Item item) {
       return Envelope::Type::Send;
     case Item::Ask:
       return Envelope::Type::Ask;
+    case Item::KeyedAsk:
+      return Envelope::Type::KeyedAsk;
     case Item::Deliver:
       return Envelope::Type::Delivery;
     case Item::Release:
@@ -106,6 +109,7 @@ std::size_t Inbound::readSlot(WireReader& in) {
 
 Transmission Inbound::readTransmission(Item item, WireReader& in) const {
   Transmission transmission;
+  if (item == Item::KeyedAsk) transmission.id.token = tokenFrom(in);  // until `open` takes it
   if (item != Item::Deliver && item != Item::Release) return transmission;
   transmission.id = {in.varint(), token_};
   transmission.origin = origin_;
@@ -182,6 +186,11 @@ void Inbound::route(Request& request) {
 
 Inbound::Request& Inbound::open(Item item, std::size_t slot, const Transmission& transmission,
                                 BodyPtr body, std::size_t bytes) {
+  if (item == Item::KeyedAsk) {
+    const auto& message = static_cast<const EncodedBody&>(*body);
+    body = std::make_unique<KeyedBody>(transmission.id.token, message.written, message.bytes.view(),
+                                       message.origin.view());
+  }
   auto* request = new Request(envelopeTypeOf(item), to_, std::move(body), transmission);
   request->owner = this;
   request->slot = static_cast<std::uint32_t>(slot);
@@ -226,7 +235,9 @@ void Inbound::answer(Request& request) {
   if (request.relay == Envelope::Relay::Unsent) return writeBounce(request.slot);
   const auto& [error, value] = request.answer;
   if (error != nullptr) return writeFailure(request.slot, request.verdict, *error);
-  if (value == nullptr || request.type != Envelope::Type::Ask) {
+  const bool asked =
+      request.type == Envelope::Type::Ask || request.type == Envelope::Type::KeyedAsk;
+  if (value == nullptr || !asked) {
     writer_.start(Item::Done)
         .number(request.slot)
         .number(static_cast<std::uint8_t>(request.verdict));

@@ -44,6 +44,8 @@ enum class Item : std::uint8_t {
   Store = 18,
   /// Applies to the later deliveries and releases.
   Origin = 19,
+  /// A request.
+  KeyedAsk = 20,
 };
 
 /// What the requests of one direction may hold between them, until they are answered.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "perdure/actor/detail/keyed_body.hpp"
 #include "perdure/actor/detail/shedding.hpp"
 #include "perdure/core/detail/probe.hpp"
 #include "perdure/core/detail/propagate.hpp"
@@ -43,6 +44,8 @@ Item itemFor(Envelope::Type type) {
       return Item::Send;
     case Envelope::Type::Ask:
       return Item::Ask;
+    case Envelope::Type::KeyedAsk:
+      return Item::KeyedAsk;
     case Envelope::Type::Delivery:
       return Item::Deliver;
     case Envelope::Type::Stop:
@@ -223,6 +226,9 @@ void Outbound::writeRequest(const Envelope& envelope, std::uint32_t slot, const 
   const Item item = itemFor(envelope.type);
   if (item != Item::Deliver && item != Item::Release) {
     FrameWriter& out = startRequest(envelope, item).number(slot);
+    if (item == Item::KeyedAsk) {
+      for (const std::uint64_t word : KeyedBody::of(envelope).key) out.fixed(word);
+    }
     if (envelope.traits().takesRoom) out.number(payload.type).bytes(payload.bytes);
     return;
   }

@@ -76,6 +76,7 @@ class Remoting::ItemDispatcher final : public ConnectionHandler {
       case Item::Tell:
       case Item::Send:
       case Item::Ask:
+      case Item::KeyedAsk:
       case Item::Deliver:
       case Item::Release:
         return inbound_.readRequest(item, in, bodies_);

@@ -26,6 +26,11 @@
 
 #pragma GCC visibility push(default)
 
+namespace perdure {
+template <class T>
+class Task;
+}  // namespace perdure
+
 namespace perdure::detail {
 
 class ChildFiber;
@@ -59,6 +64,9 @@ class Scope {
   }
   bool isShared() const { return references_ > 1; }
   virtual std::string describe() const = 0;
+  /// These two are for catch_up.hpp.
+  virtual Task<void> catchUp();
+  bool ahead = false;
 
  protected:
   ~Scope() = default;

@@ -26,7 +26,9 @@ bool holds(const Window& window, const ReadScope& scope) {
   if (scope.kind == ReadScope::Kind::Indexes) return window.hasOperations();
   if (window.empty()) return false;
   const Window::Actor* actor = window.find(scope.key, blocks::hash(scope.key));
-  return actor != nullptr && (actor->before.events < scope.toEvent || actor->hasOperations);
+  if (actor == nullptr) return false;
+  if (scope.kind == ReadScope::Kind::Ledger) return actor->before.ledger < scope.upTo;
+  return actor->before.events < scope.upTo || actor->hasOperations;
 }
 
 }  // namespace

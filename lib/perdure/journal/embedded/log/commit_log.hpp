@@ -44,10 +44,13 @@ namespace perdure::detail::wal {
 
 /// What a read has to see of the writes that were acknowledged before it.
 struct ReadScope {
-  enum class Kind : std::uint8_t { Actor, Tags, Indexes, Everything };
+  enum class Kind : std::uint8_t { Actor, Ledger, Tags, Indexes, Everything };
 
   static ReadScope actor(std::string key, std::uint64_t toEvent = ~std::uint64_t{0}) {
     return {Kind::Actor, std::move(key), toEvent};
+  }
+  static ReadScope ledger(std::string key, std::uint64_t toRecord) {
+    return {Kind::Ledger, std::move(key), toRecord};
   }
   static ReadScope tags() { return {Kind::Tags}; }
   static ReadScope indexes() { return {Kind::Indexes}; }
@@ -55,8 +58,9 @@ struct ReadScope {
 
   Kind kind = Kind::Everything;
   std::string key{};
-  /// The last event that it needs, if it needs neither the actor's head nor its ledger.
-  std::uint64_t toEvent = 0;
+  /// The last event that it needs, if it needs neither the actor's head nor its ledger. For Ledger,
+  /// the last record of that.
+  std::uint64_t upTo = 0;
 };
 
 /// All the writing of an embedded journal. Its public functions work from any thread.

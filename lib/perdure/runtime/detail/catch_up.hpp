@@ -1,0 +1,22 @@
+// A task may be let past a write that is not durable yet, so that its answer can join that write.
+// It is then *ahead*. Whatever gives a task an effect outside its process's memory, or on another
+// thread, begins with `if (isAhead()) co_await catchUp();`.
+#pragma once
+
+#include "perdure/runtime/task.hpp"
+
+#pragma GCC visibility push(default)
+
+namespace perdure::detail {
+
+inline bool isAhead() {
+  const Scope* scope = currentScope();
+  return scope != nullptr && scope->ahead;
+}
+
+/// Only if `isAhead`. It throws what awaiting the write would have thrown.
+inline Task<void> catchUp() { return currentScope()->catchUp(); }
+
+}  // namespace perdure::detail
+
+#pragma GCC visibility pop
