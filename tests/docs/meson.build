@@ -3,6 +3,7 @@ manual_lib = static_library(
   'manual',
   'actors_page.cpp',
   'delivery_page.cpp',
+  'idempotency_page.cpp',
   'other_pages.cpp',
   'retention_page.cpp',
   'runtime_page.cpp',
