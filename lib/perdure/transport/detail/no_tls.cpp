@@ -9,4 +9,9 @@ Result<std::unique_ptr<StreamFactory>> tlsStreams(const TlsOptions&, const std::
               "-Dtls=enabled");
 }
 
+Result<std::unique_ptr<StreamFactory>> webTlsStreams(const TlsOptions& options, Side,
+                                                     std::function<void(std::string_view)>) {
+  return tlsStreams(options, {});
+}
+
 }  // namespace perdure::detail

@@ -18,6 +18,9 @@ class ByteStream {
   explicit ByteStream(Socket socket) : socket_(std::move(socket)) {}
   virtual ~ByteStream() = default;
 
+  /// Before a dialler's `open`: the handshake then names this host or IP address to the server,
+  /// and fails unless its certificate covers it.
+  virtual void expectHost(const std::string& /*host*/) {}
   /// The TLS handshake, if there is one. Await it before the first read or write.
   virtual Task<Result<void>> open() = 0;
   /// False until `open` has succeeded.
@@ -51,5 +54,11 @@ std::unique_ptr<StreamFactory> plainStreams();
 Result<std::unique_ptr<StreamFactory>> tlsStreams(const TlsOptions& options,
                                                   const std::string& name,
                                                   std::function<void(std::string_view)> warn = {});
+
+/// The same as browsers and web servers use it, from TLS 1.2. An acceptor needs a certificate and
+/// its key, and asks diallers for theirs only if it has an authority. A dialler needs no file: it
+/// trusts the machine's authorities unless it has its own.
+Result<std::unique_ptr<StreamFactory>> webTlsStreams(
+    const TlsOptions& options, Side side, std::function<void(std::string_view)> warn = {});
 
 }  // namespace perdure::detail

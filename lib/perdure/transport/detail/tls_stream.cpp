@@ -1,4 +1,5 @@
-// Mutual TLS 1.3. OpenSSL sees only memory, so all I/O stays with the scheduler's driver.
+// TLS: mutual 1.3 between nodes, and as the web uses it for HTTP. OpenSSL sees only memory, so all
+// I/O stays with the scheduler's driver.
 //
 // Given the socket, OpenSSL would make its own system calls, which the driver could neither batch
 // nor cancel. So each session reads from one memory buffer and writes to another. When OpenSSL
@@ -54,6 +55,14 @@ class TlsStream final : public ByteStream {
     SSL_set_bio(session(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
     if (!SSL_get_rbio(session()) || !SSL_get_wbio(session())) throw std::bad_alloc();
     side == Side::Dialler ? SSL_set_connect_state(session()) : SSL_set_accept_state(session());
+  }
+
+  void expectHost(const std::string& host) override {
+    X509_VERIFY_PARAM* checks = SSL_get0_param(session());
+    if (X509_VERIFY_PARAM_set1_ip_asc(checks, host.c_str()) == 1) return;
+    X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    if (X509_VERIFY_PARAM_set1_host(checks, host.data(), host.size()) != 1) throw std::bad_alloc();
+    SSL_set_tlsext_host_name(session(), host.c_str());
   }
 
   Task<Result<void>> open() override {
@@ -151,29 +160,51 @@ Result<void> loaded(int outcome, std::string_view what, const std::string& path)
               fmt::format("cannot use {} as the TLS {}: {}", path, what, takeTlsError()));
 }
 
-Result<TlsContext> loadTlsContext(const TlsOptions& options, const std::string& name) {
+enum class TlsUse { Peers, WebServer, WebClient };
+
+Result<void> checkFilesGiven(const TlsOptions& options, TlsUse use) {
   const auto& [certificate, key, authority] = options;
-  if (certificate.empty() || key.empty() || authority.empty()) {
+  if (use == TlsUse::Peers && (certificate.empty() || key.empty() || authority.empty())) {
     return fail(ErrorCode::Invalid, "TLS needs all of a certificate, a key and an authority");
   }
+  if (certificate.empty() != key.empty() || (use == TlsUse::WebServer && key.empty())) {
+    return fail(ErrorCode::Invalid, "TLS needs both a certificate and its key");
+  }
+  return {};
+}
+
+Result<TlsContext> loadTlsContext(const TlsOptions& options, const std::string& name, TlsUse use) {
+  const auto& [certificate, key, authority] = options;
+  PERDURE_DO(checkFilesGiven(options, use));
   ERR_clear_error();
   TlsContext owned(SSL_CTX_new(TLS_method()));
   SSL_CTX* context = owned.get();
   if (context == nullptr) return fail(ErrorCode::Invalid, "cannot set up TLS: " + takeTlsError());
-  SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  SSL_CTX_set_min_proto_version(context, use == TlsUse::Peers ? TLS1_3_VERSION : TLS1_2_VERSION);
+  SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  if (use != TlsUse::WebServer || !authority.empty()) {
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  }
   // Otherwise a chain counts only if it ends in a root, and trusting the root trusts all below it.
   X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
   SSL_CTX_set_num_tickets(context, 0);
   // The default asks for a passphrase on the terminal.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
 
-  PERDURE_DO(loaded(SSL_CTX_use_certificate_chain_file(context, certificate.c_str()), "certificate",
-                    certificate));
-  PERDURE_DO(
-      loaded(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM), "key", key));
-  PERDURE_DO(loaded(SSL_CTX_check_private_key(context), "key", key));
-  PERDURE_DO(loaded(SSL_CTX_load_verify_file(context, authority.c_str()), "authority", authority));
+  if (!certificate.empty()) {
+    PERDURE_DO(loaded(SSL_CTX_use_certificate_chain_file(context, certificate.c_str()),
+                      "certificate", certificate));
+    PERDURE_DO(
+        loaded(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM), "key", key));
+    PERDURE_DO(loaded(SSL_CTX_check_private_key(context), "key", key));
+  }
+  if (!authority.empty()) {
+    PERDURE_DO(
+        loaded(SSL_CTX_load_verify_file(context, authority.c_str()), "authority", authority));
+  } else if (use == TlsUse::WebClient) {
+    PERDURE_DO(loaded(SSL_CTX_set_default_verify_paths(context), "authority", "the machine's"));
+  }
   if (!name.empty() && !certifies(SSL_CTX_get0_certificate(context), name)) {
     return fail(ErrorCode::Invalid,
                 fmt::format("the certificate {0} was not issued to \"{1}\"; make one with "
@@ -190,6 +221,7 @@ using TlsFileVersions = std::vector<std::tuple<ino_t, off_t, time_t, long>>;
 TlsFileVersions versionsOf(const TlsOptions& options) {
   TlsFileVersions versions;
   for (const std::string* path : {&options.certificate, &options.key, &options.authority}) {
+    if (path->empty()) continue;
     struct stat file{};
     if (stat(path->c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return {};
     versions.emplace_back(file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
@@ -199,13 +231,14 @@ TlsFileVersions versionsOf(const TlsOptions& options) {
 
 class TlsStreams final : public StreamFactory {
  public:
-  TlsStreams(TlsOptions options, std::string name, std::function<void(std::string_view)> warn)
-      : options_(std::move(options)), name_(std::move(name)), warn_(std::move(warn)) {}
+  TlsStreams(TlsOptions options, std::string name, TlsUse use,
+             std::function<void(std::string_view)> warn)
+      : options_(std::move(options)), name_(std::move(name)), use_(use), warn_(std::move(warn)) {}
 
   /// Sessions keep the context that they began with.
   Result<void> load() {
     TlsFileVersions versions = versionsOf(options_);  // first, so that no change is missed
-    PERDURE_GET(context_, loadTlsContext(options_, name_));
+    PERDURE_GET(context_, loadTlsContext(options_, name_, use_));
     loaded_ = std::move(versions);
     lastReloadError_.clear();
     return {};
@@ -230,6 +263,7 @@ class TlsStreams final : public StreamFactory {
 
   TlsOptions options_;
   std::string name_;
+  TlsUse use_;
   std::function<void(std::string_view)> warn_;
   TlsContext context_;
   TlsFileVersions loaded_;
@@ -241,7 +275,15 @@ class TlsStreams final : public StreamFactory {
 Result<std::unique_ptr<StreamFactory>> tlsStreams(const TlsOptions& options,
                                                   const std::string& name,
                                                   std::function<void(std::string_view)> warn) {
-  auto streams = std::make_unique<TlsStreams>(options, name, std::move(warn));
+  auto streams = std::make_unique<TlsStreams>(options, name, TlsUse::Peers, std::move(warn));
+  PERDURE_DO(streams->load());
+  return streams;
+}
+
+Result<std::unique_ptr<StreamFactory>> webTlsStreams(const TlsOptions& options, Side side,
+                                                     std::function<void(std::string_view)> warn) {
+  const TlsUse use = side == Side::Acceptor ? TlsUse::WebServer : TlsUse::WebClient;
+  auto streams = std::make_unique<TlsStreams>(options, "", use, std::move(warn));
   PERDURE_DO(streams->load());
   return streams;
 }
