@@ -39,6 +39,11 @@ expected_dep = cpp.has_header('tl/expected.hpp') ? declare_dependency() : depend
 with_tests = get_option('tests') or get_option('bench') or get_option('fuzz')
 with_command = (get_option('command') or with_tests) and not meson.is_subproject()
 
+# The command needs JSON and HTTP, whatever the option says.
+http_needed = with_command ? true : get_option('http')
+nlohmann_dep = dependency('nlohmann_json', required: http_needed)
+with_http = nlohmann_dep.found() and cpp.has_header('boost/beast/version.hpp', required: http_needed)
+
 subdir('lib')
 meson.override_dependency('perdure', perdure_dep)
 

@@ -26,12 +26,15 @@ subdir('perdure/remote')
 subdir('perdure/system')
 subdir('perdure/queue')
 subdir('perdure/workflow')
+if with_http
+  subdir('perdure/json')
+  subdir('perdure/http')
+endif
 subdir('perdure/testkit')
 
 # The whole library, linked statically: for the command, examples, benchmarks and parent projects.
 perdure_dep = declare_dependency(link_with: modules, dependencies: base_dep)
 
 if with_command
-  subdir('perdure/json')
   subdir('cli')
 endif

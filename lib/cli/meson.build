@@ -29,7 +29,7 @@ perdure_command = executable(
   cpp_args: quiet_fmt + ['-DPERDURE_RELEASE="@0@"'.format(meson.project_version())],
   dependencies: [
     cli11_dep,
-    json_dep,
+    http_dep,
     queue_dep,
   ],
   install: true,

@@ -42,7 +42,4 @@ Task<Result<T>> unlessInterrupted(System& system, Task<Result<T>> task, Duration
   co_return fail(ErrorCode::Cancelled, "interrupted");
 }
 
-/// Answers `GET /metrics` until it is cancelled.
-Task<Result<void>> serveMetrics(System& system, queue::Broker broker, Listener listener);
-
 }  // namespace perdure::cli

@@ -1,18 +1,13 @@
-// Just enough HTTP for Prometheus: one request to a connection.
+#include "cli/queue_metrics.hpp"
+
 #include <fmt/format.h>
-
-#include <array>
-
-#include "cli/queue.hpp"
 
 namespace perdure::cli {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t maxRequestSize = 8192;
 constexpr std::size_t maxScrapes = 32;
-constexpr Duration scrapeLimit = 10s;
 /// The system's metrics are wanted most when the broker does not answer.
 constexpr Duration statsLimit = 2s;
 
@@ -48,48 +43,34 @@ std::string queueMetrics(const Result<queue::Stats>& stats) {
          fmt::format("perdure_queue_compaction_failing {:d}\n", !stats->compactionError.empty());
 }
 
-std::string httpResponse(std::string_view status, std::string_view body) {
-  return fmt::format(
-      "HTTP/1.1 {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-      "Content-Length: {}\r\nConnection: close\r\n\r\n{}",
-      status, body.size(), body);
-}
-
-Task<Result<void>> answerScrape(System& system, queue::Broker broker, Socket socket) {
-  std::array<char, maxRequestSize> buffer{};
-  std::string_view request;
-  while (request.find("\r\n\r\n") == std::string_view::npos) {
-    if (request.size() == buffer.size()) co_return {};
-    PERDURE_TRY(const auto size, co_await socket.read(std::span(buffer).subspan(request.size())));
-    if (size == 0) co_return {};
-    request = {buffer.data(), request.size() + size};
-  }
-  auto response = httpResponse("404 Not Found", "Only GET /metrics is served.\n");
-  if (request.starts_with("GET /metrics ") || request.starts_with("GET /metrics?")) {
-    const auto stats = co_await broker.ask<queue::GetStats>();
-    response = httpResponse("200 OK", toPrometheus(system.metrics()) + queueMetrics(stats));
-  }
-  co_return co_await socket.write(response);
-}
-
-Task<Result<void>> scrape(Task<Result<void>> answer, std::size_t* scrapes) {
-  [[maybe_unused]] const auto concernsTheClient = co_await timeout(scrapeLimit, std::move(answer));
-  --*scrapes;
-  co_return {};
+Task<http::Response> scrape(System& system, queue::Broker broker) {
+  const auto stats = co_await broker.withTimeout(statsLimit).ask<queue::GetStats>();
+  co_return http::Response(200, "text/plain; version=0.0.4; charset=utf-8",
+                           toPrometheus(system.metrics()) + queueMetrics(stats));
 }
 
 }  // namespace
 
-Task<Result<void>> serveMetrics(System& system, queue::Broker broker, Listener listener) {
-  std::size_t scrapes = 0;
-  TaskGroup tasks;
-  for (;;) {
-    PERDURE_TRY(auto socket, co_await listener.accept());
-    if (scrapes == maxScrapes) continue;
-    ++scrapes;
-    tasks.spawn(
-        scrape(answerScrape(system, broker.withTimeout(statsLimit), std::move(socket)), &scrapes));
-  }
+Task<Result<http::Server>> listenForMetrics(System& system, queue::Broker broker,
+                                            MetricsPort port) {
+  http::Routes routes;
+  routes.get("/metrics",
+             [broker](const http::Request& request) { return scrape(request.system(), broker); });
+  // The check of the address follows, in the command's own words.
+  const http::ServerOptions options{.listen = port.address,
+                                    .insecure = true,
+                                    .hosts = {"*"},
+                                    .openApi = false,
+                                    .health = false,
+                                    .limits = {.connections = maxScrapes},
+                                    .socketMode = port.socketMode};
+  PERDURE_TRY(auto server, co_await http::Server::listen(system, options, std::move(routes)));
+  if (server.loopbackOnly() || port.insecure) co_return server;
+  co_return fail(
+      ErrorCode::Invalid,
+      fmt::format("metrics are served without authentication, and other machines can reach {}: "
+                  "use a loopback address, or pass --insecure",
+                  server.address()));
 }
 
 }  // namespace perdure::cli

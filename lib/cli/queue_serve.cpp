@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "cli/queue.hpp"
+#include "cli/queue_metrics.hpp"
 
 namespace perdure::cli {
 namespace {
@@ -80,17 +81,6 @@ Task<Result<void>> supervise(queue::Broker broker) {
   }
 }
 
-Task<Result<Listener>> listenForMetrics(const ServeArguments* arguments) {
-  PERDURE_TRY(auto listener, co_await listen(arguments->metrics));
-  PERDURE_CHECK(listener.setMode(arguments->broker.beanstalk.socketMode));
-  if (listener.loopbackOnly() || arguments->system.network.insecure) co_return std::move(listener);
-  co_return fail(
-      ErrorCode::Invalid,
-      fmt::format("metrics are served without authentication, and other machines can reach {}: "
-                  "use a loopback address, or pass --insecure",
-                  listener.address()));
-}
-
 Task<Result<void>> serveQueue(System& system, const ServeArguments* arguments) {
   PERDURE_TRY(const auto broker, queue::spawnBroker(system, brokerName, arguments->broker));
   system.expose(broker);
@@ -102,9 +92,11 @@ Task<Result<void>> serveQueue(System& system, const ServeArguments* arguments) {
   }
   TaskGroup tasks;
   if (!arguments->metrics.empty()) {
-    PERDURE_TRY(auto listener, co_await listenForMetrics(arguments));
-    announce("metrics on " + listener.address());
-    tasks.spawn(serveMetrics(system, broker, std::move(listener)));
+    const MetricsPort port{arguments->metrics, arguments->broker.beanstalk.socketMode,
+                           arguments->system.network.insecure};
+    PERDURE_TRY(const http::Server server, co_await listenForMetrics(system, broker, port));
+    announce("metrics on " + server.address());
+    tasks.spawn(server.run());
   }
   tasks.spawn(supervise(broker));
   announce("ready");

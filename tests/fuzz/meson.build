@@ -5,6 +5,8 @@ fuzzed = {
   'description': core_dep,
   'export': journal_dep,
   'frame': perdure_dep,
+  'http': http_dep,
+  'json': json_dep,
   'log': testkit_dep,
   'record': core_dep,
 }

@@ -204,7 +204,8 @@ TEST_CASE("the queue commands say what is wrong") {
 
 std::string httpGet(const std::string& address, std::string_view path) {
   TcpClient client(address);
-  client.write(fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\n\r\n", path, address));
+  client.write(
+      fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\nConnection: close\r\n\r\n", path, address));
   return client.readToEnd();
 }
 

@@ -126,7 +126,7 @@ TEST_CASE("every port of a broker may be a unix socket, also after a kill") {
   awaitReady(broker);
   CHECK(TcpClient(beanstalk).ask("peek 1") == "FOUND 1 2\r\nhi");
   TcpClient scraper(metrics);
-  scraper.write("GET /metrics HTTP/1.1\r\n\r\n");
+  scraper.write("GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n");
   CHECK(scraper.readLine() == "HTTP/1.1 200 OK");
   CHECK(fs::status(directory / "own").permissions() == fs::perms(0600));
   CHECK(fs::status(directory / "beanstalk").permissions() == fs::perms(0660));

@@ -18,7 +18,7 @@ class Walker {
       : types_(schema.types()), in_(bytes), visitor_(visitor) {}
 
   void run() {
-    const auto& root = storedAs(0);
+    const auto& root = announce(0);
     if (root.kind == TypeKind::Record) {
       record(root);
     } else {
@@ -40,6 +40,16 @@ class Walker {
       position = types_[position].parts[0];
     }
     return types_[position];
+  }
+
+  /// `storedAs`, for a value that is about to be visited.
+  const TypeNode& announce(std::uint32_t position) {
+    const TypeNode& stored = storedAs(position);
+    for (; &types_[position] != &stored; position = types_[position].parts[0]) {
+      visitor_.type(types_[position]);
+    }
+    visitor_.type(stored);
+    return stored;
   }
 
   void element(std::uint64_t number, const TypeNode& type) {
@@ -108,7 +118,7 @@ class Walker {
       case TypeKind::Record:
         return record(type);
       case TypeKind::Optional:
-        return in_.done() ? visitor_.null() : element(1, storedAs(type.parts[0]));
+        return in_.done() ? visitor_.null() : element(1, announce(type.parts[0]));
       case TypeKind::Variant:
         return variant(type);
       case TypeKind::Tuple:
@@ -135,7 +145,7 @@ class Walker {
         in_.skipField(number);
       } else {
         visitor_.key(type.fields[field_]);
-        element(number, storedAs(type.parts[field_]));
+        element(number, announce(type.parts[field_]));
       }
       std::tie(record_, field_) = outer;
     }
@@ -152,7 +162,7 @@ class Walker {
       in_.skipField(number);
       visitor_.null();
     } else {
-      element(number, storedAs(part));
+      element(number, announce(part));
     }
     visitor_.endObject();
   }
@@ -160,7 +170,7 @@ class Walker {
   void tuple(const TypeNode& type) {
     visitor_.beginList();
     std::uint64_t number = 0;
-    for (const auto part : type.parts) element(++number, storedAs(part));
+    for (const auto part : type.parts) element(++number, announce(part));
     visitor_.endList();
   }
 
@@ -169,7 +179,10 @@ class Walker {
     const bool packed = wireTypeOf(part) != WireType::Delimited;
     visitor_.beginList();
     std::uint64_t count = 0;
-    for (; !in_.done(); ++count) packed ? value(part) : element(1, part);
+    for (; !in_.done(); ++count) {
+      announce(type.parts[0]);
+      packed ? value(part) : element(1, part);
+    }
     if (type.kind == TypeKind::Array && count != type.size) {
       malformed("an array has the wrong size");
     }

@@ -20,6 +20,8 @@ namespace perdure::detail {
 class ValueVisitor {
  public:
   virtual ~ValueVisitor() = default;
+  /// The type of the value that comes next, and then each type that it is stored as.
+  virtual void type(const TypeNode&) {}
   virtual void null() {}
   virtual void boolean(bool) {}
   virtual void signedNumber(std::int64_t) {}

@@ -2,20 +2,21 @@
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
+#include <charconv>
 #include <cmath>
-#include <span>
 #include <vector>
 
 #include "perdure/core/detail/inspect.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/text.hpp"
+#include "perdure/json/detail/forms.hpp"
+#include "perdure/json/json.hpp"
 
 namespace perdure::detail {
 namespace {
 
-class JsonBuilder final : public ValueVisitor {
+class JsonBuilder : public ValueVisitor {
  public:
   void null() override { place() = nullptr; }
   void boolean(bool value) override { place() = value; }
@@ -35,24 +36,87 @@ class JsonBuilder final : public ValueVisitor {
 
   Json take() { return std::move(root_); }
 
- private:
+ protected:
   Json& place() {
     if (open_.empty()) return root_;
     Json& parent = *open_.back();
-    return parent.is_array() ? parent.emplace_back() : parent[key_];
+    if (parent.is_array()) return parent.emplace_back();
+    // Not `parent[key_]`, which would search all the keys before it.
+    return parent.get_ref<Json::object_t&>().emplace_back(key_, nullptr).second;
   }
+  void setKey(std::string_view name) { key_ = name; }
 
+ private:
   Json root_;
   std::vector<Json*> open_;
   std::string key_;
 };
 
+/// Adds what `toJson` does for other programs: times as text, and maps of strings as objects.
+class PublicJsonBuilder final : public JsonBuilder {
+ public:
+  explicit PublicJsonBuilder(TypeNodes types) : types_(types) {}
+
+  void type(const TypeNode& next) override {
+    if (isCalendarTime(types_, next)) timeUnit_ = &types_[next.parts[0]];
+    type_ = &next;
+  }
+  void signedNumber(std::int64_t value) override {
+    if (!placeTime(value)) JsonBuilder::signedNumber(value);
+  }
+  void unsignedNumber(std::uint64_t value) override {
+    if (!placeTime(value)) JsonBuilder::unsignedNumber(value);
+  }
+  void real(double value) override {
+    if (type_->size == 32) {  // so that 0.1F is not written as 0.10000000149011612
+      const std::string shortest = fmt::to_string(static_cast<float>(value));
+      std::from_chars(shortest.data(), shortest.data() + shortest.size(), value);
+    }
+    JsonBuilder::real(value);
+  }
+  void string(std::string_view value) override {
+    if (!std::exchange(keyIsNext_, false)) return JsonBuilder::string(value);
+    if (!isUtf8(value)) malformed("a key of a map is not UTF-8");
+    setKey(value);
+  }
+  void beginList() override {
+    if (!lists_.empty() && lists_.back() == List::Map) {
+      lists_.push_back(List::Entry);
+      keyIsNext_ = true;
+    } else if (isMapOfStrings(types_, *type_)) {
+      lists_.push_back(List::Map);
+      beginObject();
+    } else {
+      lists_.push_back(List::Plain);
+      JsonBuilder::beginList();
+    }
+  }
+  void endList() override {
+    if (lists_.back() != List::Entry) JsonBuilder::endList();
+    lists_.pop_back();
+  }
+
+ private:
+  enum class List { Plain, Map, Entry };
+
+  bool placeTime(WideInteger count) {
+    const TypeNode* unit = std::exchange(timeUnit_, nullptr);
+    if (unit == nullptr) return false;
+    std::optional<std::string> text = formatRfc3339(count, *unit);
+    if (text) place() = std::move(*text);
+    return text.has_value();
+  }
+
+  TypeNodes types_;
+  const TypeNode* type_ = nullptr;
+  const TypeNode* timeUnit_ = nullptr;
+  std::vector<List> lists_;
+  bool keyIsNext_ = false;
+};
+
 }  // namespace
 
-Json bytesToJson(std::string_view bytes) {
-  const std::span octets(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-  return {{"hex", fmt::format("{:02x}", fmt::join(octets, ""))}};
-}
+Json bytesToJson(std::string_view bytes) { return {{"hex", toHex(bytes)}}; }
 
 Json textToJson(std::string_view text) { return isUtf8(text) ? Json(text) : bytesToJson(text); }
 
@@ -73,6 +137,16 @@ Result<Json> valueToJson(const Schema& type, std::string_view bytes) {
   JsonBuilder builder;
   PERDURE_DO(inspect(type, bytes, builder));
   return Result<Json>(tl::in_place, builder.take());
+}
+
+Result<std::string> encodedToJson(const Schema& type, std::string_view bytes) {
+  PublicJsonBuilder builder(type.types());
+  PERDURE_DO(inspect(type, bytes, builder));
+  return builder.take().dump();
+}
+
+std::string quoteJson(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace perdure::detail
