@@ -11,6 +11,7 @@ bench_sources = files(
   'postgres.cpp',
   'runtime.cpp',
   'queue.cpp',
+  'http.cpp',
 )
 harness_sources = files('harness/bench.cpp', 'harness/main.cpp', 'harness/report.cpp')
 bench_deps = [
@@ -42,8 +43,8 @@ endforeach
 harness_sources += files('../tests/queue/servers.cpp', '../tests/support/process.cpp')
 bench_deps += declare_dependency(include_directories: '../tests')
 bench_args += '-DPERDURE_COMMAND="@0@"'.format(perdure_command.full_path())
-foreach name, file : {'BEANSTALKD': 'beanstalkd', 'REDIS': 'redis-server'}
-  server = find_program(file, required: false)
+foreach name, file : {'BEANSTALKD': 'beanstalkd', 'REDIS': 'redis-server', 'NGINX': 'nginx', 'WRK': 'wrk'}
+  server = find_program(file, dirs: '/usr/sbin', required: false)
   bench_args += '-DPERDURE_@0@="@1@"'.format(name, server.found() ? server.full_path() : '')
 endforeach
 

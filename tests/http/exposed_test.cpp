@@ -117,6 +117,49 @@ TEST_CASE("no response comes before its write is durable") {
   CHECK(client.read().ends_with("\r\n\r\n6"));
 }
 
+TEST_CASE("a repeat with an Idempotency-Key gets the first answer, and another message a 422") {
+  Site site;
+  const auto deposit = [&](std::string_view key, std::string_view body) {
+    const std::string headers = fmt::format("{}Idempotency-Key: {}\r\n", asJson, key);
+    return answerTo(site, rawRequest("POST", "/account/ada/deposit", headers, body));
+  };
+  CHECK(deposit(R"("k1")", R"({"cents": 5})").ends_with("\r\n\r\n5"));
+  CHECK(deposit(R"("k2")", R"({"cents": 5})").ends_with("\r\n\r\n10"));
+  site.node.restart();
+  site.simulation.advance(1s);
+  CHECK(deposit("k1", R"({ "note": "", "cents": 5 })").ends_with("\r\n\r\n5"));
+  CHECK(has(deposit(R"("k1")", R"({"cents": 6})"), R"(422,"detail":"this Idempotency-Key)"));
+  for (const std::string& malformed : std::vector<std::string>{
+           R"("")", R"("a)", R"("a", "b")", R"("a\b")", "\xc3\xa9", std::string(256, 'k')}) {
+    CHECK(statusesIn(deposit(malformed, R"({"cents": 5})")) == std::vector{400});
+  }
+  CHECK(site.post("/account/ada/balance").body == "10");
+}
+
+Task<Result<void>> depositUntilAnswered(http::Client client, int count) {
+  const Deposit deposit{1, ""};
+  for (int done = 0; done < count;) {
+    const std::string key = fmt::format("k{}", done);
+    const auto total = co_await client.call("http://shop/account/ada/deposit", deposit, key);
+    if (total && *total != ++done) co_return fail(fmt::format("{} gave {}", key, *total));
+    if (!total && total.error().code == ErrorCode::Rejected) co_return fail(total.error());
+    co_await sleep(20ms);
+  }
+  co_return {};
+}
+
+TEST_CASE("a client that retries with keys takes effect once, through any faults") {
+  const std::uint64_t seed = GENERATE(range(0U, 10U));
+  CAPTURE(seed);
+  Site site({}, {}, seed);
+  site.simulation.startFaults();
+  auto deposits = site.simulation.launch(depositUntilAnswered(http::Client({.timeout = 1s}), 40));
+  site.simulation.advance(3s);
+  site.simulation.stopFaults();
+  CHECK(site.simulation.wait(deposits));
+  CHECK(site.post("/account/ada/balance").body == "40");
+}
+
 TEST_CASE("a tag's exposed events are sent as they come, and resume by Last-Event-ID") {
   Site site;
   const auto deposit = [&](int cents) {

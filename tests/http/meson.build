@@ -5,6 +5,7 @@ test(
     'client_test.cpp',
     'exposed_test.cpp',
     'json_test.cpp',
+    'runs_test.cpp',
     'server_test.cpp',
     dependencies: [test_dep, http_dep, testkit_dep],
   ),

@@ -1,4 +1,4 @@
-http_deps = [system_dep, json_dep, fmt_dep, xxhash_dep]
+http_deps = [workflow_dep, json_dep, fmt_dep, xxhash_dep]
 http_lib = static_library(
   'perdure-http',
   files(
@@ -6,6 +6,7 @@ http_lib = static_library(
     'detail/client_connection.cpp',
     'detail/connection.cpp',
     'detail/exposed.cpp',
+    'detail/exposed_runs.cpp',
     'detail/guards.cpp',
     'detail/json_body.cpp',
     'detail/openapi.cpp',

@@ -21,6 +21,12 @@ void Routes::constant(std::string path, Response response, Access access) {
   routes_.back().description.contentType = contentType;
 }
 
+void Routes::addRuns(const WorkflowKind& kind, const detail::WorkflowTypes& types) {
+  Result<std::vector<detail::Route>> routes = detail::workflowRoutes(kind, types);
+  if (!routes) return noteDefect(routes.error());
+  std::ranges::move(*routes, std::back_inserter(routes_));
+}
+
 void Routes::noteDefect(const Error& error) {
   if (!defect_) defect_.emplace(ErrorCode::Invalid, "cannot expose that: " + error.message);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "perdure/http/detail/exposed.hpp"
+#include "perdure/http/detail/exposed_runs.hpp"
 #include "perdure/http/detail/route.hpp"
 
 #pragma GCC visibility push(default)
@@ -60,6 +61,13 @@ class Routes {
     addAsks(detail::pathOfActor(detail::RefAccess::target(actor)), detail::Protocol<P>{},
             [actor](const Request&) { return actor; });
   }
+  /// Below `/KIND/ID`: `POST` of `/start`, of each signal's stored name and of `/cancel`, and `GET`
+  /// of `/status`, `/result` and `/events`.
+  template <class W>
+  void expose(const Workflows<W>& kind) {
+    addRuns(kind,
+            detail::WorkflowTypes::of<detail::workflow::InputOf<W>>(typename W::PerdureSignals{}));
+  }
   /// `GET /events/TAG` sends the events with that tag as server-sent events, if their type is among
   /// `E`. It begins with the first, or after the one that `Last-Event-ID` names.
   template <perdure::detail::Named... E>
@@ -101,6 +109,7 @@ class Routes {
     if (!path) return noteDefect(path.error());
     (routes_.push_back(detail::askRoute<M>(*path, find)), ...);
   }
+  void addRuns(const WorkflowKind& kind, const detail::WorkflowTypes& types);
   void noteDefect(const Error& error);
 
   std::vector<detail::Route> routes_;

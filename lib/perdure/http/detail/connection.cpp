@@ -276,14 +276,14 @@ Task<void> Connection::streamBody(Response& response) {
       complete = first.index() == 0 && std::get<0>(first);
     }
   } catch (...) {
-    service_.noteFailure(request_, errorOf(std::current_exception()));
+    logFailure(request_, errorOf(std::current_exception()));
   }
   if (complete && message_.isHttp11) writeChunk(output_.buffer(), {});
 }
 
 Task<bool> Connection::produce(Response& response) {
   const Result<void> produced = co_await response.producer(*this);
-  if (!produced) service_.noteFailure(request_, produced.error());
+  if (!produced) logFailure(request_, produced.error());
   co_return produced.has_value();
 }
 

@@ -22,13 +22,12 @@ Result<std::string> pathOfActor(const TargetPtr& actor);
 std::string pathBelow(std::string_view path, std::string_view name);
 
 Response badId();
-/// For an error from a call that had an idempotency key.
-Result<Response> keyedFailure(Error error);
+/// Answers the errors that are about an idempotency key, and passes any other on.
+Result<Response> keyedFailure(Error error, const Request& request);
 
 template <class Reply>
-Result<Response> replyAsJson(Result<Reply> reply, bool keyed) {
-  if (!reply && keyed) return keyedFailure(std::move(reply).error());
-  if (!reply) return fail(std::move(reply).error());
+Result<Response> replyAsJson(Result<Reply> reply, const Request& request) {
+  if (!reply) return keyedFailure(std::move(reply).error(), request);
   if constexpr (std::is_void_v<Reply>) {
     return json(std::monostate());
   } else {
@@ -41,9 +40,9 @@ Task<Result<Response>> askActor(ActorRef<Messages<M>> actor, const Request& requ
   if (actor.id().empty()) co_return badId();
   PERDURE_TRY(const std::optional<std::string> key, request.idempotencyKey());
   PERDURE_TRY(const M message, request.json<M>());
-  if (key) co_return problem(501, "this server does not keep idempotency keys");
-  Result<ReplyOf<M>> reply = co_await actor.ask(message);
-  co_return replyAsJson(std::move(reply), key.has_value());
+  auto asking = key ? actor.withKey(*key).ask(message) : actor.ask(message);
+  Result<ReplyOf<M>> reply = co_await asking;
+  co_return replyAsJson(std::move(reply), request);
 }
 
 /// `find` gives the actor that a request is for.

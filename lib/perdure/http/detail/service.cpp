@@ -172,7 +172,7 @@ Task<void> Service::authorise(const Request& request, Admission& admission) {
         problem(request.header("Authorization") ? 403 : 401, allowed.error().message);
   } else {
     // Whatever became of the hook's own calls, the request has not been handled.
-    noteFailure(request, allowed.error());
+    logFailure(request, allowed.error());
     admission.response = problem(503, "the request could not be authorised; try again later");
   }
 }
@@ -199,18 +199,18 @@ Response Service::failureOf(const Request& request, const Error& error) const {
       error.message == request.refusal_->detail) {
     return problemOf(*request.refusal_);
   }
-  if (!isShownToClients(error)) noteFailure(request, error);
+  if (!isShownToClients(error)) logFailure(request, error);
   return problemOf(error);
 }
 
-void Service::noteFailure(const Request& request, const Error& error) const {
+void logFailure(const Request& request, const Error& error) {
   // These come by the thousand under overload, or at a client's whim.
   const bool routine = error.code == ErrorCode::Unavailable || error.code == ErrorCode::NotFound ||
                        error.code == ErrorCode::Cancelled;
   constexpr std::size_t shown = 200;
-  system_.log(routine ? LogLevel::Debug : LogLevel::Warning,
-              fmt::format("{} {} failed: {}", printable(request.method(), shown),
-                          printable(request.path(), shown), toString(error)));
+  request.system().log(routine ? LogLevel::Debug : LogLevel::Warning,
+                       fmt::format("{} {} failed: {}", printable(request.method(), shown),
+                                   printable(request.path(), shown), toString(error)));
 }
 
 }  // namespace perdure::http::detail

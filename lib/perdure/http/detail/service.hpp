@@ -39,8 +39,6 @@ class Service {
   Task<void> authorise(const Request& request, Admission& admission);
   /// Runs the route's handler. Whatever that does, the response can be sent.
   Task<Response> respond(const Request& request, const Route& route);
-  /// Logs why a streamed body was cut.
-  void noteFailure(const Request& request, const Error& error) const;
 
  private:
   Result<void> addRoutes(Routes routes);
