@@ -2,6 +2,7 @@ core_tests = executable(
   'core-tests',
   files(
     'enum_test.cpp',
+    'hash_chain_test.cpp',
     'inspect_test.cpp',
     'invariant_test.cpp',
     'logger_test.cpp',

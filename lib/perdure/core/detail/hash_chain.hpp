@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "perdure/core/detail/invariant.hpp"
@@ -11,7 +13,7 @@
 namespace perdure::detail {
 
 /// An intrusive hash table that owns nothing and allocates only its buckets. `T` has `hash()` and
-/// a member `T* nextInBucket`.
+/// a member `T* nextInBucket`. A large one grows over many insertions, so that none takes long.
 template <class T>
 class HashChain {
  public:
@@ -20,7 +22,7 @@ class HashChain {
   template <class Matches>
   T* find(std::uint64_t hash, Matches matches) const {
     if (size_ == 0) return nullptr;
-    T* item = buckets_[hash & (buckets_.size() - 1)];
+    T* item = const_cast<HashChain*>(this)->bucketOf(hash);
     while (item != nullptr && (item->hash() != hash || !matches(*item))) item = item->nextInBucket;
     return item;
   }
@@ -31,11 +33,14 @@ class HashChain {
 
   void insert(T& item) {
     if (bucketsFor(++size_) > buckets_.size()) grow();
+    if (growth_ != nullptr) [[unlikely]] {
+      moveBuckets(bucketsMovedPerInsertion);
+    }
     link(item);
   }
 
   void erase(T& item) {
-    T** place = &buckets_[item.hash() & (buckets_.size() - 1)];
+    T** place = &bucketOf(item.hash());
     for (; *place != &item; place = &(*place)->nextInBucket) {
       invariant(*place != nullptr, "an erased item is in its table, under the hash that it had");
     }
@@ -46,18 +51,34 @@ class HashChain {
   /// `visit` neither inserts nor erases.
   template <class Visit>
   void forEach(Visit visit) const {
-    for (T* item : buckets_) {
-      for (; item != nullptr; item = item->nextInBucket) visit(*item);
-    }
+    const auto visitAll = [&](const std::vector<T*>& buckets) {
+      for (T* item : buckets) {
+        for (; item != nullptr; item = item->nextInBucket) visit(*item);
+      }
+    };
+    visitAll(buckets_);
+    if (growth_ != nullptr) visitAll(growth_->old);
   }
 
   /// Empties the table and deletes its items.
   void deleteAll() {
+    if (growth_ != nullptr) moveBuckets(growth_->old.size());
     size_ = 0;
-    drain([](T& item) { delete &item; }, 0);
+    for (T* item : std::exchange(buckets_, {})) {
+      while (item != nullptr) delete std::exchange(item, item->nextInBucket);
+    }
   }
 
  private:
+  /// The buckets from before the table grew. Those from `moved` on still hold their items.
+  struct Growth {
+    std::vector<T*> old;
+    std::size_t moved = 0;
+  };
+
+  /// More ends a growth sooner, and fewer spreads it more evenly.
+  static constexpr std::size_t bucketsMovedPerInsertion = 256;
+
   /// Each wrong item in a chain costs a cache miss, so a table of middling size stays sparse
   /// (`persist-many`). Small tables are many and huge ones are costly, so both stay dense
   /// (`idle-memory`).
@@ -68,31 +89,35 @@ class HashChain {
     return items >= sparseFrom && items <= sparseUpTo ? items * sparseBucketsPerItem : items;
   }
 
-  void link(T& item) {
-    T*& bucket = buckets_[item.hash() & (buckets_.size() - 1)];
-    item.nextInBucket = bucket;
-    bucket = &item;
+  T*& bucketOf(std::uint64_t hash) {
+    if (growth_ != nullptr) [[unlikely]] {
+      const std::size_t index = hash & (growth_->old.size() - 1);
+      if (index >= growth_->moved) return growth_->old[index];
+    }
+    return buckets_[hash & (buckets_.size() - 1)];
   }
+
+  void link(T& item) { item.nextInBucket = std::exchange(bucketOf(item.hash()), &item); }
 
   void grow() {
-    drain([this](T& item) { link(item); }, std::max<std::size_t>(2, buckets_.size() * 2));
+    if (growth_ != nullptr) return;
+    std::vector<T*> other(std::max<std::size_t>(2, buckets_.size() * 2));
+    if (!buckets_.empty()) growth_ = std::make_unique<Growth>();
+    other.swap(buckets_);
+    if (growth_ != nullptr) growth_->old = std::move(other);
   }
 
-  template <class Take>
-  void drain(Take take, std::size_t newBuckets) {
-    std::vector<T*> old(newBuckets);
-    old.swap(buckets_);
-    for (T* item : old) {
-      while (item != nullptr) {
-        T* next = item->nextInBucket;
-        take(*item);
-        item = next;
-      }
+  [[gnu::noinline]] void moveBuckets(std::size_t count) {
+    for (; count != 0 && growth_->moved != growth_->old.size(); --count) {
+      for (T* item = std::exchange(growth_->old[growth_->moved++], nullptr); item != nullptr;)
+        link(*std::exchange(item, item->nextInBucket));
     }
+    if (growth_->moved == growth_->old.size()) growth_.reset();
   }
 
   std::vector<T*> buckets_;
   std::size_t size_ = 0;
+  std::unique_ptr<Growth> growth_;
 };
 
 }  // namespace perdure::detail
