@@ -78,12 +78,19 @@ Task<Result<void>> sleepOnce(Duration delay, TimerCounts& counts) {
   co_return {};
 }
 
+Task<Result<void>> trySleepOnce(Duration delay, TimerCounts& counts) {
+  ++counts.set;
+  PERDURE_CHECK(co_await trySleep(delay));
+  ++counts.fired;
+  co_return {};
+}
+
 Task<Result<double>> timerRate(TimerJob job) {
   TimerCounts counts;
   const auto start = Clock::now();
   TaskGroup group;
   for (std::size_t index = 0; index < job.timers; ++index) {
-    group.spawn(sleepOnce(job.delay(index), counts));
+    group.spawn((job.throws ? sleepOnce : trySleepOnce)(job.delay(index), counts));
   }
   if (job.cancelled) {
     while (counts.set < job.timers) co_await yield();
@@ -95,9 +102,15 @@ Task<Result<double>> timerRate(TimerJob job) {
 }
 
 void timers(Bench& bench) {
-  for (const bool cancelled : {false, true}) {
-    const TimerJob job{bench.scaled(1'000'000), cancelled};
-    bench.compare({.variant = cancelled ? "cancelled" : "",
+  const std::size_t count = bench.scaled(1'000'000);
+  const std::array<std::pair<std::string, TimerJob>, 3> rows{{
+      {"", {.timers = count, .throws = true}},
+      {"cancelled", {.timers = count, .cancelled = true}},
+      {"thrown", {.timers = count / 4 + 1, .cancelled = true, .throws = true}},
+  }};
+  for (const auto& row : rows) {
+    const TimerJob job = row.second;
+    bench.compare({.variant = row.first,
                    .unit = "timers/s",
                    .ours = [&](const std::string&) { return onOneScheduler(timerRate(job)); },
                    .baselines = {asioTimers(job)}});

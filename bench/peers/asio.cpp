@@ -84,6 +84,15 @@ Coroutine waitOn(Alarm& alarm, Clock::duration delay, std::size_t& fired, std::s
   ++(aborted ? cancelled : fired);
 }
 
+Coroutine waitOrCatch(Alarm& alarm, Clock::duration delay, std::size_t& cancelled) {
+  alarm.expires_after(delay);
+  try {
+    co_await alarm.async_wait(awaited);
+  } catch (const boost::system::system_error&) {
+    ++cancelled;
+  }
+}
+
 Sample measureTimers(const TimerJob& job) {
   asio::io_context context(BOOST_ASIO_CONCURRENCY_HINT_UNSAFE);
   std::vector<Alarm> alarms;
@@ -93,7 +102,8 @@ Sample measureTimers(const TimerJob& job) {
   const auto began = Clock::now();
   for (std::size_t index = 0; index < job.timers; ++index) {
     Alarm& alarm = alarms.emplace_back(context.get_executor());
-    start(context, waitOn(alarm, job.delay(index), fired, cancelled));
+    start(context, job.cancelled && job.throws ? waitOrCatch(alarm, job.delay(index), cancelled)
+                                               : waitOn(alarm, job.delay(index), fired, cancelled));
   }
   if (job.cancelled) {
     context.poll();

@@ -25,6 +25,8 @@ struct TimerJob {
 
   std::size_t timers = 0;
   bool cancelled = false;
+  /// A cancelled wait throws in its coroutine, instead of giving it an error.
+  bool throws = false;
 };
 
 /// Round trips a second.

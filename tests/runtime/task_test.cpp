@@ -142,6 +142,18 @@ TEST_CASE("a sleep never ends early, and ends at once when cancelled") {
   CHECK_THROWS_AS(endless.finish(), Cancelled);
 }
 
+TEST_CASE("trySleep waits as long, and gives its cancellation as an error") {
+  Rig rig;
+  const Duration before = rig.platform().monotonic();
+  CHECK(rig.run(trySleep(300us)));
+  CHECK(rig.platform().monotonic() - before >= 300us);
+
+  Started endless(trySleep(Duration::max()));
+  rig.settle();
+  endless.cancel();
+  CHECK(failsWith(endless.finish(), ErrorCode::Cancelled));
+}
+
 TEST_CASE("timeout passes on what a task gives in time") {
   Rig rig;
   CHECK(must(rig.run(timeout(forEver, give(Result<int>(3))))) == 3);
@@ -438,6 +450,28 @@ TEST_CASE("timers that are put off keep their order, and fire once they are too 
   CHECK(fired.size() == 101);
   CHECK(std::ranges::is_sorted(fired));
   CHECK_FALSE(wheel.needsAdvance());
+}
+
+TEST_CASE("timers that share a slot or a deadline are worked off in steps, and in order") {
+  constexpr int count = 50'000;
+  const Duration spacing = GENERATE(as<Duration>(), 0us, 1us);
+  std::vector<int> fired;
+  std::deque<NotingTimer> timers;
+  detail::TimerWheel wheel;
+  for (int id = 0; id < count; ++id) timers.emplace_back(fired, id);
+  for (int step = 0; step < count; ++step) {
+    const int id = spacing == 0us ? step : count - 1 - step;
+    wheel.start(timers[id], 1h + id * spacing);
+  }
+  wheel.advance(0s);
+  wheel.advance(2h, 10);
+  CHECK(fired.empty());
+  for (std::size_t before = 0; wheel.needsAdvance(); before = fired.size()) {
+    wheel.advance(2h, 10);
+    REQUIRE(fired.size() - before < count / 2);
+  }
+  CHECK(fired.size() == count);
+  CHECK(std::ranges::is_sorted(fired));
 }
 
 TEST_CASE("a slow tick does not put off the timers that came due during it") {

@@ -48,4 +48,12 @@ Task<void> sleep(Duration duration) {
   co_await detail::ReportCancellation();
 }
 
+Task<Result<void>> trySleep(Duration duration) {
+  Sleep wait(duration);
+  co_await wait;
+  // A text this short needs no allocation (`timers/cancelled`).
+  if (detail::current.fiber->cancelled()) co_return fail(ErrorCode::Cancelled, "sleep cancelled");
+  co_return {};
+}
+
 }  // namespace perdure

@@ -8,6 +8,11 @@
 #include "perdure/persistence/detail/durable_cell.hpp"
 
 namespace perdure::detail {
+namespace {
+
+constexpr int mostTimersAtOnce = 4096;
+
+}  // namespace
 
 Duration napUntil(Timestamp due, Platform& platform) {
   const Timestamp now = platform.wallClock();
@@ -49,7 +54,10 @@ void TimerDriver::set() {
 
 void TimerDriver::expired() {
   const Timestamp time = now();
-  while (const DurableTimer* due = timers_.take(time)) {
+  // `set` comes back for the rest in the next tick.
+  for (int count = 0; count < mostTimersAtOnce; ++count) {
+    const DurableTimer* due = timers_.take(time);
+    if (due == nullptr) break;
     auto* note = new LedgerNote(Envelope::Type::DurableTimer, cell_.target(), due->id);
     note->subject.place = due->key;
     cell_.addNote(*note);

@@ -12,6 +12,9 @@ using Micros = std::chrono::microseconds;
 
 // Keeps every deadline within a Duration.
 constexpr Duration longestDelay = std::chrono::years(100);
+/// A slot may hold any number of timers, so a call that is not to fire all leaves off after so
+/// many.
+constexpr std::size_t mostStepsPerAdvance = 16'384;
 
 }  // namespace
 
@@ -32,6 +35,11 @@ void TimerWheel::place(Timer& timer) {
 }
 
 std::optional<TimerWheel::Slot> TimerWheel::earliest() {
+  // A slot that the position is already in has been left half done. Its timers may be the earliest.
+  for (unsigned level = 1; behind_ && level < levels; ++level) {
+    auto& timers = wheel_[level][(position_ >> (level * slotBits)) % slots];
+    if (!timers.empty()) return Slot{&timers, position_};
+  }
   for (unsigned level = 0; level < levels; ++level) {
     for (std::uint64_t& bits = occupied_[level]; bits != 0; bits &= bits - 1) {
       const unsigned slot = std::countr_zero(bits);
@@ -53,6 +61,7 @@ void TimerWheel::advance(Duration now, std::size_t enough) {
   const std::uint64_t reached = std::chrono::floor<Micros>(now).count();
   audit([&] { return reached >= position_; }, "the clock of a timer wheel never goes back");
   std::size_t fired = 0;
+  std::size_t stepsLeft = std::max(enough, mostStepsPerAdvance);
   for (auto slot = earliest(); slot && slot->begins <= reached; slot = earliest()) {
     behind_ = fired >= enough && Micros(reached - slot->begins) < longestPostponement;
     if (behind_) return;
@@ -65,6 +74,8 @@ void TimerWheel::advance(Duration now, std::size_t enough) {
       } else {
         place(*timer);
       }
+      behind_ = --stepsLeft == 0;
+      if (behind_) return;
     }
   }
   behind_ = false;

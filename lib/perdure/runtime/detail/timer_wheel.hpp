@@ -59,6 +59,7 @@ class TimerWheel {
   bool needsAdvance() const { return behind_ || !unplaced_.empty(); }
   /// Places the new timers and fires those that are due at `now`, in order of deadline. Once it has
   /// fired `enough`, it leaves later deadlines to the next call, if they may still be postponed.
+  /// It also does so after moving or firing many thousands, unless `enough` is more than that.
   void advance(Duration now, std::size_t enough = std::numeric_limits<std::size_t>::max());
   /// When `advance` is next needed; possibly before any timer is due.
   std::optional<Duration> nextDeadline();
