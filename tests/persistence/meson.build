@@ -6,6 +6,7 @@ test(
     'delivery_test.cpp',
     'exactly_once_test.cpp',
     'gate_test.cpp',
+    'large_state_test.cpp',
     'peers_test.cpp',
     'queries_test.cpp',
     'recovery_test.cpp',

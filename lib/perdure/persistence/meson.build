@@ -28,6 +28,7 @@ persistence_lib = static_library(
     'detail/snapshotter.cpp',
     'detail/state_decoder.cpp',
     'detail/state_type.cpp',
+    'detail/state_workers.cpp',
     'detail/timer_driver.cpp',
     'detail/unloader.cpp',
     'detail/waker.cpp',

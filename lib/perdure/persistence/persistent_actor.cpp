@@ -42,6 +42,11 @@ Task<Result<void>> Persistence::deleteEvents(ActorBase& actor, std::uint64_t upT
   return cell.snapshotter().deleteEvents(cell, upTo);
 }
 
+void Persistence::retire(ActorBase& actor, void* state) noexcept {
+  DurableCell& cell = durableCellOf(actor);
+  cell.snapshotter().retire(cell, state);
+}
+
 std::shared_ptr<EventCursor> Persistence::cursor(const ActorBase& actor, std::uint64_t first) {
   const DurableCell& cell = durableCellOf(actor);
   return withUpgradesIn(cell.shard().router(),

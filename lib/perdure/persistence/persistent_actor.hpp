@@ -86,6 +86,8 @@ struct Persistence {
   static std::uint64_t lastEventNumber(const ActorBase& actor);
   static Task<Result<void>> saveSnapshot(ActorBase& actor);
   static Task<Result<void>> deleteEvents(ActorBase& actor, std::uint64_t upTo);
+  /// `state` is about to be destroyed.
+  static void retire(ActorBase& actor, void* state) noexcept;
   static std::shared_ptr<EventCursor> cursor(const ActorBase& actor, std::uint64_t first);
   static std::size_t unconfirmedCount(const ActorBase& actor);
   static Task<void> unconfirmedAtMost(ActorBase& actor, std::size_t count);
@@ -180,6 +182,8 @@ Record makeDelivery(const ActorRef<P>& destination, A&&... message) {
 template <class State, class P>
 class PersistentActor : public Actor<P> {
  public:
+  ~PersistentActor() override { detail::Persistence::retire(*this, &state_); }
+
   virtual PersistenceOptions options() const { return {}; }
 
   /// Runs like a handler, once per delivery and incarnation, after `warnAfterAttempts` sends that

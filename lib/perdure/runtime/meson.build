@@ -9,6 +9,7 @@ runtime_lib = static_library(
     'detail/endpoint.cpp',
     'detail/epoll_driver.cpp',
     'detail/fiber.cpp',
+    'detail/fiber_hold.cpp',
     'detail/io_wait.cpp',
     'detail/native_driver.cpp',
     'detail/native_platform.cpp',

@@ -20,7 +20,8 @@ constinit thread_local const Platform* offloadedFrom = nullptr;
 
 class OffloadWait final : public Wait {
  public:
-  explicit OffloadWait(std::function<void()> work) : work_(std::move(work)) {}
+  OffloadWait(Workers& workers, std::function<void()> work)
+      : workers_(workers), work_(std::move(work)) {}
 
   ~OffloadWait() {
     shared_->listening = false;
@@ -33,7 +34,7 @@ class OffloadWait final : public Wait {
   void await_suspend(std::coroutine_handle<> coroutine) {
     Scheduler& scheduler = Scheduler::here();
     platform_ = &scheduler.platform();
-    platform_->sharedWorkers().post([this, shared = shared_, port = scheduler.port()] {
+    workers_.post([this, shared = shared_, port = scheduler.port()] {
       {
         const std::lock_guard lock(shared->running);
         if (!shared->claim()) return;
@@ -76,6 +77,7 @@ class OffloadWait final : public Wait {
     if (shared_->claim()) wake();
   }
 
+  Workers& workers_;
   std::function<void()> work_;
   Platform* platform_ = nullptr;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
@@ -89,7 +91,12 @@ bool isOffloadedFrom(const Platform& platform) { return offloadedFrom == &platfo
 
 Task<void> runOffloaded(std::function<void()> work) {
   if (isAhead()) co_await catchUp();
-  OffloadWait wait(std::move(work));
+  OffloadWait wait(Scheduler::here().platform().sharedWorkers(), std::move(work));
+  co_await wait;
+}
+
+Task<void> runOnWorkers(Workers& workers, std::function<void()> work) {
+  OffloadWait wait(workers, std::move(work));
   co_await wait;
 }
 

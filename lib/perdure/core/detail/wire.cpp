@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
+
+#include "perdure/core/detail/encoding_limit.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -13,7 +16,15 @@ namespace {
 constexpr std::size_t leastHeadroom = 160;
 constexpr std::size_t mostHeadroom = 16384;
 
+[[gnu::tls_model("initial-exec")]] constinit thread_local const EncodingLimit* encodingLimit =
+    nullptr;
+
 }  // namespace
+
+EncodingLimit::EncodingLimit(const std::string& out, std::size_t bytes)
+    : out_(out), bytes_(bytes), outer_(std::exchange(encodingLimit, this)) {}
+
+EncodingLimit::~EncodingLimit() { encodingLimit = outer_; }
 
 void malformed(std::string_view why) { throw MalformedBytes(std::string(why)); }
 
@@ -28,6 +39,8 @@ void malformed(std::string_view why) { throw MalformedBytes(std::string(why)); }
 [[gnu::noinline]] void WireWriter::grow(std::size_t count) {
   const auto used = size();
   const auto needed = kept_ + used + count;
+  if (encodingLimit != nullptr && &encodingLimit->out_ == &out_ && needed > encodingLimit->bytes_)
+    throw EncodingLimit::Exceeded();
   const auto ahead = needed + std::clamp(used, leastHeadroom, mostHeadroom);
   out_.resize(needed <= out_.capacity() ? std::min(ahead, out_.capacity()) : ahead);
   if (isStaged()) std::memcpy(out_.data() + kept_, begin_, used);

@@ -125,6 +125,9 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
                    "onStart or onStop"},
                   false);
   }
+  if (snapshotter_.isEncoding()) [[unlikely]] {
+    durableShard().stateWorkers().finishEncoding(*this);
+  }
   WriteBatcher& batcher = durableShard().batcher();
   Fiber* fiber = current.fiber;
   if (fiber == nullptr || fiber->stretch() == 0) batcher.submitIfLarge();
@@ -140,6 +143,9 @@ Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) 
   }
   const bool atomic = fiber != nullptr && fiber->stretch() != 0;
 
+  if (snapshotter_.isLarge() && draft.operations().purges()) [[unlikely]] {
+    snapshotter_.retire(*this, state());
+  }
   try {
     draft.apply(state());
   } catch (...) {
@@ -402,6 +408,7 @@ void DurableCell::conclude(Handling& handling, Envelope& request) {
 }
 
 bool DurableCell::mayTakeMessage() {
+  if (snapshotter_.isEncoding()) return false;
   WriteBatcher& batcher = durableShard().batcher();
   if (batcher.isCongested()) {
     probe<"writes: a congested journal stalls an actor">();

@@ -13,6 +13,7 @@
 #include "perdure/persistence/detail/delivery_sender.hpp"
 #include "perdure/persistence/detail/draft.hpp"
 #include "perdure/persistence/detail/recovery.hpp"
+#include "perdure/persistence/detail/state_workers.hpp"
 #include "perdure/persistence/detail/unloader.hpp"
 #include "perdure/persistence/detail/write_batcher.hpp"
 
@@ -55,6 +56,7 @@ class DurableShard final : public Shard {
   WriteBatcher& batcher() { return batcher_; }
   Draft& draft() { return draft_; }
   Unloader& unloader() { return unloader_; }
+  StateWorkers& stateWorkers() { return stateWorkers_; }
   RecoveryMemory& recoveryMemory() { return recoveryMemory_; }
   /// The wall clock, read once a tick.
   Timestamp tickTime();
@@ -115,6 +117,7 @@ class DurableShard final : public Shard {
   WriteBatcher batcher_;
   Draft draft_;
   Unloader unloader_;
+  StateWorkers stateWorkers_{scheduler().platform()};
   std::map<std::string, std::unique_ptr<Waker>, std::less<>> wakers_;
   std::unique_ptr<ReaderMonitor> readerMonitor_;
 

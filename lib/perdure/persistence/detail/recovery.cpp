@@ -8,6 +8,7 @@
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/probe.hpp"
+#include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/transcode.hpp"
 #include "perdure/delivery/detail/ledger.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
@@ -142,21 +143,32 @@ Task<Result<Recovery::Decoder>> Recovery::decoderFor(const Schema& stored, Purpo
 
 Task<Result<Recovery::Loaded>> Recovery::loadSnapshot(std::uint64_t number, void* state) {
   if (number > head_.last.events) co_return fail(ErrorCode::Corrupt, "it is past the last event");
-  PERDURE_TRY(const Snapshot snapshot,
+  PERDURE_TRY(Snapshot snapshot,
               co_await shard_.journal().loadSnapshot(std::string(key_.bytes()), number));
   PERDURE_TRY(const Decoder decoder, co_await decoderFor(*snapshot.type, Purpose::Snapshot));
+  auto decoding = workOn<Loaded>(
+      snapshot.payload.size(), [&] { return decodeSnapshot(std::move(snapshot), decoder, state); });
+  co_return co_await decoding;
+}
+
+Task<void> Recovery::runWork(std::size_t bytes, std::function<void()> work) {
+  return shard_.stateWorkers().run(bytes, std::move(work));
+}
+
+Result<Recovery::Loaded> Recovery::decodeSnapshot(Snapshot snapshot, Decoder decoder,
+                                                  void* state) const {
   std::string_view bytes = snapshot.payload;
   const std::uint64_t stamp = takeStamp(bytes);
   std::string buffer;
-  PERDURE_TRY(bytes, transcode(*decoder.mapping, bytes, buffer));
+  PERDURE_GET(bytes, transcode(*decoder.mapping, bytes, buffer));
   if (auto read = readSnapshot(*decoder.reader, bytes, state); !read) {
-    if (read.error().code != userThrew) co_return fail(std::move(read).error());
-    co_return fail(userThrew, fmt::format("loading the snapshot at event {} threw: {}", number,
-                                          read.error().message));
+    if (read.error().code != userThrew) return fail(std::move(read).error());
+    return fail(userThrew, fmt::format("loading the snapshot at event {} threw: {}",
+                                       snapshot.number, read.error().message));
   }
   Loaded loaded{.size = snapshot.payload.size(),
                 .upgraded = decoder.reader->type != type_->snapshot};
-  if (!type_->history.checksSnapshots) co_return loaded;
+  if (!type_->history.checksSnapshots) return loaded;
   if (!loaded.upgraded) {
     if (stamp != type_->history.stamp()) loaded.unchecked = bytes;
   } else if (hasWholeHistory() && snapshot.type->types().front().version ==
@@ -164,7 +176,7 @@ Task<Result<Recovery::Loaded>> Recovery::loadSnapshot(std::uint64_t number, void
     // A state that cannot be encoded is reported when its fresh snapshot is taken.
     if (auto encoded = encodeState(*type_->snapshot, state)) loaded.unchecked = std::move(*encoded);
   }
-  co_return loaded;
+  return loaded;
 }
 
 Result<void> Recovery::readSnapshot(const Reader& reader, std::string_view bytes, void* state) {

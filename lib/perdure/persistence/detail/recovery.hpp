@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -72,8 +73,20 @@ class Recovery {
   /// Whether all the events since the empty state are there.
   bool hasWholeHistory() const { return head_.trimmed.events == head_.purged; }
 
+  /// Calls `work`, on another thread if a state of `bytes` is large.
+  template <class T>
+  Task<Result<T>> workOn(std::size_t bytes, std::function<Result<T>()> work) {
+    Result<T> result;
+    auto running = runWork(bytes, [&] { result = work(); });
+    co_await running;
+    co_return result;
+  }
+  Task<void> runWork(std::size_t bytes, std::function<void()> work);
+
   Task<Result<Decoder>> decoderFor(const Schema& stored, Purpose purpose);
   Task<Result<Loaded>> loadSnapshot(std::uint64_t number, void* state);
+  /// On any thread.
+  Result<Loaded> decodeSnapshot(Snapshot snapshot, Decoder decoder, void* state) const;
   static Result<void> readSnapshot(const Reader& reader, std::string_view bytes, void* state);
   Task<Result<void>> replayEvents(std::uint64_t after, std::uint64_t last, void* state);
   /// Stops at the end, or before a record whose type it has not met.
@@ -83,7 +96,7 @@ class Recovery {
   Task<Result<void>> checkSnapshot(std::string stored, bool upgraded);
   static Result<std::string> encodeState(const ValueType& type, const void* state);
   /// From the snapshot `older` if `fromOlder`, and else from the first event.
-  Task<Result<Replayed>> replayToSnapshot(std::uint64_t older, bool fromOlder);
+  Task<Result<Replayed>> replayToSnapshot(std::uint64_t older, bool fromOlder, void* scratch);
   Task<Result<void>> rebuildSnapshots(std::uint64_t older, Replayed replayed);
   Task<bool> replaceSnapshot(std::uint64_t number, std::string_view bytes);
 

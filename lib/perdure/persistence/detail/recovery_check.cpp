@@ -55,14 +55,19 @@ Task<Result<void>> Recovery::checkSnapshot(std::string stored, bool upgraded) {
   std::string obstacle = fmt::format("events 1 to {} are deleted", head_.trimmed.events);
   for (const bool fromOlder : {olderFirst, !olderFirst}) {
     if (agrees || !(fromOlder ? hasOlder : complete)) continue;
-    auto replayed = co_await replayToSnapshot(older, fromOlder);
+    std::shared_ptr<void> scratch = type_->history.makeScratch();
+    auto replayed = co_await replayToSnapshot(older, fromOlder, scratch.get());
+    if (snapshotSize_ > largeStateBytes) shard_.stateWorkers().destroy(std::move(scratch));
     if (!replayed) {
       if (!isLasting(replayed.error())) co_return fail(std::move(replayed).error());
       // The program may have given up the types of events that its snapshots cover.
       if (!fromOlder || !complete) obstacle = replayed.error().message;
       continue;
     }
-    PERDURE_TRY(agrees, sameValue(type_->snapshot->schema(), stored, replayed->newest));
+    auto comparing = workOn<bool>(snapshotSize_, [&] {
+      return sameValue(type_->snapshot->schema(), stored, replayed->newest);
+    });
+    PERDURE_TRY(agrees, co_await comparing);
     if (agrees) continue;
     differs = true;
     changed.insert(type_);
@@ -92,23 +97,29 @@ Task<Result<void>> Recovery::checkSnapshot(std::string stored, bool upgraded) {
   co_return {};
 }
 
-Task<Result<Recovery::Replayed>> Recovery::replayToSnapshot(std::uint64_t older, bool fromOlder) {
-  const std::shared_ptr<void> scratch = type_->history.makeScratch();
+Task<Result<Recovery::Replayed>> Recovery::replayToSnapshot(std::uint64_t older, bool fromOlder,
+                                                            void* scratch) {
+  const auto encode = [&] {
+    return workOn<std::string>(snapshotSize_,
+                               [&] { return encodeState(*type_->snapshot, scratch); });
+  };
   Replayed replayed;
   if (fromOlder) {
-    PERDURE_CHECK(co_await loadSnapshot(older, scratch.get()));
+    PERDURE_CHECK(co_await loadSnapshot(older, scratch));
   } else if (older != 0) {
-    PERDURE_CHECK(co_await replayEvents(head_.purged, older, scratch.get()));
-    PERDURE_TRY(replayed.older, encodeState(*type_->snapshot, scratch.get()));
+    PERDURE_CHECK(co_await replayEvents(head_.purged, older, scratch));
+    PERDURE_TRY(replayed.older, co_await encode());
   }
-  PERDURE_CHECK(
-      co_await replayEvents(std::max(older, head_.purged), snapshotNumber_, scratch.get()));
-  PERDURE_TRY(replayed.newest, encodeState(*type_->snapshot, scratch.get()));
+  PERDURE_CHECK(co_await replayEvents(std::max(older, head_.purged), snapshotNumber_, scratch));
+  PERDURE_TRY(replayed.newest, co_await encode());
   co_return replayed;
 }
 
 Task<Result<void>> Recovery::rebuildSnapshots(std::uint64_t older, Replayed replayed) {
-  PERDURE_CHECK(readSnapshot(type_->readers.front(), replayed.newest, state_));
+  auto reading = workOn<void>(std::max(snapshotSize_, replayed.newest.size()), [&] {
+    return readSnapshot(type_->readers.front(), replayed.newest, state_);
+  });
+  PERDURE_CHECK(co_await reading);
   snapshotSize_ = replayed.newest.size();
   shard_.counters().rebuiltSnapshots.add();
   shard_.logger().warning(fmt::format(
@@ -125,7 +136,8 @@ Task<Result<void>> Recovery::rebuildSnapshots(std::uint64_t older, Replayed repl
 
 Task<bool> Recovery::replaceSnapshot(std::uint64_t number, std::string_view bytes) {
   Snapshot snapshot{number, &type_->snapshot->schema(), beginSnapshot(type_->history.stamp())};
-  snapshot.payload.append(bytes);
+  auto copying = runWork(bytes.size(), [&] { snapshot.payload.append(bytes); });
+  co_await copying;
   auto saving =
       shard_.journal().saveSnapshot(std::string(key_.bytes()), head_.epoch, std::move(snapshot));
   const auto saved = co_await saving;

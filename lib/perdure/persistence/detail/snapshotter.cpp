@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <limits>
 
+#include "perdure/core/detail/encoding_limit.hpp"
 #include "perdure/core/detail/probe.hpp"
 #include "perdure/persistence/detail/deferred_deletion.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/reader_monitor.hpp"
 #include "perdure/persistence/detail/recovery.hpp"
+#include "perdure/runtime/sleep.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -35,6 +37,7 @@ tl::unexpected<Error> cannotDelete(const DurableCell& cell, const Error& error) 
 void Snapshotter::resume(DurableCell& cell, const Recovery& recovery) {
   saving_ = false;
   newest_ = recovery.snapshotNumber();
+  large_ = recovery.snapshotSize() > largeStateBytes;
   if (cell.stateType().snapshot == nullptr) {
     dueAt_ = noSnapshot;
   } else if (recovery.fellBack()) {
@@ -45,24 +48,67 @@ void Snapshotter::resume(DurableCell& cell, const Recovery& recovery) {
   saveIfDue(cell);
 }
 
-Result<Snapshot> Snapshotter::take(DurableCell& cell) {
+Result<Snapshot> Snapshotter::begin(DurableCell& cell) {
   const StateType& stateType = cell.stateType();
   const ValueType* type = stateType.snapshot;
   if (type == nullptr) return fail(ErrorCode::Invalid, "its state has no PERDURE_RECORD");
   if (const Error* failure = cell.gate().failure()) return fail(*failure);
   const std::uint64_t last = cell.lastEventNumber();
-  const std::uint64_t every = cell.options().snapshotEvery;
-  dueAt_ = snapshotDue(last, 0, every);
-  Snapshot snapshot{last, &type->schema(), beginSnapshot(stateType.history.stamp())};
-  try {
-    type->encode(cell.state(), snapshot.payload);
-  } catch (...) {
-    return fail(ErrorCode::Invalid, describe(std::current_exception()));
-  }
-  dueAt_ = snapshotDue(last, snapshot.payload.size(), every);
+  dueAt_ = snapshotDue(last, 0, cell.options().snapshotEvery);
+  return Snapshot{last, &type->schema(), beginSnapshot(stateType.history.stamp())};
+}
+
+Result<Snapshot> Snapshotter::end(DurableCell& cell, Snapshot snapshot) {
+  dueAt_ = snapshotDue(snapshot.number, snapshot.payload.size(), cell.options().snapshotEvery);
+  large_ = snapshot.payload.size() > largeStateBytes;
   if (snapshot.payload.size() <= maxSnapshotSize) return snapshot;
   return fail(ErrorCode::TooLarge, fmt::format("its state takes {} bytes, and the limit is {} GiB",
                                                snapshot.payload.size(), maxSnapshotSize >> 30));
+}
+
+Snapshotter::Taken Snapshotter::take(DurableCell& cell) {
+  if (large_ || encoding_) return std::nullopt;
+  auto snapshot = begin(cell);
+  if (!snapshot) return snapshot;
+  try {
+    const EncodingLimit limit(snapshot->payload, largeStateBytes);
+    cell.stateType().snapshot->encode(cell.state(), snapshot->payload);
+  } catch (const EncodingLimit::Exceeded&) {
+    return std::nullopt;
+  } catch (...) {
+    return Result<Snapshot>(fail(ErrorCode::Invalid, describe(std::current_exception())));
+  }
+  return end(cell, std::move(*snapshot));
+}
+
+Task<Result<Snapshot>> Snapshotter::takeOnWorker(DurableCell& cell) {
+  // Only a task that the pause does not cover can get here during one.
+  while (encoding_) co_await sleep(std::chrono::milliseconds(1));
+  PERDURE_TRY(Snapshot snapshot, begin(cell));
+  large_ = true;
+  PausedEncoding encoding(cell, snapshot.payload);
+  auto running =
+      cell.durableShard().stateWorkers().run(maxSnapshotSize, [&] { encoding.finish(); });
+  try {
+    co_await running;
+    encoding.rethrow();
+  } catch (const Cancelled& cancelled) {
+    co_return fail(ErrorCode::Cancelled, cancelled.what());
+  } catch (...) {
+    co_return fail(ErrorCode::Invalid, describe(std::current_exception()));
+  }
+  co_return end(cell, std::move(snapshot));
+}
+
+[[gnu::noinline]] void Snapshotter::retire(DurableCell& cell, void* state) noexcept {
+  if (!large_) return;
+  large_ = false;
+  StateWorkers& workers = cell.durableShard().stateWorkers();
+  workers.finishEncoding(cell);
+  try {
+    if (const auto moveOut = cell.stateType().history.moveOut) workers.destroy(moveOut(state));
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it is then destroyed on this thread
+  }
 }
 
 [[gnu::noinline]] void Snapshotter::saveIfDue(DurableCell& cell) {
@@ -71,9 +117,8 @@ Result<Snapshot> Snapshotter::take(DurableCell& cell) {
   cell.startTask(Handling::Role::Internal, storeAutomatically(cell, take(cell), cell.lastWrite()));
 }
 
-Task<Result<void>> Snapshotter::storeAutomatically(DurableCell& cell, Result<Snapshot> snapshot,
-                                                   Write included) {
-  auto stored = co_await store(cell, std::move(snapshot), std::move(included));
+Task<Result<void>> Snapshotter::storeAutomatically(DurableCell& cell, Taken taken, Write included) {
+  auto stored = co_await store(cell, std::move(taken), std::move(included));
   saving_ = false;
   // What was written meanwhile may call for another, and no further write may come.
   if (stored) saveIfDue(cell);
@@ -87,13 +132,18 @@ Task<Result<void>> Snapshotter::save(DurableCell& cell) {
   co_return co_await storing;
 }
 
-Task<Result<void>> Snapshotter::store(DurableCell& cell, Result<Snapshot> snapshot,
-                                      Write included) {
+Task<Result<void>> Snapshotter::store(DurableCell& cell, Taken taken, Write included) {
   const auto failed = [&](const Error& error) {
     probe<"snapshots: one cannot be saved">();
     return fail(error.code,
                 fmt::format("cannot save a snapshot of {}: {}", cell.name(), error.message));
   };
+  if (!taken) {
+    auto encoded = co_await takeOnWorker(cell);
+    taken.emplace(std::move(encoded));
+    included = cell.lastWrite();
+  }
+  Result<Snapshot>& snapshot = *taken;
   if (!snapshot) co_return failed(snapshot.error());
   try {
     co_await included;

@@ -45,6 +45,8 @@ struct StateHistory {
   /// A state before its first event.
   std::shared_ptr<void> (*makeScratch)();
   bool checksSnapshots;
+  /// Moves a state's contents into a new one. Null unless it is a record, and that is no copy.
+  std::shared_ptr<void> (*moveOut)(void* state) = nullptr;
 };
 
 struct StateType {
@@ -196,6 +198,13 @@ constexpr StateHistory historyOf() {
       return stamp;
     };
     history.checksSnapshots = checksSnapshots<State>();
+    if constexpr (std::is_nothrow_move_assignable_v<State>) {
+      history.moveOut = [](void* state) {
+        std::shared_ptr<void> contents(new State{});
+        *static_cast<State*>(contents.get()) = std::move(*static_cast<State*>(state));
+        return contents;
+      };
+    }
   }
   return history;
 }

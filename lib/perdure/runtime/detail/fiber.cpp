@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "perdure/runtime/detail/fiber_hold.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure::detail {
@@ -20,7 +21,11 @@ void Fiber::cancel() {
   if (wait_ != nullptr) wait_->interrupt();
 }
 
-[[gnu::flatten]] void Fiber::run() { proceed(); }
+[[gnu::flatten]] void Fiber::run() {
+  if (!FiberHold::takes(*this)) [[likely]] {
+    proceed();
+  }
+}
 
 ChildFiber::ChildFiber() : Fiber(currentScope()) {
   if (Fiber* parent = current.fiber) {
