@@ -4,6 +4,8 @@ test(
     'queue-test',
     'attempts_test.cpp',
     'broker_test.cpp',
+    'load_test.cpp',
+    'scattered_test.cpp',
     'sender_test.cpp',
     'state_test.cpp',
     dependencies: [test_dep, queue_dep, testkit_dep],

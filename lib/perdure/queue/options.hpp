@@ -35,6 +35,9 @@ struct BeanstalkOptions {
   Duration writeTimeout = std::chrono::seconds(30);
   /// The permissions of a unix socket's file. Whoever may write to it may connect.
   mode_t socketMode = 0600;
+  /// What all connections together may buffer, beyond a few KiB each. While that is used up, large
+  /// jobs wait their turn.
+  std::size_t bufferBytes = std::size_t{64} << 20;
 };
 
 struct BrokerOptions {

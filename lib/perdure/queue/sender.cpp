@@ -123,7 +123,14 @@ class SendBuffer : public std::enable_shared_from_this<SendBuffer> {
 
   Task<Result<void>> sendAll() {
     while (!idle()) {
-      if (batch_.messages.empty()) gather();
+      if (batch_.messages.empty()) {
+        // A caller that is only giving way has more to add, which would cost a commit of its own.
+        for (std::size_t seen = 1; seen < waiting_.size() && !fillsBatch();) {
+          seen = waiting_.size();
+          co_await yield();
+        }
+        gather();
+      }
       PERDURE_TRY(const std::size_t count, co_await sendBatch());
       if (count > batch_.messages.size())
         co_return fail(ErrorCode::Invalid, "the broker accepted more than it was sent");
@@ -138,6 +145,8 @@ class SendBuffer : public std::enable_shared_from_this<SendBuffer> {
     }
     co_return {};
   }
+
+  bool fillsBatch() const { return bytes_ >= batchBytes || waiting_.size() >= maxBatch; }
 
   void gather() {
     for (std::size_t bytes = 0;

@@ -58,8 +58,7 @@ void Backlog::apply(const Sent& event) {
     enqueue(job, at, message.delay);
     live += footprint(job);
   }
-  const Accepted accepted{event.firstId, static_cast<std::uint32_t>(event.messages.size())};
-  if (event.producer != 0) rememberProducer(event.producer, {event.sequence, accepted});
+  if (event.producer != 0) rememberSend(event);
   liveBytes_ += live;
   history_.append(live, bytesPerEvent + event.queue.size());
 }
@@ -223,6 +222,17 @@ std::uint32_t Backlog::openQueue(const std::string& name) {
   return entry->second;
 }
 
+// One Send may be stored as several events.
+void Backlog::rememberSend(const Sent& event) {
+  Accepted accepted{event.firstId, static_cast<std::uint32_t>(event.messages.size())};
+  const auto* latest = producerState(event.producer);
+  if (latest != nullptr && latest->sequence == event.sequence &&
+      latest->accepted.firstId + latest->accepted.count == event.firstId) {
+    accepted = {latest->accepted.firstId, latest->accepted.count + accepted.count};
+  }
+  rememberProducer(event.producer, {event.sequence, accepted});
+}
+
 // The producers that have been silent for longest are forgotten. That is done for many at a time,
 // so that finding them costs little for each.
 void Backlog::rememberProducer(std::uint64_t producer, ProducerState producerState) {
@@ -286,7 +296,7 @@ void Backlog::leave(const QueuedJob& job) {
     case JobState::Leased:
       countDown(queue.leased);
       removeFrom(timetable_, {jobHistoryOf(job).mark, job.id});
-      if (job.keyHash != 0) leasedKeys_.erase(job.keyHash);
+      if (job.keyHash != 0) leasedKeys_.erase({job.keyHash});
       break;
     case JobState::Dead:
       removeFrom(queue.dead, {jobHistoryOf(job).mark, job.id});
@@ -312,7 +322,7 @@ void Backlog::enter(QueuedJob& job, JobState state) {
     case JobState::Leased:
       ++queue.leased;
       timetable_.insert({jobHistoryOf(job).mark, job.id});
-      if (job.keyHash != 0) leasedKeys_.insert(job.keyHash);
+      if (job.keyHash != 0 && !isLeased(job.keyHash)) leasedKeys_.insert({job.keyHash});
       break;
     case JobState::Dead:
       queue.dead.insert({jobHistoryOf(job).mark, job.id});
@@ -356,7 +366,7 @@ QueuedJob* Backlog::oldestWithKey(std::uint64_t keyHash) {
 }
 
 void Backlog::advanceKey(std::uint64_t keyHash) {
-  if (keyHash == 0 || leasedKeys_.contains(keyHash)) return;
+  if (keyHash == 0 || isLeased(keyHash)) return;
   auto* oldest = oldestWithKey(keyHash);
   if (!oldest || oldest->state != JobState::Blocked) return;
   leave(*oldest);

@@ -16,7 +16,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_set>
 #include <vector>
 
 #include "perdure/queue/detail/events.hpp"
@@ -183,6 +182,7 @@ class Backlog {
   QueuedJob& existing(std::uint64_t id);
   JobHistory& jobHistoryOf(const QueuedJob& job);
   std::uint32_t openQueue(const std::string& name);
+  void rememberSend(const Sent& event);
   void rememberProducer(std::uint64_t producer, ProducerState producerState);
   void releaseContent(const QueuedJob& job);
   void makeDead(QueuedJob& job);
@@ -201,6 +201,7 @@ class Backlog {
   void enqueue(QueuedJob& job, Timestamp at, Duration delay);
   void joinKey(const QueuedJob& job);
   void leaveKey(const QueuedJob& job);
+  bool isLeased(std::uint64_t keyHash) const { return leasedKeys_.find({keyHash}) != nullptr; }
   QueuedJob* oldestWithKey(std::uint64_t keyHash);
   /// Makes the oldest message with that key ready, if its turn has come.
   void advanceKey(std::uint64_t keyHash);
@@ -219,7 +220,8 @@ class Backlog {
   Index timetable_;
   /// The messages that have a key and are not dead, ranked by the key's hash.
   Index keyed_;
-  std::unordered_set<std::uint64_t> leasedKeys_;
+  /// Ranked likewise, without ids. A hash table would stop the broker while it grows.
+  Index leasedKeys_;
   std::map<std::uint64_t, ProducerState> producers_;
   History history_;
   History::Point loadedAt_;

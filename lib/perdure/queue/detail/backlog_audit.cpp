@@ -74,7 +74,7 @@ bool Backlog::keysTakeTurns() const {
     if (job.keyHash == 0) return inTurn = job.state != JobState::Blocked;
     if (job.state == JobState::Dead) return true;
     ++keyed;
-    const bool keyIsLeased = leasedKeys_.contains(job.keyHash);
+    const bool keyIsLeased = isLeased(job.keyHash);
     const bool itsTurn = seen.insert(job.keyHash).second && !keyIsLeased;
     if (job.state == JobState::Leased) {
       ++leased;

@@ -1,4 +1,4 @@
-// A snapshot holds every message, and is encoded while the broker waits. Neighbours have most of
+// A snapshot holds every message, and is encoded while the broker pauses. Neighbours have most of
 // their fields in common, so a row is a mask of the fields that differ and then the differences.
 #include <array>
 #include <protozero/exception.hpp>

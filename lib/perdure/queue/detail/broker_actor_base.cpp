@@ -43,6 +43,12 @@ Result<void> BrokerActorBase::admit(Sent& event) {
   return started;
 }
 
+Result<void> BrokerActorBase::admit(std::vector<Sent> events) {
+  Batch batch;
+  for (Sent& each : events) batch.add(takeEvent(each));
+  return persistAsync(batch).started();
+}
+
 void BrokerActorBase::record(Change change) {
   const auto start = [this](auto& event) {
     return persistAsync(takeEvent(event), allowWhenFull()).started();

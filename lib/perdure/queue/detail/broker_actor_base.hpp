@@ -20,6 +20,8 @@ struct BrokerState {
   static BrokerState upgrade(OldBrokerState old) { return {backlogOf(std::move(old))}; }
   PERDURE_RECORD("perdure.queue.state", backlog);
 };
+static_assert(std::is_nothrow_move_assignable_v<BrokerState>,
+              "or the library would destroy a large backlog on the broker's thread");
 
 /// The half of the broker's actor that deals with the journal. Its handlers are in broker.cpp.
 class BrokerActorBase : public PersistentActor<BrokerState, Protocol>, public BrokerContext {
@@ -31,6 +33,7 @@ class BrokerActorBase : public PersistentActor<BrokerState, Protocol>, public Br
   Timestamp wallClock() const override { return now(); }
   void log(LogLevel level, std::string_view text) const override;
   Result<void> admit(Sent& event) override;
+  Result<void> admit(std::vector<Sent> events) override;
   void record(Change change) override;
   Task<void> durable() override;
   bool congested() const override;

@@ -20,6 +20,8 @@ class BrokerContext {
 
   /// Applies `event` and starts storing it, unless the store is full. It leaves `event` as it was.
   virtual Result<void> admit(Sent& event) = 0;
+  /// The same for several, in one write.
+  virtual Result<void> admit(std::vector<Sent> events) = 0;
   /// The same for what must work on a full store too. Throws if even that is refused.
   virtual void record(Change change) = 0;
   /// Resumes once every change so far is durable.

@@ -16,6 +16,8 @@ using namespace std::chrono_literals;
 /// Bytes of events between snapshots, for each message. A snapshot's cost grows with the backlog,
 /// and so must the traffic that pays for it. More means fewer snapshots and a longer recovery.
 constexpr std::uint64_t trafficPerMessage = 64;
+/// A snapshot of twice this many messages takes a few milliseconds.
+constexpr std::size_t quickSnapshotJobs = 128 << 10;
 /// Bytes copied before their originals are deleted. Both must fit meanwhile, on a full store too.
 constexpr std::uint64_t rewriteAtOnce = 256 << 10;
 /// The size of a Rewritten event. One that is larger than a block needs a long row of free pages,
@@ -36,6 +38,12 @@ constexpr Duration pauseWhilePinned = 5ms;
 
 std::uint64_t Compactor::threshold() const {
   return std::max(stepBytes_, trafficPerMessage * context_.backlog().jobs().size());
+}
+
+// Short messages bring too little traffic to call for a snapshot. But the library goes by the last
+// snapshot's size when it decides whether to encode the next on a worker thread.
+bool Compactor::hasDoubled() const {
+  return context_.backlog().jobs().size() > 2 * std::max(jobsAtSnapshot_, quickSnapshotJobs);
 }
 
 void Compactor::onChange() {
@@ -79,12 +87,14 @@ Task<Result<void>> Compactor::compact() {
     if (history.eras.front().lastEvent > snapshot_.event) PERDURE_CHECK(co_await takeSnapshot());
     PERDURE_CHECK(co_await deleteSome(std::min(prefix.lastEvent, snapshot_.event)));
   }
-  if (history.written - snapshot_.written > threshold()) PERDURE_CHECK(co_await takeSnapshot());
+  if (history.written - snapshot_.written > threshold() || hasDoubled())
+    PERDURE_CHECK(co_await takeSnapshot());
   co_return {};
 }
 
 Task<Result<void>> Compactor::takeSnapshot() {
   const auto end = context_.backlog().history().end();
+  jobsAtSnapshot_ = context_.backlog().jobs().size();
   PERDURE_CHECK(co_await context_.snapshot());
   snapshot_ = end;
   co_return {};
@@ -101,7 +111,7 @@ Task<Result<void>> Compactor::deleteSome(std::uint64_t upTo) {
     if (segment.lastEvent > upTo) break;
     if (segment.live > 0) PERDURE_CHECK(co_await rewrite(last + 1, segment.lastEvent));
     // What is still live after the copying could not be read.
-    if (history.eras[i].live > 0) contents_.loseAllUpTo(segment.lastEvent);
+    if (history.eras[i].live > 0) co_await contents_.loseAllUpTo(segment.lastEvent);
     rewritten += segment.live;
     last = segment.lastEvent;
   }

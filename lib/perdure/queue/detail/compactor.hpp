@@ -32,6 +32,7 @@ class Compactor {
         contents_(contents),
         stepBytes_(stepBytes),
         snapshot_(context.backlog().loadedAt()),
+        jobsAtSnapshot_(context.backlog().jobs().size()),
         atLimit_(context.storeAtLimit()) {}
 
   /// Runs until it is cancelled.
@@ -47,6 +48,7 @@ class Compactor {
   bool storeFull() const { return refused_ || atLimit_; }
   /// The least gain for which a prefix is deleted, and the traffic between two snapshots.
   std::uint64_t threshold() const;
+  bool hasDoubled() const;
   Task<Result<void>> compact();
   Task<Result<void>> takeSnapshot();
   Task<Result<void>> deleteSome(std::uint64_t upTo);
@@ -57,6 +59,7 @@ class Compactor {
   std::uint64_t stepBytes_;
   /// What the latest snapshot covers.
   History::Point snapshot_;
+  std::size_t jobsAtSnapshot_;
   /// The traffic, in bytes written and freed, when `run` was last woken and when `atLimit_` was
   /// set.
   std::uint64_t trafficAtWake_ = 0;

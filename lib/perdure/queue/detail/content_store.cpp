@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "perdure/queue/detail/self_checks.hpp"
+#include "perdure/runtime/sleep.hpp"
 
 namespace perdure::queue::detail {
 namespace {
@@ -14,7 +15,9 @@ constexpr std::size_t readAheadBytes = 256 << 10;
 /// About what the cache's own maps take for each event.
 constexpr std::size_t cachedEventOverhead = 192;
 
-const Content* contentWithId(const std::vector<Content>& contents, std::uint64_t id) {
+}  // namespace
+
+const Content* ContentStore::contentWithId(const std::vector<Content>& contents, std::uint64_t id) {
   if (contents.empty()) return nullptr;
   // The ids of a Sent are consecutive; those of a Rewritten need not be.
   const auto guess = id - contents.front().id;
@@ -24,18 +27,45 @@ const Content* contentWithId(const std::vector<Content>& contents, std::uint64_t
   return found != contents.end() && found->id == id ? &*found : nullptr;
 }
 
-}  // namespace
-
-void ContentStore::keep(std::uint64_t event, std::vector<Content> contents, std::size_t live) {
-  if (live == 0 || cache_.contains(event)) return;
+std::size_t ContentStore::sizeOf(const std::vector<Content>& contents) {
   std::size_t bytes = cachedEventOverhead;
   for (const auto& content : contents) {
     bytes += sizeof(Content) + content.body.capacity() + content.key.size();
   }
+  return bytes;
+}
+
+const Content* ContentStore::find(std::uint64_t event, std::uint64_t id) const {
+  if (event == 0) return nullptr;
+  if (const Content* content = prefetched_.find(id)) return content;
+  const auto entry = cache_.find(event);
+  return entry == cache_.end() ? nullptr : contentWithId(entry->second.contents, id);
+}
+
+void ContentStore::keep(std::uint64_t event, std::vector<Content> contents, std::size_t live) {
+  if (live == 0 || cache_.contains(event)) return;
+  const std::size_t bytes = sizeOf(contents);
   cache_.emplace(event, CachedEvent{std::move(contents), live, bytes, ++ages_});
   byAge_.emplace_hint(byAge_.end(), ages_, event);
   bytes_ += bytes;
-  while (bytes_ > cacheBytes_) drop(cache_.find(byAge_.begin()->second));
+  evict();
+}
+
+void ContentStore::keepLive(std::uint64_t event, std::vector<Content> contents) {
+  const auto live = std::count_if(contents.begin(), contents.end(), [&](const Content& content) {
+    const auto* job = context_.backlog().job(content.id);
+    return job && job->event == event;
+  });
+  keep(event, std::move(contents), static_cast<std::size_t>(live));
+}
+
+void ContentStore::evict() {
+  while (bytes_ + prefetched_.bytes() > cacheBytes_) drop(cache_.find(byAge_.begin()->second));
+}
+
+void ContentStore::forget(const QueuedJob& job) {
+  prefetched_.erase(job.id);
+  forget(job.event);
 }
 
 void ContentStore::forget(std::uint64_t event) {
@@ -54,9 +84,7 @@ ContentBatch ContentStore::collect(const Ids& ids) {
   batch.contents_.reserve(ids.size());
   for (const auto id : ids) {
     const auto event = context_.backlog().job(id)->event;
-    const auto entry = cache_.find(event);
-    const auto* cached =
-        entry == cache_.end() ? nullptr : contentWithId(entry->second.contents, id);
+    const auto* cached = find(event, id);
     if (!cached) batch.missing_.push_back({event, batch.contents_.size()});
     batch.contents_.push_back(cached ? *cached : Content{.id = id});
   }
@@ -82,12 +110,30 @@ bool ContentStore::pinned(std::uint64_t event) {
 
 Task<Result<void>> ContentStore::complete(ContentBatch& batch) {
   const auto pin = std::move(batch.pin_);
-  while (!batch.complete()) {
-    const auto entry = cache_.find(batch.missing_.back().event);
-    if (entry != cache_.end() && fill(batch, entry->first, entry->second.contents)) continue;
-    PERDURE_CHECK(co_await load(batch));
+  for (bool swept = false; !batch.complete();) {
+    const auto first = batch.missing_.back();
+    Content& content = batch.contents_[first.index];
+    if (const Content* cached = find(first.event, content.id)) {
+      content = *cached;
+      batch.missing_.pop_back();
+      continue;
+    }
+    const auto* job = context_.backlog().job(content.id);
+    if (!swept && job != nullptr && !leavesWithNeighbours(*job)) {
+      swept = true;
+      PERDURE_CHECK(co_await sweep(batch, content.id, *pin));
+    } else {
+      PERDURE_CHECK(co_await load(batch));
+    }
   }
   co_return {};
+}
+
+Task<void> ContentStore::awaitDurable(std::uint64_t event) {
+  if (event <= knownDurable_) co_return;
+  const auto last = context_.backlog().history().lastEvent;
+  co_await context_.durable();
+  knownDurable_ = std::max(knownDurable_, last);
 }
 
 Task<Result<void>> ContentStore::load(ContentBatch& batch) {
@@ -100,21 +146,12 @@ Task<Result<void>> ContentStore::load(ContentBatch& batch) {
   audit([&] { return first > context_.backlog().history().trimmed; },
         "an event is not deleted while a batch still has to read it");
   probe<"queue: contents are read back from the journal">();
-  // Only durable events can be read.
-  if (first > knownDurable_) {
-    const auto last = context_.backlog().history().lastEvent;
-    co_await context_.durable();
-    knownDurable_ = std::max(knownDurable_, last);
-  }
+  co_await awaitDurable(first);
   PERDURE_TRY(auto events, co_await read(first, eventsWorthReading(first, id)));
   auto event = first;
   for (auto& contents : events) {
     if (!fill(batch, event, contents)) lose(batch, event, contents);
-    const auto live = std::count_if(contents.begin(), contents.end(), [&](const Content& content) {
-      const auto* job = context_.backlog().job(content.id);
-      return job && job->event == event;
-    });
-    keep(event++, std::move(contents), static_cast<std::size_t>(live));
+    keepLive(event++, std::move(contents));
   }
   co_return {};
 }
@@ -155,13 +192,18 @@ void ContentStore::lose(ContentBatch& batch, std::uint64_t event,
   onLost_(std::move(ids));
 }
 
-void ContentStore::loseAllUpTo(std::uint64_t last) {
-  Ids ids;
-  context_.backlog().jobs().forEachFrom(0, [&](const QueuedJob& job) {
-    if (!job.damaged() && job.event <= last) ids.push_back(job.id);
-    return true;
-  });
-  onLost_(std::move(ids));
+Task<void> ContentStore::loseAllUpTo(std::uint64_t last) {
+  for (std::uint64_t next = 0; context_.backlog().jobs().lowerBound(next) != nullptr;) {
+    Ids ids;
+    std::size_t seen = 0;
+    context_.backlog().jobs().forEachFrom(next, [&](const QueuedJob& job) {
+      if (!job.damaged() && job.event <= last) ids.push_back(job.id);
+      next = job.id + 1;
+      return ++seen < maxBatch;
+    });
+    onLost_(std::move(ids));
+    co_await yield();
+  }
 }
 
 // Messages mostly leave in the order in which they came, so the next ones are read along.

@@ -6,6 +6,9 @@
 // at the decision and does not wait: it copies what is cached, and pins the events that hold the
 // rest against the Compactor. `complete` then reads those.
 //
+// Messages mostly leave in the order in which they came, so whole events are cached, and the next
+// ones are read along. content_sweep.cpp reads for a queue in which they do not.
+//
 // A damaged event must not stop the queue. The contents that its digest proves intact are used (see
 // digest.hpp). The others are reported as lost, and their messages become dead letters.
 #pragma once
@@ -20,6 +23,7 @@
 
 #include "perdure/queue/detail/broker_context.hpp"
 #include "perdure/queue/detail/digest.hpp"
+#include "perdure/queue/detail/prefetched_contents.hpp"
 
 namespace perdure::queue::detail {
 
@@ -55,12 +59,17 @@ class ContentStore {
   using ByEvent = std::vector<std::vector<Content>>;
 
   ContentStore(BrokerContext& context, std::size_t cacheBytes, OnLost onLost)
-      : context_(context), cacheBytes_(cacheBytes), onLost_(std::move(onLost)) {}
+      : context_(context),
+        cacheBytes_(cacheBytes),
+        onLost_(std::move(onLost)),
+        prefetched_(cacheBytes / 4 * 3) {}
 
   /// Caches the contents of `event`, of which `live` belong to messages that exist.
   void keep(std::uint64_t event, std::vector<Content> contents, std::size_t live);
-  /// A message with its content in `event` has been deleted.
+  /// A message no longer has its content in `event`.
   void forget(std::uint64_t event);
+  /// The message is about to be deleted.
+  void forget(const QueuedJob& job);
 
   /// The messages must exist.
   ContentBatch collect(const Ids& ids);
@@ -68,11 +77,11 @@ class ContentStore {
   /// Whether a content batch still has to read `event` or an earlier one.
   bool pinned(std::uint64_t event);
 
-  /// From durable event `first` on: at least one event and at most `limit`. ContentStore that are
+  /// From durable event `first` on: at least one event and at most `limit`. Contents that are
   /// lost to damage are left out.
   Task<Result<ByEvent>> read(std::uint64_t first, std::size_t limit);
   /// Reports as lost every message that should still have its content in an event up to `last`.
-  void loseAllUpTo(std::uint64_t last);
+  Task<void> loseAllUpTo(std::uint64_t last);
 
  private:
   struct CachedEvent {
@@ -82,6 +91,16 @@ class ContentStore {
     std::uint64_t age = 0;
   };
   using CachedEvents = std::map<std::uint64_t, CachedEvent>;
+  struct Sweep;
+
+  static const Content* contentWithId(const std::vector<Content>& contents, std::uint64_t id);
+  static std::size_t sizeOf(const std::vector<Content>& contents);
+  /// Null unless it is cached.
+  const Content* find(std::uint64_t event, std::uint64_t id) const;
+  void keepLive(std::uint64_t event, std::vector<Content> contents);
+  void evict();
+  /// Only durable events can be read.
+  Task<void> awaitDurable(std::uint64_t event);
 
   Task<Result<void>> load(ContentBatch& batch);
   std::size_t eventsWorthReading(std::uint64_t event, std::uint64_t id) const;
@@ -89,9 +108,25 @@ class ContentStore {
   static bool fill(ContentBatch& batch, std::uint64_t event, const std::vector<Content>& contents);
   void drop(CachedEvents::iterator entry);
 
+  bool leavesWithNeighbours(const QueuedJob& job) const;
+  /// Fills in what it can of `batch`, and prefetches for the queue of message `id`. It lowers `pin`
+  /// to cover what it reads.
+  Task<Result<void>> sweep(ContentBatch& batch, std::uint64_t id, std::uint64_t& pin);
+  void listUpcoming(const Queue& queue, Sweep& sweep) const;
+  Task<Result<void>> readRanges(Sweep& sweep);
+  /// `contents` are those of the event that holds `count` of the wanted ones, from `first` on.
+  void takeWanted(Sweep& sweep, std::size_t first, std::size_t count,
+                  std::vector<Content> contents);
+
   BrokerContext& context_;
   std::size_t cacheBytes_;
   OnLost onLost_;
+  /// It shares `cacheBytes_` with the cached events, which make room for it.
+  PrefetchedContents prefetched_;
+  /// How many messages the next sweep may prefetch.
+  std::size_t sweptAhead_ = 256;
+  /// Alive while a sweep prefetches.
+  std::weak_ptr<bool> lookingAhead_;
   CachedEvents cache_;
   /// The numbers of the cached events by their `age`. The oldest is evicted first.
   std::map<std::uint64_t, std::uint64_t> byAge_;

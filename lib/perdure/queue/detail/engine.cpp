@@ -16,6 +16,9 @@ constexpr std::size_t replyBytes = std::size_t{1} << 20;
 /// Tuning: a new message is not cached behind more ready ones than this, as it would be evicted
 /// before its turn. The benchmark `queue` stays below it, and `queue-depth` is beyond it.
 constexpr std::size_t cachedDepth = 32'768;
+/// Tuning: the size of an event whose messages leave at different times. Less costs more events,
+/// and more is read in vain with each message (`queue/priorities`).
+constexpr std::size_t scatteredEventBytes = 4 << 10;
 /// While a lease or a delay runs, a setting of the wall clock is noticed and stored this soon.
 constexpr auto longestSleep = 1s;
 /// History is deleted only where more than half of it is dead. With the backlog below this share of
@@ -23,6 +26,10 @@ constexpr auto longestSleep = 1s;
 constexpr std::uint64_t backlogPercent = 40;
 /// What a message counts for beyond its own bytes: its event, and its rows in two snapshots.
 constexpr std::uint64_t storeBytesPerMessage = 100;
+
+std::uint64_t leftOf(std::uint64_t limit, std::uint64_t used) {
+  return limit - std::min(limit, used);
+}
 
 Timestamp timeOf(IndexEntry entry) { return Timestamp(std::chrono::microseconds(entry.rank)); }
 
@@ -55,6 +62,29 @@ bool canReturn(const QueuedJob& job, Cause cause) {
   return isLeased(job);
 }
 
+bool leaveTogether(const std::vector<Message>& messages) {
+  return std::ranges::all_of(messages, [&](const Message& each) {
+    return each.priority == messages.front().priority && each.delay == messages.front().delay;
+  });
+}
+
+std::vector<Sent> inSmallParts(Sent event) {
+  auto messages = std::exchange(event.messages, {});
+  std::vector<Sent> parts;
+  std::size_t bytes = scatteredEventBytes;
+  for (auto& message : messages) {
+    if (bytes >= scatteredEventBytes) {
+      parts.push_back(event);
+      bytes = 0;
+    }
+    bytes += sizeof(Message) + message.body.size() + message.key.size();
+    parts.back().messages.push_back(std::move(message));
+    ++event.firstId;
+  }
+  for (auto& part : parts) part.digest = digestOf(part);
+  return parts;
+}
+
 }  // namespace
 
 Engine::Engine(BrokerContext& context, BrokerOptions options)
@@ -71,17 +101,18 @@ const QueueOptions& Engine::optionsOf(const std::string& queue) const {
   return found == options_.queues.end() ? options_.defaults : found->second;
 }
 
+std::uint64_t Engine::roomInBroker() const {
+  const std::uint64_t count = backlog().jobs().size();
+  return std::min(leftOf(options_.capacity, count),
+                  leftOf(mostBytes_, backlog().liveBytes() + storeBytesPerMessage * count) /
+                      storeBytesPerMessage);
+}
+
 std::uint64_t Engine::roomIn(std::string_view name) const {
   const auto* queue = backlog().queue(name);
-  if (!queue && backlog().names().size() >= options_.maxQueues) return 0;
-  const auto left = [](std::uint64_t limit, std::uint64_t used) {
-    return limit - std::min(limit, used);
-  };
-  const std::uint64_t count = backlog().jobs().size();
-  return std::min({left(options_.capacity, count),
-                   left(optionsOf(std::string(name)).capacity, queue ? queue->size : 0),
-                   left(mostBytes_, backlog().liveBytes() + storeBytesPerMessage * count) /
-                       storeBytesPerMessage});
+  if (!queue && !hasRoomForQueue()) return 0;
+  return std::min(roomInBroker(),
+                  leftOf(optionsOf(std::string(name)).capacity, queue ? queue->size : 0));
 }
 
 Result<Accepted> Engine::send(Sent event) {
@@ -104,22 +135,38 @@ Result<Accepted> Engine::send(Sent event) {
   event.firstId = backlog().nextId();
   event.at = context_.wallClock();
   event.brokerTime = now();
-  event.digest = digestOf(event);
-  const auto admitted = context_.admit(event);
+  const Accepted accepted{event.firstId, static_cast<std::uint32_t>(event.messages.size())};
+  const auto admitted = store(std::move(event));
   compactor_.setRefused(!admitted && admitted.error().code == ErrorCode::Full);
   if (!admitted) {
     probe<"queue: the journal refuses a send">();
     return fail(admitted.error());
   }
-
-  const Accepted accepted{event.firstId, static_cast<std::uint32_t>(event.messages.size())};
-  const auto& queue = *backlog().queue(event.queue);
-  if (queue.ready.size() <= cachedDepth) {
-    contents_.keep(backlog().history().lastEvent, contentsOf(std::move(event)), accepted.count);
-  }
   changed();
-  serveWaiters(queue.name);
+  serveWaiters(backlog().queueOf(*backlog().job(accepted.firstId)).name);
   return accepted;
+}
+
+// An event is read whole, so messages that will leave far apart are stored in small ones.
+Result<void> Engine::store(Sent event) {
+  const auto* queue = backlog().queue(event.queue);
+  const bool cached = !queue || queue->ready.size() + event.messages.size() <= cachedDepth;
+  auto number = backlog().history().lastEvent;
+  const auto keep = [&](Sent& stored) {
+    const std::size_t count = stored.messages.size();
+    contents_.keep(++number, contentsOf(std::move(stored)), count);
+  };
+  if (leaveTogether(event.messages)) {
+    event.digest = digestOf(event);
+    auto admitted = context_.admit(event);
+    if (admitted && cached) keep(event);
+    return admitted;
+  }
+  auto parts = inSmallParts(std::move(event));
+  auto copies = cached ? parts : std::vector<Sent>();
+  auto admitted = context_.admit(std::move(parts));
+  if (admitted) std::ranges::for_each(copies, keep);
+  return admitted;
 }
 
 Ids Engine::firstOf(const Index& index, std::size_t limit, IndexEntry from) const {
@@ -177,7 +224,7 @@ void Engine::giveBack(Ids ids, Cause cause, std::optional<std::uint32_t> priorit
     return true;
   });
   if (!ids.empty()) {
-    const auto queues = awaitedQueuesOf(ids);
+    const auto queues = awaitedQueuesOf(ids, receivers_);
     record(Returned{std::move(ids), cause, priority, delay, now()}, queues);
   }
   bury(std::move(spent), cause, priority);
@@ -186,7 +233,7 @@ void Engine::giveBack(Ids ids, Cause cause, std::optional<std::uint32_t> priorit
 void Engine::bury(Ids ids, Cause cause, std::optional<std::uint32_t> priority) {
   if (ids.empty()) return;
   invariant(eachOnce(backlog(), ids, isLeased), "only a leased message is buried");
-  const auto queues = awaitedQueuesOf(ids);
+  const auto queues = awaitedQueuesOf(ids, receivers_);
   record(Died{std::move(ids), cause, priority}, queues);
 }
 
@@ -201,7 +248,7 @@ void Engine::markDamaged(Ids ids) {
                fmt::format("message {} of queue {} and {} more are damaged in the journal, and are "
                            "now dead letters without a body",
                            first.id, backlog().queueOf(first).name, ids.size() - 1));
-  const auto queues = awaitedQueuesOf(ids);
+  const auto queues = awaitedQueuesOf(ids, receivers_);
   record(Damaged{std::move(ids)}, queues);
 }
 
@@ -209,13 +256,18 @@ void Engine::remove(Ids ids) {
   if (ids.empty()) return;
   audit([&] { return eachOnce(backlog(), ids, [](const QueuedJob&) { return true; }); },
         "a message is deleted once");
-  for (const auto id : ids) contents_.forget(backlog().job(id)->event);
-  const auto queues = awaitedQueuesOf(ids);
+  for (const auto id : ids) contents_.forget(*backlog().job(id));
+  const auto queues = awaitedQueuesOf(ids, receivers_);
+  auto crowded = awaitedQueuesOf(ids, senders_);
+  const bool wasFull = roomInBroker() == 0;
+  const bool hadRoomForQueue = hasRoomForQueue();
   record(Deleted{std::move(ids)}, queues);
 
-  // The room may be the broker's, and so of use to any queue.
-  std::vector<std::string> crowded;
-  for (const auto& line : senders_.lines()) crowded.push_back(line.first);
+  // Room of the broker's own is of use to any queue.
+  if ((wasFull && roomInBroker() > 0) || (!hadRoomForQueue && hasRoomForQueue())) {
+    crowded.clear();
+    for (const auto& line : senders_.lines()) crowded.push_back(line.first);
+  }
   for (const auto& queue : crowded) senders_.offer(queue, [&] { return hasRoom(queue); });
 }
 
@@ -233,13 +285,13 @@ bool Engine::outOfAttempts(std::uint64_t id) const {
   return !jobHistory.tied && limit != 0 && jobHistory.attempts >= limit;
 }
 
-std::vector<std::string> Engine::awaitedQueuesOf(const Ids& ids) const {
+std::vector<std::string> Engine::awaitedQueuesOf(const Ids& ids, const Waiters& waiters) const {
   std::vector<std::string> names;
-  if (receivers_.size() == 0) return names;
+  if (waiters.size() == 0) return names;
   const Queue* previous = nullptr;
   for (const auto id : ids) {
     const auto* queue = &backlog().queueOf(*backlog().job(id));
-    if (queue != previous && receivers_.lines().contains(queue->name)) names.push_back(queue->name);
+    if (queue != previous && waiters.lines().contains(queue->name)) names.push_back(queue->name);
     previous = queue;
   }
   return names;

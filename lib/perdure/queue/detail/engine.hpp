@@ -68,10 +68,13 @@ class Engine {
   std::uint64_t expiredLeases() const { return expiredLeases_; }
 
  private:
+  std::uint64_t roomInBroker() const;
+  bool hasRoomForQueue() const { return backlog().names().size() < options_.maxQueues; }
   std::uint64_t roomIn(std::string_view queue) const;
+  Result<void> store(Sent event);
   bool outOfAttempts(std::uint64_t id) const;
-  /// Those of the messages' queues at which receivers wait.
-  std::vector<std::string> awaitedQueuesOf(const Ids& ids) const;
+  /// Those of the messages' queues at which some of `waiters` wait.
+  std::vector<std::string> awaitedQueuesOf(const Ids& ids, const Waiters& waiters) const;
   /// Records `change`, and then serves the receivers that wait at `queues`.
   void record(Change change, const std::vector<std::string>& queues = {});
   void changed();

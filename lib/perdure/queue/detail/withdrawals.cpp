@@ -10,11 +10,13 @@ namespace perdure::queue::detail {
 void Withdrawals::recordAnswer(std::uint64_t id, const std::vector<Received>& messages,
                                const Backlog& backlog) {
   if (id == 0 || messages.empty()) return;
-  if (answers_.size() >= sweepAt_) {
+  // Each new answer pays for a look at a few others, in turn, so none has to sweep them all.
+  auto next = answers_.upper_bound(sweptUpTo_);
+  for (auto left = std::min(sweptPerAnswer, answers_.size()); left > 0; --left) {
+    if (next == answers_.end()) next = answers_.begin();
+    sweptUpTo_ = next->first;
     // The leases of an answer that never arrived end together, so the first speaks for all.
-    std::erase_if(answers_,
-                  [&](const auto& answer) { return !backlog.current(answer.second.front()); });
-    sweepAt_ = std::max(smallestSweep, 2 * answers_.size());
+    next = backlog.current(next->second.front()) ? std::next(next) : answers_.erase(next);
   }
   answers_[id] = receiptsOf(messages);
 }

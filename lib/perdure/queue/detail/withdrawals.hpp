@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -49,12 +50,11 @@ class Withdrawals {
  private:
   /// A withdrawn id is needed only until its Receive has arrived or has noticed.
   static constexpr std::size_t rememberedIds = 4096;
-  /// Tuning: sweeping fewer answers would free little. The benchmark `queue` records answers.
-  static constexpr std::size_t smallestSweep = 64;
+  static constexpr std::size_t sweptPerAnswer = 3;
 
-  std::unordered_map<std::uint64_t, std::vector<Receipt>> answers_;
-  /// The number of answers at which those whose leases have ended are next dropped.
-  std::size_t sweepAt_ = smallestSweep;
+  std::map<std::uint64_t, std::vector<Receipt>> answers_;
+  /// The last answer that was checked for whether its leases have ended.
+  std::uint64_t sweptUpTo_ = 0;
   std::unordered_map<std::uint64_t, Notifier*> waiting_;
   std::unordered_set<std::uint64_t> withdrawn_;
   /// The same ids, oldest first.

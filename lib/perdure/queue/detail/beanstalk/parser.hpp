@@ -72,6 +72,8 @@ class Parser {
 
   /// Takes bytes from the front of `input` until a command is complete or there are none left.
   std::optional<Command> next(std::string_view& input);
+  /// The size of the body that it is in the middle of keeping, or 0.
+  std::size_t openBodySize() const { return missing_ > 0 && put_.refusal.empty() ? put_.count : 0; }
 
  private:
   std::optional<Command> takeLine(std::string_view& input);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "perdure/queue/detail/beanstalk/connection.hpp"
+#include "perdure/queue/detail/time_slice.hpp"
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/runtime/task_group.hpp"
 
@@ -12,15 +13,18 @@ using namespace std::chrono_literals;
 
 Task<void> Server::start() {
   const auto& backlog = state_.engine.backlog();
-  std::vector<Ids> orphans(1);
-  backlog.timetable().forEachFrom({}, [&](IndexEntry entry) {
-    if (backlog.job(entry.id)->state == JobState::Leased && backlog.jobHistory(entry.id).tied) {
-      if (orphans.back().size() == maxBatch) orphans.emplace_back();
-      orphans.back().push_back(entry.id);
-    }
-    return true;
-  });
-  for (auto& ids : orphans) state_.engine.giveBack(std::move(ids), Cause::Disconnected);
+  for (IndexEntry next; backlog.timetable().lowerBound(next) != nullptr;) {
+    Ids orphans;
+    std::size_t seen = 0;
+    backlog.timetable().forEachFrom(next, [&](IndexEntry entry) {
+      if (backlog.job(entry.id)->state == JobState::Leased && backlog.jobHistory(entry.id).tied)
+        orphans.push_back(entry.id);
+      next = {entry.rank, entry.id + 1};
+      return ++seen < maxBatch;
+    });
+    state_.engine.giveBack(std::move(orphans), Cause::Disconnected);
+    co_await yield();
+  }
   if (!state_.engine.options().beanstalk.listen.empty()) co_await tryToListen();
 }
 
@@ -73,12 +77,13 @@ Task<void> Server::tryToListen() {
 
 Task<Result<void>> Server::endPauses() {
   for (;;) {
-    const auto now = state_.engine.now();
-    while (state_.tubes.nextResumption() <= now)
+    for (TimeSlice slice; state_.tubes.nextResumption() <= state_.engine.now();) {
       state_.engine.serveWaiters(state_.tubes.resumeNext());
+      if (slice.usedUp()) co_await slice.renew();
+    }
     const auto next = state_.tubes.nextResumption();
     std::optional<Duration> pause;
-    if (next != Timestamp::max()) pause = std::min<Duration>(next - now, 1s);
+    if (next != Timestamp::max()) pause = std::min<Duration>(next - state_.engine.now(), 1s);
     PERDURE_CHECK(co_await state_.pauses.wait(pause));
   }
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "perdure/queue/detail/beanstalk/buffer_budget.hpp"
 #include "perdure/queue/detail/beanstalk/parser.hpp"
 #include "perdure/queue/detail/beanstalk/tubes.hpp"
 #include "perdure/queue/detail/engine.hpp"
@@ -14,6 +15,7 @@ struct ServerState {
   ServerState(Engine& itsEngine, std::uint64_t itsId)
       : engine(itsEngine),
         tubes(engine.backlog()),
+        buffers(engine.options().beanstalk.bufferBytes),
         id(itsId),
         started(engine.now()),
         firstEvent(engine.backlog().history().lastEvent),
@@ -21,6 +23,7 @@ struct ServerState {
 
   Engine& engine;
   Tubes tubes;
+  BufferBudget buffers;
   /// Notified when a tube is paused.
   Notifier pauses;
   std::uint64_t id;

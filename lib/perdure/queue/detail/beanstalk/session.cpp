@@ -22,8 +22,10 @@ constexpr std::size_t jobReportSize = 512;
 Session::Session(ServerState& server)
     : server_(server),
       engine_(server.engine),
+      replies_(server.buffers),
       used_(server.tubes.find(defaultTube)),
-      watched_{used_} {
+      watched_{used_},
+      held_(engine_.backlog()) {
   ++used_->users;
   ++used_->watchers;
   ++server_.connections;
@@ -128,13 +130,12 @@ void Session::lease(const QueuedJob& job) {
   const auto id = job.id;
   const std::size_t size = job.size;
   replyWithJob("RESERVED", engine_.lease({id}, timeToRun(engine_, job), true), size);
-  if (held_.size() > 2 * heldAfterSweep_ + 64) dropExpired();
-  held_[id] = engine_.backlog().jobHistory(id).leases;
+  held_.note(id);
 }
 
 void Session::remove(std::uint64_t id) {
   const auto* job = engine_.backlog().job(id);
-  if (!job || (job->state == JobState::Leased && !holds(id))) return replies_.add(notFound);
+  if (!job || (job->state == JobState::Leased && !held_.holds(id))) return replies_.add(notFound);
   auto& tube = *server_.tubes.find(engine_.backlog().queueOf(*job).name);
   held_.erase(id);
   engine_.remove({id});
@@ -145,9 +146,10 @@ void Session::remove(std::uint64_t id) {
 
 void Session::changeHeld(const Command& command) {
   const auto id = command.id;
-  if (!holds(id)) return replies_.add(notFound);
+  if (!held_.holds(id)) return replies_.add(notFound);
   if (command.verb == Verb::Touch) {
     engine_.extend({id}, timeToRun(engine_, *engine_.backlog().job(id)));
+    held_.note(id);
     return replies_.add("TOUCHED\r\n");
   }
   held_.erase(id);
@@ -270,32 +272,14 @@ void Session::setWaiting(bool waiting) {
 }
 
 std::optional<Duration> Session::untilDeadlineSoon() {
-  dropExpired();
-  if (held_.empty()) return std::nullopt;
-  auto first = Timestamp::max();
-  for (const auto& entry : held_)
-    first = std::min(first, engine_.backlog().jobHistory(entry.first).until());
-  return first - safetyMargin - engine_.now();
+  const auto first = held_.firstDeadline();
+  if (!first) return std::nullopt;
+  return *first - safetyMargin - engine_.now();
 }
 
 bool Session::releaseSome() {
-  Ids ids;
-  while (!held_.empty() && ids.size() < maxBatch) {
-    if (holds(held_.begin()->first)) ids.push_back(held_.begin()->first);
-    held_.erase(held_.begin());
-  }
-  engine_.giveBack(std::move(ids), Cause::Disconnected);
+  engine_.giveBack(held_.takeSome(), Cause::Disconnected);
   return !held_.empty();
-}
-
-bool Session::holds(std::uint64_t id) const {
-  const auto entry = held_.find(id);
-  return entry != held_.end() && engine_.backlog().current({id, entry->second});
-}
-
-void Session::dropExpired() {
-  std::erase_if(held_, [&](const auto& entry) { return !holds(entry.first); });
-  heldAfterSweep_ = held_.size();
 }
 
 void Session::replyWithJob(std::string_view word, ContentBatch batch, std::size_t size) {

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "perdure/queue/detail/beanstalk/replies.hpp"
+#include "perdure/queue/detail/beanstalk/reservations.hpp"
 #include "perdure/queue/detail/beanstalk/server_state.hpp"
 
 namespace perdure::queue::detail::beanstalk {
@@ -54,8 +54,6 @@ class Session {
   void ignore(const std::string& name);
   void addressTube(const Command& command);
 
-  bool holds(std::uint64_t id) const;
-  void dropExpired();
   void count(Verb verb);
   void becomeWorker();
   void replyWithJob(std::string_view word, ContentBatch batch, std::size_t size);
@@ -65,9 +63,7 @@ class Session {
   Replies replies_;
   Tube* used_;
   std::vector<Tube*> watched_;
-  /// The number of each lease, by job. Some may have expired.
-  std::map<std::uint64_t, std::uint32_t> held_;
-  std::size_t heldAfterSweep_ = 0;
+  Reservations held_;
   struct {
     Index Queue::* from = nullptr;
     std::uint64_t bound = 0;
