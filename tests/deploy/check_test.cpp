@@ -190,8 +190,8 @@ TEST_CASE("an added check sees the state that a recovery would give") {
   std::map<std::string, int> seen;
   const auto hosting = [&](System& system) {
     hostBuild<>(system);
-    const Parcel misfit = must(
-        Parcel::make<Receipt<std::string>>(system.entities<Printer<std::string>>("printer")["1"]));
+    const Parcel misfit = must(Parcel::of(
+        makeDelivery<Receipt<std::string>>(system.entities<Printer<std::string>>("printer")["1"])));
     addCheck<NewTill<OldTally>>(system, "till",
                                 [&, misfit](const OldTally& tally, ActorCheck& till) {
                                   seen.emplace(till.id(), tally.events);

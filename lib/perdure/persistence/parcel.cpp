@@ -1,11 +1,18 @@
 #include "perdure/persistence/parcel.hpp"
 
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/persistence/detail/instruction.hpp"
 #include "perdure/persistence/persistent_actor.hpp"
 
 namespace perdure {
 
-Result<Parcel> Parcel::pack(const detail::TargetPtr& destination, const detail::Body& message) {
+Result<Parcel> Parcel::of(const Record& delivery) {
+  const detail::Instruction* instruction = detail::RecordAccess::instruction(delivery);
+  if (instruction == nullptr || instruction->action != detail::Instruction::Action::Deliver) {
+    return fail(ErrorCode::Invalid, "a Parcel is made of a delivery");
+  }
+  const detail::TargetPtr& destination = instruction->destination;
+  const detail::Body& message = *instruction->body;
   if (const Error* defect = detail::defectOf(destination)) return fail(*defect);
   Parcel parcel;
   PERDURE_DO(message.encode(parcel.bytes_));
@@ -39,11 +46,6 @@ Result<Parcel> Parcel::readdressed(std::string_view id) const {
 std::string Parcel::destination() const {
   const detail::TargetPtr& target = detail::RefAccess::target(destination_);
   return target ? toString(target->address()) : std::string();
-}
-
-std::string Parcel::type() const {
-  const Result<const detail::Schema*> schema = detail::Schema::intern(description_);
-  return schema ? std::string((*schema)->name()) : std::string();
 }
 
 detail::StoredParcel Codec<Parcel>::toStored(const Parcel& parcel) {

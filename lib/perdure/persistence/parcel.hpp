@@ -22,13 +22,9 @@ class Parcel {
   /// Empty: it cannot be delivered.
   Parcel() = default;
 
-  /// Takes a message, or its type and its fields. Invalid if the reference is empty or was refused.
-  template <class M = detail::Deduce, class P, class... A>
-  static Result<Parcel> make(const ActorRef<P>& destination, A&&... message) {
-    detail::checkRecord<detail::Picked<M, A...>>();
-    return pack(detail::RefAccess::target(destination),
-                *detail::makeMessageFor<P, M>(std::forward<A>(message)...));
-  }
+  /// Of what `deliver` or `makeDelivery` gives. Invalid for any other Record, and if the reference
+  /// is empty or was refused.
+  static Result<Parcel> of(const Record& delivery);
 
   /// For `persist`, as `deliver` gives it.
   Result<Record> delivery() const;
@@ -42,8 +38,6 @@ class Parcel {
   }
   /// "peer/kind/name", without the parts that are empty.
   std::string destination() const;
-  /// The message's stored name.
-  std::string type() const;
   /// Of the encoded message, in bytes.
   std::size_t size() const { return bytes_.size(); }
 
@@ -53,7 +47,6 @@ class Parcel {
   friend class ActorCheck;
   friend struct Codec<Parcel>;
 
-  static Result<Parcel> pack(const detail::TargetPtr& destination, const detail::Body& message);
   Result<detail::BodyPtr> unpack() const;
 
   ActorRef<Messages<>> destination_;

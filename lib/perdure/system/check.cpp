@@ -102,6 +102,13 @@ void addStateCheck(System& system, std::string_view kind, const StateType* type,
   }
 }
 
+void addBodyCheck(System& system, std::string_view kind, const ValueType& type,
+                  MessageCheck check) {
+  if (CheckContext* context = Node::of(system).checking) {
+    context->messageChecks.emplace(std::pair(std::string(kind), &type), std::move(check));
+  }
+}
+
 }  // namespace detail
 
 Result<CheckReport> checkStore(const Options& options, const Hosting& hosting,

@@ -105,6 +105,8 @@ namespace detail {
 
 using StateCheck = std::function<void(const void* state, ActorCheck& actor)>;
 void addStateCheck(System& system, std::string_view kind, const StateType* type, StateCheck check);
+using MessageCheck = std::function<Result<void>(const Body& message)>;
+void addBodyCheck(System& system, std::string_view kind, const ValueType& type, MessageCheck check);
 
 template <class State, class P>
 State stateOf(const PersistentActor<State, P>*);
@@ -122,6 +124,17 @@ void addCheck(System& system, std::string_view kind,
                         [check = std::move(check)](const void* state, ActorCheck& actor) {
                           check(*static_cast<const State*>(state), actor);
                         });
+}
+
+/// The same for each stored delivery of an `M` to that kind, once it is decoded. An error from
+/// `check` is a problem of the sender's.
+template <class M>
+void addMessageCheck(System& system, std::string_view kind,
+                     std::type_identity_t<std::function<Result<void>(const M&)>> check) {
+  detail::addBodyCheck(system, kind, detail::valueType<M>,
+                       [check = std::move(check)](const detail::Body& message) {
+                         return check(detail::valueOf<M>(message));
+                       });
 }
 
 }  // namespace perdure

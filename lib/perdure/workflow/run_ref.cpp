@@ -147,10 +147,18 @@ WorkflowKind::WorkflowKind(System& system, std::string_view kind, WorkflowOption
   static_cast<Entities&>(*this) = system.host<flow::RunActor>(kind, host);
   addCheck<flow::RunActor>(system, kind, [host](const flow::History& history, ActorCheck& run) {
     if (auto defect = flow::replay(host->definition, run.id(), history)) {
-      run.report({.step = std::move(defect->step),
+      run.report({.type = std::string(history.started->input.typeName()),
+                  .step = std::move(defect->step),
                   .reason = std::move(defect->reason),
                   .onlyHistory = history.ended.has_value()});
     }
+  });
+  const auto discard = [](const AnyValue&) {};
+  addMessageCheck<flow::Start>(system, kind, [=](const flow::Start& start) {
+    return host->definition.input.convert(start.input).map(discard);
+  });
+  addMessageCheck<flow::Signal>(system, kind, [=](const flow::Signal& signal) {
+    return host->definition.takeSignal(signal.signal).map(discard);
   });
 }
 

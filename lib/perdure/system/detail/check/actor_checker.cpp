@@ -21,9 +21,13 @@ Result<void> readInto(void* state, const StateDecoder& decoder, std::string_view
   }
 }
 
-Result<void> checkReadable(const Kind& receiver, BodyPtr message) {
+Result<void> checkReadable(const CheckContext& context, ActorKey key, BodyPtr message) {
+  const std::shared_ptr<const Kind> receiver = context.router.kindOf(key);
+  if (receiver == nullptr) return fail(ErrorCode::NotFound, "the program does not host that actor");
   try {
-    return receiver.decode(std::move(message)).map([](const BodyPtr&) {});
+    PERDURE_GET(const BodyPtr decoded, receiver->decode(std::move(message)));
+    const auto added = context.messageChecks.find({std::string(key.kind()), decoded->type()});
+    return added != context.messageChecks.end() ? added->second(*decoded) : Result<void>();
   } catch (...) {
     return fail(Recovery::userThrew, "the program threw: " + describe(std::current_exception()));
   }
@@ -166,7 +170,7 @@ Result<void> ActorChecker::checkLedger() {
     ++context_.report.timers;
     PERDURE_GET(const Schema* stored, context_.typeOf(timer.type));
     const Result<void> read =
-        checkReadable(*kind_, std::make_unique<EncodedBody>(*stored, timer.payload));
+        checkReadable(context_, key(), std::make_unique<EncodedBody>(*stored, timer.payload));
     if (read) continue;
     reportOnce(Part::Timer, stored->name(),
                fmt::format("timer \"{}\": {}", name, read.error().message));
@@ -191,10 +195,7 @@ void ActorChecker::checkDelivery(Address destination, BodyPtr message) {
     return;
   }
   const std::string_view type = message->schema()->name();
-  const std::shared_ptr<const Kind> receiver = context_.router.kindOf(destination.key());
-  const Result<void> read = receiver != nullptr
-                                ? checkReadable(*receiver, std::move(message))
-                                : fail(ErrorCode::NotFound, "the program does not host that actor");
+  const Result<void> read = checkReadable(context_, destination.key(), std::move(message));
   if (read) return;
   reportOnce(Part::Delivery, type,
              fmt::format("a delivery to {}: {}", toString(destination), read.error().message));

@@ -40,6 +40,8 @@ class CheckContext {
 
   const Router& router;
   std::vector<AddedCheck> addedChecks;
+  /// By kind and type.
+  std::map<std::pair<std::string, const ValueType*>, MessageCheck> messageChecks;
   EnumeratorPins::Stored pins;
   CheckReport report;
 
