@@ -26,6 +26,7 @@ subdir('perdure/remote')
 subdir('perdure/system')
 subdir('perdure/queue')
 subdir('perdure/workflow')
+subdir('perdure/schedule')
 if with_http
   subdir('perdure/json')
   subdir('perdure/http')

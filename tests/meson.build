@@ -57,6 +57,7 @@ subdir('lineage')
 subdir('retention')
 subdir('overload')
 subdir('deploy')
+subdir('schedule')
 if get_option('fuzz')
   subdir('fuzz')
 endif

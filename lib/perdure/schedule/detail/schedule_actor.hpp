@@ -1,0 +1,82 @@
+// One schedule, as a persistent actor.
+//
+// Its state names the oldest firing that is still owed, and one durable timer wakes it then. A
+// firing is a delivery, stored in the write that moves that mark past it. So a firing happens
+// exactly once, on whichever node has the actor, and a backlog of any length takes no room.
+//
+// No handler waits after its write, since a timer whose handler is stopped there would be held.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "perdure/persistence/persistent_actor.hpp"
+#include "perdure/schedule/detail/calendar.hpp"
+#include "perdure/schedule/detail/protocol.hpp"
+#include "perdure/workflow/run_ref.hpp"
+
+namespace perdure::detail::scheduling {
+
+inline constexpr std::string_view kindName = "perdure.schedule";
+/// Lists each schedule under its name.
+inline constexpr std::string_view indexName = "perdure.schedules";
+
+struct Progress {
+  bool paused = false;
+  /// The oldest firing that has neither happened nor been skipped.
+  Timestamp next{};
+  /// The latest that has. Nothing up to it fires again, even if the clock goes back.
+  Timestamp through{};
+  std::uint64_t firings = 0;
+  std::optional<Timestamp> lastFiring;
+  std::optional<Timestamp> lastSkipped;
+  /// When the last firing really happened.
+  Timestamp firedAt{};
+  ActorRef<workflow::RunProtocol> lastRun;
+  std::string lastRejection;
+  PERDURE_RECORD("perdure.schedule.progress", paused, next, through, firings, lastFiring,
+                 lastSkipped, firedAt, lastRun, lastRejection);
+};
+
+struct ScheduleState {
+  using Events = perdure::Events<Definition, Progress>;
+  std::optional<Definition> definition;
+  Progress progress;
+
+  void apply(const Definition& event) { definition = event; }
+  void apply(const Progress& event) { progress = event; }
+  PERDURE_RECORD("perdure.schedule.state", definition, progress);
+};
+
+class ScheduleActor final : public PersistentActor<ScheduleState, Protocol> {
+ public:
+  PersistenceOptions options() const override {
+    return {.snapshotEvery = 100, .deleteEventsOnSnapshot = true};
+  }
+  Task<Result<void>> onRejected(Unconfirmed delivery) override;
+
+  Task<Result<void>> handle(Definition definition);
+  Task<Result<void>> handle(SetPaused request);
+  Task<Result<void>> handle(Trigger);
+  Task<void> handle(Remove);
+  Task<Result<ScheduleStatus>> handle(Show);
+  Task<Result<void>> handle(Tick);
+
+ private:
+  Result<void> checkDeclared() const;
+  Task<Result<void>> loadCalendar();
+  /// Whether the last firing has not finished. An error if that cannot be told now.
+  Task<Result<bool>> isBusy();
+  Result<void> addFiring(Batch& batch, Progress& progress, Timestamp due, bool triggered);
+  /// Stores `progress` and the timer that it calls for, with `batch`.
+  void store(Batch batch, Progress progress, Timestamp wake);
+  /// When to look again at a firing that has to wait.
+  Timestamp nextLook() const;
+
+  std::optional<Calendar> calendar_;
+  /// Whether `isBusy` has been called since the actor was loaded.
+  bool looked_ = false;
+};
+
+}  // namespace perdure::detail::scheduling
