@@ -7,6 +7,7 @@ manual_lib = static_library(
   'other_pages.cpp',
   'retention_page.cpp',
   'runtime_page.cpp',
+  'schedules_page.cpp',
   'server_page.cpp',
   dependencies: test_dep,
 )
