@@ -4,6 +4,7 @@ manual_lib = static_library(
   'actors_page.cpp',
   'delivery_page.cpp',
   'idempotency_page.cpp',
+  'http_page.cpp',
   'other_pages.cpp',
   'retention_page.cpp',
   'runtime_page.cpp',
