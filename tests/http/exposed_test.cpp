@@ -106,6 +106,35 @@ TEST_CASE("a write whose outcome is unknown gets a 5xx that says so") {
   CHECK(has(response.body, "the outcome is unknown"));
 }
 
+struct DepositedAsText {
+  std::string cents;
+  PERDURE_RECORD("deposited", cents);
+};
+struct TextLedger {
+  using Events = perdure::Events<DepositedAsText>;
+  void apply(const DepositedAsText&) {}
+};
+class ChangedAccount : public PersistentActor<TextLedger, Messages<Deposit>> {
+ public:
+  Task<std::int64_t> handle(Deposit) { co_return 0; }
+};
+
+TEST_CASE("an actor that cannot recover does not seem to refuse the request") {
+  bool deployed = false;
+  Site site([&](System& system, http::Routes& routes) {
+    if (deployed) {
+      routes.expose(system.host<ChangedAccount>("savings"));
+    } else {
+      routes.expose(system.host<Account>("savings"));
+    }
+  });
+  REQUIRE(site.post("/savings/ada/deposit", R"({"cents": 1})").status == 200);
+  deployed = true;
+  site.node.restart();
+  site.simulation.advance(1s);
+  CHECK(site.post("/savings/ada/deposit", R"({"cents": 1})").status == 503);
+}
+
 TEST_CASE("no response comes before its write is durable") {
   Site site;
   REQUIRE(site.post("/account/ada/deposit", R"({"cents": 1})").status == 200);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "perdure/actor/actor_ref.hpp"
 #include "perdure/core/detail/text.hpp"
 #include "perdure/http/detail/json_body.hpp"
 #include "perdure/http/detail/problems.hpp"
@@ -144,6 +145,15 @@ Response events(BodyProducer producer) {
 }
 
 Response detail::problemOf(const Error& error) {
+  if (isFailedRecovery(error)) return problemOf(Error(ErrorCode::Unavailable, {}));
+  if (isKeyReused(error)) {
+    return problemOf(error.code, "this Idempotency-Key has been used with another message");
+  }
+  if (isPartlyDone(error)) {
+    return problemOf(error.code,
+                     "the request has taken effect, at least in part, and its outcome stays "
+                     "unknown: a repeat gets this same answer");
+  }
   return problemOf(error.code, isShownToClients(error) ? std::string_view(error.message)
                                                        : formOf(error.code).detail);
 }

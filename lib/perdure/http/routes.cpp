@@ -5,6 +5,10 @@
 
 namespace perdure::http {
 
+Task<Result<Response>> detail::asHandlerTask(Task<Response> task) { co_return co_await task; }
+
+Task<Result<Response>> detail::asHandlerTask(Result<Response> response) { co_return response; }
+
 void Routes::constant(std::string path, Response response, Access access) {
   const std::string tag =
       fmt::format("\"{:016x}\"", XXH3_64bits(response.body.data(), response.body.size()));

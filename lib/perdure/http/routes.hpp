@@ -32,15 +32,10 @@ concept RouteHandler = std::same_as<HandlerResult<F>, Task<Result<Response>>> ||
                        std::same_as<HandlerResult<F>, Task<Response>> ||
                        std::convertible_to<HandlerResult<F>, Result<Response>>;
 
-template <class F>
-Task<Result<Response>> runHandler(F* handler, const Request* request) {
-  if constexpr (isTask<HandlerResult<F>>) {
-    auto task = callKept(*handler, *request);
-    co_return co_await task;
-  } else {
-    co_return (*handler)(*request);
-  }
-}
+/// Each form of a handler's result, as a Handler's.
+inline Task<Result<Response>> asHandlerTask(Task<Result<Response>> task) { return task; }
+Task<Result<Response>> asHandlerTask(Task<Response> task);
+Task<Result<Response>> asHandlerTask(Result<Response> response);
 
 }  // namespace detail
 
@@ -84,7 +79,7 @@ class Routes {
   void add(std::string method, std::string pattern, F handler, Access access = Access::Guarded) {
     routes_.push_back({std::move(method), std::move(pattern),
                        [kept = std::make_shared<F>(std::move(handler))](const Request& request) {
-                         return detail::runHandler(kept.get(), &request);
+                         return detail::asHandlerTask(detail::callKept(*kept, request));
                        },
                        access == Access::Open});
   }

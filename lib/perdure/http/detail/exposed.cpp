@@ -82,18 +82,6 @@ std::string pathBelow(std::string_view path, std::string_view name) {
 
 Response badId() { return problem(400, fmt::format("an id has 1 to {} bytes", maxNameSize)); }
 
-Result<Response> keyedFailure(Error error, const Request& request) {
-  if (!request.header("Idempotency-Key")) return fail(std::move(error));
-  if (isKeyReused(error)) {
-    return problemOf(error.code, "this Idempotency-Key has been used with another message");
-  }
-  if (!isPartlyDone(error)) return fail(std::move(error));
-  logFailure(request, error);
-  return problemOf(error.code,
-                   "the request has taken effect, at least in part, and its outcome stays "
-                   "unknown: a repeat gets this same answer");
-}
-
 Route tagRoute(std::string tag, OpenFeed open) {
   return {.method = "GET",
           .pattern = pathBelow("/events", tag),

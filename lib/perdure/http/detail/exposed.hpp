@@ -22,12 +22,10 @@ Result<std::string> pathOfActor(const TargetPtr& actor);
 std::string pathBelow(std::string_view path, std::string_view name);
 
 Response badId();
-/// Answers the errors that are about an idempotency key, and passes any other on.
-Result<Response> keyedFailure(Error error, const Request& request);
 
 template <class Reply>
-Result<Response> replyAsJson(Result<Reply> reply, const Request& request) {
-  if (!reply) return keyedFailure(std::move(reply).error(), request);
+Result<Response> replyAsJson(Result<Reply> reply) {
+  if (!reply) return fail(std::move(reply).error());
   if constexpr (std::is_void_v<Reply>) {
     return json(std::monostate());
   } else {
@@ -42,7 +40,7 @@ Task<Result<Response>> askActor(ActorRef<Messages<M>> actor, const Request& requ
   PERDURE_TRY(const M message, request.json<M>());
   auto asking = key ? actor.withKey(*key).ask(message) : actor.ask(message);
   Result<ReplyOf<M>> reply = co_await asking;
-  co_return replyAsJson(std::move(reply), request);
+  co_return replyAsJson(std::move(reply));
 }
 
 /// `find` gives the actor that a request is for.

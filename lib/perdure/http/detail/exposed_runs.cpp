@@ -7,6 +7,7 @@
 
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/http/detail/problems.hpp"
+#include "perdure/http/routes.hpp"
 #include "perdure/runtime/runtime.hpp"
 
 namespace perdure::http::detail {
@@ -47,10 +48,10 @@ Task<Result<RunView>> viewOf(RunRef run) {
 }
 
 /// `ifInvalid` is the one way in which a run finds that request Invalid.
-Result<Response> acknowledge(Result<void> done, const Request& request,
-                             std::string_view ifInvalid) {
-  if (done || done.error().code != ErrorCode::Invalid || isKeyReused(done.error())) {
-    return replyAsJson(std::move(done), request);
+Result<Response> acknowledge(Result<void> done, std::string_view ifInvalid) {
+  if (done || done.error().code != ErrorCode::Invalid || isKeyReused(done.error()) ||
+      isFailedRecovery(done.error())) {
+    return replyAsJson(std::move(done));
   }
   return problemOf(ErrorCode::Invalid, ifInvalid);
 }
@@ -60,8 +61,7 @@ Task<Result<Response>> startRun(RunMessageType type, RunRef run, const Request& 
   PERDURE_TRY(AnyValue input, type.read(request));
   Task<Result<void>> starting = run.startWith(std::move(input));
   Result<void> started = co_await starting;
-  co_return acknowledge(std::move(started), request,
-                        "this run was already started with other input");
+  co_return acknowledge(std::move(started), "this run was already started with other input");
 }
 
 Task<Result<Response>> signalRun(RunMessageType type, RunRef run, const Request& request) {
@@ -70,7 +70,7 @@ Task<Result<Response>> signalRun(RunMessageType type, RunRef run, const Request&
   Task<Result<void>> sending = key ? run.actor().withKey(*key).ask<workflow::Signal>(signal)
                                    : run.signalWith(std::move(signal));
   Result<void> sent = co_await sending;
-  co_return acknowledge(std::move(sent), request, "this run has ended");
+  co_return acknowledge(std::move(sent), "this run has ended");
 }
 
 struct Cancel {
@@ -80,7 +80,7 @@ struct Cancel {
 Task<Result<Response>> cancelRun(RunRef run, const Request& request) {
   PERDURE_CHECK(request.json<Cancel>());
   Result<void> cancelled = co_await run.cancel();
-  co_return acknowledge(std::move(cancelled), request, "this run has ended");
+  co_return acknowledge(std::move(cancelled), "this run has ended");
 }
 
 Task<Result<Response>> runStatus(RunRef run, const Request&) {
@@ -151,8 +151,6 @@ Task<Result<Response>> followRun(RunRef run, const Request& request) {
   co_return events(std::bind_front(sendStatuses, run, lastId, &request.system()));
 }
 
-Task<Result<Response>> refuseId() { co_return badId(); }
-
 }  // namespace
 
 Result<std::vector<Route>> workflowRoutes(const WorkflowKind& kind, const WorkflowTypes& types) {
@@ -162,7 +160,7 @@ Result<std::vector<Route>> workflowRoutes(const WorkflowKind& kind, const Workfl
                        RouteDescription description) {
     const auto onRun = [kind, handler](const Request& request) {
       RunRef run = kind[request.parameter("id")];
-      return run.id().empty() ? refuseId() : handler(std::move(run), request);
+      return run.id().empty() ? asHandlerTask(badId()) : handler(std::move(run), request);
     };
     routes.push_back(
         {std::move(method), pathBelow(path, name), onRun, false, std::move(description)});
