@@ -155,17 +155,18 @@ void Oracle::checkCompensations(const std::string& run, std::uint32_t number, bo
                       each.operation != nullptr ? each.operation->number : EffectId::audit, true};
     const auto effect = round.effects.find({id.operation, true});
     const bool ran = effect != round.effects.end();
+    const bool covers = each.operation != nullptr &&
+                        each.operation->undo == Operation::Undo::CoveringStep &&
+                        find(round.trace, id.operation, Saw::Cancelled) != nullptr;
     if (!owed) {
-      const bool covers = each.operation != nullptr &&
-                          each.operation->undo == Operation::Undo::CoveringStep &&
-                          find(round.trace, id.operation, Saw::Cancelled) != nullptr;
       expect(!ran || covers, id, "a run that goes on undoes only a step that it has given up");
       continue;
     }
     const bool called = each.operation != nullptr && each.operation->undo == Operation::Undo::Call;
     expect(ran && (called ? timesStored(calls, id) == 1 : effect->second.applied), id,
            "each compensation that was registered takes effect, and a call once");
-    if (!ran) continue;
+    // Code that has finished undoes what it gave up at once, and a cancel may come after that.
+    if (!ran || (covers && round.effects.contains({EffectId::finish, false}))) continue;
     expect(effect->second.first > newerEnded, id, "compensations run one by one, newest first");
     newerEnded = std::max(effect->second.first, effect->second.last);
   }

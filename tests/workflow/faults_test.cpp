@@ -160,6 +160,26 @@ TEST_CASE("cancelling a charge that has timed out refunds it, if a compensation 
   });
 }
 
+Flow<Outcome> impatient(Script& script, Job job) {
+  script.undoWith("release");
+  script.compensate("refund", Covers{"charge"}, [world = &script.world](const Attempt& attempt) {
+    return world->act("refund", attempt);
+  });
+  const StepOptions options{.timeout = 5s, .retryAfter = 1h};
+  co_await script.any(script.act("charge", job.count * 1s, options), script.sleepFor(2s));
+  co_return "gave up";
+}
+
+TEST_CASE("a covered step that loses in any is undone, also if the run then completes") {
+  // It succeeds too late, or times out.
+  const int seconds = GENERATE(4, 60);
+  atEveryCommit(impatient, [&](Stage& stage) {
+    stage.start("", seconds);
+    CHECK(stage.run.result() == "gave up");
+    CHECK(stage.world.effects() == "charge refund");
+  });
+}
+
 Flow<Outcome> charge(Script& script) { co_return co_await script.act("charge"); }
 
 Flow<Outcome> monthly(Script& script, Job job) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "perdure/core/detail/invariant.hpp"
@@ -121,7 +122,10 @@ void Execution::giveOutcome(const Step& step) {
   Wait* wait = std::exchange(waits_[step.number], nullptr);
   if (wait == nullptr) return mismatch(step);
   if (step.compensates) {
-    compensations_.pop_back();
+    compensating_ = nullptr;
+    std::erase(owedCovers_, wait);
+    const auto done = std::ranges::find(std::views::reverse(compensations_), wait, &WaitPtr::get);
+    compensations_.erase(std::prev(done.base()));
     return compensateNext();
   }
   if (step.state == StepState::Succeeded) {
@@ -140,10 +144,20 @@ void Execution::giveOutcome(const Step& step) {
     // They differ from those of its registration if a fork came between.
     wait->cover->root = root_;
     wait->cover->coveredKey = step.digest;
+    const bool unseen = wait->withdrawn || isBareLoser(*wait->strand);
+    if (unseen && (step.inDoubt || step.state == StepState::Succeeded)) {
+      owedCovers_.push_back(wait->cover);
+    }
   }
   wait->strand->wait = nullptr;
   ready_.push(wait->strand);
   runStrands();
+}
+
+bool Execution::isBareLoser(const Strand& strand) {
+  const Group* group = strand.group;
+  return group != nullptr && group->until_ == Group::Until::First && group->first_ &&
+         strand.flow->isLibrarys && strand.flow->caller == nullptr;
 }
 
 void Execution::checkOpenSteps() {
@@ -210,7 +224,12 @@ void Execution::conclude() {
 }
 
 void Execution::compensateNext() {
-  if (compensates() && !compensations_.empty()) open(*compensations_.back());
+  if (!ending_ || compensating_ != nullptr) return;
+  for (const WaitPtr& each : std::views::reverse(compensations_)) {
+    if (!compensates() && std::ranges::count(owedCovers_, each.get()) == 0) continue;
+    compensating_ = each.get();
+    return open(*each);
+  }
 }
 
 bool Execution::patched(std::string_view name) {

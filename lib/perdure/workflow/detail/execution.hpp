@@ -84,7 +84,7 @@ class Execution : public Pooled {
   /// Whether the code has failed or was cancelled, and has ended.
   bool compensates() const { return ending_ && !ending_->result; }
   const Ending* ending() const {
-    return !ending_ || (compensates() && !compensations_.empty()) ? nullptr : &*ending_;
+    return !ending_ || compensating_ != nullptr ? nullptr : &*ending_;
   }
 
   /// The waits that have no step yet. The actor stores a Began for the first, and calls `begun`.
@@ -121,6 +121,8 @@ class Execution : public Pooled {
   void start();
   void give(const Input& input);
   void giveOutcome(const Step& step);
+  /// Whether it is a wait that was given straight to an `any` and has lost, so no code awaits it.
+  static bool isBareLoser(const Strand& strand);
   void checkOpenSteps();
   void mismatch(const Step& step);
   void runStrands();
@@ -149,6 +151,10 @@ class Execution : public Pooled {
   // The code's frames go first, and then the object that they refer to.
   std::unique_ptr<WorkflowBase> workflow_;
   std::vector<WaitPtr> compensations_;
+  /// Those that cover a step which may have taken effect, and whose outcome the code never got, as
+  /// with a loser of `any`. They run however the code ends.
+  std::vector<const Wait*> owedCovers_;
+  const Wait* compensating_ = nullptr;
   Branch mainBranch_;
   Strand main_;
   std::optional<Flow<Result<AnyValue>>> flow_;
