@@ -78,8 +78,8 @@ struct FlowAccess {
   /// Throws std::logic_error if the Flow has been moved from.
   template <class T>
   static FlowValue<T>& promise(const Flow<T>& flow) {
-    if (!flow.coroutine_) throw std::logic_error("this Flow has been moved from");
-    return flow.coroutine_.promise();
+    if (flow.promise_ == nullptr) throw std::logic_error("this Flow has been moved from");
+    return *flow.promise_;
   }
   template <class T>
   static Flow<T> asLibrarys(Flow<T> flow) {
@@ -93,18 +93,17 @@ struct FlowPromise : FlowValue<T> {
   FlowPromise() noexcept {}  // NOLINT(modernize-use-equals-default): so that it is no aggregate
 
   struct Final : std::suspend_always {
-    void await_suspend(std::coroutine_handle<FlowPromise> self) const noexcept {
-      self.promise().leave();
-    }
+    void await_suspend(std::coroutine_handle<>) const noexcept { promise->leave(); }
+    FlowPromise* promise;
   };
 
   Flow<T> get_return_object() {
-    const auto handle = std::coroutine_handle<FlowPromise>::from_promise(*this);
-    this->coroutine = handle;
-    return Flow<T>(handle);
+    this->coroutine = std::coroutine_handle<FlowPromise>::from_promise(*this);
+    this->frame = frameOf(this->coroutine);
+    return Flow<T>(*this);
   }
   std::suspend_always initial_suspend() const noexcept { return {}; }
-  Final final_suspend() const noexcept { return {}; }
+  Final final_suspend() noexcept { return {{}, this}; }
   void unhandled_exception() noexcept { this->exception = std::current_exception(); }
 
   template <class Awaited>
@@ -135,14 +134,14 @@ class [[nodiscard]] Flow {
   using Value = T;
   using promise_type = detail::workflow::FlowPromise<T>;
 
-  Flow(Flow&& other) noexcept : coroutine_(std::exchange(other.coroutine_, nullptr)) {}
+  Flow(Flow&& other) noexcept : promise_(std::exchange(other.promise_, nullptr)) {}
   Flow& operator=(Flow&& other) noexcept {
     Flow old(std::move(other));
-    std::swap(coroutine_, old.coroutine_);
+    std::swap(promise_, old.promise_);
     return *this;
   }
   ~Flow() {
-    if (coroutine_) coroutine_.destroy();
+    if (promise_ != nullptr) promise_->destroy();
   }
 
   /// Only a coroutine that is no Flow gets here.
@@ -156,9 +155,9 @@ class [[nodiscard]] Flow {
  private:
   friend promise_type;
   friend struct detail::workflow::FlowAccess;
-  explicit Flow(std::coroutine_handle<promise_type> coroutine) : coroutine_(coroutine) {}
+  explicit Flow(promise_type& promise) : promise_(&promise) {}
 
-  std::coroutine_handle<promise_type> coroutine_;
+  promise_type* promise_;
 };
 
 }  // namespace perdure

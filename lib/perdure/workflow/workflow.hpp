@@ -137,17 +137,15 @@ class Workflow : public detail::workflow::WorkflowBase {
   }
   /// Registers a call likewise.
   template <class M = detail::Deduce, class P, class... A>
-  void compensate(std::string_view name, const ActorRef<P>& actor, A&&... message) {
-    Access::compensate(
-        *this, detail::workflow::makeCall<M>(name, actor, std::forward<A>(message)...), {}, {});
+  void compensate(std::string_view name, const ActorRef<P>& actor, const A&... message) {
+    Access::compensate(*this, detail::workflow::makeCall<M>(name, actor, message...), {}, {});
   }
 
   /// For `co_return`: begins the run again, with this input and an empty history. It keeps its id,
   /// its pending signals and those who await it, and forgets its compensations.
   template <class I = detail::Deduce, class... A>
-  [[nodiscard("perdure: co_return this")]] tl::unexpected<Error> continueAsNew(A&&... input) {
-    return Access::continueAsNew(*this,
-                                 Run<Workflow>::template packInput<I>(std::forward<A>(input)...));
+  [[nodiscard("perdure: co_return this")]] tl::unexpected<Error> continueAsNew(const A&... input) {
+    return Access::continueAsNew(*this, Run<Workflow>::template packInput<I>(input...));
   }
 
  private:

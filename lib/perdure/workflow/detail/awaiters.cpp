@@ -2,12 +2,25 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <stdexcept>
 
 #include "perdure/workflow/detail/execution.hpp"
 
 namespace perdure::detail::workflow {
 namespace {
+
+/// What a handle of g++ points to.
+struct FrameHead {
+  void (*resume)(void* frame);
+  void (*destroy)(void* frame);
+};
+
+FrameHead headOf(std::coroutine_handle<> coroutine) {
+  FrameHead head{};
+  std::memcpy(&head, coroutine.address(), sizeof head);
+  return head;
+}
 
 void requireUnstarted(const FlowPromiseBase& flow) {
   if (flow.strand != nullptr) throw std::logic_error("a Flow is awaited only once");
@@ -58,6 +71,14 @@ void Wait::suspend() { strand->execution->await(*this); }
 
 void Wait::await_resume() const {
   if (withdrawn) throw Cancelled();
+}
+
+void FlowPromiseBase::resume() const {
+  frame == coroutine.address() ? coroutine.resume() : headOf(coroutine).resume(frame);
+}
+
+void FlowPromiseBase::destroy() const {
+  frame == coroutine.address() ? coroutine.destroy() : headOf(coroutine).destroy(frame);
 }
 
 void FlowPromiseBase::enter(FlowPromiseBase& awaiting) {

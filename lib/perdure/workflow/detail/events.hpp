@@ -18,9 +18,7 @@ struct Started {
   AnyValue input;
   Digest root;
   std::uint64_t generation = 0;
-  /// That of generation 0, if a purge has taken its Started.
-  AnyValue firstInput;
-  PERDURE_RECORD("perdure.workflow.started", time, input, root, generation, firstInput);
+  PERDURE_RECORD("perdure.workflow.started", time, input, root, generation);
 };
 
 struct Adopted {

@@ -34,7 +34,7 @@ void Execution::runStrands() {
     running_ = ready_.pop();
     do {
       goesOn_ = false;
-      running_->flow->coroutine.resume();
+      running_->flow->resume();
     } while (goesOn_);
   }
   running_ = nullptr;
@@ -142,7 +142,7 @@ bool Execution::refersToLocal(std::span<const std::byte> captures) const {
     for (const Strand* strand = running_; strand != nullptr;
          strand = strand->group != nullptr ? strand->group->strand : nullptr) {
       for (const FlowPromiseBase* flow = strand->flow; flow != nullptr; flow = flow->caller) {
-        if (liesIn(word, flow->coroutine.address(), flow->frameSize)) return true;
+        if (liesIn(word, flow->frame, flow->frameSize)) return true;
       }
     }
   }

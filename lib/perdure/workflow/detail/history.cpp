@@ -73,12 +73,11 @@ void History::move(Step& step, StepState to, std::optional<Timestamp> due) {
 }
 
 void History::apply(const Started& event) {
-  if (!event.firstInput.empty()) firstInput = event.firstInput;
   if (started) {
     if (firstInput.empty()) firstInput = std::move(started->input);
     static_cast<Generation&>(*this) = {};
   }
-  started = Started{event.time, event.input, event.root, event.generation, {}};
+  started = event;
   steps.reserve(usualSteps);
   inputs.reserve(usualSteps);
   count(event.input.size());

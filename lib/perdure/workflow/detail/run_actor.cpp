@@ -240,13 +240,18 @@ Task<void> RunActor::handle(ChildEnded ended) {
   advance();
 }
 
-// A write of this handler would consume the timer.
+// The round is left to another task, since its writes would consume the timer here.
 Task<void> RunActor::handle(GoOn, Responder<void> responder) {
   probe<"workflow: the timer of an armed run fires">();
-  armed_ = true;
+  if (!std::exchange(armed_, true)) {
+    // A recovery. A handler that ends well resets the back-off of restarts, so while the journal
+    // takes no writes this one must not.
+    listed_.reset();
+    co_await persist(listing(state().state()), keepPending());
+  }
+  releaseGoOn();
   goOn_.emplace(std::move(responder));
   if (!std::exchange(advancesLater_, true)) background(advanceLater());
-  co_return;
 }
 
 Task<void> RunActor::handle(Due) {

@@ -115,6 +115,8 @@ class RunActor final : public PersistentActor<History, RunMessages> {
   Record listing(RunState as);
   std::optional<Timestamp> nextDue() const;
   void settle();
+  /// Answers the message of a timer that has been removed or replaced.
+  void releaseGoOn();
   void chooseUnloading();
 
   // run_actor_steps.cpp.

@@ -18,7 +18,7 @@ constexpr std::string_view goOnTimer = "on";
 constexpr auto goOnAfter = std::chrono::milliseconds(100);
 /// After this many events a round lets a commit and other actors have their turn.
 constexpr int eventsPerRound = 1024;
-/// Up to here a replay at each wait costs about as much as the load itself (`workflow/long`).
+/// Up to here a replay at each wait costs about as much as the load itself (`workflow-long`).
 constexpr std::size_t shortHistoryEntries = 64;
 /// A run that is due sooner than this stays loaded.
 constexpr auto shortWait = std::chrono::milliseconds(500);
@@ -72,7 +72,8 @@ bool RunActor::makeProgress() {
   if (code.defect()) return pause(code.defect()->reason);
 
   if (!code.newPatches.empty()) {
-    record(event<Patched>(code.newPatches.pop()));
+    record(event<Patched>(code.newPatches.front()));
+    code.newPatches.pop();
   } else if (std::exchange(mustTakeUp_, false)) {
     takeUpOpenSteps();
   } else if (!code.cancelled.empty()) {
@@ -179,7 +180,9 @@ void RunActor::continueAsNew(AnyValue input) {
 
   Batch batch;
   batch.add(purge());
-  batch.add(event<Started>(now(), std::move(input), root, generation, history.startInput()));
+  // A second start is still compared with the first input.
+  batch.add(event<Started>(now(), history.startInput()));
+  batch.add(event<Started>(now(), std::move(input), root, generation));
   for (const Parent& parent : history.parents) batch.add(event<Adopted>(parent));
   std::vector<const PendingSignal*> signals;
   for (const auto& [type, pending] : history.signals) {
@@ -236,9 +239,13 @@ void RunActor::settle() {
     armed_ = underWay;
   }
   if (underWay) return;
-  if (goOn_) background(answer(*std::exchange(goOn_, std::nullopt)));
+  releaseGoOn();
   watchWaiters();
   chooseUnloading();
+}
+
+void RunActor::releaseGoOn() {
+  if (goOn_) background(answer(*std::exchange(goOn_, std::nullopt)));
 }
 
 void RunActor::chooseUnloading() {

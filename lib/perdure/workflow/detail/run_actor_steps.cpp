@@ -264,8 +264,9 @@ void RunActor::attemptFailed(const Step& failed, const Error& error, std::uint64
   const bool deadly =
       foundBy != 0 && foundBy != failed.lastFoundBy && failed.deaths + 1 >= deathsUntilPause;
   if (deadly) {
-    record(noted, event<Stuck>(failed.number, fmt::format("the process has died {} times during {}",
-                                                          deathsUntilPause, failed.describe())));
+    record(noted, event<Stuck>(failed.number,
+                               fmt::format("the process has died or stopped {} times during {}",
+                                           deathsUntilPause, failed.describe())));
   } else if (exhausted) {
     record(noted, event<Stuck>(failed.number,
                                fmt::format("{} has failed {} times, last with {}",

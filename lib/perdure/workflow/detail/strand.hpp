@@ -102,6 +102,16 @@ struct Branch {
   std::uint64_t randomNumbers = 0;
 };
 
+/// For the coroutine that is being made. If a coroutine has no locals and awaits in the condition
+/// of an `if`, a `while` or a `switch`, g++ 12 puts a member before the head of its frame (GCC
+/// 106188). The handle from its promise then points into the frame, and resuming that crashes.
+inline void* frameOf([[maybe_unused]] std::coroutine_handle<> coroutine) {
+#if !defined(__clang__) && __GNUC__ < 13
+  if (newestFrame.holds(coroutine.address())) return const_cast<void*>(newestFrame.begin);
+#endif
+  return coroutine.address();
+}
+
 /// The part of every Flow's promise that does not depend on its value.
 struct FlowPromiseBase {
   // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form below is its partner
@@ -109,7 +119,9 @@ struct FlowPromiseBase {
   static void operator delete(void* frame, std::size_t size) noexcept { release(frame, size); }
 
   std::coroutine_handle<> coroutine;
-  std::size_t frameSize = newestFrame.size;
+  /// The address of `coroutine`, unless g++ 12 has misplaced that: see `frameOf`.
+  void* frame = nullptr;
+  std::size_t frameSize = newestFrame.holds(this) ? newestFrame.size : 0;
   Strand* strand = nullptr;
   /// Null if it is the first of its strand.
   FlowPromiseBase* caller = nullptr;
@@ -117,6 +129,8 @@ struct FlowPromiseBase {
   /// The library's own Flows have no branch of their own, even as an argument of `all` or `any`.
   bool isLibrarys = false;
 
+  void resume() const;
+  void destroy() const;
   /// Begins this Flow in place of the one that awaits it.
   void enter(FlowPromiseBase& awaiting);
   void leave() noexcept;
