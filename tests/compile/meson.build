@@ -1,5 +1,5 @@
 compile_check = find_program('check.py')
-mistakes = ['actor', 'record']
+mistakes = ['actor', 'record', 'workflow']
 
 foreach subject : mistakes
   source = files(subject + '_mistakes.cpp')

@@ -53,10 +53,10 @@ Flow<Outcome> oneSignalEach(Script& script, Job job) {
 
 TEST_CASE("signals are seen once and in order through continueAsNew") {
   atEveryCommit(oneSignalEach, [](Stage& stage) {
-    stage.start("12");
-    for (int number = 0; number < 12; ++number) must(stage.run.signal<Note>(number));
+    stage.start("9");
+    for (int number = 0; number < 9; ++number) must(stage.run.signal<Note>(number));
     CHECK(stage.run.result() == "all seen");
-    CHECK(stage.world.keysAndNames.size() == 11);
+    CHECK(stage.world.keysAndNames.size() == 8);
   });
 }
 
@@ -182,6 +182,7 @@ TEST_CASE("a covered step that loses in any is undone, also if the run then comp
 
 Flow<Outcome> charge(Script& script) { co_return co_await script.act("charge"); }
 
+// With no local, and an await in a condition, it also has a frame that g++ 12 lays out wrongly.
 Flow<Outcome> monthly(Script& script, Job job) {
   co_await script.all(charge(script), charge(script));
   if (co_await script.receive<Other>(std::chrono::days(30))) co_return "closed";

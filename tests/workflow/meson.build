@@ -3,8 +3,11 @@ test(
   executable(
     'workflow_test',
     'faults_test.cpp',
+    'nodes_test.cpp',
     'rig.cpp',
+    'runs_test.cpp',
     'steps_test.cpp',
+    'waits_test.cpp',
     dependencies: [test_dep, perdure_dep, postgres_server_dep],
   ),
   timeout: 300,
