@@ -12,6 +12,7 @@ bench_sources = files(
   'runtime.cpp',
   'queue.cpp',
   'http.cpp',
+  'workflow.cpp',
 )
 harness_sources = files('harness/bench.cpp', 'harness/main.cpp', 'harness/report.cpp')
 bench_deps = [
