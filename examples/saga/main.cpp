@@ -1,50 +1,48 @@
-// Places four orders, one for each way that the saga in shop.hpp can end.
+// Places four orders, one for each way that the workflow in checkout.hpp can end.
 #include <iostream>
 
-#include "shop.hpp"
+#include "checkout.hpp"
 
 namespace {
 
 using namespace saga;
-using namespace std::chrono_literals;
 
-/// Declines 13 cents, and takes its time over a large sum.
 class PretendGateway : public Gateway {
  public:
-  Task<Result<void>> charge(std::string, std::int64_t cents) override {
-    co_await perdure::sleep(cents < 10'000 ? 10ms : 1000ms);
-    if (cents == 13) co_return perdure::fail("card declined");
+  Task<Result<std::string>> charge(std::string key, std::int64_t cents) override {
+    co_await perdure::sleep(10ms);
+    if (cents == 13) co_return fail("card declined");
     std::cout << "  the gateway charges " << cents << " cents\n";
-    co_return {};
+    co_return "payment " + key.substr(0, 8);
   }
-  Task<Result<void>> refund(std::string) override {
-    std::cout << "  the gateway refunds them\n";
+  Task<Result<void>> refund(std::string, std::string payment) override {
+    std::cout << "  the gateway refunds " << payment << '\n';
     co_return {};
   }
 };
 
-Task<Result<void>> buyLamp(perdure::System& system, std::string customer, std::int64_t cents,
-                           perdure::Duration patience) {
-  const auto order = system.entities<Order>("order")[customer];
-  std::cout << customer << " orders the lamp\n";
-  PERDURE_CHECK(co_await order.ask<Place>("lamp", cents, patience));
-  PERDURE_TRY(const Moved outcome, co_await outcomeOf(system, customer));
-  PERDURE_CHECK(co_await order.ask<Settle>());
-  std::cout << (outcome.stage == Stage::Completed ? "  completed: " : "  cancelled: ")
-            << outcome.why << '\n';
+Task<Result<void>> buyLamp(Run<Checkout> order, std::int64_t cents, bool approved) {
+  std::cout << order.id() << " orders the lamp\n";
+  PERDURE_CHECK(co_await order.start<Order>("lamp", cents));
+  const Result<void> signalled = co_await order.signal<Approval>(approved);
+  // Invalid says that the run has ended without it.
+  if (!signalled && signalled.error().code != ErrorCode::Invalid) co_return signalled;
+  const Result<std::string> payment = co_await order.result();
+  std::cout << (payment ? "  completed: " + *payment : "  failed: " + payment.error().message)
+            << '\n';
   co_return {};
 }
 
-Task<Result<void>> sellOneLamp(perdure::System& system, Gateway& gateway) {
-  openShop(system, gateway);
+Task<Result<void>> sellOneLamp(System& system, Gateway& gateway) {
+  const auto checkouts = openShop(system, gateway);
   const auto stock = system.entities<Stock>("stock");
   PERDURE_TRY(const auto items, co_await stock.ids());
   if (items.empty()) PERDURE_CHECK(co_await stock["lamp"].ask<Restock>(1));
 
-  PERDURE_CHECK(co_await buyLamp(system, "ada", 13, 1min));
-  PERDURE_CHECK(co_await buyLamp(system, "bob", 99'000, 300ms));
-  PERDURE_CHECK(co_await buyLamp(system, "cleo", 2500, 1min));
-  co_return co_await buyLamp(system, "dan", 2500, 1min);
+  PERDURE_CHECK(co_await buyLamp(checkouts["ada"], 13, true));
+  PERDURE_CHECK(co_await buyLamp(checkouts["bob"], 99'000, false));
+  PERDURE_CHECK(co_await buyLamp(checkouts["cleo"], 2500, true));
+  co_return co_await buyLamp(checkouts["dan"], 2500, true);
 }
 
 }  // namespace
@@ -55,6 +53,6 @@ int main(int argc, char** argv) {
     return 2;
   }
   PretendGateway gateway;
-  const auto app = [&](perdure::System& system) { return sellOneLamp(system, gateway); };
-  return perdure::run({.journal = argv[1]}, app) ? 0 : 1;
+  const auto app = [&](System& system) { return sellOneLamp(system, gateway); };
+  return run({.journal = argv[1]}, app) ? 0 : 1;
 }

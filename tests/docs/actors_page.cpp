@@ -133,3 +133,42 @@ Result<int> withOwnMainLoop() {
 }
 
 }  // namespace actors_page
+
+namespace calling_other_systems {
+
+using namespace perdure;
+
+struct Gateway {
+  virtual ~Gateway() = default;
+  virtual Task<Result<void>> charge(std::string key, std::int64_t cents) = 0;
+};
+struct Paid {
+  PERDURE_RECORD("page.paid");
+};
+struct Charge {
+  ActorRef<Messages<Paid>> order;
+  std::int64_t cents = 0;
+};
+struct Charged {
+  std::string key;
+  PERDURE_RECORD("page.charged", key);
+};
+struct Receipt {
+  using Events = perdure::Events<Charged>;
+  void apply(const Charged&) {}
+};
+
+class Payment : public PersistentActor<Receipt, Messages<Charge>> {
+ public:
+  Task<Result<void>> handle(Charge charge) {
+    const std::string key = "order/" + std::string(charge.order.id());
+    PERDURE_CHECK(co_await gateway_->charge(key, charge.cents));
+    co_await persist(perdure::event<Charged>(key), deliver<Paid>(charge.order));
+    co_return {};
+  }
+
+ private:
+  Gateway* gateway_ = nullptr;
+};
+
+}  // namespace calling_other_systems

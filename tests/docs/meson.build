@@ -10,6 +10,7 @@ manual_lib = static_library(
   'runtime_page.cpp',
   'schedules_page.cpp',
   'server_page.cpp',
+  'workflows_page.cpp',
   dependencies: test_dep,
 )
 test('manual', find_program('check.py'), args: meson.project_source_root(), suite: 'compile')

@@ -44,7 +44,7 @@ TEST_CASE("saga shows each way that an order can end, and repeats none when run 
   const TempDir directory;
   const std::string first = outputOf({SAGA, directory / "shop"});
   const std::string second = outputOf({SAGA, directory / "shop"});
-  for (const char* end : {"card declined", "timed out", "completed: paid", "sold out"}) {
+  for (const char* end : {"card declined", "not approved", "completed: payment", "sold out"}) {
     CAPTURE(first, second, end);
     CHECK(first.find(end) != std::string::npos);
     CHECK(second.find(end) != std::string::npos);
