@@ -60,6 +60,22 @@ TEST_CASE("signals are seen once and in order through continueAsNew") {
   });
 }
 
+TEST_CASE("a signal that is repeated with its key is seen once, through continueAsNew") {
+  withoutCrash(oneSignalEach, [](Stage& stage) {
+    const auto send = [&](int number) {
+      must(stage.trial.blockOn([&](System&) {
+        return stage.run.run().signalOnce<Note>(std::to_string(number), number);
+      }));
+    };
+    stage.start("20");
+    for (int number = 0; number < 20; ++number) {
+      for (int earlier = 0; earlier <= number; ++earlier) send(earlier);
+      stage.trial.advance(1s);
+    }
+    CHECK(stage.run.result() == "all seen");
+  });
+}
+
 Task<Result<void>> allSucceed(std::vector<Task<Result<void>>> requests) {
   const std::vector<Result<void>> answers = co_await whenAll(std::move(requests));
   for (const Result<void>& answer : answers) PERDURE_CHECK(answer);

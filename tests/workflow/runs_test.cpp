@@ -243,6 +243,31 @@ TEST_CASE("runs are listed by state without being loaded, and purged whole after
   });
 }
 
+struct Trim {};
+class Trimmer : public PersistentActor<Sum, Messages<Trim, Add, GetSum>> {
+ public:
+  Task<void> handle(Trim) {
+    co_await persist(event<Add>(1), schedule<Add>("later", now() + 1h, 10));
+    co_await persist(purgeHistory(), event<Add>(100));
+  }
+  Task<void> handle(Add add) { co_await persist(add); }
+  Task<int> handle(GetSum) { co_return state().total; }
+};
+
+Task<Result<void>> hostTrimmers(System& system) {
+  system.host<Trimmer>("trimmer");
+  co_return {};
+}
+
+TEST_CASE("purgeHistory, on which continueAsNew rests, takes the events and keeps the timers") {
+  Simulation simulation(1);
+  auto& node = simulation.addNode("node", hostTrimmers);
+  must(simulation.blockOn(node.system().entities<Trimmer>("trimmer")["a"].ask<Trim>()));
+  node.restart();
+  simulation.advance(2h);
+  CHECK(simulation.blockOn(node.system().entities<Trimmer>("trimmer")["a"].ask<GetSum>()) == 110);
+}
+
 struct Order {
   int number = 0;
 };

@@ -133,8 +133,9 @@ Record Persistence::index(std::string_view name, std::vector<std::string> keys,
        .entries = std::make_unique<Instruction::IndexEntries>(std::move(entries))});
 }
 
-Record Persistence::purge(void (*emptyState)(void* state)) {
-  return RecordAccess::make({.action = Action::Purge, .emptyState = emptyState});
+Record Persistence::purge(void (*emptyState)(void* state), bool keepsLedger) {
+  return RecordAccess::make(
+      {.action = Action::Purge, .emptyState = emptyState, .keepsLedger = keepsLedger});
 }
 
 Record Persistence::allowWhenFull() {

@@ -102,7 +102,7 @@ struct Persistence {
   static Record schedule(std::string_view key, Timestamp due, BodyPtr message);
   static Record unschedule(std::string_view key);
   static Record index(std::string_view name, std::vector<std::string> keys, std::string_view value);
-  static Record purge(void (*emptyState)(void* state));
+  static Record purge(void (*emptyState)(void* state), bool keepsLedger);
   static Record allowWhenFull();
   static Record keepPending();
   static Record mayBeLost();
@@ -125,6 +125,18 @@ struct Persistence {
       static_assert(sizeof(E) == 0, "perdure: wrong fields for this event");
       return flush(actor);
     }
+  }
+
+  template <class State>
+  static Record purgeOf(bool keepsLedger) {
+    static_assert(std::is_move_assignable_v<State>,
+                  "perdure: purge() needs a State that can be assigned");
+    const auto emptyState = [](void* state) {
+      // On the heap, since a state may be too large for the stack.
+      const std::unique_ptr<State> empty(new State{});
+      *static_cast<State*>(state) = std::move(*empty);
+    };
+    return purge(emptyState, keepsLedger);
   }
 
   /// Null unless the actor class `A` is persistent. It also checks the hooks of either sort.
@@ -283,15 +295,10 @@ class PersistentActor : public Actor<P> {
   /// Deletes what this actor stored before the write: its events, snapshots, durable timers and
   /// index entries. The state becomes `State{}`, and the write's other parts follow, wherever this
   /// stands among them. Event numbers go on, and unsettled deliveries and receipts stay.
-  Record purge() {
-    static_assert(std::is_move_assignable_v<State>,
-                  "perdure: purge() needs a State that can be assigned");
-    return detail::Persistence::purge([](void* state) {
-      // On the heap, since a state may be too large for the stack.
-      const std::unique_ptr<State> empty(new State{});
-      *static_cast<State*>(state) = std::move(*empty);
-    });
-  }
+  Record purge() { return detail::Persistence::purgeOf<State>(false); }
+  /// The same, but durable timers and idempotency keys stay too. For an actor that goes on, and
+  /// writes again in this write what it still needs.
+  Record purgeHistory() { return detail::Persistence::purgeOf<State>(true); }
 
   /// Lets the write use the reserve of a full store. For writes that lead to deletion.
   Record allowWhenFull() { return detail::Persistence::allowWhenFull(); }

@@ -21,12 +21,11 @@ constexpr Duration answerlessContact = std::chrono::seconds(5);
 
 Task<Result<void>> refusal(Error error) { co_return fail(std::move(error)); }
 
-template <class M>
-Task<Result<void>> sendValue(const RunActorRef& run, std::string_view what,
-                             Result<AnyValue> value) {
+template <class M, class Ref>
+Task<Result<void>> sendValue(const Ref& run, std::string_view what, Result<AnyValue> value) {
   if (!value) return refusal(std::move(value).error());
   if (auto fits = flow::checkSize(what, value->size()); !fits) return refusal(fits.error());
-  return run.ask<M>(std::move(*value));
+  return run.template ask<M>(std::move(*value));
 }
 
 bool isPassing(ErrorCode code) {
@@ -85,7 +84,9 @@ Task<Result<void>> RunRef::startWith(Result<AnyValue> input) const {
   return sendValue<flow::Start>(actor_, "the input", std::move(input));
 }
 
-Task<Result<void>> RunRef::signalWith(Result<AnyValue> signal) const {
+Task<Result<void>> RunRef::signalWith(Result<AnyValue> signal,
+                                      std::optional<std::string_view> key) const {
+  if (key) return sendValue<flow::Signal>(actor_.withKey(*key), "the signal", std::move(signal));
   return sendValue<flow::Signal>(actor_, "the signal", std::move(signal));
 }
 

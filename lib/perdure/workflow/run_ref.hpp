@@ -30,7 +30,8 @@ class RunRef {
 
   /// These three are `Run`'s `start`, `signal` and `result`, for code that does not know the types.
   Task<Result<void>> startWith(Result<AnyValue> input) const;
-  Task<Result<void>> signalWith(Result<AnyValue> signal) const;
+  Task<Result<void>> signalWith(Result<AnyValue> signal,
+                                std::optional<std::string_view> key = {}) const;
   Task<Result<AnyValue>> anyResult() const;
 
   /// Asks the run to stop and compensate; `result` waits for that. Invalid if it has ended in
@@ -80,8 +81,13 @@ class Run : public RunRef {
   Task<Result<void>> signal(A&&... signal) const {
     return signalWith(packSignal<S>(std::forward<A>(signal)...));
   }
+  /// The same with an idempotency key, so that it can be repeated. See docs/idempotency.md.
+  template <class S = detail::Deduce, class... A>
+  Task<Result<void>> signalOnce(std::string_view key, A&&... signal) const {
+    return signalWith(packSignal<S>(std::forward<A>(signal)...), key);
+  }
 
-  /// The same two as deliveries, for an actor's `persist`. What the run refuses for good is
+  /// `start` and `signal` as deliveries, for an actor's `persist`. What the run refuses for good is
   /// rejected. They throw BadResult if the value cannot be encoded.
   template <class I = detail::Deduce, class... A>
   Record deliverStart(A&&... input) const {

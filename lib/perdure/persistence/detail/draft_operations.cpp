@@ -37,6 +37,12 @@ Result<void> DraftOperations::prepare(ActorKey actor, std::uint64_t lastEvent) {
   return {};
 }
 
+bool DraftOperations::purgesLedger() const {
+  return std::ranges::any_of(instructions_, [](const Instruction* each) {
+    return each->action == Instruction::Action::Purge && !each->keepsLedger;
+  });
+}
+
 void DraftOperations::apply(void* state) const {
   if (purges()) purge_->emptyState(state);
 }

@@ -23,6 +23,8 @@ class DraftOperations {
   Result<void> prepare(ActorKey actor, std::uint64_t lastEvent);
   /// These are for after `prepare`.
   bool purges() const { return purge_ != nullptr; }
+  /// Whether the purge also takes durable timers and idempotency keys.
+  bool purgesLedger() const;
   const std::string& encoded() const { return encoded_; }
   /// Empties the state if it purges. Throws what the state's constructor or assignment throws.
   void apply(void* state) const;

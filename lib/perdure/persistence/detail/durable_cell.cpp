@@ -210,7 +210,7 @@ std::uint64_t DurableCell::seal(const Sealing& sealing) {
                                                                 const Sealing& sealing) {
   const DraftOperations& operations = draft.operations();
   WriteBatch& batch = durableShard().batcher().batch();
-  const bool purgesLedger = operations.purges() && ledgerManager_ != nullptr;
+  const bool purgesLedger = operations.purgesLedger() && ledgerManager_ != nullptr;
   if (purgesLedger) {
     // They need no records, since the write trims all of the ledger that it does not write again.
     ledgerManager_->ledger.timers.clear();

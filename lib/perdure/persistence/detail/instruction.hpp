@@ -54,6 +54,7 @@ struct Instruction {
   std::unique_ptr<const IndexEntries> entries{};
   /// For a Purge.
   void (*emptyState)(void* state) = nullptr;
+  bool keepsLedger = false;
 };
 
 }  // namespace perdure::detail

@@ -179,7 +179,7 @@ void RunActor::continueAsNew(AnyValue input) {
   if (!purges) return record(event<Started>(now(), std::move(input), root, generation));
 
   Batch batch;
-  batch.add(purge());
+  batch.add(purgeHistory());
   // A second start is still compared with the first input.
   batch.add(event<Started>(now(), history.startInput()));
   batch.add(event<Started>(now(), std::move(input), root, generation));
@@ -191,10 +191,8 @@ void RunActor::continueAsNew(AnyValue input) {
   std::ranges::sort(signals, {}, &PendingSignal::number);
   for (const PendingSignal* each : signals) batch.add(event<Signalled>(each->time, each->value));
   batch.add(listing(RunState::Running));
-  armed_ = false;
   record(batch);
   listed_ = RunState::Running;
-  due_.reset();
 }
 
 void RunActor::dropExecution() {
