@@ -39,6 +39,8 @@ TEST_CASE("every kind of field comes back from JSON as it was") {
 
 TEST_CASE("a value that is no record is JSON by itself") {
   CHECK(toJson(std::int64_t{9007199254740993}) == "9007199254740993");
+  CHECK(must(fromJson<std::int64_t>("-9007199254740993.00")) == -9007199254740993);
+  CHECK(!fromJson<std::int64_t>("1.0000000000000000001"));
   CHECK(toJson(std::string("a\"\n")) == R"("a\"\n")");
   CHECK(toJson(std::optional<Point>()) == "null");
   CHECK(toJson(Right{3}) == R"("Read|Write")");

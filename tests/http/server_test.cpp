@@ -297,6 +297,18 @@ TEST_CASE("a page of another origin cannot call the server, unless it is listed"
   CHECK(preflight("https://evil.example") == 403);
 }
 
+TEST_CASE("a response that cannot be written ends only its own connection") {
+  Site site(addOwnRoutes, {.origins = {"https://front.example"}, .limits = {.head = 100'000}});
+  RawClient client(site);
+  client.write(rawRequest("OPTIONS", "/echo",
+                          "Origin: https://front.example\r\nAccess-Control-Request-Method: POST\r\n"
+                          "Access-Control-Request-Headers: " +
+                              std::string(70'000, 'a') + "\r\n"));
+  CHECK(client.read().empty());
+  CHECK(client.closed);
+  CHECK(site.get("/page").status == 200);
+}
+
 TEST_CASE("a token guards all but the open routes") {
   Site site(addOwnRoutes, {.token = "secret", .metrics = true});
   for (const char* path : {"/metrics", "/openapi.json", "/events/money", "/count", "/none"}) {

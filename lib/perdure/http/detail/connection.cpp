@@ -79,10 +79,15 @@ Task<Result<void>> Connection::run(std::unique_ptr<Connection> self, bool admitt
   }
   TaskGroup sender;
   sender.spawn(self->output_.run());
-  if (admitted) {
-    co_await self->serveRequests();
-  } else {
-    co_await self->turnAway(Refusal(503, "the server has its limit of connections"));
+  try {
+    if (admitted) {
+      co_await self->serveRequests();
+    } else {
+      co_await self->turnAway(Refusal(503, "the server has its limit of connections"));
+    }
+  } catch (...) {  // such as for a header that is too long to write; the other connections go on
+    self->service_.system().log(LogLevel::Warning,
+                                "an HTTP connection failed: " + describe(std::current_exception()));
   }
   self->enter(Phase::Busy, {});
   self->releaseBody();

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <charconv>
 #include <chrono>
 #include <span>
+
+#include "perdure/core/detail/text.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -118,6 +121,61 @@ std::optional<WideInteger> parseRfc3339(std::string_view text, const TypeNode& u
   const WideInteger second = (chrono::sys_days(date) + clock).time_since_epoch().count();
   return floorDivide((second * nanosPerSecond + fraction) * unit.per,
                      WideInteger{unit.size} * nanosPerSecond);
+}
+
+std::size_t lengthOf(const TypeNode& type) {
+  return type.kind == TypeKind::Tuple ? type.parts.size() : type.size;
+}
+
+std::string describeForm(TypeNodes types, const TypeNode& type) {
+  switch (type.kind) {
+    case TypeKind::Unit:
+    case TypeKind::Retired:
+      return "null";
+    case TypeKind::Bool:
+      return "true or false";
+    case TypeKind::Signed:
+    case TypeKind::Unsigned:
+      return fmt::format("a whole number from {} to {}, without an exponent",
+                         static_cast<std::int64_t>(rangeOf(type).least),
+                         static_cast<std::uint64_t>(rangeOf(type).most));
+    case TypeKind::Float:
+      return "a number";
+    case TypeKind::String:
+      return "a string";
+    case TypeKind::Bytes:
+      return R"({"hex": "..."}, with two digits for each byte)";
+    case TypeKind::FixedBytes:
+      return fmt::format(R"({{"hex": "..."}}, with {} digits)", 2 * type.size);
+    case TypeKind::Enum: {
+      constexpr std::size_t shownNames = 320;
+      std::string names;
+      for (const Enumerator& each : type.enumerators) names += ", " + each.name;
+      return "one of " + printable(names.substr(2), shownNames);
+    }
+    case TypeKind::Time:
+      return R"(an RFC 3339 time with its zone, such as "2030-01-31T18:00:00Z")";
+    case TypeKind::Variant:
+      return "an object with one member, named as an alternative of " + spell(types, type);
+    case TypeKind::Tuple:
+    case TypeKind::Array:
+      return fmt::format("a list of {}", lengthOf(type));
+    default:
+      return type.kind == TypeKind::Record || isMapOfStrings(types, type) ? "an object" : "a list";
+  }
+}
+
+std::optional<WideInteger> exactInteger(std::string_view text) {
+  const bool negative = text.starts_with('-');
+  std::uint64_t magnitude = 0;
+  const char* end = text.data() + text.size();
+  const auto [point, error] = std::from_chars(text.data() + (negative ? 1 : 0), end, magnitude);
+  // The parser hands over the locale's decimal point.
+  if (error != std::errc() || point == end || *point == 'e' || *point == 'E' ||
+      !std::all_of(point + 1, end, [](char digit) { return digit == '0'; })) {
+    return std::nullopt;
+  }
+  return negative ? -WideInteger{magnitude} : WideInteger{magnitude};
 }
 
 std::string toHex(std::string_view bytes) {

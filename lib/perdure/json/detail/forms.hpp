@@ -30,6 +30,13 @@ std::optional<std::string> formatRfc3339(WideInteger count, const TypeNode& unit
 /// Rounded down to the unit.
 std::optional<WideInteger> parseRfc3339(std::string_view text, const TypeNode& unit);
 
+/// Of a Tuple or an Array.
+std::size_t lengthOf(const TypeNode& type);
+/// What JSON the type takes, to complete "must be ...".
+std::string describeForm(TypeNodes types, const TypeNode& type);
+/// Of "500.0", as many programs write a whole number. It goes by the text, since a double rounds.
+std::optional<WideInteger> exactInteger(std::string_view text);
+
 std::string toHex(std::string_view bytes);
 std::optional<std::string> fromHex(std::string_view digits);
 

@@ -58,9 +58,12 @@ class JsonEncoder {
   }
   bool number_integer(std::int64_t value) { return wholeNumber(value); }
   bool number_unsigned(std::uint64_t value) { return wholeNumber(value); }
-  bool number_float(double value, const std::string&) {
+  bool number_float(double value, const std::string& text) {
     if (ignores(0)) return true;
-    return begin() && (next_.type->kind == TypeKind::Float ? real(value) : wrongType());
+    if (!begin()) return false;
+    if (next_.type->kind == TypeKind::Float) return real(value);
+    const std::optional<WideInteger> whole = exactInteger(text);
+    return whole ? wholeValue(*whole) : wrongType();
   }
   bool string(std::string& text) {
     if (ignores(0)) return true;
@@ -139,9 +142,6 @@ class JsonEncoder {
   const TypeNode& partOf(const TypeNode& type) const { return types_[type.parts[0]]; }
   const TypeNode& numberOf(const TypeNode& type) const {
     return isStoredAsItsPart(type) ? numberOf(partOf(type)) : type;
-  }
-  static std::size_t lengthOf(const TypeNode& type) {
-    return type.kind == TypeKind::Tuple ? type.parts.size() : type.size;
   }
   static bool hasFixedLength(const TypeNode& type) {
     return type.kind == TypeKind::Tuple || type.kind == TypeKind::Array;
@@ -295,9 +295,8 @@ class JsonEncoder {
     return true;
   }
 
-  bool wholeNumber(WideInteger value) {
-    if (ignores(0)) return true;
-    if (!begin()) return false;
+  bool wholeNumber(WideInteger value) { return ignores(0) || (begin() && wholeValue(value)); }
+  bool wholeValue(WideInteger value) {
     const TypeNode& type = *next_.type;
     if (type.kind == TypeKind::Float) return real(static_cast<double>(value));
     // Beside integers, these two are what `toJson` can only write as numbers.
@@ -347,45 +346,7 @@ class JsonEncoder {
     return integer(bits);
   }
 
-  std::string wanted(const TypeNode& type) const {
-    switch (type.kind) {
-      case TypeKind::Unit:
-      case TypeKind::Retired:
-        return "null";
-      case TypeKind::Bool:
-        return "true or false";
-      case TypeKind::Signed:
-      case TypeKind::Unsigned:
-        return fmt::format("a whole number from {} to {}, with no fraction or exponent",
-                           static_cast<std::int64_t>(rangeOf(type).least),
-                           static_cast<std::uint64_t>(rangeOf(type).most));
-      case TypeKind::Float:
-        return "a number";
-      case TypeKind::String:
-        return "a string";
-      case TypeKind::Bytes:
-        return R"({"hex": "..."}, with two digits for each byte)";
-      case TypeKind::FixedBytes:
-        return fmt::format(R"({{"hex": "..."}}, with {} digits)", 2 * type.size);
-      case TypeKind::Enum: {
-        std::string names;
-        for (const Enumerator& each : type.enumerators) names += ", " + each.name;
-        return "one of " + printable(names.substr(2), 4 * shownSize);
-      }
-      case TypeKind::Time:
-        return R"(an RFC 3339 time with its zone, such as "2030-01-31T18:00:00Z")";
-      case TypeKind::Variant:
-        return "an object with one member, named as an alternative of " + spell(types_, type);
-      case TypeKind::Tuple:
-      case TypeKind::Array:
-        return fmt::format("a list of {}", lengthOf(type));
-      default:
-        return type.kind == TypeKind::Record || isMapOfStrings(types_, type) ? "an object"
-                                                                             : "a list";
-    }
-  }
-
-  bool wrongType() { return refuse("must be " + wanted(*next_.type)); }
+  bool wrongType() { return refuse("must be " + describeForm(types_, *next_.type)); }
   /// The innermost object or list is wrong as a whole.
   bool refuseFrame() {
     next_ = frames_.back().value;
