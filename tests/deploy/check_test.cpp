@@ -205,6 +205,11 @@ TEST_CASE("an added check sees the state that a recovery would give") {
   CHECK(seen == std::map<std::string, int>{{"plain", 3}, {"snapshot", 3}, {"trimmed", 3}});
 }
 
+Task<Result<void>> setFlag(bool& flag) {
+  flag = true;
+  co_return {};
+}
+
 TEST_CASE("the check constructs no actor, runs no task and changes no file") {
   const TempDir directory;
   Options options = OldBuild(directory / "store").options;
@@ -223,10 +228,7 @@ TEST_CASE("the check constructs no actor, runs no task and changes no file") {
   const auto before = contents();
   constructed = 0;
   bool ran = false;
-  const auto task = [&]() -> Task<Result<void>> {
-    ran = true;
-    co_return {};
-  };
+  const auto task = [&] { return setFlag(ran); };
   const auto hosting = [&](System& system) {
     hostBuild<>(system);
     CHECK_FALSE(system.spawn<Printer<int>>("spawned").tell<Receipt<int>>(1));

@@ -44,9 +44,9 @@ Task<Result<void>> ScheduleActor::loadCalendar() {
   co_return {};
 }
 
-void ScheduleActor::store(Batch batch, Progress progress, Timestamp wake) {
+void ScheduleActor::store(Batch batch, const Progress& progress, Timestamp wake) {
   batch.add(progress.paused ? unschedule(timerKey) : schedule<Tick>(timerKey, wake));
-  batch.add(event<Progress>(std::move(progress)));
+  batch.add(event<Progress>(progress));
   persistAsync(batch);
 }
 
@@ -62,11 +62,10 @@ Task<Result<void>> ScheduleActor::handle(Definition definition) {
       !old || (old->timing != definition.timing && progress.next > time)) {
     progress.next = calendar.after(std::max(time, progress.through));
   }
-  const Timestamp wake = progress.next;
   Batch batch;
   if (!old) batch.add(indexAs(indexName, id()));
-  batch.add(event<Definition>(std::move(definition)));
-  store(std::move(batch), std::move(progress), wake);
+  batch.add(event<Definition>(definition));
+  store(std::move(batch), progress, progress.next);
   calendar_.reset();  // the write may have been refused
   co_return {};
 }
@@ -80,8 +79,7 @@ Task<Result<void>> ScheduleActor::handle(SetPaused request) {
     PERDURE_CHECK(co_await loadCalendar());
     progress.next = calendar_->after(std::max(now(), progress.through));
   }
-  const Timestamp wake = progress.next;
-  store({}, std::move(progress), wake);
+  store({}, progress, progress.next);
   co_return {};
 }
 
@@ -100,8 +98,7 @@ Task<Result<void>> ScheduleActor::handle(Trigger) {
   Progress progress = state().progress;
   Batch batch;
   PERDURE_CHECK(addFiring(batch, progress, now(), true));
-  const Timestamp wake = progress.next;
-  store(std::move(batch), std::move(progress), wake);
+  store(std::move(batch), progress, progress.next);
   co_return {};
 }
 
@@ -160,7 +157,7 @@ Task<Result<void>> ScheduleActor::handle(Tick) {
     progress.through = due;
   }
   progress.next = plan.next;
-  store(std::move(batch), std::move(progress), wake);
+  store(std::move(batch), progress, wake);
   co_return {};
 }
 
@@ -221,7 +218,7 @@ Task<Result<void>> ScheduleActor::onRejected(Unconfirmed delivery) {
                                        error ? error->message.substr(0, longestRejection) : "");
   system().log(LogLevel::Warning, fmt::format("a firing of the schedule \"{}\" was rejected by {}",
                                               id(), progress.lastRejection));
-  if (state().definition) persistAsync<Progress>(std::move(progress));
+  if (state().definition) persistAsync(progress);
   co_return {};
 }
 

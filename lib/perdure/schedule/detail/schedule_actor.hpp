@@ -70,7 +70,7 @@ class ScheduleActor final : public PersistentActor<ScheduleState, Protocol> {
   Task<Result<bool>> isBusy();
   Result<void> addFiring(Batch& batch, Progress& progress, Timestamp due, bool triggered);
   /// Stores `progress` and the timer that it calls for, with `batch`.
-  void store(Batch batch, Progress progress, Timestamp wake);
+  void store(Batch batch, const Progress& progress, Timestamp wake);
   /// When to look again at a firing that has to wait.
   Timestamp nextLook() const;
 
