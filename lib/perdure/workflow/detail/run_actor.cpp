@@ -15,6 +15,10 @@ namespace {
 
 constexpr std::size_t maxPendingSignalBytes = std::size_t{64} << 20U;
 
+void dropAbandoned(std::vector<Responder<Outcome>>& waiters) {
+  std::erase_if(waiters, [](const Responder<Outcome>& each) { return each.abandoned(); });
+}
+
 }  // namespace
 
 RunActor::RunActor(std::shared_ptr<Host> host) : host_(std::move(host)) {
@@ -200,6 +204,11 @@ Task<void> RunActor::handle(GetOutcome, Responder<Outcome> responder) {
   } else if (state().ended) {
     responder.reply(state().ended->outcome);
   } else {
+    // No Sweep comes while the run is armed, which a slow step can make a long time.
+    if (waiters_.size() == waiters_.capacity()) {
+      dropAbandoned(waiters_);
+      waiters_.reserve(2 * waiters_.size());
+    }
     waiters_.push_back(std::move(responder));
     if (!armed_) watchWaiters();
   }
@@ -207,7 +216,7 @@ Task<void> RunActor::handle(GetOutcome, Responder<Outcome> responder) {
 }
 
 Task<void> RunActor::handle(Sweep) {
-  std::erase_if(waiters_, [](const Responder<Outcome>& each) { return each.abandoned(); });
+  dropAbandoned(waiters_);
   sweeps_ = false;
   watchWaiters();
   co_return;
