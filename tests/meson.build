@@ -46,6 +46,7 @@ subdir('testkit')
 subdir('workflow')
 subdir('persistence')
 subdir('idempotency')
+subdir('projection')
 subdir('examples')
 subdir('simulation')
 

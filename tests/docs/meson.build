@@ -6,6 +6,7 @@ manual_lib = static_library(
   'idempotency_page.cpp',
   'http_page.cpp',
   'other_pages.cpp',
+  'projections_page.cpp',
   'retention_page.cpp',
   'runtime_page.cpp',
   'schedules_page.cpp',

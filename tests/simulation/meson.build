@@ -9,6 +9,7 @@ workloads_lib = static_library(
   'keys.cpp',
   'mail.cpp',
   'overload.cpp',
+  'projections.cpp',
   'queries.cpp',
   'queue.cpp',
   'restores.cpp',

@@ -1,0 +1,139 @@
+#include "perdure/projection/projection.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "perdure/projection/detail/projector.hpp"
+
+namespace perdure::projection {
+namespace {
+
+using Action = detail::Control::Action;
+
+constexpr std::size_t maxNameSize = 64;
+constexpr std::size_t maxBatch = 65'536;
+constexpr Duration longestPause = std::chrono::hours(24);
+
+Result<void> check(const detail::Definition& definition) {
+  constexpr std::string_view allowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+  const std::string& name = definition.name;
+  if (name.empty() || name.size() > maxNameSize ||
+      name.find_first_not_of(allowed) != std::string::npos) {
+    return fail(ErrorCode::Invalid,
+                fmt::format("a projection's name has 1 to {} letters, digits, '.', '_' and '-'",
+                            maxNameSize));
+  }
+  const auto refuse = [&](std::string_view why) {
+    return fail(ErrorCode::Invalid, fmt::format("projection {}: {}", name, why));
+  };
+  const Options& options = definition.options;
+  if (options.batch == 0 || options.batch > maxBatch) {
+    return refuse(fmt::format("Options::batch is 1 to {}", maxBatch));
+  }
+  for (const Duration time : {options.retryAfter, options.maxRetryAfter, options.checkpointEvery}) {
+    if (time <= Duration::zero() || time > longestPause) {
+      return refuse("the times in its Options are above zero, and at most a day");
+    }
+  }
+  if (options.version != 0 && !definition.cannotRebuild.empty()) {
+    return refuse(
+        fmt::format("it has a version, but cannot be rebuilt: {}", definition.cannotRebuild));
+  }
+  return {};
+}
+
+}  // namespace
+
+Projection::Projection(System& system, std::string_view name)
+    : actor_(system.remote<detail::Protocol>("/" + detail::actorNameOf(name))) {}
+
+Projection Projection::withTimeout(Duration timeout) const {
+  Projection copy;
+  copy.actor_ = actor_.withTimeout(timeout);
+  return copy;
+}
+
+Task<Result<void>> Projection::caughtUp() const { return actor_.ask<detail::AwaitEnd>(); }
+
+Task<Result<Status>> Projection::status() const { return actor_.ask<detail::GetStatus>(); }
+
+Task<Result<void>> Projection::pause() const { return actor_.ask<detail::Control>(Action::Pause); }
+
+Task<Result<void>> Projection::resume() const {
+  return actor_.ask<detail::Control>(Action::Resume);
+}
+
+Task<Result<void>> Projection::skip(std::uint64_t position) const {
+  return actor_.ask<detail::Control>(Action::Skip, position);
+}
+
+Task<Result<void>> Projection::rebuild() const {
+  return actor_.ask<detail::Control>(Action::Rebuild);
+}
+
+Task<Result<void>> Projection::cancelRebuild() const {
+  return actor_.ask<detail::Control>(Action::CancelRebuild);
+}
+
+Task<Result<std::vector<Status>>> list(System& system) {
+  PERDURE_TRY(const std::vector<ReaderStatus> registered, co_await system.readers());
+  std::map<std::string_view, const ReaderStatus*> readers;
+  for (const ReaderStatus& reader : registered) readers[reader.name] = &reader;
+  const auto addLag = [&](Build& build, const std::string& name) {
+    const auto reader = readers.find(name);
+    if (reader == readers.end()) return;
+    build.lag = reader->second->behind;
+    build.oldestUnread = reader->second->oldestUnread;
+  };
+
+  std::vector<Status> projections;
+  for (IndexQuery query = system.index(detail::projectionIndex);;) {
+    PERDURE_TRY(const std::vector<IndexEntry> page, co_await query.read());
+    if (page.empty()) co_return projections;
+    for (const IndexEntry& entry : page) {
+      const auto reader = readers.find(detail::readerNameOf(entry.key, false));
+      if (reader == readers.end()) continue;
+      PERDURE_TRY(Status status, decode<Status>(entry.value));
+      status.name = entry.key;
+      status.tag = reader->second->tag;
+      addLag(status.live, reader->second->name);
+      if (status.rebuild) addLag(*status.rebuild, detail::readerNameOf(entry.key, true));
+      projections.push_back(std::move(status));
+    }
+    query = query.after(page.back());
+  }
+}
+
+std::shared_ptr<const detail::Definition> detail::named(Definition definition,
+                                                        std::string_view name, std::string_view tag,
+                                                        const Options& options) {
+  definition.name = name;
+  definition.tag = tag;
+  definition.options = options;
+  return std::make_shared<const Definition>(std::move(definition));
+}
+
+Task<Result<Projection>> detail::start(System& system,
+                                       std::shared_ptr<const Definition> definition) {
+  PERDURE_CHECK(check(*definition));
+  const std::string reader = readerNameOf(definition->name, false);
+  PERDURE_TRY(const std::vector<ReaderStatus> registered, co_await system.readers());
+  for (const ReaderStatus& each : registered) {
+    if (each.name != reader || each.tag == definition->tag) continue;
+    co_return fail(
+        ErrorCode::Invalid,
+        fmt::format("projection {} follows another tag in this journal: give it a new name",
+                    definition->name));
+  }
+  PERDURE_CHECK(co_await system.tagReader(reader, definition->tag).open());
+  if (system.spawn<Projector>(actorNameOf(definition->name), definition).id().empty()) {
+    co_return fail(ErrorCode::Invalid,
+                   fmt::format("projection {} has been started already", definition->name));
+  }
+  co_return Projection(system, definition->name);
+}
+
+}  // namespace perdure::projection
