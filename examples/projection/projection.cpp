@@ -35,7 +35,7 @@ struct Totals {
 
 Task<Result<void>> sellAndReport(System& system, std::span<char*> sales) {
   const auto shops = system.host<Shop>("shop");
-  PERDURE_TRY(const auto report, co_await projection::intoState<Totals>(system, "totals", "sales"));
+  PERDURE_TRY(const auto report, projection::intoState<Totals>(system, "totals", "sales"));
 
   for (std::size_t i = 0; i < sales.size(); i += 2) {
     PERDURE_CHECK(co_await shops[sales[i]].ask<Sell>(sales[i + 1]));

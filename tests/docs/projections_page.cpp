@@ -22,7 +22,7 @@ Task<Result<void>> intoTables(System& system) {
     sql.execute("insert into sales values ($1, $2, $3)", sale.id, std::get<Sold>(sale.event).item,
                 sale.time);
   };
-  PERDURE_CHECK(co_await projection::intoPostgres<Sold>(system, "rows", "sales", database, addRow));
+  PERDURE_CHECK(projection::intoPostgres<Sold>(system, "rows", "sales", database, addRow));
   co_return {};
 }
 
@@ -31,7 +31,7 @@ Task<Result<void>> intoMail(System& system) {
     return sendReceipt(sale.id + "/" + std::to_string(sale.number),
                        std::get<Sold>(sale.event).item);
   };
-  PERDURE_CHECK(co_await projection::forEach<Sold>(system, "receipts", "sales", mail));
+  PERDURE_CHECK(projection::forEach<Sold>(system, "receipts", "sales", mail));
   co_return {};
 }
 

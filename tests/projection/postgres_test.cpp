@@ -53,8 +53,8 @@ class Warehouse {
     system = must(
         System::start({.journal = directory / journal, .log = [](LogLevel, std::string_view) {}}));
     system->host<Shop>("shop");
-    return get(projection::intoPostgres<Sold>(*system, "sold", "sales", database, addRow,
-                                              {.retryAfter = 5ms, .maxRetryAfter = 50ms}));
+    return must(projection::intoPostgres<Sold>(*system, "sold", "sales", database, addRow,
+                                               {.retryAfter = 5ms, .maxRetryAfter = 50ms}));
   }
   template <class T>
   T get(Task<Result<T>> task) {
@@ -147,8 +147,8 @@ TEST_CASE("a database that is away is retried, and no error shows its password")
   CHECK(problemOf(status.live).reason.find(house.server.password()) == std::string::npos);
 
   house.database.address = "host=db password=secret";
-  const auto refused = house.system->blockOn(
-      projection::intoPostgres<Sold>(*house.system, "other", "sales", house.database, addRow));
+  const auto refused =
+      projection::intoPostgres<Sold>(*house.system, "other", "sales", house.database, addRow);
   REQUIRE(failsWith(refused, ErrorCode::Invalid, "postgresql://"));
   CHECK(refused.error().message.find("secret") == std::string::npos);
 }

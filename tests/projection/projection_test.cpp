@@ -1,7 +1,9 @@
 // Projections into their own state and into handlers, in the simulation.
+#include <perdure/system/check.hpp>
 #include <perdure/testkit/simulation.hpp>
 
 #include "projection/shops.hpp"
+#include "support/temp_dir.hpp"
 
 namespace perdure::test::shops {
 namespace {
@@ -50,7 +52,7 @@ struct Rig {
     get(system().entities<Shop>("shop")[shop].template ask<M>());
   }
   projection::View<Letters> letters(const projection::Options& options = {}) {
-    return get(projection::intoState<Letters>(system(), "letters", "sales", options));
+    return must(projection::intoState<Letters>(system(), "letters", "sales", options));
   }
   std::string readAll(const projection::View<Letters>& view) {
     get(view.caughtUp());
@@ -68,7 +70,7 @@ struct Rig {
       heard += item;
       co_return {};
     };
-    return get(projection::forEach<Sold>(system(), "listener", "sales", hear));
+    return must(projection::forEach<Sold>(system(), "listener", "sales", hear));
   }
   bool firstEventIsKept() {
     return simulation.blockOn(system().eventsById<Sold>("shop", "a").poll()).has_value();
@@ -254,12 +256,12 @@ TEST_CASE("a state that no longer decodes stops its projection, and a new versio
   rig.sell("abc");
   rig.readAll(rig.letters());
   rig.node.restart();
-  auto count = rig.get(projection::intoState<Count>(rig.system(), "letters", "sales"));
+  auto count = must(projection::intoState<Count>(rig.system(), "letters", "sales"));
   rig.get(statusWhen(count, isStopped));
   CHECK(failsWith(rig.simulation.blockOn(count.read()), ErrorCode::Invalid, "version"));
 
   rig.node.restart();
-  count = rig.get(projection::intoState<Count>(rig.system(), "letters", "sales", {.version = 1}));
+  count = must(projection::intoState<Count>(rig.system(), "letters", "sales", {.version = 1}));
   rig.get(statusWhen(count, isRebuilt));
   CHECK(rig.get(count.read()).all == 3);
 }
@@ -290,15 +292,41 @@ TEST_CASE("a state that outgrows its limit stops its projection, and is shown as
 TEST_CASE("a projection that could go wrong is refused") {
   Rig rig;
   const auto start = [&](std::string_view name, std::string_view tag, projection::Options options) {
-    return rig.simulation.blockOn(projection::intoState<Count>(rig.system(), name, tag, options));
+    return projection::intoState<Count>(rig.system(), name, tag, options);
   };
   CHECK(failsWith(start("a/b", "sales", {}), ErrorCode::Invalid, "name"));
   CHECK(failsWith(start("count", "", {}), ErrorCode::Invalid, "tag"));
   CHECK(failsWith(start("count", "sales", {.batch = 0}), ErrorCode::Invalid, "batch"));
   must(start("count", "sales", {}));
   CHECK(failsWith(start("count", "sales", {}), ErrorCode::Invalid, "already"));
-  CHECK(failsWith(start("count", "other", {}), ErrorCode::Invalid, "another tag"));
   CHECK(failsWith(rig.simulation.blockOn(rig.listener().rebuild()), ErrorCode::Invalid, "twice"));
+
+  rig.node.restart();
+  const auto moved = must(start("count", "other", {}));
+  CHECK(failsWith(rig.simulation.blockOn(moved.status()), ErrorCode::Stopped, "another tag"));
+}
+
+TEST_CASE("the check before a deploy finds a state that cannot be read and will not be rebuilt") {
+  const TempDir directory;
+  const Options options{.journal = directory / "store", .logLevel = LogLevel::Error};
+  {
+    const auto system = must(System::start(options));
+    system->host<Shop>("shop");
+    const auto view = must(projection::intoState<Letters>(*system, "letters", "sales"));
+    must(system->blockOn(sell(*system, "a")));
+    must(system->blockOn(view.caughtUp()));
+  }
+  const auto passes = [&]<class State>(State, std::string_view tag, std::uint32_t version) {
+    const Hosting hosting = [&](System& system) {
+      system.host<Shop>("shop");
+      must(projection::intoState<State>(system, "letters", tag, {.version = version}));
+    };
+    return must(checkStore(options, hosting)).passed();
+  };
+  CHECK(passes(Letters(), "sales", 0));
+  CHECK_FALSE(passes(Letters(), "other", 0));
+  CHECK_FALSE(passes(Count(), "sales", 0));
+  CHECK(passes(Count(), "sales", 1));
 }
 
 }  // namespace

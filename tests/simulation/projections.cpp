@@ -25,7 +25,6 @@ class Projections final : public Workload {
  public:
   using Workload::Workload;
   void host(System& system) override;
-  Task<Result<void>> serve(System& system) override;
   Task<void> act(System& system) override;
   Task<Result<void>> check(System& system) override;
 
@@ -58,9 +57,8 @@ class Diary : public Subject<Projections, Entries, Messages<Entry>> {
   Task<void> handle(Entry entry) { co_await persist(entry); }
 };
 
-void Projections::host(System& system) { trial.host<Diary>(system, "diary", this); }
-
-Task<Result<void>> Projections::serve(System& system) {
+void Projections::host(System& system) {
+  trial.host<Diary>(system, "diary", this);
   const auto hear =
       [this, &store = storeOf(system)](perdure::Stored<Entry> stored) -> Task<Result<void>> {
     if (trial.oneIn(4)) co_await sleep(1ms);
@@ -68,13 +66,8 @@ Task<Result<void>> Projections::serve(System& system) {
     store.heard.insert(std::get<Entry>(stored.event).token);
     co_return {};
   };
-  while (!co_await projection::intoState<Entries>(system, "state", "entries", options_)) {
-    co_await sleep(100ms);
-  }
-  while (!co_await projection::forEach<Entry>(system, "handler", "entries", hear, options_)) {
-    co_await sleep(100ms);
-  }
-  co_return {};
+  valueOrThrow(projection::intoState<Entries>(system, "state", "entries", options_));
+  valueOrThrow(projection::forEach<Entry>(system, "handler", "entries", hear, options_));
 }
 
 Task<Result<std::vector<std::uint64_t>>> Projections::show(System& system) {
@@ -113,11 +106,6 @@ Task<void> Projections::act(System& system) {
 Task<Result<void>> Projections::checkStore(System& system, std::vector<std::uint64_t>& stored) {
   const projection::View<Entries> view = viewOf(system);
   const projection::Projection handler(system, "handler");
-  // They start some time after their node does.
-  for (int attempt = 0; attempt < 100; ++attempt) {
-    if (co_await handler.status()) break;
-    co_await sleep(100ms);
-  }
   PERDURE_CHECK(co_await view.resume());
   PERDURE_CHECK(co_await view.caughtUp());
   PERDURE_CHECK(co_await handler.caughtUp());

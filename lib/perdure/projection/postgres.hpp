@@ -77,22 +77,23 @@ namespace detail {
 using RowWriter = std::function<void(Transaction&, const Feed&, std::size_t index)>;
 
 /// Fills in the definition's sink, and starts it.
-Task<Result<Projection>> startInPostgres(System& system, Definition definition, Database database,
-                                         RowWriter write);
+Result<Projection> startInPostgres(System& system, std::string_view name, std::string_view tag,
+                                   const Options& options, Definition definition, Database database,
+                                   RowWriter write);
 
 }  // namespace detail
 
 /// Calls `handler` for each event of `tag`, in a transaction that also stores the offset, so that
 /// its statements take effect exactly once. The rest is as for `forEach`.
-template <class... E, std::convertible_to<const Database&> D, class F>
-  requires std::is_void_v<
-      std::invoke_result_t<const std::decay_t<F>&, Transaction&, const Stored<E...>&>>
-Task<Result<Projection>> intoPostgres(System& system, std::string_view name, std::string_view tag,
-                                      D&& database, F&& handler, const Options& options = {}) {
-  perdure::detail::guard<D, F>();
+template <class... E, class F>
+  requires std::is_void_v<std::invoke_result_t<const F&, Transaction&, const Stored<E...>&>>
+Result<Projection> intoPostgres(System& system, std::string_view name, std::string_view tag,
+                                Database database, F handler, const Options& options = {}) {
+  detail::Definition definition;
+  definition.makeFeed = detail::FeedOf<E...>::make;
   return detail::startInPostgres(
-      system, {std::string(name), std::string(tag), options, detail::FeedOf<E...>::make}, database,
-      [kept = std::make_shared<const std::decay_t<F>>(std::forward<F>(handler))](
+      system, name, tag, options, std::move(definition), std::move(database),
+      [kept = std::make_shared<const F>(std::move(handler))](
           Transaction& transaction, const detail::Feed& feed, std::size_t index) {
         (*kept)(transaction, detail::FeedOf<E...>::eventIn(feed, index));
       });

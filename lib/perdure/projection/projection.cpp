@@ -6,6 +6,7 @@
 #include <map>
 
 #include "perdure/projection/detail/projector.hpp"
+#include "perdure/system/check.hpp"
 
 namespace perdure::projection {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 using Action = detail::Control::Action;
 
 constexpr std::size_t maxNameSize = 64;
+constexpr std::size_t maxTagSize = 255;
 constexpr std::size_t maxBatch = 65'536;
 constexpr Duration longestPause = std::chrono::hours(24);
 
@@ -29,6 +31,9 @@ Result<void> check(const detail::Definition& definition) {
   const auto refuse = [&](std::string_view why) {
     return fail(ErrorCode::Invalid, fmt::format("projection {}: {}", name, why));
   };
+  if (definition.tag.empty() || definition.tag.size() > maxTagSize) {
+    return refuse(fmt::format("a tag has 1 to {} bytes", maxTagSize));
+  }
   const Options& options = definition.options;
   if (options.batch == 0 || options.batch > maxBatch) {
     return refuse(fmt::format("Options::batch is 1 to {}", maxBatch));
@@ -43,6 +48,13 @@ Result<void> check(const detail::Definition& definition) {
         fmt::format("it has a version, but cannot be rebuilt: {}", definition.cannotRebuild));
   }
   return {};
+}
+
+/// For the check before a deploy. A state that is about to be rebuilt need not be readable.
+Result<void> checkSaved(const detail::Definition& definition, const detail::Saved& saved) {
+  if (Result<void> same = checkTag(definition, saved); !same) return same;
+  if (!saved.live || saved.live->version < definition.options.version) return {};
+  return definition.makeSink(saved.live->generation, saved.live->checkpoint)->checkReadable();
 }
 
 }  // namespace
@@ -107,33 +119,23 @@ Task<Result<std::vector<Status>>> list(System& system) {
   }
 }
 
-std::shared_ptr<const detail::Definition> detail::named(Definition definition,
-                                                        std::string_view name, std::string_view tag,
-                                                        const Options& options) {
+Result<Projection> detail::start(System& system, std::string_view name, std::string_view tag,
+                                 const Options& options, Definition definition) {
   definition.name = name;
   definition.tag = tag;
   definition.options = options;
-  return std::make_shared<const Definition>(std::move(definition));
-}
-
-Task<Result<Projection>> detail::start(System& system,
-                                       std::shared_ptr<const Definition> definition) {
-  PERDURE_CHECK(check(*definition));
-  const std::string reader = readerNameOf(definition->name, false);
-  PERDURE_TRY(const std::vector<ReaderStatus> registered, co_await system.readers());
-  for (const ReaderStatus& each : registered) {
-    if (each.name != reader || each.tag == definition->tag) continue;
-    co_return fail(
-        ErrorCode::Invalid,
-        fmt::format("projection {} follows another tag in this journal: give it a new name",
-                    definition->name));
+  if (Result<void> valid = check(definition); !valid) return fail(std::move(valid).error());
+  const auto shared = std::make_shared<const Definition>(std::move(definition));
+  if (system.spawn<Projector>(actorNameOf(name), shared).id().empty()) {
+    return fail(ErrorCode::Invalid, fmt::format("projection {} has been started already", name));
   }
-  PERDURE_CHECK(co_await system.tagReader(reader, definition->tag).open());
-  if (system.spawn<Projector>(actorNameOf(definition->name), definition).id().empty()) {
-    co_return fail(ErrorCode::Invalid,
-                   fmt::format("projection {} has been started already", definition->name));
-  }
-  co_return Projection(system, definition->name);
+  addCheck<Projector>(system, {}, [shared](const LastSaved& last, ActorCheck& actor) {
+    if (actor.id() != actorNameOf(shared->name)) return;
+    if (Result<void> usable = checkSaved(*shared, last.saved); !usable) {
+      actor.report({.reason = usable.error().message});
+    }
+  });
+  return Projection(system, name);
 }
 
 }  // namespace perdure::projection

@@ -36,6 +36,7 @@ class Projection {
   /// after a write is acknowledged, and the projection has seen that write. Unavailable if the
   /// projection is paused or stopped short of that.
   Task<Result<void>> caughtUp() const;
+  /// From when this first succeeds, if not sooner, deletion waits for the projection.
   Task<Result<Status>> status() const;
 
   /// No handler runs from when this completes until `resume`, through restarts too.
@@ -81,14 +82,9 @@ Task<Result<std::vector<Status>>> list(System& system);
 
 namespace detail {
 
-/// Checks the definition, registers its reader and spawns its actor.
-Task<Result<Projection>> start(System& system, std::shared_ptr<const Definition> definition);
-
-template <class State>
-Task<Result<View<State>>> asView(Task<Result<Projection>> starting) {
-  PERDURE_TRY(Projection projection, co_await starting);
-  co_return View<State>(std::move(projection));
-}
+/// Checks the definition, and spawns its actor.
+Result<Projection> start(System& system, std::string_view name, std::string_view tag,
+                         const Options& options, Definition definition);
 
 template <class State, class E>
 void applyTo(State& state, const E& event, const Origin& origin) {
@@ -134,43 +130,39 @@ Definition foldInto(Events<E...>) {
 template <class F, class... A>
 concept HandlerOf = std::is_invocable_r_v<Task<Result<void>>, const F&, A...>;
 
-std::shared_ptr<const Definition> named(Definition definition, std::string_view name,
-                                        std::string_view tag, const Options& options);
-
 }  // namespace detail
 
-// Each of these starts a projection, and completes once deletion waits for it. A name has 1 to 64
-// letters, digits, '.', '_' and '-'. In a cluster, start the same ones on every node.
+// Each of these starts a projection. Call them where the program hosts and spawns its actors. A
+// name has 1 to 64 letters, digits, '.', '_' and '-'.
 
 /// Applies each event of `tag` exactly once to a `State`. That is a record, with `using Events` and
 /// an `apply(event)` or `apply(event, const Origin&)` for each. It is stored whole, in up to 8 MB.
 template <class State>
-Task<Result<View<State>>> intoState(System& system, std::string_view name, std::string_view tag,
-                                    const Options& options = {}) {
+Result<View<State>> intoState(System& system, std::string_view name, std::string_view tag,
+                              const Options& options = {}) {
   perdure::detail::checkRecord<State>();
-  return detail::asView<State>(detail::start(
-      system,
-      detail::named(detail::foldInto<State>(typename State::Events{}), name, tag, options)));
+  return detail::start(system, name, tag, options,
+                       detail::foldInto<State>(typename State::Events{}))
+      .map([](Projection started) { return View<State>(std::move(started)); });
 }
 
 /// Calls `handler` at least once for each event of `tag`, in order and one at a time. It is kept
 /// for as long as the system. A handler that also takes the generation can be rebuilt.
 template <class... E, class F>
-  requires detail::HandlerOf<std::decay_t<F>, const Stored<E...>&> ||
-           detail::HandlerOf<std::decay_t<F>, const Stored<E...>&, std::uint64_t>
-Task<Result<Projection>> forEach(System& system, std::string_view name, std::string_view tag,
-                                 F&& handler, const Options& options = {}) {
-  perdure::detail::guard<F>();
-  constexpr bool takesGeneration = !detail::HandlerOf<std::decay_t<F>, const Stored<E...>&>;
-  const detail::CallSink::Handler call =
-      [kept = std::make_shared<const std::decay_t<F>>(std::forward<F>(handler))](
-          const detail::Feed& feed, std::size_t index, [[maybe_unused]] std::uint64_t generation) {
-        if constexpr (takesGeneration) {
-          return (*kept)(detail::FeedOf<E...>::eventIn(feed, index), generation);
-        } else {
-          return (*kept)(detail::FeedOf<E...>::eventIn(feed, index));
-        }
-      };
+  requires detail::HandlerOf<F, const Stored<E...>&> ||
+           detail::HandlerOf<F, const Stored<E...>&, std::uint64_t>
+Result<Projection> forEach(System& system, std::string_view name, std::string_view tag, F handler,
+                           const Options& options = {}) {
+  constexpr bool takesGeneration = !detail::HandlerOf<F, const Stored<E...>&>;
+  const detail::CallSink::Handler call = [kept = std::make_shared<const F>(std::move(handler))](
+                                             const detail::Feed& feed, std::size_t index,
+                                             [[maybe_unused]] std::uint64_t generation) {
+    if constexpr (takesGeneration) {
+      return (*kept)(detail::FeedOf<E...>::eventIn(feed, index), generation);
+    } else {
+      return (*kept)(detail::FeedOf<E...>::eventIn(feed, index));
+    }
+  };
   detail::Definition definition;
   definition.makeFeed = detail::FeedOf<E...>::make;
   definition.makeSink = [call](std::uint64_t generation, const detail::Checkpoint& from) {
@@ -180,7 +172,7 @@ Task<Result<Projection>> forEach(System& system, std::string_view name, std::str
     definition.cannotRebuild =
         "its handler takes no generation, and so would do all its work twice";
   }
-  return detail::start(system, detail::named(std::move(definition), name, tag, options));
+  return detail::start(system, name, tag, options, std::move(definition));
 }
 
 }  // namespace perdure::projection

@@ -3,10 +3,11 @@
 
 namespace perdure::projection {
 
-Task<Result<Projection>> detail::startInPostgres(System&, Definition, Database, RowWriter) {
-  co_return fail(ErrorCode::Invalid,
-                 "this build of Perdure cannot reach PostgreSQL: install libpq (libpq-dev on "
-                 "Debian) and build it again with -Dpostgres=enabled");
+Result<Projection> detail::startInPostgres(System&, std::string_view, std::string_view,
+                                           const Options&, Definition, Database, RowWriter) {
+  return fail(ErrorCode::Invalid,
+              "this build of Perdure cannot reach PostgreSQL: install libpq (libpq-dev on "
+              "Debian) and build it again with -Dpostgres=enabled");
 }
 
 }  // namespace perdure::projection

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "perdure/core/detail/propagate.hpp"
 #include "perdure/journal/detail/connection_string.hpp"
 #include "perdure/journal/postgres/connection.hpp"
 #include "perdure/projection/detail/follower.hpp"
@@ -209,12 +210,13 @@ class PostgresSink final : public Sink {
 
 }  // namespace
 
-Task<Result<Projection>> startInPostgres(System& system, Definition definition, Database database,
-                                         RowWriter write) {
+Result<Projection> startInPostgres(System& system, std::string_view name, std::string_view tag,
+                                   const Options& options, Definition definition, Database database,
+                                   RowWriter write) {
   if (!perdure::detail::isPostgresAddress(database.address)) {
-    co_return fail(ErrorCode::Invalid, "a projection's database is given as a postgresql:// URI");
+    return fail(ErrorCode::Invalid, "a projection's database is given as a postgresql:// URI");
   }
-  PERDURE_TRY(pg::DatabaseAddress address, pg::DatabaseAddress::parse(database.address));
+  PERDURE_GET(pg::DatabaseAddress address, pg::DatabaseAddress::parse(database.address));
   address.name = "its database";
   const auto namesSchema = [&](const char* parameter) {
     return database.address.find(parameter) != std::string::npos;
@@ -224,12 +226,11 @@ Task<Result<Projection>> startInPostgres(System& system, Definition definition, 
     definition.cannotRebuild = "it has no Database::onRebuilt, and so would write its rows twice";
   }
   const auto to = std::make_shared<const Destination>(
-      Destination{definition.name, std::move(address), std::move(database), std::move(write)});
+      Destination{std::string(name), std::move(address), std::move(database), std::move(write)});
   definition.makeSink = [to](std::uint64_t generation, const Checkpoint& from) {
     return std::make_unique<PostgresSink>(to, generation, from.offset);
   };
-  const auto complete = std::make_shared<const Definition>(std::move(definition));
-  co_return co_await start(system, complete);
+  return start(system, name, tag, options, std::move(definition));
 }
 
 }  // namespace perdure::projection::detail

@@ -20,6 +20,13 @@ std::string readerNameOf(std::string_view projection, bool rebuild) {
   return fmt::format("{}:{}", rebuild ? "rebuild" : "projection", projection);
 }
 
+Result<void> checkTag(const Definition& definition, const Saved& saved) {
+  if (!saved.live || saved.tag == definition.tag) return {};
+  return fail(ErrorCode::Invalid,
+              fmt::format("projection {} follows another tag in this journal: give it a new name",
+                          definition.name));
+}
+
 Projector::RunPtr Projector::newRun() {
   const SavedBuild fresh{
       .generation = ++lastGeneration_, .version = definition_->options.version, .checkpoint = {}};
@@ -28,6 +35,7 @@ Projector::RunPtr Projector::newRun() {
 
 Task<Result<void>> Projector::onStart() {
   const Saved& saved = state().saved;
+  PERDURE_CHECK(checkTag(*definition_, saved));
   lastGeneration_ = saved.lastGeneration;
   paused_ = saved.paused;
   live_ = saved.live ? std::make_shared<Run>(system(), *definition_, *saved.live) : newRun();

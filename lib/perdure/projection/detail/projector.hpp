@@ -40,8 +40,12 @@ struct Saved {
   std::optional<SavedBuild> rebuild;
   std::uint64_t lastGeneration = 0;
   bool paused = false;
-  PERDURE_RECORD("perdure.projection.saved", live, rebuild, lastGeneration, paused);
+  std::string tag;
+  PERDURE_RECORD("perdure.projection.saved", live, rebuild, lastGeneration, paused, tag);
 };
+
+/// Invalid if what is stored under the projection's name is from another tag.
+Result<void> checkTag(const Definition& definition, const Saved& saved);
 
 struct LastSaved {
   using Events = perdure::Events<Saved>;

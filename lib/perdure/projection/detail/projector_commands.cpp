@@ -89,6 +89,7 @@ Task<Result<void>> Projector::handle(Control control) {
 }
 
 Task<Result<Status>> Projector::handle(GetStatus) {
+  if (!live_->registered) PERDURE_CHECK(co_await readerOf(false).open());
   PERDURE_TRY(const std::uint64_t end, co_await endOfTag());
   Status present = status();
   present.live.lag = end - std::min(end, present.live.position);

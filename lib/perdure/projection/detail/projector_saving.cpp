@@ -73,7 +73,7 @@ Result<void> Projector::save() {
     }
     if (checkpoint) run->saved.checkpoint = std::move(*checkpoint);
   }
-  Saved saved{live_->saved, std::nullopt, lastGeneration_, paused_};
+  Saved saved{live_->saved, std::nullopt, lastGeneration_, paused_, definition_->tag};
   if (rebuild_ != nullptr) saved.rebuild = rebuild_->saved;
   // As a purge it may use the reserve of a full store, whose deletions may be waiting for it.
   const Write write =
