@@ -3,6 +3,7 @@ subdir('bank')
 subdir('exactly_once')
 subdir('projection')
 subdir('saga')
+subdir('shop')
 subdir('tutorial')
 subdir('wordcount')
 
@@ -12,7 +13,9 @@ example_programs = [
   bank_example,
   deposit_example,
   exactly_once_example,
+  payments_example,
   projection_example,
   saga_example,
+  shop_example,
   wordcount_example,
 ] + tutorial_programs

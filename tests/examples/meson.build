@@ -27,3 +27,5 @@ test(
   depends: [bank_example, deposit_example, projection_example, saga_example, without_io_uring, wordcount_example],
   timeout: 300,
 )
+
+test('shop', find_program('shop_test.py'), args: [shop_example, payments_example], timeout: 300)
