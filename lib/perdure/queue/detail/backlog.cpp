@@ -122,7 +122,7 @@ void Backlog::apply(const Died& event) {
 void Backlog::apply(const Damaged& event) {
   for (const auto id : event.ids) {
     auto& job = existing(id);
-    releaseContent(job);
+    releaseContent(job.event, footprint(job));
     queues_[job.queue].bytes -= job.size;
     job.size = 0;
     job.event = 0;
@@ -134,11 +134,16 @@ void Backlog::apply(const Damaged& event) {
 }
 
 void Backlog::apply(const Deleted& event) {
+  // Neighbours mostly share the event that holds them, which is then looked up once (`queue`).
+  std::uint64_t holder = 0;
+  std::uint64_t freed = 0;
   for (const auto id : event.ids) {
     const QueuedJob job = existing(id);
     leave(job);
     leaveKey(job);
-    releaseContent(job);
+    if (job.event != holder)
+      releaseContent(std::exchange(holder, job.event), std::exchange(freed, 0));
+    freed += footprint(job);
     jobs_.erase(id);
     jobHistories_.erase(id);
     auto& queue = queues_[job.queue];
@@ -148,6 +153,7 @@ void Backlog::apply(const Deleted& event) {
     queue.name.clear();
     freeSlots_.push_back(job.queue);
   }
+  releaseContent(holder, freed);
   accountFor(event.ids);
 }
 
@@ -248,10 +254,10 @@ void Backlog::rememberProducer(std::uint64_t producer, ProducerState producerSta
 
 std::uint64_t Backlog::footprint(const QueuedJob& job) { return job.size + bytesPerContent; }
 
-void Backlog::releaseContent(const QueuedJob& job) {
-  if (job.damaged()) return;
-  history_.release(job.event, footprint(job));
-  liveBytes_ -= footprint(job);
+void Backlog::releaseContent(std::uint64_t event, std::uint64_t bytes) {
+  if (event == 0) return;
+  history_.release(event, bytes);
+  liveBytes_ -= bytes;
 }
 
 void Backlog::makeDead(QueuedJob& job) {

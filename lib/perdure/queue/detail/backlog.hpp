@@ -184,7 +184,8 @@ class Backlog {
   std::uint32_t openQueue(const std::string& name);
   void rememberSend(const Sent& event);
   void rememberProducer(std::uint64_t producer, ProducerState producerState);
-  void releaseContent(const QueuedJob& job);
+  /// It does nothing for the event 0 of damaged messages.
+  void releaseContent(std::uint64_t event, std::uint64_t bytes);
   void makeDead(QueuedJob& job);
   /// Adds an event that holds only `ids` to the history.
   void accountFor(const Ids& ids);

@@ -62,7 +62,7 @@ class ContentStore {
       : context_(context),
         cacheBytes_(cacheBytes),
         onLost_(std::move(onLost)),
-        prefetched_(cacheBytes / 4 * 3) {}
+        prefetched_(cacheBytes / 8 * 7) {}
 
   /// Caches the contents of `event`, of which `live` belong to messages that exist.
   void keep(std::uint64_t event, std::vector<Content> contents, std::size_t live);
@@ -113,6 +113,7 @@ class ContentStore {
   /// to cover what it reads.
   Task<Result<void>> sweep(ContentBatch& batch, std::uint64_t id, std::uint64_t& pin);
   void listUpcoming(const Queue& queue, Sweep& sweep) const;
+  void fitSweepsTo(std::size_t messages, Duration took);
   Task<Result<void>> readRanges(Sweep& sweep);
   /// `contents` are those of the event that holds `count` of the wanted ones, from `first` on.
   void takeWanted(Sweep& sweep, std::size_t first, std::size_t count,

@@ -31,7 +31,8 @@ constexpr std::size_t readsAtOnce = 4;
 /// An event of this size is cached whole, since it would be costly to read for each message.
 constexpr std::size_t largeEventBytes = 32 << 10;
 /// A receiver waits for a sweep, so their length follows the speed of the store.
-constexpr Duration longestSweep = std::chrono::milliseconds(400);
+constexpr Duration longestSweep = std::chrono::milliseconds(500);
+constexpr std::size_t leastSweptAhead = 16;
 constexpr std::size_t mostSweptAhead = 32'768;
 
 constexpr std::size_t notInBatch = std::numeric_limits<std::size_t>::max();
@@ -119,15 +120,16 @@ Task<Result<void>> ContentStore::sweep(ContentBatch& batch, std::uint64_t id, st
     for (auto left = std::min(readsAtOnce, sweep.wanted.size()); left > 0; --left)
       readers.spawn(readRanges(sweep));
     PERDURE_CHECK(co_await readers.join());
-    const Duration took = monotonicNow() - began;
-    if (took > longestSweep && ahead != 0) {
-      sweptAhead_ = ahead / 2 + 1;
-    } else if (4 * took < longestSweep && ahead == sweptAhead_) {
-      sweptAhead_ = std::min(4 * ahead, mostSweptAhead);
-    }
+    if (ahead != 0) fitSweepsTo(sweep.wanted.size(), monotonicNow() - began);
   }
   std::erase_if(batch.missing_, [&](const auto& missing) { return sweep.filled[missing.index]; });
   co_return {};
+}
+
+void ContentStore::fitSweepsTo(std::size_t messages, Duration took) {
+  const Duration each = took / static_cast<Duration::rep>(messages) + Duration(1);
+  sweptAhead_ =
+      std::clamp(static_cast<std::size_t>(longestSweep / each), leastSweptAhead, mostSweptAhead);
 }
 
 Task<Result<void>> ContentStore::readRanges(Sweep& sweep) {

@@ -23,11 +23,8 @@ void History::append(std::uint64_t live, std::uint64_t other) {
 }
 
 void History::release(std::uint64_t event, std::uint64_t bytes) {
-  auto segment = eras.begin();
-  if (segment->lastEvent < event) {
-    segment = std::partition_point(segment, eras.end(),
-                                   [&](const HistorySegment& e) { return e.lastEvent < event; });
-  }
+  const auto segment = std::partition_point(
+      eras.begin(), eras.end(), [&](const HistorySegment& e) { return e.lastEvent < event; });
   audit([&] { return segment != eras.end() && event > trimmed && segment->live >= bytes; },
         "a content is released once, from an event that has not been deleted");
   segment->live -= bytes;

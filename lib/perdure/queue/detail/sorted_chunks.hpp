@@ -67,7 +67,7 @@ class SortedChunks {
 
   /// The first value whose key is not below `key`, or null.
   const T* lowerBound(Key key) const {
-    if (empty()) return nullptr;
+    if (empty() || key > ceiling_) return nullptr;
     auto chunk = chunkFor(key);
     const T* place = placeIn(chunk->second, key);
     if (place != chunk->second.end()) return place;
@@ -92,6 +92,16 @@ class SortedChunks {
 
   /// Its key must be new.
   T& insert(const T& value) {
+    // Most are appended, to the chunk that took the one before (`queue`).
+    if (!empty() && value.key() > ceiling_ && recent_.chunk) {
+      auto& last = (*recent_.chunk)->second;
+      if (last.back().key() == ceiling_ && last.size() < chunkSize) {
+        ceiling_ = value.key();
+        ++size_;
+        return last.insert(last.end(), value);
+      }
+    }
+    ceiling_ = empty() ? value.key() : std::max(ceiling_, value.key());
     auto& values = roomFor(value.key());
     const T* place = placeIn(values, value.key());
     invariant(place == values.end() || place->key() != value.key(),
@@ -103,9 +113,11 @@ class SortedChunks {
   /// Gives whether there was such a value.
   bool erase(Key key) {
     if (empty()) return false;
-    const auto chunk = chunkFor(key);
+    // Most are the first (`queue`).
+    const bool isFirst = key == front().key();
+    const auto chunk = isFirst ? chunks_.begin() : chunkFor(key);
     auto& values = chunk->second;
-    const T* place = placeIn(values, key);
+    const T* place = isFirst ? values.begin() : placeIn(values, key);
     if (place == values.end() || place->key() != key) return false;
     values.erase(place);
     --size_;
@@ -168,13 +180,23 @@ class SortedChunks {
       const std::size_t guess = key - values.front().key();
       if (guess < values.size() && values.begin()[guess].key() == key)
         return values.begin() + guess;
+      // Or else their gaps are spread evenly, and a binary search would touch more cache lines
+      // (`queue/priorities`).
+      const auto span = static_cast<double>(values.back().key() - values.front().key());
+      const auto share = static_cast<double>(guess) / span;
+      const T* place =
+          values.begin() + static_cast<std::size_t>(share * static_cast<double>(values.size() - 1));
+      while (place->key() < key) ++place;
+      while ((place - 1)->key() >= key) --place;
+      return place;
+    } else {
+      return std::partition_point(values.begin(), values.end(),
+                                  [&](const T& value) { return value.key() < key; });
     }
-    return std::partition_point(values.begin(), values.end(),
-                                [&](const T& value) { return value.key() < key; });
   }
 
   Chunk<T>& roomFor(Key key) {
-    if (empty()) return chunks_[key];
+    if (empty()) return recent_.chunk.emplace(chunks_.try_emplace(key).first)->second;
     auto chunk = chunkFor(key);
     if (key < chunk->first) {
       recent_.chunk.reset();
@@ -186,7 +208,7 @@ class SortedChunks {
     if (values.size() < chunkSize) return values;
     const auto next = std::next(chunk);
     if (next == chunks_.end() && key > values.back().key()) {
-      auto& fresh = chunks_.try_emplace(next, key)->second;
+      auto& fresh = recent_.chunk.emplace(chunks_.try_emplace(next, key))->second;
       fresh.reserve(chunkSize);
       return fresh;
     }
@@ -201,6 +223,8 @@ class SortedChunks {
   Chunks chunks_;
   mutable Recent recent_;
   std::size_t size_ = 0;
+  /// No key is above it.
+  Key ceiling_{};
 };
 
 }  // namespace perdure::queue::detail
