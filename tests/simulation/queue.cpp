@@ -74,7 +74,7 @@ class Queues final : public Workload {
   Task<void> enqueue(queue::Broker broker) {
     const auto token = requests_.begin();
     const std::string key(trial.oneIn(2) ? trial.below(4) : 0, 'k');
-    const auto priority = static_cast<std::uint32_t>(trial.below(3));
+    const auto priority = static_cast<std::uint32_t>(trial.below(priorities_));
     const Duration delay = trial.oneIn(10) ? 1s : 0s;
     const auto id = co_await broker.ask<queue::Enqueue>("q", bodyOf(token), key, priority, delay);
     requests_.answered(token, id);
@@ -128,6 +128,7 @@ class Queues final : public Workload {
       .defaults = {.visibility = 40ms, .maxAttempts = 0, .capacity = 5 + trial.below(200)},
       .cacheBytes = trial.below(50'000),
       .compactionBytes = trial.below(50'000)};
+  std::uint64_t priorities_ = trial.oneIn(2) ? 3 : 1000;
   queue::Broker broker_;
   Requests requests_;
   Knowledge known_;

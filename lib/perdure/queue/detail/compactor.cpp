@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "perdure/actor/memory_account.hpp"
 #include "perdure/queue/detail/self_checks.hpp"
 #include "perdure/runtime/sleep.hpp"
 
@@ -33,6 +34,13 @@ constexpr std::uint64_t thresholdWhenFull = 16 << 10;
 
 constexpr Duration pauseAfterFailure = 1s;
 constexpr Duration pauseWhilePinned = 5ms;
+
+/// Copies on their way to the journal count in the memory budget, and must leave room for requests.
+bool memoryIsPlentiful() {
+  MemoryAccount account;
+  account.set(rewriteAtOnce);
+  return account.hasRoom();
+}
 
 }  // namespace
 
@@ -145,30 +153,26 @@ Task<Result<void>> Compactor::rewrite(std::uint64_t first, std::uint64_t last) {
       ++event;
     }
   }
-  // Messages may have been deleted, or found damaged, during the later reads.
-  std::erase_if(copies.contents, [&](const Content& c) {
-    const auto* job = context_.backlog().job(c.id);
-    return !job || job->damaged();
-  });
   std::sort(copies.contents.begin(), copies.contents.end(),
             [](const Content& a, const Content& b) { return a.id < b.id; });
-  for (const auto& content : copies.contents)
-    contents_.forget(context_.backlog().job(content.id)->event);
-  Rewritten part;
-  const auto recordPart = [&] {
+  for (auto next = copies.contents.begin(); next != copies.contents.end();) {
+    if (!memoryIsPlentiful()) co_await context_.durable();
+    Rewritten part;
+    for (std::size_t bytes = 0; next != copies.contents.end() && bytes < bytesPerRewrite &&
+                                part.contents.size() < contentsPerRewrite;
+         ++next) {
+      // It may have been deleted, or found damaged, since it was read.
+      const auto* job = context_.backlog().job(next->id);
+      if (!job || job->damaged()) continue;
+      contents_.forget(job->event);
+      bytes += job->size;
+      part.contents.push_back(std::move(*next));
+    }
+    if (part.contents.empty()) break;
     probe<"queue: live contents are copied">();
     part.digest = digestOf(part.contents);
-    context_.record(std::exchange(part, {}));
-  };
-  std::size_t bytes = 0;
-  for (auto& content : copies.contents) {
-    bytes += context_.backlog().job(content.id)->size;
-    part.contents.push_back(std::move(content));
-    if (bytes < bytesPerRewrite && part.contents.size() < contentsPerRewrite) continue;
-    recordPart();
-    bytes = 0;
+    context_.record(std::move(part));
   }
-  if (!part.contents.empty()) recordPart();
   co_return {};
 }
 
