@@ -115,6 +115,17 @@ void Oracle::checkEnded(const std::string& run, const Program& program, RunState
   }
 }
 
+void Oracle::checkEndedFirst(const std::string& child, const EffectId& origin) {
+  std::uint64_t childEnded = 0;
+  for (const auto& [number, round] : memory[child]) {
+    for (const auto& [key, effect] : round.effects) childEnded = std::max(childEnded, effect.last);
+  }
+  for (const auto& [key, effect] : memory[origin.run][origin.round].effects) {
+    expect((!key.second && key.first != EffectId::finish) || effect.first > childEnded, origin,
+           "a child ends before its parent finishes or compensates");
+  }
+}
+
 void Oracle::checkEffects(const std::string& run, std::uint32_t number, const StoredCalls& calls) {
   const Round& round = memory[run][number];
   for (const auto& [key, effect] : round.effects) {

@@ -79,6 +79,8 @@ class Oracle {
   /// For a run that has ended and was not killed.
   void checkEnded(const std::string& run, const Program& program, RunState state,
                   const StoredCalls& calls);
+  /// For a child that `origin` has awaited, if neither was killed.
+  void checkEndedFirst(const std::string& child, const EffectId& origin);
   /// The trace of each round, one after the other.
   Trace traceOf(const std::string& run);
 

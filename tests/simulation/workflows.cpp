@@ -282,11 +282,15 @@ void RandomWorkflows::checkChildren(const Statuses& statuses) {
   for (const auto& [id, status] : statuses) {
     for (const auto& [round, seen] : world_.oracle.memory[id]) {
       for (const Observation& each : seen.trace) {
-        if (each.operation == nullptr || (each.kind != Saw::Value && each.kind != Saw::Error))
-          continue;
+        if (each.operation == nullptr) continue;
+        const EffectId origin{id, round, each.operation->number};
         const bool awaited = each.operation->kind == Operation::Kind::Child;
         if (!awaited && each.operation->kind != Operation::Kind::DetachedChild) continue;
-        const auto child = statuses.find(world_.children[{id, round, each.operation->number}]);
+        const auto child = statuses.find(world_.children[origin]);
+        if (awaited && child != statuses.end() && !mayBeKilled(id)) {
+          world_.oracle.checkEndedFirst(child->first, origin);
+        }
+        if (each.kind != Saw::Value && each.kind != Saw::Error) continue;
         const bool agrees =
             child != statuses.end() &&
             (each.kind == Saw::Value ? each.value == each.operation->seed &&
