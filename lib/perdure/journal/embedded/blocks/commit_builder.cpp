@@ -227,7 +227,7 @@ Result<void> CommitBuilder::stageWrite(const WriteBatch& batch, const AtomicWrit
 std::optional<PerStream<std::uint64_t>> CommitBuilder::lastRecords(std::string_view key) {
   const Result<ActorHead*> head = headFor(key, epoch_);
   if (!head) return std::nullopt;
-  return PerStream<std::uint64_t>{(*head)->streams.events.last, (*head)->streams.ledger.last};
+  return (*head)->last();
 }
 
 void CommitBuilder::stageAcknowledged(PerStream<Run> runs, HeadChange change,

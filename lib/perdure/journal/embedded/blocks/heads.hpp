@@ -36,6 +36,7 @@ struct ActorHead {
   SnapshotNumbers snapshots{};
 
   bool operator==(const ActorHead&) const = default;
+  PerStream<std::uint64_t> last() const { return {streams.events.last, streams.ledger.last}; }
   bool exists() const { return streams.events.last != 0 || streams.ledger.last != 0; }
   /// Gives about how many bytes the run makes dead. Applying the runs from any point on to a head
   /// that has some of them already gives the same result.

@@ -41,7 +41,7 @@ Result<bool> checkFrames(std::string_view key, std::string_view frames, std::uin
 }
 
 Result<void> checkFollows(std::string_view key, const ActorHead& head, const AtomicWrite& write) {
-  const PerStream<std::uint64_t> last{head.streams.events.last, head.streams.ledger.last};
+  const PerStream<std::uint64_t> last = head.last();
   if (last != write.expected) {
     probe<"journal: a write did not follow its actor's head">();
     return fail(ErrorCode::Fenced,
@@ -50,8 +50,7 @@ Result<void> checkFollows(std::string_view key, const ActorHead& head, const Ato
                             nameOf(key), write.expected.events, write.expected.ledger, last.events,
                             last.ledger));
   }
-  if ((write.count.events == 0 && write.count.ledger == 0) ||
-      write.trimLedger > last.ledger + write.count.ledger || (write.wake && *write.wake < atOnce)) {
+  if (!isPossible(write)) {
     return fail(ErrorCode::Invalid,
                 fmt::format("a write of actor {} is empty, trims past the end of its ledger or "
                             "wakes before 1970",

@@ -33,10 +33,9 @@ LoggedWrite toLoggedWrite(const WriteBatch& batch, const AtomicWrite& write) {
 
 bool checkAlone(LoggedWrite& write) {
   const PerStream<std::uint64_t> last = write.last();
-  if (!ActorKey(write.key).valid() || last == write.expected || write.trimLedger > last.ledger ||
+  if (!ActorKey(write.key).valid() || !blocks::isPossible(write) ||
       last.events < write.expected.events || last.ledger < write.expected.ledger ||
-      std::max(write.count.events, write.count.ledger) > largestFrameBody ||
-      (write.wake && *write.wake < atOnce)) {
+      std::max(write.count.events, write.count.ledger) > largestFrameBody) {
     return false;
   }
   if (!write.operations.empty() &&

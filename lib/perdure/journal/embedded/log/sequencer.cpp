@@ -14,10 +14,6 @@ constexpr std::size_t writesAtOnce = 32;
 /// How many heads are read under one hold of the store's mutex (`scale`).
 constexpr std::size_t headsAtOnce = 512;
 
-PerStream<std::uint64_t> lastOf(const blocks::ActorHead& head) {
-  return {head.streams.events.last, head.streams.ledger.last};
-}
-
 }  // namespace
 
 bool Sequencer::add(const WriteBatch& batch, Window& window, std::mutex& windowMutex) {
@@ -71,7 +67,7 @@ Sequencer::Verdict Sequencer::checkInMemory() {
     if (recent != nullptr && (recent->partial || recent->deferred)) return Verdict::Unread;
     const auto head = recent != nullptr ? recent->head : shared_.cache.find(keys_[index]);
     if (!head) return Verdict::Unread;
-    if (lastOf(*head) != expected_[index]) return Verdict::InDoubt;
+    if (head->last() != expected_[index]) return Verdict::InDoubt;
   }
   return Verdict::Follows;
 }
@@ -81,7 +77,7 @@ Sequencer::Verdict Sequencer::checkInStore() {
     const auto keys = std::span(keys_).subspan(first, std::min(headsAtOnce, keys_.size() - first));
     blocks::HeadsView heads(shared_, keys);
     for (std::size_t index = 0; index < keys.size(); ++index) {
-      if (lastOf(heads.head(index)) != expected_[first + index]) return Verdict::InDoubt;
+      if (heads.head(index).last() != expected_[first + index]) return Verdict::InDoubt;
     }
     heads.cacheFound();
   }
