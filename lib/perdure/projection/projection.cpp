@@ -60,7 +60,7 @@ Result<void> checkSaved(const detail::Definition& definition, const detail::Save
 }  // namespace
 
 Projection::Projection(System& system, std::string_view name)
-    : actor_(system.remote<detail::Protocol>("/" + detail::actorNameOf(name))) {}
+    : actor_(system.remote<detail::Protocol>(std::string("/").append(detail::actorNameOf(name)))) {}
 
 Projection Projection::withTimeout(Duration timeout) const {
   Projection copy;

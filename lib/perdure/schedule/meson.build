@@ -16,6 +16,8 @@ schedule_lib = static_library(
     'schedule.cpp',
     'timing.cpp',
   ),
+  # g++ 12 raises a false alarm inside date's parser.
+  cpp_args: cpp.get_id() == 'gcc' ? ['-Wno-maybe-uninitialized'] : [],
   dependencies: schedule_deps,
   kwargs: module_options,
 )

@@ -8,7 +8,8 @@
 
 #include <algorithm>
 #include <cmath>
-
+#include <protozero/buffer_string.hpp>
+#include <protozero/varint.hpp>
 #include <set>
 
 #include "perdure/core/detail/enum_map.hpp"
