@@ -136,6 +136,11 @@ Task<Result<Sales>> salesSoFar(projection::View<Sales> sales) {
   co_return co_await sales.read();
 }
 
+Task<Result<http::Response>> showSales(projection::View<Sales> sales) {
+  PERDURE_TRY(const Sales totals, co_await salesSoFar(sales));
+  co_return http::json(totals);
+}
+
 struct CloseDay {
   using Reply = Sales;
   PERDURE_RECORD("closeDay");
@@ -174,10 +179,7 @@ Task<Result<void>> app(System& system, const Settings& settings) {
   routes.expose(Entities<Messages<Restock, GetAvailable>>(stock));
   routes.expose(checkouts);
   routes.expose(reports);
-  routes.get("/sales", [sales](const http::Request&) -> Task<Result<http::Response>> {
-    PERDURE_TRY(const Sales totals, co_await salesSoFar(sales));
-    co_return http::json(totals);
-  });
+  routes.get("/sales", [sales](const http::Request&) { return showSales(sales); });
   const http::ServerOptions options{.listen = settings.listen, .metrics = true};
   co_return co_await http::serve(system, options, std::move(routes));
 }
