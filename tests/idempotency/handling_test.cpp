@@ -44,9 +44,10 @@ TEST_CASE("a task that is given the Responder stores the answer in its own write
   CHECK(shop.total() == 5);
 }
 
-TEST_CASE("a keyed handler's answer, effects and successors all wait until its write is durable") {
+TEST_CASE(
+    "a keyed handler's answer, effects, reads and successors wait until its write is durable") {
   Shop shop;
-  const Way way = GENERATE(Way::Flush, Way::Offload, Way::Channel, Way::Background);
+  const Way way = GENERATE(Way::Flush, Way::Offload, Way::Channel, Way::Background, Way::Query);
   must(shop.pay("earlier", 0));
   shop.node.holdCommits();
   const auto paying = shop.start(shop.till().withKey("k").ask<Pay>(5, way));

@@ -26,6 +26,7 @@ enum class Way : std::uint8_t {
   ThrowAfter,
   Offload,
   Channel,
+  Query,
   Purge,
   Remind,
 };
@@ -120,6 +121,10 @@ class Till : public PersistentActor<Takings, Messages<Pay, PayLater, Total, Echo
     if (pay.way == Way::Flush) ++seen_.effects;
     if (pay.way == Way::Offload) PERDURE_CHECK(co_await print());
     if (pay.way == Way::Background) background(print());
+    if (pay.way == Way::Query) {
+      PERDURE_TRY(const auto own, co_await readEvents<Paid>(lastEventNumber(), 1));
+      seen_.effects += static_cast<int>(own.size());
+    }
     if (pay.way == Way::Channel) {
       PERDURE_CHECK(co_await seen_.channel.send(1));
       ++seen_.effects;

@@ -7,6 +7,7 @@
 #include "perdure/actor/detail/router.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/journal/detail/operations.hpp"
+#include "perdure/runtime/detail/catch_up.hpp"
 
 namespace perdure {
 namespace {
@@ -17,6 +18,7 @@ Task<IndexPage> readyPage(IndexPage page) { co_return page; }
 
 Task<IndexPage> readIndexPage(std::weak_ptr<detail::Journal> weak, detail::IndexRange range,
                               std::size_t limit) {
+  if (detail::isAhead()) co_await detail::catchUp();
   const std::shared_ptr<detail::Journal> journal = weak.lock();
   if (journal == nullptr) co_return fail(detail::systemStopped());
   auto reading = journal->readIndex(std::move(range), limit);

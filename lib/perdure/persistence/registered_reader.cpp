@@ -6,6 +6,7 @@
 #include "perdure/core/detail/text.hpp"
 #include "perdure/persistence/detail/reader_monitor.hpp"
 #include "perdure/persistence/detail/reader_registry.hpp"
+#include "perdure/runtime/detail/catch_up.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
 namespace perdure {
@@ -22,6 +23,7 @@ Result<std::shared_ptr<Journal>> journalOfReader(const ReaderHandlePtr& reader) 
 }
 
 Task<Result<void>> saveReader(ReaderHandlePtr reader, Offset offset) {
+  if (isAhead()) co_await catchUp();
   PERDURE_TRY(const auto journal, journalOfReader(reader));
   PERDURE_TRY(const ResumePoint point, resumePointOf(offset, journal->storeId(), reader->topic));
   PERDURE_TRY(const std::uint64_t last, co_await lastPositionOf(*journal, reader->topic));
@@ -51,6 +53,7 @@ Task<Result<Offset>> openReader(ReaderHandlePtr reader) {
 }
 
 Task<Result<void>> dropReader(ReaderHandlePtr reader) {
+  if (isAhead()) co_await catchUp();
   PERDURE_TRY(const auto journal, journalOfReader(reader));
   co_return co_await eraseRegistration(*journal, reader->topic, reader->name);
 }

@@ -9,6 +9,7 @@
 #include "perdure/persistence/detail/decisions.hpp"
 #include "perdure/persistence/detail/durable_shard.hpp"
 #include "perdure/persistence/detail/event_cursor.hpp"
+#include "perdure/runtime/detail/catch_up.hpp"
 #include "perdure/system/detail/held_deliveries.hpp"
 #include "perdure/system/detail/node.hpp"
 #include "perdure/system/detail/node_runner.hpp"
@@ -75,6 +76,7 @@ Task<Result<void>> System::decide(const Unconfirmed& held, Decision decision) {
 }
 
 Task<Result<void>> System::eraseDeleted() {
+  if (detail::isAhead()) co_await detail::catchUp();
   PERDURE_TRY(const std::shared_ptr<detail::Journal> journal, node_.requireJournal());
   co_return co_await journal->eraseDeleted();
 }

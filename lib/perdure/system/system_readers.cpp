@@ -1,5 +1,6 @@
 // The part of System that reads indexes and registers readers.
 #include "perdure/persistence/detail/reader_registry.hpp"
+#include "perdure/runtime/detail/catch_up.hpp"
 #include "perdure/system/detail/node.hpp"
 #include "perdure/system/system.hpp"
 
@@ -27,6 +28,7 @@ Task<Result<std::vector<ReaderStatus>>> System::readers() {
 }
 
 Task<Result<void>> System::dropReader(std::string name) {
+  if (detail::isAhead()) co_await detail::catchUp();
   PERDURE_TRY(const auto journal, node_.requireJournal());
   PERDURE_CHECK(co_await detail::dropRegistrations(*journal, std::move(name)));
   co_return {};

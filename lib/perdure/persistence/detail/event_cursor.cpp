@@ -8,6 +8,7 @@
 #include "perdure/actor/detail/router.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/persistence/detail/reader_registry.hpp"
+#include "perdure/runtime/detail/catch_up.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -47,16 +48,19 @@ Task<Result<std::vector<ReadEvent>>> readEvents(std::shared_ptr<EventCursor> cur
                                                 std::span<const ValueType* const> types,
                                                 std::size_t limit, bool wait) {
   if (cursor == nullptr) co_return emptyStream();
+  if (isAhead()) co_await catchUp();
   co_return co_await cursor->read(types, limit, wait);
 }
 
 Task<Result<std::uint64_t>> lastPositionIn(std::shared_ptr<EventCursor> cursor) {
   if (cursor == nullptr) co_return emptyStream();
+  if (isAhead()) co_await catchUp();
   co_return co_await cursor->lastPosition();
 }
 
 Task<Result<Offset>> skipEvent(std::shared_ptr<EventCursor> cursor) {
   if (cursor == nullptr) co_return emptyStream();
+  if (isAhead()) co_await catchUp();
   co_return co_await cursor->skip();
 }
 

@@ -1,6 +1,6 @@
 // A task may be let past a write that is not durable yet, so that its answer can join that write.
-// It is then *ahead*. Whatever gives a task an effect outside its process's memory, or on another
-// thread, begins with `if (isAhead()) co_await catchUp();`.
+// It is then *ahead*. Whatever reads or changes the journal for a task, or gives it an effect on a
+// socket or another thread, begins with `if (isAhead()) co_await catchUp();`.
 #pragma once
 
 #include "perdure/runtime/task.hpp"

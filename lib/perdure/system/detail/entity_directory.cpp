@@ -5,6 +5,7 @@
 #include "perdure/actor/detail/kind.hpp"
 #include "perdure/actor/detail/shard.hpp"
 #include "perdure/journal/detail/journal.hpp"
+#include "perdure/runtime/detail/catch_up.hpp"
 #include "perdure/runtime/detail/promised.hpp"
 
 namespace perdure::detail {
@@ -34,6 +35,7 @@ Task<Result<Names>> namesIn(EntityDirectoryPtr directory, std::string after, std
   if (!directory->peer.empty()) {
     co_return fail(ErrorCode::Invalid, "the entities of a peer cannot be listed from here");
   }
+  if (isAhead()) co_await catchUp();
   const std::shared_ptr<const Kind> kind = directory->router->kindNamed(directory->kind);
   const std::shared_ptr<Journal> journal = directory->journal.lock();
   if (journal != nullptr && (kind == nullptr || kind->state != nullptr)) {
