@@ -138,20 +138,21 @@ TEST_CASE("a handler that a crash ends between its write and its answer is not r
   CHECK(shop.total() == 5);
 }
 
+Task<Result<std::vector<std::int64_t>>> payThreeAtOnce(ActorRef<Till> till) {
+  std::vector<Task<Result<std::int64_t>>> asks;
+  asks.push_back(till.withKey("new").ask<Pay>(10));
+  asks.push_back(till.withKey("old").ask<Pay>(1));
+  asks.push_back(till.ask<Pay>(100));
+  const auto answers = co_await whenAll(std::move(asks));
+  co_return std::vector{must(answers[0]), must(answers[1]), must(answers[2])};
+}
+
 TEST_CASE("keyed requests keep their order among others while a key is looked up") {
   Shop shop;
   must(shop.pay("old", 1));
   shop.node.restart();
   shop.node.setDiskDelay(50ms);
-  const auto answers = shop.simulation.blockOn([&]() -> Task<Result<std::vector<std::int64_t>>> {
-    std::vector<Task<Result<std::int64_t>>> asks;
-    asks.push_back(shop.till().withKey("new").ask<Pay>(10));
-    asks.push_back(shop.till().withKey("old").ask<Pay>(1));
-    asks.push_back(shop.till().ask<Pay>(100));
-    std::vector<std::int64_t> totals;
-    for (const auto& answer : co_await whenAll(std::move(asks))) totals.push_back(must(answer));
-    co_return totals;
-  });
+  const auto answers = shop.simulation.blockOn(payThreeAtOnce(shop.till()));
   CHECK(answers == std::vector<std::int64_t>{11, 1, 111});
 }
 

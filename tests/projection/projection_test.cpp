@@ -58,19 +58,20 @@ struct Rig {
     get(view.caughtUp());
     return get(view.read()).all;
   }
-  /// Adds each item to `heard`, unless `failure` is set.
+  /// Adds the item to `heard`, unless it is "x" and `failure` is set.
+  Task<Result<void>> hear(const Stored<Sold>& stored) {
+    const std::string& item = std::get<Sold>(stored.event).item;
+    if (failure && item == "x") {
+      attempts.push_back(simulation.elapsed());
+      co_return fail(*failure);
+    }
+    co_await sleep(1ms);
+    heard += item;
+    co_return {};
+  }
   Projection listener() {
-    const auto hear = [this](const Stored<Sold>& stored) -> Task<Result<void>> {
-      const std::string& item = std::get<Sold>(stored.event).item;
-      if (failure && item == "x") {
-        attempts.push_back(simulation.elapsed());
-        co_return fail(*failure);
-      }
-      co_await sleep(1ms);
-      heard += item;
-      co_return {};
-    };
-    return must(projection::forEach<Sold>(system(), "listener", "sales", hear));
+    return must(projection::forEach<Sold>(system(), "listener", "sales",
+                                          std::bind_front(&Rig::hear, this)));
   }
   bool firstEventIsKept() {
     return simulation.blockOn(system().eventsById<Sold>("shop", "a").poll()).has_value();
@@ -249,6 +250,22 @@ TEST_CASE("a rebuild runs beside the old state, which serves until the new one h
   CHECK(rig.readAll(view) == (cancels ? "axbcd" : "abcd"));
   rig.simulation.advance(5s);
   CHECK(rig.get(rig.system().readers()).size() == 1);
+}
+
+TEST_CASE("a handler that takes the generation is rebuilt, and then only the new one is called") {
+  Rig rig;
+  const auto note = [&rig](const Stored<Sold>& stored, std::uint64_t generation) {
+    rig.heard += std::to_string(generation);
+    return rig.hear(stored);
+  };
+  const Projection listener = must(projection::forEach<Sold>(rig.system(), "noted", "sales", note));
+  rig.sell("ab");
+  rig.get(listener.caughtUp());
+  rig.get(listener.rebuild());
+  rig.get(statusWhen(listener, isRebuilt));
+  rig.sell("c");
+  rig.get(listener.caughtUp());
+  CHECK(rig.heard == "1a1b2a2b2c");
 }
 
 TEST_CASE("a state that no longer decodes stops its projection, and a new version rebuilds it") {

@@ -38,6 +38,7 @@ class Projections final : public Workload {
   projection::View<Entries> viewOf(System& system) const {
     return projection::View<Entries>({system, "state"}).withTimeout(trial.timeout);
   }
+  Task<Result<void>> hear(Store* store, const perdure::Stored<Entry>& stored);
   Task<Result<std::vector<std::uint64_t>>> show(System& system);
   Task<Result<void>> checkStore(System& system, std::vector<std::uint64_t>& stored);
 
@@ -57,17 +58,19 @@ class Diary : public Subject<Projections, Entries, Messages<Entry>> {
   Task<void> handle(Entry entry) { co_await persist(entry); }
 };
 
+Task<Result<void>> Projections::hear(Store* store, const perdure::Stored<Entry>& stored) {
+  if (trial.oneIn(4)) co_await sleep(1ms);
+  if (trial.stormy && trial.oneIn(10)) co_return fail(ErrorCode::Unavailable, "busy");
+  store->heard.insert(std::get<Entry>(stored.event).token);
+  co_return {};
+}
+
 void Projections::host(System& system) {
   trial.host<Diary>(system, "diary", this);
-  const auto hear =
-      [this, &store = storeOf(system)](perdure::Stored<Entry> stored) -> Task<Result<void>> {
-    if (trial.oneIn(4)) co_await sleep(1ms);
-    if (trial.stormy && trial.oneIn(10)) co_return fail(ErrorCode::Unavailable, "busy");
-    store.heard.insert(std::get<Entry>(stored.event).token);
-    co_return {};
-  };
   valueOrThrow(projection::intoState<Entries>(system, "state", "entries", options_));
-  valueOrThrow(projection::forEach<Entry>(system, "handler", "entries", hear, options_));
+  valueOrThrow(projection::forEach<Entry>(
+      system, "handler", "entries", std::bind_front(&Projections::hear, this, &storeOf(system)),
+      options_));
 }
 
 Task<Result<std::vector<std::uint64_t>>> Projections::show(System& system) {
