@@ -35,6 +35,17 @@ TEST_CASE(
   CHECK(rig.latencies(answered, end).size() == 600);
 }
 
+TEST_CASE("a burst from a peer long after an overload is not taken for a part of it") {
+  OverloadRig rig;
+  rig.addNode("b", {.network = {.peerTimeout = 1h}});
+  const auto hot = askWorker(rig, "b/worker");
+  rig.onNode(rig.offer(hot, 10, 10ms, 3s));
+  REQUIRE_FALSE(rig.latencies(ErrorCode::Unavailable, 2900ms).empty());
+  rig.simulation.advance(2s);
+  rig.onNode(rig.offer(hot, 30, 1s, 1s));
+  CHECK(rig.latencies(answered, 4s).size() == 30);
+}
+
 TEST_CASE("an overloaded actor costs its neighbours nothing, and shows in the metrics") {
   OverloadRig rig;
   const auto mixed = [&](int number) {

@@ -7,6 +7,7 @@ actor_lib = static_library(
     'any_value.cpp',
     'detach.cpp',
     'detail/actor_timers.cpp',
+    'detail/arrivals.cpp',
     'detail/body.cpp',
     'detail/cell.cpp',
     'detail/envelope.cpp',

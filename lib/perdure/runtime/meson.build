@@ -10,6 +10,7 @@ runtime_lib = static_library(
     'detail/epoll_driver.cpp',
     'detail/fiber.cpp',
     'detail/fiber_hold.cpp',
+    'detail/huge_arena.cpp',
     'detail/io_wait.cpp',
     'detail/native_driver.cpp',
     'detail/native_platform.cpp',

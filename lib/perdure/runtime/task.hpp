@@ -53,6 +53,16 @@ struct NewestFrame {
 };
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local NewestFrame newestFrame;
 
+/// g++ 12.2 puts a member before the head of a frame if its coroutine has no locals and awaits in a
+/// condition (GCC 106188). Resuming it would jump to a wild address, so this aborts with advice.
+inline void requireSoundFrame([[maybe_unused]] const void* head) {
+#if !defined(__clang__) && __GNUC__ < 13
+  invariant(head == newestFrame.begin || !newestFrame.holds(head),
+            "on g++ 12, a coroutine without a local variable does not co_await in the condition of "
+            "an if, a while or a switch: write `const auto value = co_await ...;` first");
+#endif
+}
+
 struct PromiseBase {
   // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form below is its partner
   [[gnu::always_inline]] static void* operator new(std::size_t size) {
@@ -130,7 +140,9 @@ class [[nodiscard]] Task {
     }
 
     Task get_return_object() {
-      return Task(std::coroutine_handle<promise_type>::from_promise(*this));
+      const auto coroutine = std::coroutine_handle<promise_type>::from_promise(*this);
+      detail::requireSoundFrame(coroutine.address());
+      return Task(coroutine);
     }
   };
 

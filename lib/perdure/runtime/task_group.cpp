@@ -2,12 +2,17 @@
 
 #include <utility>
 
+#include "perdure/runtime/detail/child_task.hpp"
+
 namespace perdure {
 namespace {
 
 Result<void> cancelledOutcome() { return fail(ErrorCode::Cancelled, Cancelled().what()); }
 
 Result<void> outcomeOf(Task<Result<void>>& ended) {
+  // Throwing would be most of the cost of cancelling many tasks (`timers`).
+  const std::exception_ptr& thrown = detail::TaskAccess::handle(ended).promise().exception;
+  if (thrown && thrown == detail::cancellation()) return cancelledOutcome();
   try {
     return ended.await_resume();
   } catch (const Cancelled&) {
@@ -17,12 +22,26 @@ Result<void> outcomeOf(Task<Result<void>>& ended) {
 
 }  // namespace
 
+class TaskGroup::Member final : public detail::ChildTask {
+ public:
+  Member(TaskGroup& group, Task<Result<void>> task)
+      : ChildTask(group.children_), group_(group), task_(std::move(task)) {
+    start(detail::TaskAccess::handle(task_));
+  }
+
+ private:
+  void takeOutcome() override { group_.ended(outcomeOf(task_)); }
+
+  TaskGroup& group_;
+  Task<Result<void>> task_;
+};
+
 TaskGroup::TaskGroup() = default;
 TaskGroup::~TaskGroup() = default;
 
 void TaskGroup::spawn(Task<Result<void>> task) {
   detail::requireOwnCaptures(task, "TaskGroup::spawn");
-  children_.spawn(runChild(std::move(task)));
+  children_.adopt(*new Member(*this, std::move(task)));
 }
 
 void TaskGroup::cancel() {
@@ -30,11 +49,9 @@ void TaskGroup::cancel() {
   children_.cancel();
 }
 
-Task<void> TaskGroup::runChild(Task<Result<void>> task) {
-  const bool cancelled = co_await detail::EndsCancelled<Result<void>>(task);
-  Result<void> outcome = cancelled ? cancelledOutcome() : outcomeOf(task);
+void TaskGroup::ended(Result<void> outcome) {
   if (outcome || error_ || (cancelRequested_ && outcome.error().code == ErrorCode::Cancelled))
-    co_return;
+    return;
   error_ = std::move(outcome).error();
   children_.cancel();
 }

@@ -39,7 +39,8 @@ class TaskGroup {
   Task<Result<void>> join();
 
  private:
-  Task<void> runChild(Task<Result<void>> task);
+  class Member;
+  void ended(Result<void> outcome);
 
   std::optional<Error> error_;
   bool cancelRequested_ = false;

@@ -18,6 +18,8 @@ struct CellPrefetch {
   static constexpr unsigned steps = 4;
   /// How much of the user's own members is loaded with the actor's base.
   static constexpr std::size_t userBytes = 32;
+  /// Enough for the cell of a persistent actor.
+  static constexpr std::size_t usualCellSize = 256;
 
   /// Starts loading what the cell's oldest handler needs to end and to answer. Each step follows
   /// pointers in what the step before has loaded.

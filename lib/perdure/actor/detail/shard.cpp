@@ -21,6 +21,9 @@ std::size_t mostActorsThatKeepQueues(const Limits& limits) {
   return std::min(most, limits.loadedEntities / 4);
 }
 
+/// With more, asks gather in Arrivals.
+constexpr std::size_t mostActorsInCache = 512;
+
 }  // namespace
 
 Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& scheduler, Logger& logger)
@@ -32,7 +35,8 @@ Shard::Shard(std::shared_ptr<Router> router, unsigned index, Scheduler& schedule
       counters_(router_->counters(index)),
       mailboxRules_{router_->limits().mailbox, counters_, router_->memory(index).requests,
                     scheduler},
-      savesMemoryAbove_(mostActorsThatKeepQueues(router_->limits())) {
+      savesMemoryAbove_(mostActorsThatKeepQueues(router_->limits())),
+      gathersAsksAbove_(std::min(mostActorsInCache, savesMemoryAbove_)) {
   router_->port(index) = scheduler.port();
   scheduler.setTenant(this);
   scheduler.setOverloadAfter(limits().overloadAfter);
@@ -59,6 +63,9 @@ void Shard::arrive(Envelope& envelope) {
                                                              target.address().peer())});
   }
   if (placement_ != nullptr) return placement_->place(envelope);
+  if (cells_.size() > gathersAsksAbove_ && envelope.traits().mayBeShed && !closing_)
+    return arrivals_.add(envelope);
+  if (!arrivals_.empty()) arrivals_.run();
   accept(envelope);
 }
 
@@ -149,12 +156,14 @@ std::vector<std::string> Shard::loadedNames(std::string_view kind) const {
 }
 
 void Shard::close() {
+  arrivals_.run();
   closing_ = true;
   cells_.forEach([](Cell& cell) { Supervisor(cell).close(); });
 }
 
 void Shard::abort() {
   closing_ = true;
+  arrivals_.run();
   cells_.forEach([](Cell& cell) { Supervisor(cell).abort(systemStopped()); });
   cells_.deleteAll();
   counters_.loaded.set(0);

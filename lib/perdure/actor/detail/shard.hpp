@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "perdure/actor/detail/arrivals.hpp"
 #include "perdure/actor/detail/handling_pool.hpp"
 #include "perdure/actor/detail/mailbox.hpp"
 #include "perdure/actor/detail/router.hpp"
@@ -103,6 +104,7 @@ class Shard {
   Cell* find(const Target& target) const;
   /// For a loaded actor that may soon get a message.
   void prefetchBucket(std::uint64_t hash) const { cells_.prefetchBucket(hash); }
+  const Cell* likelyCell(std::uint64_t hash) const { return cells_.likely(hash); }
   /// Destroys the cell.
   void remove(Cell& cell);
   /// The names of the loaded actors of a kind, in no order.
@@ -135,11 +137,13 @@ class Shard {
   Counters& counters_;
   Mailbox::Rules mailboxRules_;
   std::size_t savesMemoryAbove_;
+  std::size_t gathersAsksAbove_;
   Uplink* uplink_ = nullptr;
   Placement* placement_ = nullptr;
   HashChain<Cell> cells_;
   bool closing_ = false;
   HandlingPool handlingPool_;
+  Arrivals arrivals_{*this};
   SpareRouters spareRouters_{*router_};
 };
 

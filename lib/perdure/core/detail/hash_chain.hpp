@@ -31,6 +31,11 @@ class HashChain {
     prefetch(buckets_.data() + (hash & (buckets_.size() - 1)));
   }
 
+  /// For prefetching: the first item of the bucket, which is most often the one with this hash.
+  const T* likely(std::uint64_t hash) const {
+    return size_ != 0 ? buckets_[hash & (buckets_.size() - 1)] : nullptr;
+  }
+
   void insert(T& item) {
     if (bucketsFor(++size_) > buckets_.size()) grow();
     if (growth_ != nullptr) [[unlikely]] {

@@ -25,7 +25,7 @@ WriteBatcher::WriteBatcher(Scheduler& scheduler, Journal* journal, Counter& batc
       journal_(journal),
       batches_(batches),
       open_(takeFlight()),
-      flying_(memory),
+      memory_(memory),
       congestedBytes_(std::min(mostBytesBeforeCongestion, memory.limit() / 4)) {}
 
 WriteBatcher::~WriteBatcher() {
@@ -81,7 +81,8 @@ void WriteBatcher::forget(const Shard::Selection& selected) {
   InFlightBatch* flight = std::exchange(open_, takeFlight());
   flight->time = scheduler_.platform().wallClock();
   flight->counted = flight->bytes();
-  flying_.take(flight->counted);
+  flyingBytes_ += flight->counted;
+  countMemory();
   // A bare pointer fits inside std::function, and the journal holds the batch while it calls.
   journal_->append(flight->shared_from_this(), [flight] {
     flight->whilePosted = flight->shared_from_this();
@@ -99,7 +100,7 @@ void WriteBatcher::InFlightBatch::run() {
 }
 
 void WriteBatcher::landSome() {
-  std::size_t due = pace_.takeQuota(scheduler_, flying_.bytes());
+  std::size_t due = pace_.takeQuota(scheduler_, flyingBytes_);
   if (returned_.empty()) return;
   while (due != 0 && !returned_.empty()) {
     InFlightBatch& flight = *returned_.front();
@@ -141,8 +142,9 @@ void WriteBatcher::landUpTo(InFlightBatch& flight, std::size_t end) {
 }
 
 void WriteBatcher::recycle(InFlightBatch& flight) {
-  invariant(flying_.bytes() >= flight.counted, "a batch comes back once");
-  flying_.giveBack(flight.counted);
+  invariant(flyingBytes_ >= flight.counted, "a batch comes back once");
+  flyingBytes_ -= flight.counted;
+  countMemory();
   batches_.add(-1);
   flight.clear();
   flight.writers.clear();

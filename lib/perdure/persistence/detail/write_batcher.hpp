@@ -50,13 +50,13 @@ class WriteBatcher {
   void forget(const Shard::Selection& selected);
 
   /// On their way to the journal.
-  std::size_t pendingBytes() const { return flying_.bytes() + open_->bytes(); }
+  std::size_t pendingBytes() const { return flyingBytes_ + open_->bytes(); }
   /// While it is, persistent actors take no new message.
   bool isCongested() const { return pendingBytes() >= congestedBytes_; }
   /// Above this many, writes are refused. That fails a handler in mid-work, so however small the
   /// budget is, it is only for one that runs away.
   std::size_t maxPendingBytes() const {
-    return std::max(flying_.pool().limit() / 2, std::size_t{32} << 20);
+    return std::max(memory_.pool().limit() / 2, std::size_t{32} << 20);
   }
   /// Schedules `job` once the congestion is over.
   void stall(Job& job) { stalled_.pushBack(job); }
@@ -91,6 +91,9 @@ class WriteBatcher {
   };
 
   void submit();
+  /// Writes take at most half of the pool. Past that they stop actors by congestion, and messages
+  /// are to wait for those actors rather than be refused.
+  void countMemory() { memory_.set(std::min(flyingBytes_, memory_.pool().limit() / 2)); }
   void landSome();
   static void prefetchCells(std::span<const PendingWrite> writers);
   static void landUpTo(InFlightBatch& flight, std::size_t end);
@@ -107,7 +110,8 @@ class WriteBatcher {
   MemberJob<WriteBatcher, &WriteBatcher::landSome> landJob_{*this};
   LandingPace pace_;
   InFlightBatch* open_;
-  MemoryShare flying_;
+  std::size_t flyingBytes_ = 0;
+  MemoryShare memory_;
   const std::size_t congestedBytes_;
   List<Job> stalled_;
 };

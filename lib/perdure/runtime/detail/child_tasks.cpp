@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "perdure/core/detail/invariant.hpp"
+#include "perdure/runtime/detail/child_task.hpp"
 #include "perdure/runtime/detail/overload_detector.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 
@@ -17,6 +18,18 @@ constexpr unsigned startsPerRound = 32;
 constexpr unsigned mostForSteadySpawning = 1024;
 /// Tasks that are shed take little time, so a round also starts this many of those (`overload`).
 constexpr unsigned lateStartsPerRound = 1024;
+
+class VoidChild final : public ChildTask {
+ public:
+  VoidChild(ChildTasks& owner, Task<void> task) : ChildTask(owner), task_(std::move(task)) {
+    start(TaskAccess::handle(task_));
+  }
+
+ private:
+  void takeOutcome() override { task_.await_resume(); }
+
+  Task<void> task_;
+};
 
 }  // namespace
 
@@ -64,57 +77,48 @@ void StartPacer::nextRound() {
       --left;
     }
     fiber.prefetchRoot();
+    prefetch(backlog.unstarted.front(), sizeof(VoidChild));
     scheduler.schedule(fiber);
   }
   scheduler.schedule(round_);
 }
 
-class ChildTasks::Child final : public ChildFiber, public ListHook<ChildTasks>, public Pooled {
- public:
-  Child(ChildTasks& owner, Task<void> task) : owner_(owner), task_(std::move(task)) {
-    start(TaskAccess::handle(task_));
+// The task's frame goes last, because its parameters may be what keeps `owner_` alive.
+void ChildTask::finished() {
+  const std::unique_ptr<ChildTask> self(this);
+  ListHook<ChildTasks>::unlink();
+  try {
+    takeOutcome();
+  } catch (const Cancelled&) {
+    owner_.cancel();
+  } catch (...) {
+    if (!owner_.exception_) owner_.exception_ = std::current_exception();
+    owner_.cancel();
   }
-
- private:
-  // The frame goes last, because its parameters may be what keeps `owner_` alive.
-  void finished() override {
-    const std::unique_ptr<Child> self(this);
-    ListHook<ChildTasks>::unlink();
-    try {
-      task_.await_resume();
-    } catch (const Cancelled&) {
-      owner_.cancel();
-    } catch (...) {
-      if (!owner_.exception_) owner_.exception_ = std::current_exception();
-      owner_.cancel();
-    }
-    if (owner_.running_.empty()) owner_.joiners_.wakeAll();
-  }
-
-  ChildTasks& owner_;
-  Task<void> task_;
-};
+  if (owner_.running_.empty()) owner_.joiners_.wakeAll();
+}
 
 ChildTasks::ChildTasks() = default;
 
 ChildTasks::~ChildTasks() {
-  while (Child* child = running_.back()) {
+  while (ChildTask* child = running_.back()) {
     invariant(child != current.fiber, "a task destroyed the TaskGroup that runs it");
     child->ListHook<ChildTasks>::unlink();
     delete child;
   }
 }
 
-void ChildTasks::spawn(Task<void> task) {
-  auto* child = new Child(*this, std::move(task));
-  running_.pushBack(*child);
-  if (cancelled_) child->cancel();
-  pacer_.pace(*child);
+void ChildTasks::spawn(Task<void> task) { adopt(*new VoidChild(*this, std::move(task))); }
+
+void ChildTasks::adopt(ChildTask& child) {
+  running_.pushBack(child);
+  if (cancelled_) child.cancel();
+  pacer_.pace(child);
 }
 
 void ChildTasks::cancel() {
   if (std::exchange(cancelled_, true)) return;
-  for (Child* child = running_.front(); child != nullptr; child = running_.after(*child)) {
+  for (ChildTask* child = running_.front(); child != nullptr; child = running_.after(*child)) {
     child->cancel();
   }
 }

@@ -42,6 +42,8 @@ class StartPacer {
   unsigned spawnedBefore_ = 0;
 };
 
+class ChildTask;
+
 /// Tasks that run side by side on one scheduler. An exception from one cancels them all.
 class ChildTasks {
  public:
@@ -51,6 +53,8 @@ class ChildTasks {
 
   /// Queues `task` as a child of the running task. Children start in order.
   void spawn(Task<void> task);
+  /// The same for one that has just been made, which it then owns.
+  void adopt(ChildTask& child);
   /// Also cancels what is spawned before `join` next returns.
   void cancel();
   /// Waits for all, cancelling them if the caller is cancelled. Rethrows the first exception that
@@ -58,10 +62,10 @@ class ChildTasks {
   Task<void> join();
 
  private:
-  class Child;
+  friend class ChildTask;
 
   StartPacer pacer_;
-  List<Child, ChildTasks> running_;
+  List<ChildTask, ChildTasks> running_;
   WaitList joiners_;
   std::exception_ptr exception_;
   bool cancelled_ = false;

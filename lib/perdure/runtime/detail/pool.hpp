@@ -1,8 +1,8 @@
 // Per-thread free lists, so that frames and messages cost no heap allocation in the steady state.
 //
 // A block goes to the list of whichever thread releases it, so no list is ever shared. Each list
-// has a limit, or a thread that only releases what another allocates would hoard without end. Every
-// block comes from `operator new` on its own, and so can go back there from any thread.
+// has a limit, or a thread that only releases what another allocates would hoard without end. A
+// block comes from `operator new` or from huge_arena.hpp, and can go back there from any thread.
 #pragma once
 
 #include <array>

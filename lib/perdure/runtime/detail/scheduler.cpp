@@ -7,6 +7,9 @@
 namespace perdure::detail {
 namespace {
 
+/// After a sleep of this length the clock is read before the jobs too, or `now` would be stale.
+constexpr Duration longSleep = std::chrono::milliseconds(20);
+
 /// With many actors, a job has left the cache by the time that it is run (`persist-many`).
 [[gnu::always_inline]] inline void prefetchUpcoming(const List<Job>& ready) {
   constexpr std::size_t usualJobSize = 192;  // enough for a cell or an envelope
@@ -109,7 +112,8 @@ void Scheduler::noteSlowFiber(const Scope* scope, Duration took) {
 void Scheduler::tick() {
   const Entered entered(*this);
   ticking_ = true;
-  coarseNow_ = platform_.coarseMonotonic();
+  const Duration before = std::exchange(coarseNow_, platform_.coarseMonotonic());
+  if (coarseNow_ - before > longSleep) now_ = platform_.monotonic();
   port_->awake();
   port_->takeAll(ready_);
   runReadyJobs();

@@ -1,11 +1,25 @@
 #include "perdure/journal/embedded/log/window.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 #include "perdure/core/detail/prefetch.hpp"
 #include "perdure/journal/detail/records.hpp"
+#include "perdure/runtime/detail/huge_arena.hpp"
 
 namespace perdure::detail::wal {
+
+// The applier reads a window in no order, which huge pages make cheaper (`persist-many`). A light
+// load stays within the small ones at its start.
+Window::Window(std::size_t capacity) {
+  bytes_.reserve(capacity);
+  constexpr std::size_t page = arena::hugePageSize;
+  const std::size_t small = 2 * page - reinterpret_cast<std::uintptr_t>(bytes_.data()) % page;
+  if (capacity >= small + page)
+    ::madvise(bytes_.data() + small, (capacity - small) / page * page, MADV_HUGEPAGE);
+  clear();
+}
 
 void Window::clear() {
   bytes_.clear();

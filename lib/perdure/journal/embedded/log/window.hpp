@@ -39,10 +39,7 @@ class Window {
   };
 
   /// Up to `capacity` bytes, it grows without copying.
-  explicit Window(std::size_t capacity = 0) {
-    bytes_.reserve(capacity);
-    clear();
-  }
+  explicit Window(std::size_t capacity = 0);
   /// Keeps its memory.
   void clear();
 
