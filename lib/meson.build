@@ -27,7 +27,10 @@ subdir('perdure/system')
 subdir('perdure/projection')
 subdir('perdure/queue')
 subdir('perdure/workflow')
-subdir('perdure/schedule')
+cctz_dep = cpp.find_library('cctz', has_headers: 'cctz/time_zone.h', required: not meson.is_subproject())
+if cctz_dep.found()
+  subdir('perdure/schedule')
+endif
 if with_http
   subdir('perdure/json')
   subdir('perdure/http')

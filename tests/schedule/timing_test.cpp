@@ -137,6 +137,9 @@ TEST_CASE("a local time that daylight saving skips or repeats fires once") {
   CHECK(firings(often, 2, "2024-11-03T05:00:00") ==
         Times{"2024-11-03T05:30:00", "2024-11-03T07:00:00"});
 
+  // Past the last change that the zone's file lists.
+  CHECK(firings(berlin, 1, "2045-07-01T00:00:00") == Times{"2045-07-01T00:30:00"});
+
   // Santiago skips midnight, and Lord Howe half an hour.
   CHECK(firings(Timing::cron("@daily", "America/Santiago"), 2, "2024-09-07T12:00:00") ==
         Times{"2024-09-08T04:00:00", "2024-09-09T03:00:00"});

@@ -1,9 +1,4 @@
-# Debian ships this library with no pkg-config file, built with these settings.
-date_dep = declare_dependency(
-  compile_args: ['-DUSE_OS_TZDB=1', '-DONLY_C_LOCALE=1'],
-  dependencies: cpp.find_library('date-tz', has_headers: 'date/tz.h'),
-)
-schedule_deps = [workflow_dep, fmt_dep, date_dep]
+schedule_deps = [workflow_dep, fmt_dep, cctz_dep]
 schedule_lib = static_library(
   'perdure-schedule',
   files(
@@ -16,8 +11,6 @@ schedule_lib = static_library(
     'schedule.cpp',
     'timing.cpp',
   ),
-  # g++ 12 raises a false alarm inside date's parser.
-  cpp_args: cpp.get_id() == 'gcc' ? ['-Wno-maybe-uninitialized'] : [],
   dependencies: schedule_deps,
   kwargs: module_options,
 )

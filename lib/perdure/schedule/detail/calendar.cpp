@@ -1,10 +1,12 @@
 #include "perdure/schedule/detail/calendar.hpp"
 
-#include <date/tz.h>
 #include <fmt/format.h>
 #include <strings.h>
 
 #include <algorithm>
+#include <fstream>
+#include <sstream>
+#include <vector>
 
 #include "perdure/core/detail/propagate.hpp"
 
@@ -18,19 +20,38 @@ bool sameName(const std::string& one, const std::string& other) {
   return one.size() == other.size() && ::strcasecmp(one.c_str(), other.c_str()) == 0;
 }
 
-Result<const date::time_zone*> findZone(const std::string& name) {
-  if (name.empty() || sameName(name, "UTC")) return nullptr;
-  try {
-    for (const date::time_zone& zone : date::get_tzdb().zones) {
-      // "localtime" would be another zone on each machine.
-      if (!sameName(zone.name(), name) || zone.name() == "localtime") continue;
-      zone.get_info(date::sys_seconds());  // reads its file
-      return &zone;
-    }
-  } catch (const std::exception& error) {
-    return fail(ErrorCode::Invalid, fmt::format("cannot read the time zone \"{}\" (is the package "
-                                                "tzdata installed?): {}",
-                                                name, error.what()));
+struct ZoneName {
+  std::string name;
+  /// The same, unless the name is an alias.
+  std::string zone;
+};
+
+/// From tzdata's own list, whose lines include "Z ZONE ..." and "L ZONE ALIAS".
+std::vector<ZoneName> readZoneNames() {
+  std::vector<ZoneName> names;
+  std::ifstream list("/usr/share/zoneinfo/tzdata.zi");
+  for (std::string line; std::getline(list, line);) {
+    if (!line.starts_with("Z ") && !line.starts_with("L ")) continue;
+    std::istringstream words(line.substr(2));
+    ZoneName& added = names.emplace_back();
+    words >> added.zone >> added.name;
+    if (line.front() == 'Z') added.name = added.zone;
+  }
+  return names;
+}
+
+// cctz alone would mind the case, and would take a path, or "localtime", which is another zone on
+// each machine.
+Result<cctz::time_zone> findZone(const std::string& name) {
+  cctz::time_zone zone = cctz::utc_time_zone();
+  if (name.empty() || sameName(name, "UTC")) return zone;
+  static const std::vector<ZoneName> known = readZoneNames();
+  if (known.empty()) {
+    return fail(ErrorCode::Invalid,
+                fmt::format("the time zone \"{}\" needs the package tzdata", name));
+  }
+  for (const ZoneName& each : known) {
+    if (sameName(each.name, name) && cctz::load_time_zone(each.zone, &zone)) return zone;
   }
   return fail(ErrorCode::Invalid,
               fmt::format("the system's tzdata has no time zone \"{}\": use a name such as "
@@ -81,13 +102,11 @@ Timestamp Calendar::after(Timestamp time) const {
 Timestamp Calendar::afterByCron(Timestamp time) const {
   using std::chrono::local_seconds;
   const auto second = std::chrono::floor<std::chrono::seconds>(time);
-  const auto shift = zone_ != nullptr ? zone_->get_info(second).offset : std::chrono::seconds();
+  const std::chrono::seconds shift(zone_.lookup(second).offset);
   std::optional<local_seconds> local = local_seconds(second.time_since_epoch() + shift);
   while ((local = cron_->after(*local))) {
-    const std::chrono::seconds count = local->time_since_epoch();
-    const Timestamp moment = zone_ != nullptr
-                                 ? zone_->to_sys(date::local_seconds(count), date::choose::earliest)
-                                 : std::chrono::sys_seconds(count);
+    const Timestamp moment =
+        cctz::convert(cctz::civil_second() + local->time_since_epoch().count(), zone_);
     if (moment > time) return moment;
   }
   return Timestamp::max();

@@ -1,13 +1,11 @@
 #pragma once
 
+#include <cctz/time_zone.h>
+
 #include <optional>
 
 #include "perdure/schedule/detail/cron.hpp"
 #include "perdure/schedule/timing.hpp"
-
-namespace date {
-class time_zone;  // NOLINT(readability-identifier-naming)
-}
 
 namespace perdure::detail {
 
@@ -28,8 +26,8 @@ class Calendar {
   Timestamp::duration interval_{};
   Timestamp::duration offset_{};
   std::optional<Cron> cron_;
-  /// Null for UTC, which so needs no zone files.
-  const date::time_zone* zone_ = nullptr;
+  /// UTC needs no zone files.
+  cctz::time_zone zone_ = cctz::utc_time_zone();
 };
 
 }  // namespace perdure::detail

@@ -1,9 +1,7 @@
 #include "perdure/schedule/detail/run_id.hpp"
 
-#include <date/date.h>
+#include <cctz/time_zone.h>
 #include <fmt/format.h>
-
-#include <sstream>
 
 #include "perdure/schedule/schedule.hpp"
 
@@ -13,7 +11,7 @@ namespace detail::scheduling {
 std::string spellTime(Timestamp time) {
   const auto exact = std::chrono::floor<std::chrono::milliseconds>(time);
   const auto second = std::chrono::floor<std::chrono::seconds>(time);
-  const std::string text = date::format("%FT%T", second);
+  const std::string text = cctz::format("%E4Y-%m-%dT%H:%M:%S", second, cctz::utc_time_zone());
   return exact == second ? text + 'Z' : fmt::format("{}.{:03}Z", text, (exact - second).count());
 }
 
@@ -28,10 +26,11 @@ std::string runIdOf(std::string_view schedule, Timestamp due,
 std::optional<Timestamp> dueTimeOf(std::string_view runId) {
   const std::size_t at = runId.rfind('@');
   if (at == std::string_view::npos) return std::nullopt;
-  std::istringstream text(std::string(runId.substr(at + 1)));
-  text.imbue(std::locale::classic());
-  date::sys_time<std::chrono::milliseconds> due;
-  if (!date::from_stream(text, "%FT%TZ", due)) return std::nullopt;
+  const std::string_view time = runId.substr(at + 1);
+  Timestamp due;
+  if (!cctz::parse("%Y-%m-%dT%H:%M:%E*SZ", std::string(time.substr(0, time.find('~'))),
+                   cctz::utc_time_zone(), &due))
+    return std::nullopt;
   return due;
 }
 
