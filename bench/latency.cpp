@@ -48,6 +48,8 @@ class OpenLoop {
  private:
   /// Reading the clock for each would slow the rest. It is the closed loop's share.
   static constexpr std::size_t timeEvery = 17;
+  /// As a server does between two reads, it lets other tasks run after spawning this many.
+  static constexpr std::size_t mostAtOnce = 4096;
   struct Mark {
     Clock::time_point time;
     std::size_t answered = 0;
@@ -63,7 +65,8 @@ class OpenLoop {
       co_await sleep(dueTime(next) - Clock::now());
       const Seconds now = Clock::now() - start_;
       if (now < load_.warmUp || next == 0) marks_[0] = {Clock::now(), answered_};
-      const std::size_t due = std::min(count_, static_cast<std::size_t>(now / interval_) + 1);
+      const std::size_t due =
+          std::min({count_, next + mostAtOnce, static_cast<std::size_t>(now / interval_) + 1});
       for (; next < due; ++next) requests.spawn(offer(next));
     }
     marks_[1] = {Clock::now(), answered_};
@@ -144,7 +147,7 @@ void latency(Bench& bench) {
 
 void overload(Bench& bench) {
   const Job job = peakJob(bench);
-  const OpenLoop::Load load{.warmUp = scaled(bench, 2000), .measured = scaled(bench, 2000)};
+  const OpenLoop::Load load{.warmUp = scaled(bench, 3000), .measured = scaled(bench, 2000)};
   bench.compare(
       {.unit = "events/s",
        .ours = offering(job, 2, load, [](const OpenLoop& loop) { return loop.goodput(); }),

@@ -16,7 +16,8 @@ constexpr unsigned startsPerRound = 32;
 /// A task that spawns round after round would outrun that pace for good. So a round also starts as
 /// many as were spawned in both of the last two rounds, up to this many (`latency`).
 constexpr unsigned mostForSteadySpawning = 1024;
-/// Tasks that are shed take little time, so a round also starts this many of those (`overload`).
+/// Tasks that are shed take little time. So that they drain, a round starts this many more of them
+/// than were spawned in it (`overload`).
 constexpr unsigned lateStartsPerRound = 1024;
 
 class VoidChild final : public ChildTask {
@@ -61,11 +62,11 @@ void StartPacer::nextRound() {
   Scheduler& scheduler = Scheduler::here();
   const bool drained = backlog_ == nullptr || backlog_->unstarted.empty();
   const unsigned steady = std::min({spawned_, spawnedBefore_, mostForSteadySpawning});
+  unsigned lateLeft = lateStartsPerRound + spawned_;
   spawnedBefore_ = drained ? 0 : spawned_;
   spawned_ = 0;
   if (drained) return;
   Backlog& backlog = *backlog_;
-  unsigned lateLeft = lateStartsPerRound;
   for (unsigned left = startsPerRound + steady; left != 0 && !backlog.unstarted.empty();) {
     Fiber& fiber = *backlog.unstarted.popFront();
     --backlog.size;
