@@ -180,6 +180,17 @@ TEST_CASE("a message that is not settled counts as an overlap") {
   CHECK(office.does(late.ask<Read>()) == Hours{1, 3});
 }
 
+TEST_CASE("firings that cannot reach an earlier destination hold up no later one") {
+  Office office;
+  const auto mistyped = workflows<Worker>(office.node.system(), "wroker");
+  office.does(office.job().declare(hourly, ScheduleAction::start<Shift>(mistyped, 0min)));
+  office.runTo(150min);
+  if (GENERATE(false, true)) office.does(office.job().remove());
+  office.does(office.job().declare(hourly, office.working(0min), {.overlap = Overlap::Skip}));
+  office.runTo(270min);
+  CHECK(office.notes() == Hours{3, 4});
+}
+
 TEST_CASE("declaring a schedule again writes nothing, and a changed one takes over") {
   Office office;
   const auto noting = [&](int number) {

@@ -357,6 +357,25 @@ Flow<Outcome> aThenBThenC(Script& script, Job job) {
   co_return co_await script.act("c");
 }
 
+Flow<Outcome> receivesForAnHour(Script& script, Job) {
+  const auto signal = co_await script.receive<Other>(1h);
+  co_return signal ? "got it" : "gave up";
+}
+Flow<Outcome> receivesForEver(Script& script, Job) {
+  co_await script.receive<Other>();
+  co_return "got it";
+}
+
+TEST_CASE("a check reports a receive that has lost its limit while a run waits in it") {
+  withoutCrash(receivesForAnHour, [](Stage& stage) {
+    stage.start();
+    stage.trial.advance(1min);
+    stage.world.code = receivesForEver;
+    CHECK(failsWith(stage.trial.blockOn([&](System&) { return stage.run.run().check(); }),
+                    ErrorCode::Invalid, "began with a limit"));
+  });
+}
+
 TEST_CASE("a check of a finished history reports steps that are swapped or added") {
   atEveryCommit(aThenB, [](Stage& stage) {
     const auto check = [&] {

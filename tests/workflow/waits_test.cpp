@@ -121,6 +121,42 @@ TEST_CASE("a loser of any finishes its running step, and registers its compensat
   });
 }
 
+Flow<Outcome> miscovered(Script& script, Job job) {
+  script.compensate(
+      "refund", Covers{job.count == 0 ? "chrage" : "charge"},
+      [world = &script.world](const Attempt& attempt) { return world->act("refund", attempt); });
+  if (job.count == 0) co_return co_await script.act("charge");
+  const auto both = co_await script.all(booked(script, "charge", 1s), script.sleepFor(1s));
+  co_return std::get<0>(both);
+}
+
+TEST_CASE("a cover that misses its step, by its name or its branch, pauses the run first") {
+  const int mistake = GENERATE(0, 1);
+  atEveryCommit(miscovered, [&](Stage& stage) {
+    stage.start("", mistake);
+    stage.trial.advance(1min);
+    const RunStatus status = must(stage.run.status());
+    CHECK(status.state == RunState::Paused);
+    CHECK_THAT(status.reason, Catch::Matchers::StartsWith("compensation 'refund' covers the step"));
+    CHECK(stage.world.effects().empty());
+  });
+}
+
+Flow<Outcome> waitsForAges(Script& script, Job) {
+  co_await script.any(script.sleepFor(std::chrono::years(300)),
+                      script.receive<Other>(std::chrono::hours::max()),
+                      script.sleepUntil(std::chrono::sys_seconds::max()));
+  co_return "woke";
+}
+
+TEST_CASE("a wait that is too long for its unit does not end at once") {
+  atEveryCommit(waitsForAges, [](Stage& stage) {
+    stage.start();
+    stage.trial.advance(1h);
+    CHECK(must(stage.run.status()).state == RunState::Waiting);
+  });
+}
+
 Flow<Outcome> stepBesideSleep(Script& script, Job) {
   const auto both = co_await script.all(script.act("book"), script.sleepFor(24h));
   if (std::get<0>(both)) script.undoWith("unbook");

@@ -47,7 +47,8 @@ struct StepOptions {
   std::string_view resource{};
 };
 
-/// Makes a compensation undo the next step of that name, whose outcome may never be known.
+/// Makes a compensation undo the step of that name, whose outcome may never be known. The step is
+/// what the same branch awaits next, alone or as an argument of `all` or `any`.
 struct Covers {
   std::string_view step;
 };

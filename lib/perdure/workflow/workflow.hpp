@@ -58,10 +58,14 @@ class Workflow : public detail::workflow::WorkflowBase {
   }
 
   /// By the wall clock.
-  static Flow<void> sleepFor(Duration duration) { return Access::sleep(duration, {}); }
+  template <class Rep = Duration::rep, class Period = Duration::period>
+  static Flow<void> sleepFor(std::chrono::duration<Rep, Period> duration) {
+    return Access::sleep(detail::workflow::saturate<Duration>(duration), {});
+  }
   template <class D>
   static Flow<void> sleepUntil(std::chrono::sys_time<D> time) {
-    return Access::sleep({}, std::chrono::ceil<Timestamp::duration>(time));
+    return Access::sleep(
+        {}, Timestamp(detail::workflow::saturate<Timestamp::duration>(time.time_since_epoch())));
   }
 
   /// The oldest signal of that type that the run has not received.
@@ -70,9 +74,9 @@ class Workflow : public detail::workflow::WorkflowBase {
     return receiving<S, S>({});
   }
   /// The same, or nothing if none comes within `limit`.
-  template <class S>
-  static Flow<std::optional<S>> receive(Duration limit) {
-    return receiving<S, std::optional<S>>(limit);
+  template <class S, class Rep = Duration::rep, class Period = Duration::period>
+  static Flow<std::optional<S>> receive(std::chrono::duration<Rep, Period> limit) {
+    return receiving<S, std::optional<S>>(detail::workflow::saturate<Duration>(limit));
   }
 
   /// Runs them side by side, and gives all their values; a std::monostate stands for `void`.

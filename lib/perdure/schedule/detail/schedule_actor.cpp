@@ -24,6 +24,13 @@ constexpr std::size_t mostUnconfirmed = 256;
 constexpr Duration patience = 2s;
 constexpr std::size_t longestRejection = 1000;
 
+/// An actor, or a kind of workflows.
+std::string destinationOf(const Action& action) {
+  std::string destination = action.parcel.destination();
+  if (action.kind == Action::Kind::Start) destination.erase(destination.rfind('/'));
+  return destination;
+}
+
 Task<Result<Calendar>> calendarOf(Timing timing) {
   if (timing.expression.empty()) co_return Calendar::of(timing);
   const auto reading = [&timing] { return Calendar::of(timing); };
@@ -65,6 +72,7 @@ Task<Result<void>> ScheduleActor::handle(Definition definition) {
   Batch batch;
   if (!old) batch.add(indexAs(indexName, id()));
   batch.add(event<Definition>(definition));
+  if (old && destinationOf(old->action) != destinationOf(definition.action)) progress.lastRun = {};
   store(std::move(batch), progress, progress.next);
   calendar_.reset();  // the write may have been refused
   co_return {};
@@ -112,12 +120,10 @@ Task<Result<ScheduleStatus>> ScheduleActor::handle(Show) {
   PERDURE_CHECK(checkDeclared());
   const auto& [timing, action, options] = *state().definition;
   const Progress& progress = state().progress;
-  std::string destination = action.parcel.destination();
-  if (action.kind == Action::Kind::Start) destination.erase(destination.rfind('/'));
   co_return ScheduleStatus{.name = std::string(id()),
                            .timing = timing,
                            .options = options,
-                           .destination = std::move(destination),
+                           .destination = destinationOf(action),
                            .paused = progress.paused,
                            .next = progress.paused ? std::nullopt : std::optional(progress.next),
                            .firings = progress.firings,
@@ -178,7 +184,13 @@ Task<Result<bool>> ScheduleActor::isBusy() {
       co_return fail(settled.error());
     }
   }
-  if (unconfirmedCount() != 0) co_return true;
+  // A firing of an earlier definition may never get through, and must not hold this one up.
+  const Action& action = state().definition->action;
+  const std::string wanted = destinationOf(action);
+  for (const std::string& each : unconfirmedDestinations()) {
+    if (action.kind == Action::Kind::Start ? each.starts_with(wanted + '/') : each == wanted)
+      co_return true;
+  }
   if (state().progress.lastRun.id().empty()) co_return false;
   const RunRef run(state().progress.lastRun.withTimeout(patience));
   const Result<RunStatus> status = co_await run.status();

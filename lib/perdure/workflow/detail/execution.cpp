@@ -162,7 +162,17 @@ bool Execution::isBareLoser(const Strand& strand) {
 
 void Execution::checkOpenSteps() {
   for (const Step& step : history_.steps) {
-    if (step.isOpen() && waits_[step.number] == nullptr) return mismatch(step);
+    if (!step.isOpen()) continue;
+    const Wait* wait = waits_[step.number];
+    if (wait == nullptr) return mismatch(step);
+    if (step.kind == StepKind::Receive && step.due && !wait->after) {
+      defect_ = Defect{
+          step.name,
+          fmt::format(
+              "the code no longer matches the history: {} began with a limit, and now has none",
+              step.describe())};
+      return;
+    }
   }
 }
 

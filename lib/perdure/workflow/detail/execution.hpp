@@ -130,6 +130,7 @@ class Execution : public Pooled {
   Branch::Uses& name(Wait& wait, Branch& branch);
   void open(Wait& wait);
   void cancel(Strand& strand);
+  void checkCovers();
   void conclude();
   void compensateNext();
   bool refersToLocal(std::span<const std::byte> captures) const;
@@ -154,6 +155,13 @@ class Execution : public Pooled {
   /// Those that cover a step which may have taken effect, and whose outcome the code never got, as
   /// with a loser of `any`. They run however the code ends.
   std::vector<const Wait*> owedCovers_;
+  /// Those that were registered since the code was last given something, and lack their step.
+  struct LooseCover {
+    const Wait* compensation;
+    const Strand* registeredBy;
+    std::string step;
+  };
+  std::vector<LooseCover> looseCovers_;
   const Wait* compensating_ = nullptr;
   Branch mainBranch_;
   Strand main_;

@@ -38,7 +38,20 @@ void Execution::runStrands() {
     } while (goesOn_);
   }
   running_ = nullptr;
+  checkCovers();
   if (main_.flow == nullptr && !defect_) conclude();
+}
+
+// A cover that missed its step would be given the key of none, and undo nothing.
+void Execution::checkCovers() {
+  for (const LooseCover& loose : std::exchange(looseCovers_, {})) {
+    if (defect_ || loose.registeredBy->cancelled) continue;
+    defect_ = Defect{
+        loose.step,
+        fmt::format(
+            "compensation '{}' covers the step '{}', which is not what its own branch awaits next",
+            loose.compensation->name, loose.step)};
+  }
 }
 
 Strand& Execution::runningStrand(const char* call) const {
@@ -64,6 +77,10 @@ void Execution::await(Wait& wait) {
     return;
   }
   wait.cover = std::exchange(name(wait, *strand.branch).cover, nullptr);
+  if (wait.cover != nullptr) {
+    std::erase_if(looseCovers_,
+                  [&](const LooseCover& each) { return each.compensation == wait.cover; });
+  }
   strand.wait = &wait;
   open(wait);
 }
@@ -96,6 +113,7 @@ void Execution::await(Group& group) {
 }
 
 void Execution::strandEnded(Strand& strand, const FlowPromiseBase& flow) {
+  std::erase_if(looseCovers_, [&](const LooseCover& each) { return each.registeredBy == &strand; });
   Group* group = strand.group;
   if (group == nullptr) return;
   const bool wasCancelled = strand.cancelled && isCancellation(flow.exception);
@@ -162,6 +180,7 @@ void Execution::addCompensation(WaitPtr compensation, std::string_view covered,
   if (!covered.empty()) {
     Branch::Uses& uses = branch.names[std::string(covered)];
     uses.cover = compensation.get();
+    looseCovers_.push_back({uses.cover, running_, std::string(covered)});
     compensation->coveredKey = keyOf(root_, branch.path, covered, uses.count + 1);
   }
   compensations_.push_back(std::move(compensation));

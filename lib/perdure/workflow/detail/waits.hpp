@@ -26,6 +26,14 @@ Result<void> checkSize(std::string_view what, std::size_t size);
 /// As in `RunStep::target`. Invalid if the reference is empty or was refused.
 Result<std::string> addressOf(const ActorRef<Messages<>>& actor);
 
+/// A plain conversion to a finer unit would overflow, and make a very long wait end at once.
+template <class To, class Rep, class Period>
+To saturate(std::chrono::duration<Rep, Period> duration) {
+  using Wide = std::chrono::duration<long double, typename To::period>;
+  if (Wide(duration) >= Wide(To::max())) return To::max();
+  return Wide(duration) <= Wide(To::min()) ? To::min() : std::chrono::ceil<To>(duration);
+}
+
 template <class T>
 Result<AnyValue> pack(const T& value) {
   try {
