@@ -164,6 +164,7 @@ TEST_CASE("text cannot break out of a URL or a header") {
   const auto get = [] { return http::ClientRequest("GET", "http://peer"); };
   CHECK(failsWith(server.send(client, get().with("X", "a\r\nY: b")), ErrorCode::Invalid));
   CHECK(failsWith(server.send(client, get().withKey("a\nb")), ErrorCode::Invalid));
+  CHECK(failsWith(server.send(client, get().withKey("")), ErrorCode::Invalid, "idempotency key"));
   CHECK(failsWith(server.send(client, {"GET /", "http://peer"}), ErrorCode::Invalid));
   CHECK(server.connections == 0);
 }

@@ -111,6 +111,12 @@ class Client::State {
                      "the method or a header's name is malformed, or a header's value has a line "
                      "break or over 32 KiB");
     }
+    for (const auto& [name, value] : request.headers) {
+      if (name == "Idempotency-Key" && !detail::parseIdempotencyKey(value)) {
+        co_return fail(ErrorCode::Invalid,
+                       "an idempotency key is 1 to 255 characters of printable ASCII");
+      }
+    }
     const std::shared_ptr<detail::ConnectionPool> pool = self->poolHere();
     Call call(self->options_, *pool, std::move(request), std::move(url));
     co_return co_await call.run();
@@ -150,7 +156,7 @@ ClientRequest ClientRequest::withBody(std::string contentType, std::string bytes
 }
 
 ClientRequest ClientRequest::withKey(std::string_view key) && {
-  if (!key.empty()) headers.emplace_back("Idempotency-Key", detail::quoteIdempotencyKey(key));
+  headers.emplace_back("Idempotency-Key", detail::quoteIdempotencyKey(key));
   return std::move(*this);
 }
 

@@ -50,7 +50,7 @@ class ClientRequest {
   ClientRequest withJson(const T& value) && {
     return std::move(*this).withBody("application/json", toJson(value));
   }
-  /// Adds an `Idempotency-Key`, unless `key` is empty.
+  /// Adds an `Idempotency-Key`, and sending fails with Invalid unless it is a valid one.
   ClientRequest withKey(std::string_view key) &&;
 
   std::string method;
@@ -100,11 +100,12 @@ class Client {
   /// POSTs `message` as JSON, with `key` as its `Idempotency-Key` unless that is empty, and gives
   /// the `M::Reply`. A status other than 2xx is an error, as in `Response::check`.
   template <class M>
-  Task<Result<ReplyOf<std::remove_cvref_t<M>>>> call(std::string url, M&& message,
-                                                     std::string_view key = {}) const {
+  Task<Result<ReplyOf<std::remove_cvref_t<M>>>> call(
+      std::string url, M&& message, std::optional<std::string_view> key = {}) const {
     perdure::detail::guard<M>();
+    ClientRequest request = ClientRequest("POST", std::move(url)).withJson(message);
     return detail::replyTo<ReplyOf<std::remove_cvref_t<M>>>(
-        send(ClientRequest("POST", std::move(url)).withJson(message).withKey(key)), !key.empty());
+        send(key ? std::move(request).withKey(*key) : std::move(request)), key.has_value());
   }
 
  private:

@@ -55,7 +55,7 @@ Result<std::optional<std::string>> Request::idempotencyKey() const {
   std::optional<std::string> key = detail::parseIdempotencyKey(*value);
   if (key) return key;
   return blameClient({400, fmt::format("an Idempotency-Key is 1 to {} characters of printable "
-                                       "ASCII in double quotes",
+                                       "ASCII, bare or in double quotes",
                                        detail::maxKeySize)});
 }
 

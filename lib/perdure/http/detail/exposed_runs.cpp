@@ -96,7 +96,8 @@ Task<Result<Response>> runResult(ReplyToJson replyToJson, RunRef run, const Requ
     const char* end = wait->data() + wait->size();
     const auto [parsedTo, error] = std::from_chars(wait->data(), end, seconds);
     if (error != std::errc() || parsedTo != end || seconds > longestResultWait) {
-      co_return problem(400, fmt::format("wait is 0 to {} seconds", longestResultWait));
+      co_return problem(
+          400, fmt::format("wait is a whole number of seconds, from 0 to {}", longestResultWait));
     }
   }
   auto first = co_await whenAny(run.anyResult(), sleep(std::chrono::seconds(seconds)),

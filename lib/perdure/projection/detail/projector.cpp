@@ -70,7 +70,8 @@ Task<void> Projector::halt(RunPtr run) {
   if (run == nullptr || !run->running) co_return;
   run->halting = true;
   run->halt.raise();
-  if (!co_await run->ended.next()) throw Cancelled();
+  const bool ended = co_await run->ended.next();
+  if (!ended) throw Cancelled();
 }
 
 Task<Result<void>> Projector::runner(RunPtr run) {

@@ -16,6 +16,9 @@ constexpr unsigned startsPerRound = 32;
 /// A task that spawns round after round would outrun that pace for good. So a round also starts as
 /// many as were spawned in both of the last two rounds, up to this many (`latency`).
 constexpr unsigned mostForSteadySpawning = 1024;
+/// But only one for each such time that the round took. More would outrun the landing of writes,
+/// and the backlog would move on to the mailboxes, where it costs more (`overload`).
+constexpr Duration startOneEvery = std::chrono::microseconds(8);
 /// Tasks that are shed take little time. So that they drain, a round starts this many more of them
 /// than were spawned in it (`overload`).
 constexpr unsigned lateStartsPerRound = 1024;
@@ -40,6 +43,7 @@ struct StartPacer::Backlog : Pooled {
 
   List<Fiber> unstarted;
   std::size_t size = 0;
+  Duration lastRound{};
   OverloadDetector detector;
 };
 
@@ -61,12 +65,14 @@ void StartPacer::pace(Fiber& fiber) {
 void StartPacer::nextRound() {
   Scheduler& scheduler = Scheduler::here();
   const bool drained = backlog_ == nullptr || backlog_->unstarted.empty();
-  const unsigned steady = std::min({spawned_, spawnedBefore_, mostForSteadySpawning});
+  unsigned steady = std::min({spawned_, spawnedBefore_, mostForSteadySpawning});
   unsigned lateLeft = lateStartsPerRound + spawned_;
   spawnedBefore_ = drained ? 0 : spawned_;
   spawned_ = 0;
   if (drained) return;
   Backlog& backlog = *backlog_;
+  const Duration round = scheduler.now() - std::exchange(backlog.lastRound, scheduler.now());
+  steady = static_cast<unsigned>(std::min<std::int64_t>(steady, round / startOneEvery));
   for (unsigned left = startsPerRound + steady; left != 0 && !backlog.unstarted.empty();) {
     Fiber& fiber = *backlog.unstarted.popFront();
     --backlog.size;
