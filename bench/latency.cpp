@@ -49,7 +49,7 @@ class OpenLoop {
   /// Reading the clock for each would slow the rest. It is the closed loop's share.
   static constexpr std::size_t timeEvery = 17;
   /// As a server does between two reads, it lets other tasks run after spawning this many.
-  static constexpr std::size_t mostAtOnce = 4096;
+  static constexpr std::size_t mostAtOnce = 512;
   struct Mark {
     Clock::time_point time;
     std::size_t answered = 0;

@@ -21,7 +21,10 @@ constexpr unsigned mostForSteadySpawning = 1024;
 constexpr Duration startOneEvery = std::chrono::microseconds(8);
 /// Tasks that are shed take little time. So that they drain, a round starts this many more of them
 /// than were spawned in it (`overload`).
-constexpr unsigned lateStartsPerRound = 1024;
+constexpr unsigned lateStartsPerRound = 256;
+/// Even a task that is shed passes through the backlog, and costs several times as much if it has
+/// left the cache meanwhile (`overload`).
+constexpr unsigned waitShare = 2048;
 
 class VoidChild final : public ChildTask {
  public:
@@ -39,7 +42,7 @@ class VoidChild final : public ChildTask {
 
 struct StartPacer::Backlog : Pooled {
   explicit Backlog(const Scheduler& scheduler)
-      : detector(scheduler.now(), scheduler.overloadAfter()) {}
+      : detector(scheduler.now(), scheduler.overloadAfter(), waitShare) {}
 
   List<Fiber> unstarted;
   std::size_t size = 0;

@@ -12,9 +12,6 @@ namespace {
 /// The length of a queue with a fixed number of clients wavers. Growth by less than this share of
 /// what was served is taken for that.
 constexpr std::uint64_t noiseShare = 16;
-/// The share of the patience that the wait is held to. Less lowers the latency under overload, and
-/// lets the server run idle between two bursts (`overload`).
-constexpr std::size_t waitShare = 32;
 
 }  // namespace
 
@@ -24,7 +21,7 @@ constexpr std::size_t waitShare = 32;
 
   const double share = std::chrono::duration<double>(patience_) / (now - periodStart_);
   const auto servedInPatience = static_cast<std::size_t>(static_cast<double>(served_) * share);
-  const std::size_t shortest = 1 + servedInPatience / waitShare;
+  const std::size_t shortest = 1 + servedInPatience / waitShare_;
   if (isShedding()) {
     // An idle server serves less than it could, so its rate would shorten the queue further.
     allowed_ =

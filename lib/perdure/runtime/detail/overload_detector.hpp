@@ -20,7 +20,10 @@ namespace perdure::detail {
 
 class OverloadDetector : public Pooled {
  public:
-  OverloadDetector(Duration now, Duration patience) : patience_(patience), periodStart_(now) {}
+  /// Under overload the wait is held to about `patience / waitShare`. A shorter one lowers the
+  /// latency, and at first lets the server run idle between two bursts.
+  OverloadDetector(Duration now, Duration patience, unsigned waitShare = 32)
+      : patience_(patience), periodStart_(now), waitShare_(waitShare) {}
 
   /// One has arrived, and finds `waiting` before it.
   void arrived(Duration now, std::size_t waiting) {
@@ -56,6 +59,7 @@ class OverloadDetector : public Pooled {
   bool ranEmpty_ = false;
   /// Periods in a row.
   unsigned grownFor_ = 0;
+  unsigned waitShare_;
 };
 
 }  // namespace perdure::detail
