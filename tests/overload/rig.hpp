@@ -155,7 +155,8 @@ class OverloadRig {
     while (&system == first_ || first_ == nullptr) {
       first_ = &system;
       PERDURE_TRY(const auto task, co_await inbox_.receive());
-      PERDURE_CHECK(co_await *task);
+      Task<Result<void>> next = std::move(*task);
+      PERDURE_CHECK(co_await next);
     }
     co_return {};
   }
