@@ -47,7 +47,8 @@ class Site {
         .withBody("application/json", std::move(body));
   }
   http::Response post(const std::string& path, std::string body = "{}", std::string_view key = {}) {
-    return must(send(posting(path, std::move(body)).withKey(key)));
+    http::ClientRequest request = posting(path, std::move(body));
+    return must(send(key.empty() ? std::move(request) : std::move(request).withKey(key)));
   }
 
   Simulation simulation;

@@ -283,6 +283,22 @@ TEST_CASE("a decision gets past a handler that is waiting for it") {
   CHECK(rig.wait(waiting));
 }
 
+TEST_CASE("a decision on one hold is not applied to the next hold of that delivery") {
+  SimRig rig;
+  rig.stage.onSay = partlyDoneScripts[0].second;
+  rig.stage.onRejected = [](Puppet& self, Unconfirmed) {
+    return partlyDoneScripts[0].second(self, "");
+  };
+  must(rig.run(tellB, "m"));
+  rig.advance(10min);
+  const Unconfirmed seen = heldOn(rig).at(0);
+  must(rig.await(rig.system().decide(seen, Decision::Compensate)));
+  rig.advance(10min);
+  CHECK(failsWith(rig.await(rig.system().decide(seen, Decision::Abandon)), ErrorCode::NotFound,
+                  "another reason"));
+  CHECK(heldOn(rig).at(0).hold() == Hold::PartlyCompensated);
+}
+
 TEST_CASE("a program can decide in onHeld") {
   SimRig rig;
   rig.stage.onSay = partlyDoneScripts[3].second;

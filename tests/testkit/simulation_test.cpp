@@ -97,13 +97,15 @@ TEST_CASE_METHOD(OneNode, "a full disk refuses writes until it has room, also af
   CHECK(add(1) == 1);
 }
 
-TEST_CASE_METHOD(OneNode,
-                 "a slow disk or a pause makes an ask time out, and it still takes effect") {
+TEST_CASE_METHOD(
+    OneNode, "a slow disk or a pause makes an ask time out, and it takes effect if it had begun") {
   const bool paused = GENERATE(false, true);
+  CHECK(add(100) == 100);
   paused ? node.pause() : node.setDiskDelay(1min);
   CHECK(failsWith(add(10), ErrorCode::TimedOut));
   paused ? node.resume() : node.setDiskDelay(0s);
-  CHECK(add(1) == 11);
+  if (!paused) simulation.advance(2min);
+  CHECK(add(1) == (paused ? 101 : 111));
 }
 
 TEST_CASE_METHOD(OneNode, "a node that is down has no system, and old references give errors") {

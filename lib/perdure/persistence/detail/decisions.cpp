@@ -21,11 +21,18 @@ tl::unexpected<Error> notHeld(const Target& sender, DeliveryId id) {
                                                toString(sender.address()), toString(id)));
 }
 
-Task<Result<void>> storeDecision(DurableCell& cell, DeliveryId id, Decision decision) {
+Task<Result<void>> storeDecision(DurableCell& cell, DeliveryId id, std::optional<Hold> hold,
+                                 Decision decision) {
   constexpr std::array<std::string_view, 3> verbs{"abandon", "resend", "compensate"};
   if (!cell.isStoring()) co_return fail(ErrorCode::Unavailable, cell.name() + " is restarting");
   const Outgoing* delivery = cell.ledgerManager().ledger.outbox.find(rawId(id));
   if (delivery == nullptr || !delivery->isHeld()) co_return notHeld(*cell.target(), id);
+  // After someone else's decision it may be held again, for something that this one has not seen.
+  if (hold && cell.ledgerManager().sender.describe(*delivery).hold() != hold) {
+    co_return fail(ErrorCode::NotFound,
+                   fmt::format("the delivery {} of {} is now held for another reason", toString(id),
+                               cell.name()));
+  }
   const Record record = Persistence::decide(id, decision);
   const WritePart part{.records = {&record, 1}};
   const Write write = cell.write({&part, 1});
@@ -46,10 +53,11 @@ Task<Result<void>> keepOutcome(Task<Result<void>> storing, DecisionOutcome outco
   co_return {};
 }
 
-Task<Result<Result<void>>> postDecision(const TargetPtr& sender, DeliveryId id, Decision decision) {
+Task<Result<Result<void>>> postDecision(const TargetPtr& sender, DeliveryId id,
+                                        std::optional<Hold> hold, Decision decision) {
   const DecisionOutcome outcome;
   Router& router = *sender->router();
-  router.port(router.shardOf(*sender))->post([sender, id, decision, outcome] {
+  router.port(router.shardOf(*sender))->post([sender, id, hold, decision, outcome] {
     Shard* shard = Shard::here();
     Cell* cell = shard != nullptr ? shard->find(*sender) : nullptr;
     if (cell == nullptr || cell->kind().state == nullptr) return outcome.keep(notHeld(*sender, id));
@@ -58,7 +66,7 @@ Task<Result<Result<void>>> postDecision(const TargetPtr& sender, DeliveryId id, 
       return outcome.keep(fail(ErrorCode::Unavailable, cell->name() + " is restarting"));
     }
     cell->startTask(Handling::Role::Internal,
-                    keepOutcome(storeDecision(durable, id, decision), outcome));
+                    keepOutcome(storeDecision(durable, id, hold, decision), outcome));
   });
   return outcome.value();
 }
@@ -67,7 +75,7 @@ Task<Result<Result<void>>> postDecision(const TargetPtr& sender, DeliveryId id, 
 
 Task<Result<void>> Decisions::decide(Unconfirmed held, Decision decision) {
   if (!held.sender_) co_return fail(ErrorCode::Invalid, "this Unconfirmed is of no delivery");
-  auto outcome = co_await postDecision(held.sender_, held.id(), decision);
+  auto outcome = co_await postDecision(held.sender_, held.id(), held.hold(), decision);
   if (outcome) co_return std::move(*outcome);
   if (outcome.error().code == ErrorCode::Cancelled) co_return fail(outcome.error());
   co_return fail(ErrorCode::OutcomeUnknown, held.sender() + " ended during the decision");

@@ -6,6 +6,10 @@ namespace perdure::detail {
 
 /// One of a ChildTasks. A derived class owns its task, and starts it.
 class ChildTask : public ChildFiber, public ListHook<ChildTasks>, public Pooled {
+ public:
+  /// The last of those spawned before it that has not ended, if any.
+  const ChildTask* previous() const { return owner_.running_.before(*this); }
+
  protected:
   explicit ChildTask(ChildTasks& owner) : owner_(owner) {}
   /// The task has ended. This throws what is to cancel the others.

@@ -16,8 +16,9 @@ constexpr unsigned startsPerRound = 32;
 /// A task that spawns round after round would outrun that pace for good. So a round also starts as
 /// many as were spawned in both of the last two rounds, up to this many (`latency`).
 constexpr unsigned mostForSteadySpawning = 1024;
-/// But only one for each such time that the round took. More would outrun the landing of writes,
-/// and the backlog would move on to the mailboxes, where it costs more (`overload`).
+/// Of tasks that wait, only one for each such time that the round took. More would outrun the
+/// landing of writes, and the backlog would move on to the mailboxes, where it costs more
+/// (`overload`).
 constexpr Duration startOneEvery = std::chrono::microseconds(8);
 /// Tasks that are shed take little time. So that they drain, a round starts this many more of them
 /// than were spawned in it (`overload`).
@@ -47,6 +48,8 @@ struct StartPacer::Backlog : Pooled {
   List<Fiber> unstarted;
   std::size_t size = 0;
   Duration lastRound{};
+  /// Only compared. It is gone by the next round, unless it had to wait.
+  const Fiber* lastServed = nullptr;
   OverloadDetector detector;
 };
 
@@ -75,7 +78,10 @@ void StartPacer::nextRound() {
   if (drained) return;
   Backlog& backlog = *backlog_;
   const Duration round = scheduler.now() - std::exchange(backlog.lastRound, scheduler.now());
-  steady = static_cast<unsigned>(std::min<std::int64_t>(steady, round / startOneEvery));
+  const Fiber* waiting = static_cast<ChildTask*>(backlog.unstarted.front())->previous();
+  if (waiting != nullptr && waiting == backlog.lastServed) {
+    steady = static_cast<unsigned>(std::min<std::int64_t>(steady, round / startOneEvery));
+  }
   for (unsigned left = startsPerRound + steady; left != 0 && !backlog.unstarted.empty();) {
     Fiber& fiber = *backlog.unstarted.popFront();
     --backlog.size;
@@ -84,6 +90,7 @@ void StartPacer::nextRound() {
       --lateLeft;
     } else {
       backlog.detector.served();
+      backlog.lastServed = &fiber;
       --left;
     }
     fiber.prefetchRoot();

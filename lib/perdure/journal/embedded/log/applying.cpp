@@ -26,7 +26,7 @@ bool CommitLog::stage(blocks::CommitBuilder& builder, const Load& load) {
   if (load.appendedBytes != 0) start();
   Lock lock(mutex_);
   if (phase_ == Phase::Unused) return false;
-  const std::vector<ClosedWindow> windows = closed_;
+  const std::vector<ClosedWindow>& windows = staging_ = closed_;
   LogMark mark{writer_->salt(), next_.window, firstFrame_};
   const bool retiring = phase_ == Phase::Retiring && !writing_ && open_->empty();
   // Slices are for the sake of the next frames, and whoever waits for the store comes first.
@@ -79,6 +79,7 @@ void CommitLog::start() {
 
 void CommitLog::settle(const Result<void>& outcome, std::uint64_t usedBytes) {
   const Staged staged = std::exchange(staged_, {});
+  staging_.clear();
   if (!outcome) applier_.restart();
   const bool claims = outcome && writer_ && !staged.retires;
   const std::uint64_t room = claims ? claim_.renew(staged.bytes, usedBytes) : 0;

@@ -203,6 +203,8 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   Applier applier_;
   RoomClaim claim_;
   Staged staged_;
+  /// A copy of `closed_`, from `stage` until `settle`.
+  std::vector<ClosedWindow> staging_;
   std::uint64_t serial_ = 0;
   Duration nextStart_{};
 
