@@ -113,10 +113,12 @@ void Scheduler::tick() {
   const Entered entered(*this);
   ticking_ = true;
   const Duration before = std::exchange(coarseNow_, platform_.coarseMonotonic());
+  const Duration lastTick = now_;
   if (coarseNow_ - before > longSleep) now_ = platform_.monotonic();
   port_->awake();
   port_->takeAll(ready_);
   runReadyJobs();
+  now_ = lastTick;  // the timers' budget goes by the time since then
   fireTimers();
   while (Job* job = endOfTick_.popFront()) job->run();
   postBatches();
