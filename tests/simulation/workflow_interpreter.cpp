@@ -80,6 +80,8 @@ Task<Result<std::uint64_t>> World::attempt(System& system, EffectId id, const Op
     oracle.bindKey({id.run, id.round, id.operation}, attempt.coveredKey);
   }
   const bool lost = trial.hasLost(system, runKind, id.run);
+  // What led to an attempt is durable, also on such a node, whose next write may even be stored.
+  if (lost) oracle.show(id, trace);
   const bool unreliable =
       oracle.begin(id, lost ? nullptr : &trace) < unreliableAttempts && operation != nullptr;
   const auto dawdle = [&] { return sleep(Duration(trial.below(2 * pace.count()))); };

@@ -70,6 +70,8 @@ class Oracle {
   /// An attempt or a call begins. `trace` is null for a call, and for an attempt by a node that has
   /// lost the run and cannot know yet. Gives the number of earlier attempts.
   std::uint32_t begin(const EffectId& id, const Trace* trace);
+  /// What the code had seen when it asked for an attempt.
+  void show(const EffectId& id, const Trace& trace);
   /// Gives the attempt's value.
   std::uint64_t apply(const EffectId& id);
   void bindKey(const EffectId& id, const std::string& key);
@@ -87,7 +89,6 @@ class Oracle {
   Memory memory;
 
  private:
-  void show(const EffectId& id, const Trace& trace);
   void checkEffects(const std::string& run, std::uint32_t number, const StoredCalls& calls);
   void checkCompensations(const std::string& run, std::uint32_t number, bool owed,
                           const StoredCalls& calls);
