@@ -10,7 +10,7 @@
 namespace perdure::detail::arena {
 namespace {
 
-/// `deliver` has about 40 MiB of blocks in use.
+/// More hold more of a large load, and stay taken after it (`persist-many`, `deliver`).
 constexpr std::size_t pages = 24;
 constexpr std::size_t size = pages * hugePageSize;
 
