@@ -132,6 +132,41 @@ TEST_CASE("asks for entities that are not loaded are shed when loading cannot ke
   CHECK(rig.latencies(answered, 15s, 20s).back() < 500ms);
 }
 
+/// Its argument lasts for as long as its cell does.
+struct Fragile : Actor<Messages<Work>> {
+  explicit Fragile(const std::shared_ptr<void>& farewell) : breaks(farewell != nullptr) {}
+  Task<Result<void>> onStart() override {
+    if (breaks) co_return fail("broken");
+    co_return {};
+  }
+  Task<void> handle(Work) { co_return; }
+  bool breaks;
+};
+
+Task<Result<void>> respawn(System& system) {
+  system.spawn<Fragile>("fragile", std::shared_ptr<void>());
+  co_return {};
+}
+
+Task<Result<void>> askAndRespawn(System& system, ActorRef<Fragile> fragile) {
+  TaskGroup both;
+  both.spawn(fragile.ask<Work>());
+  both.spawn(respawn(system));
+  co_return co_await both.join();
+}
+
+TEST_CASE("asks that have gathered are accepted once, though accepting one sends a message") {
+  OverloadRig rig({.limits = {.maxRestarts = 0, .loadedEntities = 1}});
+  System& system = rig.node.system();
+  const auto tellWorker = [worker = rig.worker("w")](void*) { (void)worker.tell<Work>(); };
+  const auto fragile = system.spawn<Fragile>("fragile", std::shared_ptr<void>(&rig, tellWorker));
+  rig.simulation.advance(1s);
+  REQUIRE(rig.handled == 0);
+  rig.onNode(askAndRespawn(system, fragile));
+  rig.simulation.advance(1s);
+  CHECK(rig.handled == 1);
+}
+
 /// As a handler that computes does, it keeps the thread.
 class Spinner : public Actor<Messages<Work>> {
  public:

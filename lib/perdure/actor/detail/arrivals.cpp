@@ -1,6 +1,7 @@
 #include "perdure/actor/detail/arrivals.hpp"
 
 #include <span>
+#include <utility>
 
 #include "perdure/actor/detail/cell_prefetch.hpp"
 
@@ -12,9 +13,10 @@ void Arrivals::add(Envelope& ask) {
   count_ == asks_.size() ? run() : shard_.scheduler().schedule(*this);
 }
 
-// Accepting an ask runs no code of the user's, so none arrives meanwhile.
+// Accepting one may run a destructor of the user's that sends, so they are taken out first.
 [[gnu::noinline, gnu::flatten]] void Arrivals::run() {
-  const std::span asks(asks_.data(), count_);
+  const auto taken = asks_;
+  const std::span asks(taken.data(), std::exchange(count_, 0));
   if (asks.size() > 1) {
     for (const Envelope* ask : asks) {
       prefetch(shard_.likelyCell(ask->target->hash()), CellPrefetch::usualCellSize);
@@ -24,8 +26,6 @@ void Arrivals::add(Envelope& ask) {
     }
   }
   for (Envelope* ask : asks) shard_.accept(*ask);
-  invariant(count_ == asks.size(), "no ask arrives while others are being accepted");
-  count_ = 0;
 }
 
 }  // namespace perdure::detail
