@@ -6,6 +6,9 @@ base_dep = declare_dependency(
 # g++ 12 raises a false alarm inside fmt 9.
 quiet_fmt = cpp.get_id() == 'gcc' ? ['-Wno-stringop-overflow'] : []
 
+# For code that leaves the work to the rest of the library, and so gains little from -O3.
+quick_to_build = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
+
 # libperdure.so exports only what an installed header declares, between its visibility pragmas.
 module_options = {'gnu_symbol_visibility': 'inlineshidden'}
 if meson.is_subproject()
@@ -35,6 +38,8 @@ if with_http
   subdir('perdure/json')
   subdir('perdure/http')
 endif
+subdir('console')
+subdir('perdure/admin')
 subdir('perdure/testkit')
 
 # The whole library, linked statically: for the command, examples, benchmarks and parent projects.

@@ -1,6 +1,4 @@
 cli11_dep = dependency('CLI11')
-# For programs that leave the work to the library, and so gain little from -O3.
-quick_to_build = get_option('optimization') in ['2', '3'] ? ['-O1'] : []
 
 perdure_command = executable(
   'perdure',

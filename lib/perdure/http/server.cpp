@@ -56,24 +56,26 @@ class Server::State {
         streams_(std::move(streams)),
         limit_(allowedByDescriptors(service_->options().limits.connections)) {}
 
-  static Task<Result<void>> run(std::shared_ptr<State> self) {
+  static Task<Result<void>> run(std::shared_ptr<State> self, Task<void> stop) {
     if (std::exchange(self->started_, true)) {
       co_return fail(ErrorCode::Invalid, "this server has been run already");
     }
     System& system = self->service_->system();
-    auto first = co_await whenAny(self->serveConnections(), self->drainWhenStopping());
+    auto first = co_await whenAny(self->serveConnections(), self->drainAfter(std::move(stop)));
     if (first.index() == 0) co_return std::get<0>(std::move(first));
     system.log(LogLevel::Warning, "HTTP requests were cut off at ServerOptions::drainTimeout");
     co_return {};
   }
+
+  Task<void> stopRequested() { co_await service_->system().stopRequested(); }
 
   const std::string address;
   const bool loopbackOnly;
 
  private:
   /// Ends when the time for draining is over.
-  Task<void> drainWhenStopping() {
-    co_await service_->system().stopRequested();
+  Task<void> drainAfter(Task<void> stop) {
+    co_await stop;
     service_->noteStopping();
     co_await sleep(service_->options().stopDelay);
     listener_.reset();
@@ -127,7 +129,11 @@ const std::string& Server::address() const { return state_->address; }
 
 bool Server::loopbackOnly() const { return state_->loopbackOnly; }
 
-Task<Result<void>> Server::run() const { return State::run(state_); }
+Task<Result<void>> Server::run() const { return runUntil(state_->stopRequested()); }
+
+Task<Result<void>> Server::runUntil(Task<void> stop) const {
+  return State::run(state_, std::move(stop));
+}
 
 Task<Result<void>> detail::runOnceListening(System& system, Task<Result<Server>> listening) {
   PERDURE_TRY(const Server server, co_await listening);

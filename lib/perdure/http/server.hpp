@@ -30,6 +30,8 @@ class Server {
   bool loopbackOnly() const;
   /// As `serve`. Call it once. The task keeps the server.
   Task<Result<void>> run() const;
+  /// The same, but it stops when `stop` ends, and not with the system.
+  Task<Result<void>> runUntil(Task<void> stop) const;
 
  private:
   class State;

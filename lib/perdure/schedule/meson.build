@@ -14,4 +14,5 @@ schedule_lib = static_library(
   dependencies: schedule_deps,
   kwargs: module_options,
 )
+schedule_dep = declare_dependency(link_with: schedule_lib, dependencies: schedule_deps)
 modules += schedule_lib

@@ -14,6 +14,7 @@ system_lib = static_library(
     'detail/entity_directory.cpp',
     'detail/flag.cpp',
     'detail/held_deliveries.cpp',
+    'detail/inspection/views.cpp',
     'detail/launch.cpp',
     'detail/memory_budget.cpp',
     'detail/network.cpp',

@@ -11,6 +11,7 @@
 #include "perdure/journal/journal_access.hpp"
 #include "perdure/remote/network_options.hpp"
 #include "perdure/runtime/io_backend.hpp"
+#include "perdure/system/admin_options.hpp"
 #include "perdure/system/cluster_options.hpp"
 
 #pragma GCC visibility push(default)
@@ -47,6 +48,8 @@ struct Options {
 
   /// Who may open the files of a journal in a directory.
   JournalAccess journalAccess = JournalAccess::Private;
+  /// The console and the admin API, which are off by default.
+  AdminOptions admin{};
 };
 
 }  // namespace perdure

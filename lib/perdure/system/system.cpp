@@ -59,6 +59,8 @@ Task<void> System::stopRequested() { return node_.stopRequested(); }
 void System::requestStop() { node_.requestStop(); }
 std::string System::address() const { return node_.network().address(); }
 
+std::string System::adminAddress() const { return node_.adminAddress(); }
+
 Result<void> System::setPeer(std::string name, std::string address) {
   return node_.network().setPeer(std::move(name), std::move(address));
 }

@@ -115,6 +115,8 @@ class System {
 
   /// Where it listens, in numbers and with the port that was picked. Empty if it does not.
   std::string address() const;
+  /// The same for `Options::admin`.
+  std::string adminAddress() const;
   /// Adds or changes an entry of `Options::peers`; an empty address removes it. A change drops the
   /// connection to that peer. Invalid if the name or the address is malformed.
   Result<void> setPeer(std::string name, std::string address);

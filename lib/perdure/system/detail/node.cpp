@@ -52,6 +52,11 @@ Task<void> awaitClosing(Channel<bool> channel) {
   if (received.error().code == ErrorCode::Cancelled) throw Cancelled();
 }
 
+Task<void> logFailure(Logger& logger, Task<Result<void>> admin) {
+  const Result<void> served = co_await admin;
+  if (!served) logger.error("the console has stopped: " + served.error().message);
+}
+
 /// A node on real threads has its budget already. Any other does not depend on the machine.
 Options withBudget(Options options) {
   std::size_t& budget = options.limits.memory;
@@ -142,6 +147,10 @@ Task<Result<void>> Node::start() {
   PERDURE_CHECK(co_await network_.start(*shards_[0], cluster_.get()));
   if (cluster_ != nullptr) PERDURE_CHECK(co_await cluster_->start());
   shards_[0]->startReaderMonitor();
+  if (const AdminAddress& admin = options_.admin.listen; !admin.empty()) {
+    PERDURE_TRY(Task<Result<void>> serving, co_await admin.starter()(system_));
+    launch(logFailure(*logger_, std::move(serving)));
+  }
   co_return {};
 }
 
@@ -299,8 +308,10 @@ void Node::hosted(const std::string& kind, bool persistent) {
 
 Task<void> Node::stopRequested() {
   stopAwaited_ = true;
-  return awaitClosing(stop_);
+  return stopping();
 }
+
+Task<void> Node::stopping() { return awaitClosing(stop_); }
 
 void Node::requestStop() {
   stop_.close();

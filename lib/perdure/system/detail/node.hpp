@@ -71,7 +71,14 @@ class Node {
   /// Resends at once the deliveries that are stalled on their way to these addresses.
   void nudge(const std::function<bool(Address)>& appeared);
 
+  /// Where `Options::admin` is served. Empty if it is not.
+  const std::string& adminAddress() const { return adminAddress_; }
+  /// Before `start` ends.
+  void setAdminAddress(std::string address) { adminAddress_ = std::move(address); }
+
   Task<void> stopRequested();
+  /// The same for the library's own tasks, which `stopIsAwaited` does not count.
+  Task<void> stopping();
   void requestStop();
   /// Whether any task has called `stopRequested`.
   bool stopIsAwaited() const { return stopAwaited_; }
@@ -96,6 +103,8 @@ class Node {
   Network network_{*this};
   /// Null unless nodes can share the journal.
   std::unique_ptr<Cluster> cluster_;
+
+  std::string adminAddress_;
 
   /// Never sent to, only closed.
   Channel<bool> stop_{1};

@@ -1,0 +1,23 @@
+if with_http and cctz_dep.found()
+  admin_deps = [http_dep, projection_dep, queue_dep, schedule_dep]
+  admin_sources = files(
+    'detail/start.cpp',
+  )
+  admin_sources += custom_target(
+    input: console_files,
+    output: 'console_files.cpp',
+    command: [find_program('embed_files.py'), '@OUTPUT@', '@INPUT@'],
+  )
+else
+  admin_deps = [system_dep]
+  admin_sources = files('detail/no_admin.cpp')
+endif
+admin_lib = static_library(
+  'perdure-admin',
+  admin_sources,
+  cpp_args: quiet_fmt + quick_to_build + ['-DPERDURE_RELEASE="@0@"'.format(meson.project_version())],
+  dependencies: admin_deps,
+  kwargs: module_options,
+)
+admin_dep = declare_dependency(link_with: admin_lib, dependencies: admin_deps)
+modules += admin_lib
