@@ -243,6 +243,81 @@ TEST_CASE("runs are listed by state without being loaded, and purged whole after
   });
 }
 
+std::vector<StuckRun> stuckRuns(const Stage& stage, const std::optional<StuckRun>& after = {}) {
+  return must(stage.trial.blockOn([&](System& system) { return listStuckRuns(system, after); }));
+}
+
+Flow<Outcome> slowThenThrows(Script& script, Job) {
+  const StepOptions options{.retryAfter = 1h, .maxRetryAfter = 1h};
+  const Duration length = script.world.errors.empty() ? 10h : 0h;
+  PERDURE_CHECK(co_await script.act("slow", length, options));
+  co_await script.receive<Note>();
+  throw std::runtime_error("a bug");
+}
+
+TEST_CASE("a run is listed as stuck while it retries a step or is paused, and at no other time") {
+  atEveryCommit(slowThenThrows, [](Stage& stage) {
+    stage.world.errors.emplace("slow", Error(ErrorCode::Unavailable, "down"));
+    stage.start();
+    stage.trial.advance(30min);
+    const StuckRun first = stuckRuns(stage).at(0);
+    CHECK(first.kind + '/' + first.id + '/' + first.step == "script/r/slow");
+    CHECK_FALSE(first.paused);
+    CHECK(mentions(first.reason, "down"));
+    CHECK(first.nextTry == stage.status().waits.at(0).due);
+    CHECK(first.attempts == stage.status().waits.at(0).attempts);
+
+    stage.world.errors.clear();
+    stage.trial.advance(5h);
+    const StuckRun trying = stuckRuns(stage).at(0);
+    CHECK(trying.since == first.since);
+    CHECK_FALSE(trying.nextTry);
+    stage.trial.advance(24h);
+    CHECK(stuckRuns(stage).empty());
+
+    must(stage.run.signal<Note>());
+    stage.trial.advance(1min);
+    const StuckRun paused = stuckRuns(stage).at(0);
+    CHECK(paused.paused);
+    CHECK(paused.since > first.since);
+    CHECK(mentions(paused.reason, "a bug"));
+    must(stage.run.kill());
+    stage.trial.advance(1min);
+    CHECK(stuckRuns(stage).empty());
+  });
+}
+
+TEST_CASE("stuck runs are listed oldest first, from any place, without being loaded") {
+  withoutCrash(original, [](Stage& stage) {
+    stage.world.errors.emplace("first", Error(ErrorCode::Unavailable, "down"));
+    const std::string longKind(128, 'k');
+    const auto others = hostWorkflow<Script>(stage.trial.node().system(), longKind, &stage.world);
+    must(stage.runs["z"].start<Job>());
+    stage.trial.advance(1s);
+    must(stage.trial.simulation().blockOn(others[std::string(255, 'i')].start<Job>()));
+    stage.trial.advance(3h);
+    stage.trial.node().restart();
+    const std::vector<StuckRun> runs = stuckRuns(stage);
+    REQUIRE(runs.size() == 2);
+    CHECK(runs[0].id == "z");
+    CHECK((runs[0].paused && runs[0].step == "first" && runs[0].attempts == 70));
+    CHECK(runs[1].kind == longKind);
+    CHECK(stuckRuns(stage, runs[1]).empty());
+    const auto countAfter = [&](std::string kind, std::string id) {
+      StuckRun after = runs[0];
+      after.kind = std::move(kind);
+      after.id = std::move(id);
+      return stuckRuns(stage, after).size();
+    };
+    CHECK(countAfter("", "") == 2);
+    CHECK(countAfter("a longer kind", "zz") == 2);
+    CHECK(countAfter("script", "") == 2);
+    CHECK(countAfter("script", "z") == 1);
+    CHECK(countAfter("t", "a") == 1);
+    CHECK(stage.trial.node().system().metrics().recoveries == 0);
+  });
+}
+
 struct Trim {};
 class Trimmer : public PersistentActor<Sum, Messages<Trim, Add, GetSum>> {
  public:

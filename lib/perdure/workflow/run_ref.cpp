@@ -7,6 +7,7 @@
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/system/check.hpp"
 #include "perdure/workflow/detail/run_actor.hpp"
+#include "perdure/workflow/detail/status.hpp"
 
 namespace perdure {
 namespace {
@@ -64,6 +65,18 @@ Task<Result<std::vector<RunSummary>>> readRuns(IndexQuery query, RunState state,
     PERDURE_TRY(auto listed, decode<flow::Listed>(entry.value));
     runs.push_back({std::move(entry.kind), std::move(entry.id), state, listed.since,
                     std::move(listed.reason)});
+  }
+  co_return runs;
+}
+
+Task<Result<std::vector<StuckRun>>> readStuckRuns(IndexQuery query, std::size_t limit) {
+  PERDURE_TRY(auto entries, co_await query.read(limit));
+  std::vector<StuckRun> runs;
+  for (IndexEntry& entry : entries) {
+    PERDURE_TRY(StuckRun run, decode<StuckRun>(entry.value));
+    run.kind = std::move(entry.kind);
+    run.id = std::move(entry.id);
+    runs.push_back(std::move(run));
   }
   co_return runs;
 }
@@ -128,6 +141,15 @@ Task<Result<std::vector<RunSummary>>> listRuns(System& system, RunState state,
   return readRuns(
       after ? runsAfter(index, state, after->kind, after->id) : index.withKey(toString(state)),
       state, std::nullopt, limit);
+}
+
+Task<Result<std::vector<StuckRun>>> listStuckRuns(System& system,
+                                                  const std::optional<StuckRun>& after,
+                                                  std::size_t limit) {
+  const IndexQuery index = system.index(flow::stuckIndex);
+  if (!after) return readStuckRuns(index, limit);
+  const IndexEntry last{flow::stuckKey(after->since, after->kind), after->kind, after->id, {}};
+  return readStuckRuns(index.after(last), limit);
 }
 
 struct WorkflowKind::Listing {

@@ -138,6 +138,13 @@ Task<Result<std::vector<RunSummary>>> listRuns(System& system, RunState state,
                                                const std::optional<RunSummary>& after = {},
                                                std::size_t limit = 1000);
 
+/// Up to `limit` of the runs, of every kind, that are paused or are retrying a step. They are
+/// sorted by `since`, kind and id, and follow those three of `after`. It reads an index, and loads
+/// no run.
+Task<Result<std::vector<StuckRun>>> listStuckRuns(System& system,
+                                                  const std::optional<StuckRun>& after = {},
+                                                  std::size_t limit = 1000);
+
 /// The runs of one kind, for code that does not know its class. Cheap to copy, and usable from any
 /// thread. Pass it to `System::expose` to let peers reach them.
 class WorkflowKind : public Entities<detail::workflow::RunProtocol> {

@@ -142,6 +142,22 @@ struct RunSummary {
   PERDURE_RECORD("perdure.workflow.summary", kind, id, state, since, reason);
 };
 
+/// A run that is paused, or that is retrying a step.
+struct StuckRun {
+  std::string kind, id;
+  bool paused = false;
+  /// When its trouble began. Further attempts, and a pause that follows them, leave this as it is.
+  Timestamp since{};
+  /// The step's name, if one is to blame, and the start of the pause's reason or of the last error.
+  std::string step, reason;
+  /// Those of that step that have failed.
+  std::uint32_t attempts = 0;
+  /// Empty while it is paused, and while an attempt runs or waits for room.
+  std::optional<Timestamp> nextTry;
+  PERDURE_RECORD("perdure.workflow.stuckRun", kind, id, paused, since, step, reason, attempts,
+                 nextTry);
+};
+
 }  // namespace perdure
 
 #pragma GCC visibility pop

@@ -94,8 +94,11 @@ struct Patched {
 };
 
 struct Paused {
+  Timestamp time{};
   std::string reason;
-  PERDURE_RECORD("perdure.workflow.paused", reason);
+  /// The name of the step, if one is to blame.
+  std::string step;
+  PERDURE_RECORD("perdure.workflow.paused", time, reason, step);
 };
 
 struct Resumed {

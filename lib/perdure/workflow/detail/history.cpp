@@ -53,6 +53,15 @@ void History::count(std::size_t payload) {
   storedBytes += entryOverhead + payload;
 }
 
+void History::beginTrouble(Timestamp time) {
+  hadTrouble = true;
+  if (!troubleSince) troubleSince = time;
+}
+
+void History::endTroubleIfOver() {
+  if (ended || (!pause && failing.empty())) troubleSince.reset();
+}
+
 void History::enlist(const Step& step) {
   if (step.state == StepState::Waiting && step.due) timers.emplace(*step.due, step.number);
   if (step.kind == StepKind::Receive && step.isOpen()) receives.insert(step.number);
@@ -150,6 +159,11 @@ void History::apply(const AttemptFailed& event) {
     ++step.deaths;
   }
   step.lastFoundBy = event.foundBy;
+  // Nothing tells a run when a child's start has got through after all.
+  if (step.kind != StepKind::Child && !ended) {
+    failing.insert(event.step);
+    beginTrouble(event.error.time);
+  }
   count(event.error.message.size());
 }
 
@@ -174,6 +188,8 @@ void History::apply(const Finished& event) {
   } else if (!event.withdrawn) {
     step.inDoubt = false;
   }
+  failing.erase(event.step);
+  endTroubleIfOver();
   inputs.push_back({Input::Type::Outcome, event.step, event.time});
   count(sizeOf(event.outcome));
 }
@@ -184,12 +200,14 @@ void History::apply(const Patched& event) {
 }
 
 void History::apply(const Paused& event) {
-  pause = event.reason;
+  pause = event;
+  beginTrouble(event.time);
   count(event.reason.size());
 }
 
 void History::apply(const Resumed& event) {
   pause.reset();
+  endTroubleIfOver();
   for (Step& step : steps) {
     if (step.state == StepState::Stuck) {
       step.attemptsBeforeResume = step.attempts;
@@ -206,6 +224,7 @@ void History::apply(const Resumed& event) {
 void History::apply(const CancelRequested& event) {
   cancelRequested = true;
   pause.reset();
+  endTroubleIfOver();
   inputs.push_back({Input::Type::Cancel, 0, event.time});
   count(0);
 }
@@ -219,6 +238,7 @@ void History::apply(const Forked& event) {
 void History::apply(const Ended& event) {
   ended = event;
   pause.reset();
+  endTroubleIfOver();
   count(sizeOf(event.outcome));
 }
 

@@ -17,6 +17,9 @@
 
 namespace perdure::detail::workflow {
 
+/// What tools call the state of a run. They tell it by its first type of event, Started.
+inline constexpr std::string_view historyName = "perdure.workflow.history";
+
 /// Its `key` is left empty, in favour of `digest`.
 struct Step : RunStep {
   bool isOpen() const { return state < StepState::Succeeded; }
@@ -66,6 +69,8 @@ struct Lasting {
   std::uint64_t lastSignal = 0;
   /// Of the events since the last purge, which a load has to read.
   std::size_t storedEntries = 0, storedBytes = 0;
+  /// It may have an entry in the index of stuck runs.
+  bool hadTrouble = false;
 };
 
 /// What `continueAsNew` begins anew.
@@ -74,7 +79,9 @@ struct Generation {
   /// The last made this run, and the others the runs that it descends from.
   std::vector<Forked> forks;
   std::optional<Ended> ended;
-  std::optional<std::string> pause;
+  std::optional<Paused> pause;
+  /// Set while it is paused or has steps that are `failing`.
+  std::optional<Timestamp> troubleSince;
   bool cancelRequested = false;
 
   std::vector<Step> steps;
@@ -87,12 +94,15 @@ struct Generation {
   std::set<std::pair<Timestamp, std::uint32_t>> timers;
   std::set<std::uint32_t> receives;
   std::map<std::uint32_t, std::string> stuck;
+  /// Those whose last attempt has failed.
+  std::set<std::uint32_t> failing;
   /// Those that are Queued or Running.
   std::size_t busy = 0;
   /// The calls and detached children that are Running, by their targets.
   std::map<std::string, std::uint32_t, std::less<>> deliveries;
 };
 
+/// It is no record, so that it is never saved as a snapshot.
 struct History : Lasting, Generation {
   using Events =
       perdure::Events<Started, Adopted, Signalled, Began, Queued, Attempted, AttemptFailed, Stuck,
@@ -121,6 +131,8 @@ struct History : Lasting, Generation {
 
  private:
   void count(std::size_t payload);
+  void beginTrouble(Timestamp time);
+  void endTroubleIfOver();
   void enlist(const Step& step);
   void move(Step& step, StepState to, std::optional<Timestamp> due = {});
   AnyValue takeSignal(const std::string& type);

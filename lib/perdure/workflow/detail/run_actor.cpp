@@ -156,6 +156,7 @@ Result<void> RunActor::purgeRun() {
   ++epoch_;
   armed_ = false;
   listed_.reset();
+  listedTrouble_.reset();
   due_.reset();
   settle();
   return {};

@@ -105,7 +105,7 @@ class RunActor final : public PersistentActor<History, RunMessages> {
   Task<Result<void>> advanceLater();
   bool endNextWait();
   /// Gives false, for `makeProgress`.
-  bool pause(std::string_view reason);
+  bool pause(std::string_view reason, std::string_view stepName = {});
   /// Pauses the run if it has none.
   bool hasRoomInHistory();
   void conclude(const Execution::Ending& ending);
@@ -113,6 +113,7 @@ class RunActor final : public PersistentActor<History, RunMessages> {
   void continueAsNew(AnyValue input);
   void dropExecution();
   Record listing(RunState as);
+  void listTrouble(Batch& changes);
   std::optional<Timestamp> nextDue() const;
   void settle();
   /// Answers the message of a timer that has been removed or replaced.
@@ -159,6 +160,8 @@ class RunActor final : public PersistentActor<History, RunMessages> {
   // What this incarnation has stored beside its events. At first it knows nothing.
   bool armed_ = false;
   std::optional<RunState> listed_;
+  /// The value in the index of stuck runs, which is empty if it has none there.
+  std::optional<std::string> listedTrouble_;
   std::optional<std::optional<Timestamp>> due_;
   std::optional<Responder<void>> goOn_;
 

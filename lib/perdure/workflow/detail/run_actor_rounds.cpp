@@ -23,7 +23,6 @@ constexpr std::size_t shortHistoryEntries = 64;
 /// A run that is due sooner than this stays loaded.
 constexpr auto shortWait = std::chrono::milliseconds(500);
 constexpr std::size_t maxReasonSize = 4096;
-constexpr std::size_t maxListedReasonSize = 512;
 
 Task<Result<void>> failWith(Error error) { co_return fail(std::move(error)); }
 
@@ -69,7 +68,7 @@ bool RunActor::makeProgress() {
   }
   Execution& code = *execution_;
   code.catchUp();
-  if (code.defect()) return pause(code.defect()->reason);
+  if (code.defect()) return pause(code.defect()->reason, code.defect()->step);
 
   if (!code.newPatches.empty()) {
     record(event<Patched>(code.newPatches.front()));
@@ -79,7 +78,8 @@ bool RunActor::makeProgress() {
   } else if (!code.cancelled.empty()) {
     cancelStep(step(code.cancelled.pop()));
   } else if (!state().stuck.empty()) {
-    return pause(state().stuck.begin()->second);
+    const auto& [number, reason] = *state().stuck.begin();
+    return pause(reason, step(number).name);
   } else if (!code.fresh.empty()) {
     if (!hasRoomInHistory()) return false;
     beginStep(*code.fresh.front());
@@ -123,10 +123,10 @@ bool RunActor::endNextWait() {
   return true;
 }
 
-bool RunActor::pause(std::string_view reason) {
+bool RunActor::pause(std::string_view reason, std::string_view stepName) {
   probe<"workflow: a run pauses">();
-  record(event<Paused>(abridged(reason, maxReasonSize)));
-  system().log(LogLevel::Warning, fmt::format("{} is paused: {}", title(), *state().pause));
+  record(event<Paused>(now(), abridged(reason, maxReasonSize), std::string(stepName)));
+  system().log(LogLevel::Warning, fmt::format("{} is paused: {}", title(), state().pause->reason));
   return false;
 }
 
@@ -193,6 +193,7 @@ void RunActor::continueAsNew(AnyValue input) {
   batch.add(listing(RunState::Running));
   record(batch);
   listed_ = RunState::Running;
+  listedTrouble_.reset();
 }
 
 void RunActor::dropExecution() {
@@ -204,6 +205,15 @@ void RunActor::dropExecution() {
 Record RunActor::listing(RunState as) {
   return indexAs(runIndex, toString(as),
                  encode(Listed{now(), abridged(troubleOf(state()), maxListedReasonSize)}));
+}
+
+void RunActor::listTrouble(Batch& changes) {
+  const std::optional<StuckRun> run = stuckRunOf(state());
+  std::string value = run ? encode(*run) : std::string();
+  if (listedTrouble_ == value) return;
+  changes.add(run ? indexAs(stuckIndex, stuckKey(run->since, host_->kind), value)
+                  : unindex(stuckIndex));
+  listedTrouble_ = std::move(value);
 }
 
 std::optional<Timestamp> RunActor::nextDue() const {
@@ -228,6 +238,7 @@ void RunActor::settle() {
     const std::optional<Timestamp> due = nextDue();
     Batch changes;
     if (listed_ != as || as == RunState::Paused) changes.add(listing(as));
+    if (history.hadTrouble) listTrouble(changes);
     if (!due_ || *due_ != due)
       changes.add(due ? schedule<Due>(dueTimer, *due) : unschedule(dueTimer));
     if (!underWay) changes.add(unschedule(goOnTimer));

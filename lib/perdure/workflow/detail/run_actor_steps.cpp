@@ -351,7 +351,8 @@ Task<Result<void>> RunActor::onHeld(Unconfirmed delivery) {
   const Step* held = stepOf(delivery);
   if (held == nullptr || !state().isOpen() || state().pause) co_return {};
   pause(fmt::format("the delivery of {} is held: decide on it, and resume the run. {}",
-                    held->describe(), delivery.lastError() ? delivery.lastError()->message : ""));
+                    held->describe(), delivery.lastError() ? delivery.lastError()->message : ""),
+        held->name);
   advance();
   co_return {};
 }

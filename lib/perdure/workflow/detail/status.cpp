@@ -68,7 +68,7 @@ std::string abridged(std::string_view text, std::size_t limit) {
 }
 
 std::string_view troubleOf(const History& history) {
-  if (history.pause) return *history.pause;
+  if (history.pause) return history.pause->reason;
   if (history.ended && history.ended->outcome.error) return history.ended->outcome.error->message;
   return {};
 }
@@ -90,7 +90,46 @@ std::string nearsLimit(const History& history, const WorkflowOptions& options, d
       history.bytes, options.maxHistoryBytes);
 }
 
+// An index has an order of its own for kinds, so the key has the kind too, as far as there is room
+// beside the longest kind and id.
+std::string stuckKey(Timestamp since, std::string_view kind) {
+  const auto ordered = static_cast<std::uint64_t>(since.time_since_epoch().count()) ^ (1ULL << 63U);
+  return fmt::format("{:016x}{}", ordered, kind.substr(0, 80));
+}
+
+std::optional<StuckRun> stuckRunOf(const History& history) {
+  if (!history.troubleSince) return std::nullopt;
+  StuckRun run;
+  run.since = *history.troubleSince;
+  run.paused = history.pause.has_value();
+  if (history.pause) {
+    run.step = abridged(history.pause->step, maxStepNameSize);
+    run.reason = abridged(history.pause->reason, maxListedReasonSize);
+  }
+  for (const std::uint32_t number : history.failing) {
+    const Step& step = history.steps[number];
+    if (run.paused && step.name != run.step) continue;
+    const bool attempting = step.kind == StepKind::Step && step.state == StepState::Running;
+    run.attempts = step.attempts - (attempting ? 1 : 0);
+    if (run.paused) break;
+    run.step = step.name;
+    run.reason = abridged(toString(step.failures.back().error()), maxListedReasonSize);
+    run.nextTry = step.due;
+    break;
+  }
+  return run;
+}
+
 RunStatus statusOf(const History& history, const Host& host) {
+  RunStatus status = statusOf(history);
+  if (!history.ended) status.warning = nearsLimit(history, host.options, warningShare);
+  for (const auto& [name, type] : host.definition.signals) {
+    status.signalTypes.push_back(type.blank());
+  }
+  return status;
+}
+
+RunStatus statusOf(const History& history) {
   RunStatus status;
   status.state = history.state();
   status.reason = abridged(troubleOf(history), 4 * messageBytesInStatus);
@@ -109,14 +148,9 @@ RunStatus statusOf(const History& history, const Host& host) {
     status.ended = ended->time;
     status.result = unlessLarge(ended->outcome.value);
     if (ended->outcome.error) status.error = briefly(*ended->outcome.error);
-  } else {
-    status.warning = nearsLimit(history, host.options, warningShare);
   }
   status.cancelRequested = history.cancelRequested;
   status.pendingSignals = history.signalCount;
-  for (const auto& [name, type] : host.definition.signals) {
-    status.signalTypes.push_back(type.blank());
-  }
   for (const Parent& parent : history.parents) {
     status.parents.push_back(addressOf(parent.run).value_or(std::string()));
   }

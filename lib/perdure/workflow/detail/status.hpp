@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,8 +21,17 @@ std::string_view troubleOf(const History& history);
 std::string nearsLimit(const History& history, const WorkflowOptions& options, double share);
 inline constexpr double warningShare = 0.8;
 
+/// Its keys are made by `stuckKey`, and its values by `stuckRunOf`.
+inline constexpr std::string_view stuckIndex = "perdure.stuckRuns";
+std::string stuckKey(Timestamp since, std::string_view kind);
+inline constexpr std::size_t maxListedReasonSize = 512;
+
 // The run has started, in each of these.
+/// Without the `warning` and the `signalTypes`, which only the host of its kind knows.
+RunStatus statusOf(const History& history);
 RunStatus statusOf(const History& history, const Host& host);
+/// Without its kind and id. Empty unless it is paused or is retrying a step.
+std::optional<StuckRun> stuckRunOf(const History& history);
 std::vector<RunStep> stepsOf(const History& history, std::uint32_t first, std::size_t limit);
 Result<Copy> copyFor(const Fork& fork, std::string_view id, const History& history);
 
