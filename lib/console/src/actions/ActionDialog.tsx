@@ -1,0 +1,139 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Action } from "../api/types";
+import { useCell } from "../cell";
+import { count, sentence, words } from "../format";
+import { Notice } from "../ui/layout";
+import { Prose } from "../ui/Text";
+import { acting, carryOut, question, type Attempted, type Question } from "./act";
+import { ForkFields, SignalFields } from "./fields";
+import { Examples, Failures, Target } from "./Target";
+import { labelOf } from "./verbs";
+
+function Trouble({ result: { outcome, error } }: { result: Attempted }) {
+  if (outcome) {
+    return (
+      <>
+        <Notice tone="bad" role="alert">
+          {outcome.chosen === 1
+            ? "It failed."
+            : `${count(outcome.done)} done, ${count(outcome.failed)} failed.`}
+        </Notice>
+        <Failures failures={outcome.failures} of={outcome.failed} />
+      </>
+    );
+  }
+  const lost =
+    "The program gave no answer, so this may or may not have been done. Look at the audit log before you repeat it.";
+  return (
+    <Notice tone="bad" role="alert">
+      <Prose of={error?.status ? sentence(error.message) : lost} />
+    </Notice>
+  );
+}
+
+function Dialog({ asked }: { asked: Question }) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const dismiss = useRef<HTMLButtonElement>(null);
+  const [action, setAction] = useState(asked.action);
+  const [result, setResult] = useState(asked.result);
+  const busy = useCell(acting);
+  const { outcome: plan, error: refusal } = asked.dryRun;
+  const hasFields = action.verb === "Signal" || action.verb === "Fork";
+  // What was typed can be mended and sent again. Nothing else is offered a second time.
+  const open =
+    plan !== undefined && plan.chosen > 0 && (!result || (hasFields && result.error?.status !== 0));
+  const change = (changes: Partial<Action>) => setAction((before) => ({ ...before, ...changes }));
+
+  useLayoutEffect(() => dialog.current?.showModal(), []);
+  useLayoutEffect(() => {
+    if (!open) dismiss.current?.focus();
+  }, [open]);
+
+  async function submit() {
+    if (acting.value) return;
+    const trouble = await carryOut({ ...action, selection: plan?.selection });
+    if (!trouble) dialog.current?.close();
+    else if (dialog.current?.open) setResult(trouble);
+    else question.value = { ...asked, action, result: trouble };
+  }
+
+  return (
+    <dialog ref={dialog} aria-labelledby="question" onClose={() => (question.value = undefined)}>
+      <form
+        onSubmit={(event) => {
+          event.preventDefault();
+          void submit();
+        }}
+      >
+        <h2 id="question">
+          {action.verb === "Backup" ? "Back up" : words(action.verb)}
+          {action.verb === "Skip"
+            ? " an event of "
+            : action.verb === "CancelRebuild"
+              ? " of "
+              : action.verb === "Accept"
+                ? " the store of "
+                : " "}
+          {plan || action.items ? (
+            <Target action={action} chosen={plan?.chosen ?? action.items?.length ?? 0} />
+          ) : (
+            "all that match"
+          )}
+        </h2>
+        {refusal && (
+          <Notice tone="bad" role="alert">
+            <Prose of={sentence(refusal.message)} /> Nothing was changed.
+          </Notice>
+        )}
+        {plan?.chosen === 0 && <p>Nothing that matches can take this action now.</p>}
+        {open && (
+          <>
+            <p>
+              <Prose of={plan.consequence} limit={1000} />{" "}
+              {plan.destructive && <strong>This cannot be undone.</strong>}
+            </p>
+            {(plan.chosen > 1 || action.filter) && (
+              <Examples items={plan.examples} of={plan.chosen} />
+            )}
+            {action.verb === "Signal" && (
+              <SignalFields action={action} change={change} types={asked.signalTypes ?? []} />
+            )}
+            {action.verb === "Fork" && <ForkFields action={action} change={change} />}
+            <label>
+              <span>
+                Note for the audit log <span class="muted">(optional)</span>
+              </span>
+              <input
+                value={action.note ?? ""}
+                maxLength={500}
+                onInput={(event) => change({ note: event.currentTarget.value })}
+              />
+            </label>
+          </>
+        )}
+        {result && <Trouble result={result} />}
+        <footer class="buttons">
+          <button
+            ref={dismiss}
+            type="button"
+            autofocus={!hasFields}
+            onClick={() => dialog.current?.close()}
+          >
+            {open ? "Go back" : "Close"}
+          </button>
+          {open && (
+            <button class={plan.destructive ? "danger" : "primary"} aria-disabled={busy}>
+              {busy ? "Working…" : labelOf(action.verb)}
+            </button>
+          )}
+        </footer>
+      </form>
+    </dialog>
+  );
+}
+
+/** It lies outside the views, so that it stays when the row that opened it goes. */
+export function ActionDialog() {
+  const asked = useCell(question);
+  return asked ? <Dialog asked={asked} /> : null;
+}

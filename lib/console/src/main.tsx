@@ -1,0 +1,12 @@
+import { render } from "preact";
+import { setToken } from "./api/client";
+import type { Session } from "./api/types";
+import { App } from "./shell/App";
+import "./styles/console.css";
+import { setClock } from "./system";
+
+export function start(session: Session, token: string) {
+  setToken(token);
+  setClock(session.time);
+  render(<App signedIn={session} />, document.body.appendChild(document.createElement("div")));
+}
