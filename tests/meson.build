@@ -59,6 +59,7 @@ subdir('retention')
 subdir('overload')
 subdir('deploy')
 subdir('schedule')
+subdir('admin')
 if get_option('fuzz')
   subdir('fuzz')
 endif

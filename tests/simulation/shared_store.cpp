@@ -1,6 +1,7 @@
 #include "simulation/shared_store.hpp"
 
 #include <algorithm>
+#include <set>
 #include <span>
 #include <tuple>
 
@@ -173,6 +174,14 @@ class SharedStore::Session final : public Journal, Leases {
       actor.snapshots.erase(actor.snapshots.begin(),
                             actor.snapshots.lower_bound(actor.trimmed.events));
       return {};
+    });
+  }
+
+  Task<Result<std::vector<std::string>>> kinds() override {
+    return call(*readers_, [this]() -> Result<std::vector<std::string>> {
+      std::set<std::string> kinds;
+      for (const auto& [bytes, actor] : store_.actors_) kinds.emplace(ActorKey(bytes).kind());
+      return std::vector<std::string>(kinds.begin(), kinds.end());
     });
   }
 

@@ -14,7 +14,7 @@
 #include "cli/journal/viewer.hpp"
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/core/detail/text.hpp"
-#include "perdure/delivery/detail/ledger.hpp"
+#include "perdure/persistence/detail/stored_actor.hpp"
 
 namespace perdure::cli {
 namespace {
@@ -103,27 +103,17 @@ class PendingLister final : public Viewer {
   }
 
   Result<void> records(Stream, const Chunk& chunk) override {
-    std::string_view frames = chunk.frames;
-    for (RecordView record; takeRecord(frames, record);) {
-      const Result<void> replayed = ledger_->replay(record.payload);
-      if (!replayed) {
-        return fail(replayed.error().code, toString(key()) + ": " + replayed.error().message);
-      }
-    }
-    return {};
+    return replayChunk(*ledger_, chunk).map_error([this](const Error& error) {
+      return Error(error.code, toString(key()) + ": " + error.message);
+    });
   }
 
   Result<void> endActor() override {
     const std::unique_ptr<Ledger> ledger = std::move(ledger_);
     if (!ledger) return {};
     ledger->replayed();
-    const auto& lanes = ledger->outbox.lanes();
-    for (const Lane* lane = lanes.front(); lane != nullptr; lane = lanes.after(*lane)) {
-      Result<void> printed;
-      lane->forEach([&](const Outgoing& each) {
-        if (printed) printed = printDelivery(lane->destination(), each);
-      });
-      PERDURE_DO(printed);
+    for (const Outgoing* delivery : deliveriesIn(*ledger)) {
+      PERDURE_DO(printDelivery(delivery->lane->destination(), *delivery));
     }
     for (const auto& [name, timer] : ledger->timers.all()) {
       Json line = actorToJson(key());

@@ -82,16 +82,9 @@ Result<void> backUpJournal(const JournalArguments& arguments) {
         .map_error([&](const Error& error) { return advisingSalvage(error, arguments.address); });
   }
   PERDURE_GET(const auto source, openSource(arguments.address));
-  PERDURE_GET(const auto restorer,
-              openRestorer(arguments.path, arguments.maxBytes, arguments.access));
-  ArchiveChecker checker(*restorer);
-  std::uint64_t actors = 0;
-  Selection everything;
-  everything.parts = [&](ActorKey, const Head&) {
-    progress.show(++actors);
-    return Selection::Parts{};
-  };
-  return source->scan(everything, checker);
+  BlockJournalOptions options{.access = arguments.access};
+  options.maxBytes = arguments.maxBytes.value_or(options.maxBytes);
+  return backUpSource(*source, arguments.path, options, showingOn(progress));
 }
 
 Result<void> exportJournal(const JournalArguments& arguments) {

@@ -2,6 +2,13 @@ if with_http and cctz_dep.found()
   admin_deps = [http_dep, projection_dep, queue_dep, schedule_dep]
   admin_sources = files(
     'detail/start.cpp',
+    'detail/stored_actor.cpp',
+    'detail/stored_events.cpp',
+    'detail/stored_library.cpp',
+    'detail/stored_lists.cpp',
+    'detail/stored_stuck.cpp',
+    'detail/stored_values.cpp',
+    'detail/backup.cpp',
   )
   admin_sources += custom_target(
     input: console_files,

@@ -29,6 +29,7 @@ persistence_lib = static_library(
     'detail/state_decoder.cpp',
     'detail/state_type.cpp',
     'detail/state_workers.cpp',
+    'detail/stored_actor.cpp',
     'detail/timer_driver.cpp',
     'detail/unloader.cpp',
     'detail/waker.cpp',

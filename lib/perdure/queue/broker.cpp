@@ -9,6 +9,7 @@
 #include "perdure/queue/detail/beanstalk/server.hpp"
 #include "perdure/queue/detail/broker_actor_base.hpp"
 #include "perdure/queue/detail/engine.hpp"
+#include "perdure/queue/detail/listings.hpp"
 #include "perdure/queue/detail/self_checks.hpp"
 #include "perdure/queue/detail/validation.hpp"
 #include "perdure/queue/detail/withdrawals.hpp"
@@ -141,16 +142,9 @@ class BrokerActor final : public BrokerActorBase {
   Task<void> handle(ListDead request, Responder<std::vector<DeadLetter>> responder) {
     if (auto checked = checkName(request.queue); !checked)
       co_return responder.reply(fail(checked.error()));
+    std::vector<DeadLetter> letters = deadLettersOf(backlog(), request);
     Ids ids;
-    if (const auto* queue = backlog().queue(request.queue)) {
-      const IndexEntry after{request.after, std::numeric_limits<std::uint64_t>::max()};
-      ids = engine_->firstOf(queue->dead, std::min<std::size_t>(request.limit, maxBatch), after);
-    }
-    std::vector<DeadLetter> letters;
-    for (const auto id : ids) {
-      const auto jobHistory = backlog().jobHistory(id);
-      letters.push_back({.id = id, .position = jobHistory.mark, .attempts = jobHistory.attempts});
-    }
+    for (const DeadLetter& letter : letters) ids.push_back(letter.id);
     background(
         finishList(std::move(letters), engine_->contents().collect(ids), std::move(responder)));
   }
@@ -166,24 +160,10 @@ class BrokerActor final : public BrokerActorBase {
   }
 
   Task<Stats> handle(GetStats /*request*/) {
-    std::map<std::string, QueueStats> byName;
-    for (const auto& entry : backlog().names()) {
-      const auto& queue = *backlog().queue(entry.first);
-      byName[entry.first] = {.ready = queue.ready.size(),
-                             .blocked = queue.blocked,
-                             .delayed = queue.delayed.size(),
-                             .inFlight = queue.leased,
-                             .dead = queue.dead.size(),
-                             .bytes = queue.bytes};
-    }
-    for (const auto& line : engine_->receivers().lines())
-      byName[line.first].waitingReceivers = line.second.size();
-    Stats stats{.historyBytes = backlog().history().bytes(),
-                .compactionError = engine_->compactor().lastError()};
-    for (auto& entry : byName) {
-      entry.second.name = entry.first;
-      stats.queues.push_back(std::move(entry.second));
-    }
+    std::map<std::string, std::uint64_t> waiting;
+    for (const auto& line : engine_->receivers().lines()) waiting[line.first] = line.second.size();
+    Stats stats = statsOf(backlog(), waiting);
+    stats.compactionError = engine_->compactor().lastError();
     co_return stats;
   }
 

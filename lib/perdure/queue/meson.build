@@ -21,6 +21,8 @@ queue_lib = static_library(
     'detail/digest.cpp',
     'detail/engine.cpp',
     'detail/history.cpp',
+    'detail/listings.cpp',
+    'detail/stored_broker.cpp',
     'detail/validation.cpp',
     'detail/waiters.cpp',
     'detail/withdrawals.cpp',

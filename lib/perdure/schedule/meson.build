@@ -8,6 +8,7 @@ schedule_lib = static_library(
     'detail/plan.cpp',
     'detail/run_id.cpp',
     'detail/schedule_actor.cpp',
+    'detail/stored_schedule.cpp',
     'schedule.cpp',
     'timing.cpp',
   ),

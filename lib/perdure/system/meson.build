@@ -4,6 +4,7 @@ system_lib = static_library(
   files(
     'check.cpp',
     'check_flag.cpp',
+    'detail/at_rest.cpp',
     'detail/check/actor_checker.cpp',
     'detail/check/check_context.cpp',
     'detail/cluster/cluster.cpp',

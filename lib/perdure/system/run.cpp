@@ -11,6 +11,7 @@
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/system/detail/at_rest.hpp"
 #include "perdure/system/detail/node.hpp"
 #include "perdure/system/detail/node_runner.hpp"
 
@@ -100,8 +101,8 @@ Error tooSlowToStop(Duration grace) {
                       std::chrono::duration<double>(grace).count())};
 }
 
-Result<void> runApp(Options options, const App& app) {
-  PERDURE_GET(const auto runner, detail::NodeRunner::start(std::move(options)));
+Result<void> runApp(Options options, detail::JournalUse use, const App& app) {
+  PERDURE_GET(const auto runner, detail::NodeRunner::start(std::move(options), use));
   detail::Node& node = runner->node();
   const Duration grace = node.options().shutdownGrace;
   const StopSignals signals;
@@ -134,13 +135,21 @@ Result<void> runApp(Options options, const App& app) {
   return stopped;
 }
 
+Result<void> runAndLog(Options options, detail::JournalUse use, const App& app) {
+  detail::Logger logger(options.log, options.logLevel, [] { return Duration(); });
+  Result<void> result = runApp(std::move(options), use, app);
+  if (!result) logger.error(result.error().message);
+  return result;
+}
+
 }  // namespace
 
 Result<void> run(Options options, App app) {
-  detail::Logger logger(options.log, options.logLevel, [] { return Duration(); });
-  Result<void> result = runApp(std::move(options), app);
-  if (!result) logger.error(result.error().message);
-  return result;
+  return runAndLog(std::move(options), detail::JournalUse::ReadWrite, app);
+}
+
+Result<void> detail::runAtRest(Options options, App app) {
+  return runAndLog(std::move(options), JournalUse::AtRest, app);
 }
 
 }  // namespace perdure

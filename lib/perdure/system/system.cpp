@@ -25,9 +25,7 @@ System::System(detail::Node& node, std::unique_ptr<detail::NodeRunner> runner)
 System::~System() = default;
 
 Result<std::unique_ptr<System>> System::start(Options options) {
-  PERDURE_GET(auto runner, detail::NodeRunner::start(std::move(options)));
-  detail::Node& node = runner->node();
-  return std::unique_ptr<System>(new System(node, std::move(runner)));
+  return detail::NodeRunner::start(std::move(options)).map(detail::NodeRunner::systemOf);
 }
 
 Result<void> System::checkMayBlock() const {

@@ -52,6 +52,22 @@ void listsNames(BlockingJournal& journal) {
   PERDURE_EXPECT(journal.get(journal->names("none", "", 100)).empty());
 }
 
+void listsKinds(BlockingJournal& journal) {
+  PERDURE_EXPECT(journal.get(journal->kinds()).empty());
+  const Strings kinds{"", "a", "aa", "b", "\xff", std::string(maxKindSize, '\xff')};
+  const auto fill = [&](const std::string& kind) {
+    for (const std::string& name : {std::string(1, '\0'), std::string(maxNameSize, '\xff')}) {
+      journal.write({ActorKey::make(kind, name), {{"e"}}});
+    }
+  };
+  for (const std::size_t index : {5, 2, 0, 1}) fill(kinds[index]);
+  journal.reopen();
+  for (const std::size_t index : {4, 2}) fill(kinds[index]);
+  setWake(journal, kinds[3], "x", never);
+  journal.head(ActorKey::make("unwritten", "x"));
+  PERDURE_EXPECT(journal.get(journal->kinds()) == kinds);
+}
+
 void sortsTheWakeIndex(BlockingJournal& journal) {
   setWake(journal, "k", "late", second(300));
   setWake(journal, "k", "b", second(2));
@@ -182,6 +198,7 @@ void cancelsWaits(BlockingJournal& journal) {
 
 std::vector<ConformanceCase> indexCases() {
   return {
+      {"each kind that has written is listed once, sorted as bytes", listsKinds},
       {"the names of a kind come sorted as bytes, in pages", listsNames},
       {"the wake index of a kind is sorted by time and name", sortsTheWakeIndex},
       {"a write keeps, moves or removes its actor's wake entry", changesWakeEntries},

@@ -195,6 +195,10 @@ class Journal {
   /// cancelled. Corrupt if damage may have kept something back.
   virtual Task<Result<void>> eraseDeleted() = 0;
 
+  /// The kinds of the actors that have written, sorted as bytes. That of spawned actors is empty.
+  /// It takes one search for each kind.
+  virtual Task<Result<std::vector<std::string>>> kinds() = 0;
+
   /// The names after `after` of the actors of `kind` that have written, sorted as bytes.
   virtual Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
                                                        std::size_t limit) = 0;
@@ -223,6 +227,13 @@ class Journal {
   virtual Task<Result<void>> waitForEvents(std::string key, std::uint64_t after) = 0;
 
   virtual JournalStats stats() const = 0;
+
+  /// Whether it was opened for reading only, so that every change fails with Invalid.
+  virtual bool isReadOnly() const { return false; }
+  /// Brings the `stats` of a read-only journal up to date, and wakes those who wait for events.
+  /// False if it saw nothing new. After an error the journal has to be opened again, as when its
+  /// store was replaced. It blocks, so call it off any scheduler.
+  virtual Result<bool> refresh() { return false; }
 
   /// Null unless several nodes can share this journal. If they can, a node writes only to the
   /// partitions that it has taken.

@@ -173,6 +173,10 @@ class EmbeddedJournal final : public BlockJournal {
     return eraser_ ? eraser_->erase() : finished(fail(readOnlyError()));
   }
 
+  Task<Result<std::vector<std::string>>> kinds() override {
+    return query(ReadScope::everything(), [this] { return blocks::kinds(shared_); });
+  }
+
   Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
                                                std::size_t limit) override {
     return query(ReadScope::everything(),
@@ -233,10 +237,16 @@ class EmbeddedJournal final : public BlockJournal {
     if (writer_) writer_->onStopped(std::move(stopped));
   }
 
+  bool isReadOnly() const override { return !writer_; }
+
   Result<bool> refresh() override {
     if (writer_) return guarded([] { return false; });
     return guarded([this] {
       shared_.store->checkInPlace();
+      if (openAsReader(*shared_.store).lineage != opened_.lineage) {
+        throw StoreFailure(ErrorCode::Unavailable,
+                           "a program has begun a new generation in it: open it again");
+      }
       return follow();
     });
   }
@@ -366,7 +376,9 @@ Result<std::unique_ptr<BlockJournal>> openBlockJournal(std::shared_ptr<KeyValueS
 Result<std::unique_ptr<BlockJournal>> openLmdbJournal(const std::string& directory,
                                                       BlockJournalOptions options,
                                                       Platform& platform, Logger& logger) {
-  PERDURE_GET(auto store, options.readOnly ? lmdb::openForReading(directory)
+  const auto precedence =
+      options.yieldsToWriters ? lmdb::Precedence::Writer : lmdb::Precedence::First;
+  PERDURE_GET(auto store, options.readOnly ? lmdb::openForReading(directory, precedence)
                                            : lmdb::openForWriting(directory, options.capacity(),
                                                                   options.access));
   PERDURE_GET(auto journal, openBlockJournal(std::move(store), options, platform, logger));

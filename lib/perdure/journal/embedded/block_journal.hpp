@@ -20,15 +20,12 @@ class Platform;
 /// The functions declared here block the thread, so call them off any scheduler.
 class BlockJournal : public Journal {
  public:
-  /// Lets a read-only journal see what was committed since it was opened or last refreshed, and
-  /// wakes those who wait for events. False if there was nothing new.
-  virtual Result<bool> refresh() = 0;
-
   /// Checks every checksum, chain and index in one consistent view. Damage is in the report.
   virtual Result<VerifyReport> verify(const ProgressCallback& progress) = 0;
 
   /// Writes a consistent, compact and synced LMDB journal into `directory`, which must be missing,
   /// or empty but for `lost+found`. It leaves out all that is deleted, and fails on damage.
+  /// `progress` may end it by throwing StoreFailure.
   virtual Result<void> backup(const std::string& directory,
                               const ProgressCallback& progress = {}) = 0;
 };
@@ -45,9 +42,11 @@ Result<std::unique_ptr<BlockJournal>> openLmdbJournal(const std::string& directo
 /// As `branchJournal`.
 Result<Generation> branchLmdbJournal(const std::string& directory, Platform& platform);
 
-/// The LMDB journal as an archive, and a sink that restores one (see archive.hpp).
+/// The LMDB journal as an archive, and a sink that restores one (see archive.hpp). `eachItem` may
+/// end the restore by throwing StoreFailure.
 Result<std::unique_ptr<ArchiveSource>> openLmdbSource(const std::string& directory);
 Result<std::unique_ptr<ArchiveSink>> openLmdbRestorer(const std::string& directory,
-                                                      const BlockJournalOptions& options = {});
+                                                      const BlockJournalOptions& options = {},
+                                                      std::function<void()> eachItem = {});
 
 }  // namespace perdure::detail

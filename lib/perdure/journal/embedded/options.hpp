@@ -46,6 +46,9 @@ struct BlockJournalOptions {
   bool oneScheduler = false;
   /// Changes nothing and takes no lock, so it works beside a writer in another process.
   bool readOnly = false;
+  /// With `readOnly`: it creates no file, and never keeps a writer out. Where it has no slot in
+  /// LMDB's table of readers, its reads fail instead once a writer has come.
+  bool yieldsToWriters = false;
   unsigned readerThreads = 2;
   /// For the journal's own files, and for those of its backups.
   JournalAccess access = JournalAccess::Private;

@@ -41,8 +41,10 @@ Result<std::uint64_t> checkUnused(const std::string& directory) {
 /// Every head is stored at once, so the result needs no rescan.
 class LmdbRestorer final : public ArchiveSink {
  public:
-  LmdbRestorer(const std::string& directory, const BlockJournalOptions& options)
+  LmdbRestorer(const std::string& directory, const BlockJournalOptions& options,
+               std::function<void()> eachItem)
       : directory_(directory),
+        eachItem_(std::move(eachItem)),
         blockSize_(usableBlockSize(options.blockSize)),
         store_(directory, options.capacity(), options.access),
         editor_(store_.store()),
@@ -169,6 +171,7 @@ class LmdbRestorer final : public ArchiveSink {
   template <class F>
   Result<void> step(F change) {
     return attempt(directory_, [&] {
+      if (eachItem_) eachItem_();
       change();
       if (editor_.written() < bulkCommitBytes) return;
       reader_.reset();
@@ -191,6 +194,7 @@ class LmdbRestorer final : public ArchiveSink {
   }
 
   std::string directory_;
+  std::function<void()> eachItem_;
   std::size_t blockSize_;
   lmdb::UnfinishedStore store_;
   Editor editor_;
@@ -214,9 +218,10 @@ class LmdbRestorer final : public ArchiveSink {
 }  // namespace blocks
 
 Result<std::unique_ptr<ArchiveSink>> openLmdbRestorer(const std::string& directory,
-                                                      const BlockJournalOptions& options) {
+                                                      const BlockJournalOptions& options,
+                                                      std::function<void()> eachItem) {
   PERDURE_GET(auto restorer, attempt(directory, [&] {
-                return std::make_unique<blocks::LmdbRestorer>(directory, options);
+                return std::make_unique<blocks::LmdbRestorer>(directory, options, eachItem);
               }));
   // Only now, with the directory locked, can nobody write there between the look and the end.
   PERDURE_GET(const std::uint64_t epoch, blocks::checkUnused(directory));

@@ -15,6 +15,9 @@ tl::unexpected<Error> noPostgres() {
 Result<std::unique_ptr<Journal>> openPostgresJournal(std::string_view, Platform&, Logger&) {
   return noPostgres();
 }
+Result<std::unique_ptr<Journal>> openReadOnlyPostgresJournal(std::string_view, Platform&) {
+  return noPostgres();
+}
 Result<Generation> branchPostgresJournal(std::string_view, Platform&) { return noPostgres(); }
 Result<std::unique_ptr<ArchiveSource>> openPostgresSource(std::string_view) { return noPostgres(); }
 Result<VerifyReport> verifyPostgres(std::string_view, const ProgressCallback&) {

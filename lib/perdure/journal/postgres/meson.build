@@ -16,6 +16,7 @@ if libpq_dep.found()
     'partitions.cpp',
     'postgres_journal.cpp',
     'purges.cpp',
+    'read_only_journal.cpp',
     'reads.cpp',
     'restorer.cpp',
     'session_pool.cpp',

@@ -136,6 +136,8 @@ class PostgresJournal final : public Journal {
     return query(readSnapshot, std::move(key), number);
   }
 
+  Task<Result<std::vector<std::string>>> kinds() override { return query(readKinds); }
+
   Task<Result<std::vector<std::string>>> names(std::string kind, std::string after,
                                                std::size_t limit) override {
     return query(readNames, std::move(kind), std::move(after), limit);

@@ -21,7 +21,10 @@ Result<std::unique_ptr<Journal>> openPostgresJournal(std::string_view address, P
 /// As `branchJournal`.
 Result<Generation> branchPostgresJournal(std::string_view address, Platform& platform);
 
-/// These two only read, and work on a standby as well.
+/// These three only read, and work on a standby as well. The first cannot wait for events, and
+/// refuses tables that have still to be migrated.
+Result<std::unique_ptr<Journal>> openReadOnlyPostgresJournal(std::string_view address,
+                                                             Platform& platform);
 Result<std::unique_ptr<ArchiveSource>> openPostgresSource(std::string_view address);
 Result<VerifyReport> verifyPostgres(std::string_view address, const ProgressCallback& progress);
 

@@ -162,6 +162,28 @@ Snapshot readSnapshot(Connection& connection, std::string_view key, std::uint64_
   return snapshot;
 }
 
+std::vector<std::string> readKinds(Connection& connection) {
+  // Each round searches the primary key for the first actor past all those of the last kind.
+  const Rows rows = connection.query(R"(
+      with recursive firsts(key) as (
+        (select key from actors order by key limit 1)
+        union all
+        select (select a.key from actors a
+                where a.key > substr(f.key, 1, get_byte(f.key, 0) + 1) || $1::bytea
+                order by a.key limit 1)
+        from firsts f where f.key is not null)
+      select key from firsts where key is not null)",
+                                     {afterKeysWith({})});
+  std::vector<std::string> kinds;
+  for (const Row row : rows) {
+    const ActorKey key(row.bytes(0));
+    if (!key.valid()) connection.refuse(ErrorCode::Corrupt, "an actor's key is damaged");
+    kinds.emplace_back(key.kind());
+  }
+  std::ranges::sort(kinds);
+  return kinds;
+}
+
 std::vector<std::string> readNames(Connection& connection, std::string_view kind,
                                    std::string_view after, std::size_t limit) {
   const Rows rows = connection.query(

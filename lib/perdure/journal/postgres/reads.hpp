@@ -28,6 +28,7 @@ const Schema* readType(Connection& connection, std::uint64_t fingerprint);
 void readSnapshotParts(Connection& connection, std::string_view key, std::uint64_t number,
                        const std::function<void(const SnapshotPart&)>& receive);
 Snapshot readSnapshot(Connection& connection, std::string_view key, std::uint64_t number);
+std::vector<std::string> readKinds(Connection& connection);
 std::vector<std::string> readNames(Connection& connection, std::string_view kind,
                                    std::string_view after, std::size_t limit);
 std::vector<WakeEntry> readWakeEntries(Connection& connection, std::string_view kind,

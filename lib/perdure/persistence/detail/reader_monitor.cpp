@@ -1,6 +1,7 @@
 #include "perdure/persistence/detail/reader_monitor.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "perdure/core/detail/logger.hpp"
 #include "perdure/persistence/detail/deferred_deletion.hpp"
@@ -58,10 +59,12 @@ void ReaderMonitor::report(const Error& error) const {
 Task<void> ReaderMonitor::watch() {
   while (!shard_.closing()) {
     // Another node may register a reader, or die with deletions deferred.
-    wanted_ = shard_.journal().leases() != nullptr;
+    const bool readOnly = shard_.journal().isReadOnly();
+    wanted_ = readOnly || shard_.journal().leases() != nullptr;
     const Result<bool> anyReader = co_await measure();
-    const Result<bool> anyDeferred = co_await catchUpDeletions(shard_.journal());
-    for (const Result<bool>* found : {&anyReader, &anyDeferred}) {
+    Result<bool> anyDeferred = false;
+    if (!readOnly) anyDeferred = co_await catchUpDeletions(shard_.journal());
+    for (const Result<bool>* found : {&anyReader, &std::as_const(anyDeferred)}) {
       if (!*found && found->error().code == ErrorCode::Stopped) co_return;
       if (!*found) report(found->error());
       wanted_ = wanted_ || found->value_or(true);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "perdure/queue/detail/listings.hpp"
 #include "perdure/queue/detail/self_checks.hpp"
 
 namespace perdure::queue::detail {
@@ -11,8 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The most bytes of contents in one reply, unless its first message alone has more.
-constexpr std::size_t replyBytes = std::size_t{1} << 20;
 /// Tuning: a new message is not cached behind more ready ones than this, as it would be evicted
 /// before its turn. The benchmark `queue` stays below it, and `queue-depth` is beyond it.
 constexpr std::size_t cachedDepth = 32'768;
@@ -170,15 +169,7 @@ Result<void> Engine::store(Sent event) {
 }
 
 Ids Engine::firstOf(const Index& index, std::size_t limit, IndexEntry from) const {
-  Ids ids;
-  std::size_t bytes = 0;
-  index.forEachFrom(from, [&](IndexEntry entry) {
-    bytes += backlog().job(entry.id)->size;
-    if (ids.size() >= limit || (bytes > replyBytes && !ids.empty())) return false;
-    ids.push_back(entry.id);
-    return true;
-  });
-  return ids;
+  return firstToFit(backlog(), index, limit, from);
 }
 
 // A message that kills its receiver takes the rest of its batch down with it, and the broker cannot

@@ -13,6 +13,7 @@
 #include "perdure/runtime/detail/offloaded.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 #include "perdure/runtime/detail/unique_fd.hpp"
+#include "perdure/system/detail/at_rest.hpp"
 #include "perdure/system/detail/memory_budget.hpp"
 #include "perdure/system/detail/node.hpp"
 
@@ -32,7 +33,10 @@ NodeRunner::~NodeRunner() {
   endThreads();
 }
 
-Result<std::unique_ptr<NodeRunner>> NodeRunner::start(Options options) {
+Result<std::unique_ptr<NodeRunner>> NodeRunner::start(Options options, JournalUse use) {
+  if (use == JournalUse::AtRest) {
+    PERDURE_GET(options, optionsAtRest(std::move(options)));
+  }
   PERDURE_DO(checkOptions(options));
   if (current.scheduler != nullptr) {
     return fail(ErrorCode::Invalid, "starting a system would block this scheduler's thread");
@@ -42,14 +46,20 @@ Result<std::unique_ptr<NodeRunner>> NodeRunner::start(Options options) {
   if (budget == 0) budget = defaultMemoryBudget(options.threads, usableMemory());
   try {
     std::unique_ptr<NodeRunner> runner(new NodeRunner);
-    PERDURE_DO(runner->open(std::move(options)));
+    PERDURE_DO(runner->open(std::move(options), use));
     return runner;
   } catch (const std::system_error& error) {
     return fail(ErrorCode::Unavailable, std::string("cannot start a system: ") + error.what());
   }
 }
 
-Result<void> NodeRunner::open(Options options) {
+std::unique_ptr<System> NodeRunner::systemOf(std::unique_ptr<NodeRunner> runner) {
+  Node& node = runner->node();
+  return std::unique_ptr<System>(new System(node, std::move(runner)));
+}
+
+Result<void> NodeRunner::open(Options options, JournalUse use) {
+  const bool atRest = use == JournalUse::AtRest;
   auto logger = std::make_unique<Logger>(options.log, options.logLevel, [] {
     return Duration(std::chrono::steady_clock::now().time_since_epoch());
   });
@@ -60,6 +70,8 @@ Result<void> NodeRunner::open(Options options) {
     PERDURE_GET(journal, openJournal(options.journal,
                                      {.maxBytes = options.maxJournalBytes,
                                       .oneScheduler = options.threads == 1,
+                                      .readOnly = atRest,
+                                      .yieldsToWriters = atRest,
                                       .access = options.journalAccess},
                                      *platform_, *logger));
   }
@@ -67,6 +79,7 @@ Result<void> NodeRunner::open(Options options) {
       std::make_unique<Node>(std::move(options), *platform_, std::move(logger), std::move(journal));
   node_->runner = this;
   for (unsigned index = 0; index < node_->options().threads; ++index) PERDURE_DO(addThread(index));
+  if (atRest) node_->launch(followStore(*node_));
   return node_->system().blockOn(node_->start());
 }
 

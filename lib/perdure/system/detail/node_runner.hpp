@@ -1,6 +1,8 @@
 #pragma once
 
+#include <any>
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -15,10 +17,15 @@ namespace perdure::detail {
 class Node;
 class Platform;
 
+enum class JournalUse : std::uint8_t { ReadWrite, AtRest };
+
 /// Runs a Node on the real machine, with a thread for each scheduler.
 class NodeRunner {
  public:
-  static Result<std::unique_ptr<NodeRunner>> start(Options options);
+  static Result<std::unique_ptr<NodeRunner>> start(Options options,
+                                                   JournalUse use = JournalUse::ReadWrite);
+  /// The System that owns `runner`.
+  static std::unique_ptr<System> systemOf(std::unique_ptr<NodeRunner> runner);
   NodeRunner(const NodeRunner&) = delete;
   NodeRunner& operator=(const NodeRunner&) = delete;
   ~NodeRunner();
@@ -30,10 +37,12 @@ class NodeRunner {
   Result<void> shutdown(Duration grace);
 
   Flag stopWanted;
+  /// What the admin module has read of a store at rest, which has one scheduler.
+  std::any readAtRest;
 
  private:
   NodeRunner();
-  Result<void> open(Options options);
+  Result<void> open(Options options, JournalUse use);
   Result<void> addThread(unsigned index);
   void endThreads();
 

@@ -10,6 +10,9 @@
 namespace perdure::detail::blocks {
 namespace {
 
+/// A backup can be cancelled only at a report, and deleted entries lead to no commit.
+constexpr std::uint64_t entriesPerReport = 256;
+
 class LiveCopy {
  public:
   LiveCopy(KeyValueStore& from, KeyValueStore& to, const ProgressCallback& progress)
@@ -26,13 +29,13 @@ class LiveCopy {
     scan(whole_.view(), {}, Key(Table::Format).successor(), [this](const KeyValue& entry) {
       copy(entry);
       done_ += entry.key.size() + entry.value.size();
-      commitIfLarge();
+      endEntry();
       return true;
     });
     whole_.recentHeads().forEach([this](const RecentHead& recent) {
       const Timestamp indexedWake = storedHead(whole_.view(), recent.key).wake;
       putHead(editor_, recent.key, whole_.head(recent.key), indexedWake);
-      commitIfLarge();
+      endEntry();
     });
     StoreState state = readState(whole_.view());
     state.rescanFrom = whole_.recentHeads().nextBlock();
@@ -89,10 +92,13 @@ class LiveCopy {
     return lastNumberOf(key) <= trimPoints_.of(actor, stream);
   }
 
-  void commitIfLarge() {
-    if (editor_.written() < bulkCommitBytes) return;
-    editor_.commit();
-    editor_.begin();
+  void endEntry() {
+    if (editor_.written() >= bulkCommitBytes) {
+      editor_.commit();
+      editor_.begin();
+    } else if (entries_++ % entriesPerReport != 0) {
+      return;
+    }
     if (progress_) progress_(std::min(done_, total_), total_);
   }
 
@@ -104,6 +110,7 @@ class LiveCopy {
   const std::set<PieceSet> ownedPieces_;
   BlockPruner pruner_;
   std::uint64_t done_ = 0;
+  std::uint64_t entries_ = 0;
   std::uint64_t blockBytes_ = 0;
 };
 

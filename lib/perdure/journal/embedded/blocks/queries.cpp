@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -194,6 +195,25 @@ Snapshot loadSnapshot(SharedBlocks& shared, std::string_view key, std::uint64_t 
     }
   });
   return snapshot;
+}
+
+std::vector<std::string> kinds(SharedBlocks& shared) {
+  std::set<std::string, std::less<>> found;
+  const auto view = shared.beginRead([&](ReadTransaction&, const RecentHeads& heads) {
+    heads.forEach([&](const RecentHead& item) {
+      const std::string_view kind = ActorKey(item.key).kind();
+      if (item.head.exists() && !found.contains(kind)) found.emplace(kind);
+    });
+  });
+  const Key table(Table::Heads);
+  const std::string lastName(maxNameSize, '\xff');
+  for (Key from = table; const auto entry = seekWithin(*view, table, from);) {
+    checkKeyOf(*entry);
+    const std::string_view kind = ActorKey(entry->key.substr(1)).kind();
+    found.emplace(kind);
+    from = Key(table).add(ActorKey::make(kind, lastName)).successor();
+  }
+  return {found.begin(), found.end()};
 }
 
 std::vector<std::string> names(SharedBlocks& shared, std::string_view kind, std::string_view after,

@@ -47,6 +47,7 @@ Chunk read(SharedBlocks& shared, std::string_view key, Stream stream, std::uint6
            std::uint64_t to, std::size_t maxBytes);
 Chunk readUnchecked(SharedBlocks& shared, std::string_view key, std::uint64_t number);
 Snapshot loadSnapshot(SharedBlocks& shared, std::string_view key, std::uint64_t number);
+std::vector<std::string> kinds(SharedBlocks& shared);
 std::vector<std::string> names(SharedBlocks& shared, std::string_view kind, std::string_view after,
                                std::size_t limit);
 std::vector<WakeEntry> wakeEntries(SharedBlocks& shared, std::string_view kind,

@@ -271,33 +271,41 @@ Environment::Environment(const std::filesystem::path& path, unsigned flags, mode
 }
 
 std::unique_ptr<Environment> Environment::openChecked(const std::filesystem::path& directory,
-                                                      const File& data, std::uint64_t mapSize) {
+                                                      const File& data, std::uint64_t mapSize,
+                                                      Precedence precedence) {
   if (mapSize != 0) repairHeader(File(directory / dataFileName, O_RDWR));
   checkHeader(data);
   unsigned flags = mapSize == 0 ? MDB_RDONLY : 0;
   // A missing file of readers is created for those who may use the data.
   const mode_t mode = data.mode() | 0600;
   FileLocks locks;
-  if (const int code = prepareReaderTable(directory, mode); code != 0) {
+  const bool yields = precedence == Precedence::Writer;
+  // A file that this user creates may be one that the writer cannot open.
+  const bool leavesAbsent = yields && !fileExists(directory / readersFileName);
+  if (const int code = leavesAbsent ? ENOENT : prepareReaderTable(directory, mode); code != 0) {
     if (mapSize != 0) throwFailure("open " + (directory / readersFileName).string(), code);
     locks = lockOutWriters(directory, code);
     flags |= MDB_NOLOCK;
   }
   auto opened = std::make_unique<Environment>(directory, flags, mode, mapSize);
-  opened->locks_ = std::move(locks);
   opened->checkPages(pagesCheckedAtOpening);
+  if (yields && !locks.empty()) {
+    opened->onlyVersion_ = opened->beginRead()->version();
+  } else {
+    opened->locks_ = std::move(locks);
+  }
   return opened;
 }
 
 std::shared_ptr<Environment> Environment::share(const std::filesystem::path& directory,
-                                                std::uint64_t mapSize) {
+                                                std::uint64_t mapSize, Precedence precedence) {
   static const auto open = std::make_shared<OpenEnvironments>();
   File data = openAsUser(directory);
   const auto identity = data.deviceAndInode();
   std::unique_lock lock(open->mutex);
   auto use = open->uses.find(identity);
   if (use == open->uses.end()) {
-    auto opened = openChecked(directory, data, mapSize);
+    auto opened = openChecked(directory, data, mapSize, precedence);
     opened->inUse_ = std::move(data);
     use = open->uses.emplace(identity, OpenEnvironments::Use{std::move(opened), 0}).first;
   }
@@ -314,7 +322,15 @@ std::shared_ptr<Environment> Environment::share(const std::filesystem::path& dir
           }};
 }
 
-std::unique_ptr<ReadTransaction> Environment::beginRead() { return startReading(handle_.get()); }
+std::unique_ptr<ReadTransaction> Environment::beginRead() {
+  auto reading = startReading(handle_.get());
+  if (onlyVersion_ && reading->version() != *onlyVersion_) {
+    throw StoreFailure(ErrorCode::Unavailable,
+                       "a program has opened it for writing meanwhile: open it again, as its owner "
+                       "and through a writable mount");
+  }
+  return reading;
+}
 
 std::uint64_t Environment::usedBytes() { return startReading(handle_.get())->usedBytes(); }
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "perdure/journal/embedded/key_value.hpp"
 #include "perdure/journal/embedded/lmdb/files.hpp"
@@ -26,7 +27,8 @@ class Environment {
   /// The environment of a journal's directory, after checking its file. LMDB's locks break if one
   /// process opens a file twice, so all who ask for it share one. A `mapSize` of 0 is for reading.
   static std::shared_ptr<Environment> share(const std::filesystem::path& directory,
-                                            std::uint64_t mapSize);
+                                            std::uint64_t mapSize,
+                                            Precedence precedence = Precedence::First);
 
   MDB_env* handle() const { return handle_.get(); }
   const File& dataFile() const { return data_; }
@@ -59,10 +61,13 @@ class Environment {
   };
 
   static std::unique_ptr<Environment> openChecked(const std::filesystem::path& directory,
-                                                  const File& data, std::uint64_t mapSize);
+                                                  const File& data, std::uint64_t mapSize,
+                                                  Precedence precedence);
 
   /// Only a reader without a slot in the table of readers holds any.
   FileLocks locks_;
+  /// Set if such a reader has given up its locks: the one commit that it may read.
+  std::optional<std::uint64_t> onlyVersion_;
   /// Keeps a compaction from replacing the file.
   File inUse_;
   std::unique_ptr<MDB_env, Close> handle_;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
@@ -62,6 +63,12 @@ struct stat statusOf(int descriptor) {
   struct stat status{};
   if (::fstat(descriptor, &status) != 0) throwFailure("examine its file", errno);
   return status;
+}
+
+bool isAdminFile(std::string_view name) {
+  constexpr std::string_view unfinished = ".tmp";
+  if (name.ends_with(unfinished)) name.remove_suffix(unfinished.size());
+  return std::ranges::count(adminFileNames, name) != 0;
 }
 
 std::map<std::uint64_t, std::filesystem::path> epochFilesIn(
@@ -163,6 +170,7 @@ bool isVacant(const std::filesystem::path& directory) {
   for (std::filesystem::directory_iterator each(directory, error), end; !error && each != end;
        each.increment(error)) {
     const std::string name = each->path().filename();
+    if (isAdminFile(name)) continue;
     if (name != "lost+found" && name != writerFileName && name != unfinishedFileName) return false;
   }
   if (error && error != std::errc::not_a_directory) {

@@ -28,6 +28,11 @@ inline constexpr std::string_view unfinishedFileName = "unfinished.mdb";
 /// that it does not have.
 inline constexpr std::string_view epochFilePrefix = "epoch.";
 
+/// The admin server keeps these, each with a twin that ends in ".tmp" while it is written. They are
+/// no part of a store, and no sign that there was one: an operator may put the tokens there first.
+inline constexpr std::array<std::string_view, 3> adminFileNames{"admin.token", "admin-read.token",
+                                                                "admin.url"};
+
 /// With which to create a file. The umask applies.
 inline mode_t fileMode(JournalAccess access) {
   return access == JournalAccess::Private ? 0600 : 0666;
@@ -69,8 +74,8 @@ void removeFile(const std::filesystem::path& path);
 /// Creates what is missing of it, durably. True if that was anything.
 bool makeDirectory(const std::filesystem::path& directory, JournalAccess access);
 void syncDirectory(const std::filesystem::path& directory);
-/// Whether `directory` is missing, or holds at most what a fresh volume does and what an unfinished
-/// store leaves when its process is killed.
+/// Whether `directory` is missing, or holds at most what a fresh volume does, the admin server's
+/// files, and what an unfinished store leaves when its process is killed.
 bool isVacant(const std::filesystem::path& directory);
 /// The name of a file that only comes to be once `directory` has a data file, if there is one.
 std::optional<std::string> findTraceOfStore(const std::filesystem::path& directory);

@@ -14,6 +14,15 @@
 
 namespace perdure::detail::lmdb {
 
+/// Who has a directory, of a writer and a reader without a slot.
+enum class Precedence : std::uint8_t {
+  First,
+  /// The reader holds its locks only while it opens, and fails once a writer has committed. A
+  /// writer reuses no page of a transaction before its third commit, so only a read that lasts
+  /// through the writer's whole start can meet other bytes. That suits no long pass over a store.
+  Writer,
+};
+
 /// Locks on files, which also hold against others in this process. They end with this object or
 /// with the process, whatever its children have inherited.
 class FileLocks {

@@ -166,7 +166,8 @@ Result<std::shared_ptr<KeyValueStore>> openForWriting(const std::string& directo
   });
 }
 
-Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directory) {
+Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directory,
+                                                      Precedence precedence) {
   return attempt(directory, [&]() -> std::shared_ptr<KeyValueStore> {
     const std::filesystem::path path = directoryNamed(directory);
     if (!fileExists(path / dataFileName)) {
@@ -174,7 +175,7 @@ Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directo
       throw StoreFailure(ErrorCode::NotFound, "there is no journal there: check the path");
     }
     return std::make_shared<LmdbStore>(directory, dataFileName, FileLocks(),
-                                       Environment::share(path, 0));
+                                       Environment::share(path, 0, precedence));
   });
 }
 

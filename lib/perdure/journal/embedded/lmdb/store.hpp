@@ -17,8 +17,9 @@ Result<std::shared_ptr<KeyValueStore>> openForWriting(
     const std::string& directory, std::uint64_t capacity,
     JournalAccess access = JournalAccess::Private);
 /// Safe beside a writer. If this process cannot write to the table of readers, it is refused beside
-/// a writer, and keeps writers out.
-Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directory);
+/// a writer, and `precedence` says what becomes of a later one.
+Result<std::shared_ptr<KeyValueStore>> openForReading(const std::string& directory,
+                                                      Precedence precedence = Precedence::First);
 
 /// A store that comes to exist all at once, durably, or leaves no trace. Throws StoreFailure.
 class UnfinishedStore {

@@ -4,22 +4,11 @@
 
 #include "perdure/actor/detail/router.hpp"
 #include "perdure/core/detail/propagate.hpp"
-#include "perdure/core/detail/transcode.hpp"
 #include "perdure/persistence/detail/recovery.hpp"
+#include "perdure/persistence/detail/stored_actor.hpp"
 
 namespace perdure::detail {
 namespace {
-
-Result<void> readInto(void* state, const StateDecoder& decoder, std::string_view stored) {
-  std::string buffer;
-  PERDURE_GET(const std::string_view bytes, transcode(*decoder.mapping, stored, buffer));
-  try {
-    std::uint64_t done = 0;
-    return decoder.reader->read(state, {&bytes, 1}, done);
-  } catch (...) {
-    return fail(Recovery::userThrew, "the program threw: " + describe(std::current_exception()));
-  }
-}
 
 Result<void> checkReadable(const CheckContext& context, ActorKey key, BodyPtr message) {
   const std::shared_ptr<const Kind> receiver = context.router.kindOf(key);
@@ -175,15 +164,10 @@ Result<void> ActorChecker::checkLedger() {
     reportOnce(Part::Timer, stored->name(),
                fmt::format("timer \"{}\": {}", name, read.error().message));
   }
-  const auto& lanes = ledger_.outbox.lanes();
-  for (const Lane* lane = lanes.front(); lane != nullptr; lane = lanes.after(*lane)) {
-    std::vector<const Outgoing*> deliveries;
-    lane->forEach([&](const Outgoing& each) { deliveries.push_back(&each); });
-    for (const Outgoing* delivery : deliveries) {
-      PERDURE_GET(const Schema* stored, context_.typeOf(delivery->type));
-      checkDelivery(lane->destination(),
-                    std::make_unique<EncodedBody>(*stored, delivery->payload.view()));
-    }
+  for (const Outgoing* delivery : deliveriesIn(ledger_)) {
+    PERDURE_GET(const Schema* stored, context_.typeOf(delivery->type));
+    checkDelivery(delivery->lane->destination(),
+                  std::make_unique<EncodedBody>(*stored, delivery->payload.view()));
   }
   return {};
 }

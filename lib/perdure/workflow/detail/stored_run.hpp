@@ -1,0 +1,19 @@
+// A run's history, read from the journal without its actor or its code.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "perdure/journal/detail/journal.hpp"
+#include "perdure/workflow/detail/history.hpp"
+
+namespace perdure::detail::workflow {
+
+/// Whether that is the stored name of one of a run's events.
+bool isHistoryEvent(std::string_view type);
+
+/// NotFound unless the run has started.
+Task<Result<std::shared_ptr<const History>>> readHistory(Journal& journal, std::string kind,
+                                                         std::string id);
+
+}  // namespace perdure::detail::workflow
