@@ -1,6 +1,8 @@
 // What the admin API reads from a journal, whether its program runs or not.
 #include <fmt/format.h>
 
+#include <future>
+
 #include "admin/stored_rig.hpp"
 #include "perdure/delivery/detail/ledger.hpp"
 #include "support/journal_rig.hpp"
@@ -162,6 +164,33 @@ TEST_CASE("events come newest first down to the deleted ones, each once, whateve
       if (each.number % 3 == 0) REQUIRE(must(each.event.as<Omitted>()).bytes > 300'000);
     }
   }
+}
+
+TEST_CASE("an actor that deletes records while it is read seems neither damaged nor absent") {
+  const Site site(GENERATE(from_range(Site::sorts())));
+  const Program program(site.address);
+  System& system = *program.system;
+  program.write("ada", {"note"});
+  program.remind("ada", "later", inYear(2200));
+  auto writer = std::async(std::launch::async, [&] {
+    for (std::uint64_t round = 1; round <= 100; ++round) {
+      program.send("ada", {"", "clerk", "bob"}, Texts(20, "note"));
+      program.write("ada", {"note"});
+      program.snapshot("ada", round);
+    }
+  });
+  std::string problems;
+  for (bool last = false; !last;) {
+    last = writer.wait_for(Duration()) == std::future_status::ready;
+    const Result<ActorView> view = system.blockOn(stored::actor(system, "clerk", "ada"));
+    if (view && (view->timerCount != 1 || !view->reason.empty())) problems += view->reason + ';';
+    if (!view && view.error().code != ErrorCode::Unavailable) problems += view.error().message;
+    for (const auto& each : must(system.blockOn(stored::events(system, "clerk", "ada", 0, 10)))) {
+      if (each.event.typeName() != "store.note") problems += each.event.bytes();
+    }
+  }
+  writer.get();
+  CHECK(problems.empty());
 }
 
 TEST_CASE("a damaged or undecodable record is omitted, and the rest of its page is shown") {

@@ -10,7 +10,7 @@
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/runtime/when.hpp"
 #include "perdure/schedule/detail/schedule_actor.hpp"
-#include "perdure/workflow/detail/stored_run.hpp"
+#include "perdure/workflow/detail/history.hpp"
 #include "perdure/workflow/run_ref.hpp"
 
 namespace perdure::admin::stored {
@@ -42,9 +42,8 @@ Task<Result<void>> completeEach(std::vector<Row>& rows, System& system,
 }
 
 /// Empty if it has no event.
-Task<Result<std::string>> typeOfLastEvent(Journal& journal, std::string_view kind,
-                                          std::string_view id) {
-  const std::string key = detail::ActorKey::make(kind, id);
+Task<Result<std::string>> typeOfLastEvent(Journal& journal, std::string_view spawned) {
+  const std::string key = detail::ActorKey::make({}, spawned);
   auto finding = journal.head(key);
   PERDURE_TRY(const Head head, co_await finding);
   const std::uint64_t last = head.last.events;
@@ -59,31 +58,26 @@ Task<Result<std::string>> typeOfLastEvent(Journal& journal, std::string_view kin
   co_return std::string(type->name());
 }
 
-Task<Result<bool>> isWorkflow(System& system, Journal& journal, const std::string& kind) {
+Task<Result<bool>> hasListedRuns(System& system, const std::string& kind) {
   const std::optional<RunSummary> start = RunSummary{kind, {}, {}, {}, {}};
   for (const RunState state : {RunState::Completed, RunState::Waiting, RunState::Running,
                                RunState::Paused, RunState::Failed, RunState::Cancelled}) {
     PERDURE_TRY(const std::vector<RunSummary> runs, co_await listRuns(system, state, start, 1));
     if (!runs.empty() && runs.front().kind == kind) co_return true;
   }
-  // A run that has just begun is not listed yet.
-  auto listing = journal.names(kind, {}, 1);
-  PERDURE_TRY(const std::vector<std::string> ids, co_await listing);
-  if (ids.empty()) co_return false;
-  PERDURE_TRY(const std::string type, co_await typeOfLastEvent(journal, kind, ids.front()));
-  co_return detail::workflow::isHistoryEvent(type);
+  co_return false;
 }
 
 Task<Result<void>> findStateType(System& system, Journal& journal, KindView& kind) {
   if (kind.spawned && kind.name.starts_with(projection::detail::actorNameOf({}))) {
     kind.stateType = detail::storedName<projection::detail::Saved>();
   } else if (kind.spawned) {
-    PERDURE_TRY(const std::string type, co_await typeOfLastEvent(journal, {}, kind.name));
+    PERDURE_TRY(const std::string type, co_await typeOfLastEvent(journal, kind.name));
     if (queue::detail::isBrokerEvent(type)) kind.stateType = queue::detail::brokerStateName();
   } else if (kind.name == detail::scheduling::kindName) {
     kind.stateType = detail::storedName<detail::scheduling::ScheduleState>();
   } else {
-    PERDURE_TRY(const bool workflow, co_await isWorkflow(system, journal, kind.name));
+    PERDURE_TRY(const bool workflow, co_await hasListedRuns(system, kind.name));
     if (workflow) kind.stateType = detail::workflow::historyName;
   }
   co_return {};
@@ -103,7 +97,7 @@ Task<Result<void>> readRow(System&, Journal& journal, ActorRow& row) {
   };
   auto looking = lookAtLedger(journal, key, head, look, mostRecordsPerRow);
   const Result<void> looked = co_await looking;
-  // Only an actor with work has a ledger that is so long, or is trimmed so fast.
+  // One whose ledger is long, damaged or changing fast still counts as pending.
   if (looked || looked.error().code != ErrorCode::Stopped) co_return {};
   co_return looked;
 }

@@ -9,9 +9,6 @@
 
 namespace perdure::detail::workflow {
 
-/// Whether that is the stored name of one of a run's events.
-bool isHistoryEvent(std::string_view type);
-
 /// NotFound unless the run has started.
 Task<Result<std::shared_ptr<const History>>> readHistory(Journal& journal, std::string kind,
                                                          std::string id);
