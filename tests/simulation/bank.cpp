@@ -1,6 +1,9 @@
 // Money is conserved: each debit is credited or, if the credit is rejected, refunded, exactly once.
+// An operator looks on, and retries, compensates, restarts and takes snapshots at random.
 #include <algorithm>
+#include <set>
 
+#include "perdure/system/detail/inspection/inspection.hpp"
 #include "simulation/workload.hpp"
 
 namespace perdure::simulated::bank {
@@ -70,7 +73,12 @@ class Bank final : public Workload {
   Task<Result<void>> check(System& system) override;
 
  private:
+  Task<void> meddle(System& system);
+
   std::uint32_t accounts_ = 2 + trial.below(6);
+  bool hasOperator_ = trial.oneIn(2);
+  /// The debits that the operator has seen.
+  std::set<std::uint64_t> shown_;
   Requests transfers_;
 };
 
@@ -142,7 +150,36 @@ class Account : public Subject<Bank, Book, Messages<Transfer, Credit, ShowBook>>
 
 void Bank::host(System& system) { trial.host<Account>(system, "account", this); }
 
+Task<void> Bank::meddle(System& system) {
+  namespace inspection = detail::inspection;
+  const std::string id = std::to_string(trial.below(accounts_));
+  const auto view = co_await inspection::viewActor(system, "account", id);
+  if (!view) co_return;
+  if (const Result<Book> book = view->state.as<Book>())
+    shown_.insert(book->debits.begin(), book->debits.end());
+  if (trial.oneIn(8)) (void)co_await inspection::restart(system, "account", id);
+  if (trial.oneIn(8)) (void)co_await inspection::snapshot(system, "account", id);
+  if (trial.oneIn(4)) {
+    auto finding = inspection::findStuck(system, inspection::StuckQuery());
+    const Result<inspection::StuckPage> page = co_await finding;
+    const auto isRepeat = [](const auto& one, const auto& next) { return one.item == next.item; };
+    trial.expect(!page || std::ranges::adjacent_find(page->items, isRepeat) == page->items.end(),
+                 "what is stuck is listed once");
+  }
+  if (view->deliveries.empty()) co_return;
+  const inspection::DeliveryView& delivery = view->deliveries[trial.below(view->deliveries.size())];
+  const inspection::Item item{inspection::Subject::Delivery, "account", id, delivery.id};
+  // Nobody can know whether a peer has handled it.
+  if (trial.oneIn(4) || !delivery.destination.peer.empty()) {
+    (void)co_await inspection::retryNow(system, item);
+  } else {
+    (void)co_await inspection::decide(system, item, Decision::Compensate,
+                                      inspection::Trouble::Retrying);
+  }
+}
+
 Task<void> Bank::act(System& system) {
+  if (hasOperator_ && trial.oneIn(4)) co_return co_await meddle(system);
   const auto from = trial.entity<Account>(system, "account", trial.below(accounts_));
   Transfer transfer;
   transfer.token = transfers_.begin();
@@ -168,6 +205,7 @@ Task<Result<void>> Bank::check(System& system) {
   trial.expect(gained == 0, "money is conserved");
   std::ranges::sort(debits);
   std::ranges::sort(returns);
+  trial.expect(std::ranges::includes(debits, shown_), "an operator sees only what is durable");
   trial.expect(debits == returns, "each debit is credited or refunded, once");
   co_return {};
 }

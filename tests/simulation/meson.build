@@ -39,8 +39,10 @@ test(
   executable(
     'simulation_test',
     'cluster_test.cpp',
+    'inspection_test.cpp',
     'own_name_test.cpp',
     'regressions_test.cpp',
+    'stuck_deliveries_test.cpp',
     'workloads_test.cpp',
     cpp_args: '-DPERDURE_SANITIZED=@0@'.format(get_option('b_sanitize') != 'none'),
     dependencies: [test_dep, workloads_dep],

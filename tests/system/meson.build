@@ -2,6 +2,7 @@ system_tests = executable(
   'system-tests',
   'allocation_test.cpp',
   'callables_test.cpp',
+  'inspecting_test.cpp',
   'signals_test.cpp',
   'system_test.cpp',
   # allocation_test.cpp counts the calls of operator new.

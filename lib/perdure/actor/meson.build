@@ -12,6 +12,7 @@ actor_lib = static_library(
     'detail/cell.cpp',
     'detail/envelope.cpp',
     'detail/exchange.cpp',
+    'detail/fault_log.cpp',
     'detail/gate.cpp',
     'detail/handling.cpp',
     'detail/handling_pool.cpp',

@@ -16,7 +16,7 @@ class ReplyTicket final : public Envelope {
     invariant(!handling_.hasResponder, "a message has at most one Responder");
     handling_.hasResponder = true;
     handling_.retain();
-    handling_.cell->responderTaken();
+    handling_.cell->responderTaken(request_);
   }
 
   const Envelope& request() const { return request_; }

@@ -8,6 +8,7 @@ persistence_lib = static_library(
     'detail/delivery_sender.cpp',
     'detail/delivery_sender_holds.cpp',
     'detail/delivery_sender_releases.cpp',
+    'detail/delivery_sender_troubles.cpp',
     'detail/draft.cpp',
     'detail/draft_operations.cpp',
     'detail/durable_cell.cpp',

@@ -56,6 +56,9 @@ class Cell : public Job, public Pooled {
   const Lifecycle& lifecycle() const { return lifecycle_; }
   bool isEntity() const { return !target_->key().kind().empty(); }
   bool hasActor() const { return actor_ != nullptr; }
+  std::size_t queuedMessages() const {
+    return queues_.ifAny() != nullptr ? queues_.ifAny()->mailbox.size() : 0;
+  }
   /// The Handling of the running task, if that task is this actor's.
   Handling* ownHandling() const {
     Handling* handling = Handling::current();
@@ -83,7 +86,10 @@ class Cell : public Job, public Pooled {
   virtual Task<void> awaitWrites() { co_return; }
 
   /// For Responder.
-  void responderTaken() { ++queues().responders; }
+  void responderTaken(const Envelope& request) {
+    ++queues().responders;
+    if (request.type == Envelope::Type::DurableTimer) parkTimer(request);
+  }
   void responderUsed() {
     invariant(hasOpenResponder(), "a Responder answers once");
     --queues().responders;
@@ -127,6 +133,8 @@ class Cell : public Job, public Pooled {
   virtual bool defersAnswer(const Handling&, const Answer&) const { return false; }
   /// False if it has arranged to be run again once messages may be taken.
   virtual bool mayTakeMessage() { return true; }
+  /// The handler of that durable timer will answer through a Responder.
+  virtual void parkTimer(const Envelope& /*note*/) {}
   virtual void becameIdle() {}
   /// No task runs any more. False, until an `advance`, while a write may still land.
   virtual bool finishWrites() { return true; }

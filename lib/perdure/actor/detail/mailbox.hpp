@@ -30,6 +30,8 @@ class Mailbox {
   };
 
   bool empty() const { return queue_.empty(); }
+  /// Without the notes, and the senders that wait for room.
+  std::size_t size() const { return size_; }
   /// What `pop` would give.
   const Envelope* front() const { return queue_.front(); }
 

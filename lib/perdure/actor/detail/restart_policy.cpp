@@ -6,6 +6,7 @@ namespace perdure::detail {
 
 std::optional<Duration> RestartPolicy::afterFault(Blame blame, Duration now, const Limits& limits) {
   if (blame == Blame::Hopeless) return std::nullopt;
+  if (blame == Blame::Nobody) return Duration();
   if (blame == Blame::Actor) {
     if (now - restartedAt_ > limits.maxRestartAfter) recovered();
     if (blamedRestarts_++ >= limits.maxRestarts) return std::nullopt;

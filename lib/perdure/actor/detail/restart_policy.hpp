@@ -16,6 +16,8 @@ enum class Blame : std::uint8_t {
   Journal,
   /// Trying again cannot help, as when an event is damaged.
   Hopeless,
+  /// Nothing has gone wrong: an operator has asked for the restart.
+  Nobody,
 };
 
 /// Decides whether an actor restarts after a fault, and how soon. It has no clock of its own.

@@ -65,7 +65,7 @@ void Router::route(Envelope& envelope) {
 // A thread that is held up cannot refuse anything itself, and its port has no limit. Deliveries
 // have their windows.
 [[gnu::noinline]] bool Router::beginTransit(Envelope& envelope, unsigned shard) {
-  if (!envelope.traits().takesRoom || envelope.traits().isTracked) return true;
+  if (!mayBeRefusedForMemory(envelope)) return true;
   Memory& there = *memory_[shard];
   const std::size_t before = there.inTransit.load(std::memory_order_relaxed);
   if (before != 0 && !there.requests.hasRoomFor(before)) {
@@ -105,11 +105,11 @@ void Router::removeSpawned(ActorKey key, const Kind& kind) {
   if (place != spawned_.end() && place->second.get() == &kind) spawned_.erase(place);
 }
 
-std::vector<std::string> Router::spawnedNames() const {
+std::vector<std::string> Router::namesOf(const Kinds& kinds) const {
   const std::lock_guard lock(kindsMutex_);
   std::vector<std::string> names;
-  names.reserve(spawned_.size());
-  for (const auto& [name, kind] : spawned_) names.push_back(name);
+  names.reserve(kinds.size());
+  for (const auto& [name, kind] : kinds) names.push_back(name);
   return names;
 }
 

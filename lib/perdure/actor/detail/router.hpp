@@ -73,7 +73,8 @@ class Router {
   Result<void> addSpawned(ActorKey key, Kind kind);
   /// Frees the name, unless it has passed to another actor than `kind`.
   void removeSpawned(ActorKey key, const Kind& kind);
-  std::vector<std::string> spawnedNames() const;
+  std::vector<std::string> kindNames() const { return namesOf(hosted_); }
+  std::vector<std::string> spawnedNames() const { return namesOf(spawned_); }
   std::shared_ptr<const Kind> kindNamed(std::string_view name) const;
   std::shared_ptr<const Kind> kindOf(ActorKey key) const;
 
@@ -90,6 +91,7 @@ class Router {
   bool beginTransit(Envelope& envelope, unsigned shard);
   Result<void> add(Kinds& kinds, std::string_view name, Kind kind);
   std::shared_ptr<const Kind> find(const Kinds& kinds, std::string_view name) const;
+  std::vector<std::string> namesOf(const Kinds& kinds) const;
 
   System& system_;
   const std::string name_;

@@ -104,8 +104,7 @@ void Shard::accept(Envelope& envelope) {
   } else if (kind == nullptr) {
     envelope.refuse(
         {ErrorCode::NotFound, fmt::format("the kind \"{}\" is not hosted", key.kind())});
-  } else if (envelope.traits().takesRoom && !envelope.traits().isTracked &&
-             !requestMemory().hasRoomFor(0)) {
+  } else if (mayBeRefusedForMemory(envelope) && !requestMemory().hasRoomFor(0)) {
     refuseForMemory(envelope, counters_);
   } else if (envelope.traits().mayBeShed && shedsLoading(*kind)) {
     probe<"overload: an ask is shed, since too many actors wait to load">();
@@ -127,6 +126,7 @@ void Shard::accept(Envelope& envelope) {
   invariant(find(*cell.target()) == &cell, "a shard has one cell for each loaded actor");
   cells_.erase(cell);
   counters_.loaded.add(-1);
+  faults_.unloaded(*cell.target());
   if (placement_ != nullptr) placement_->unloaded(*cell.target());
   delete &cell;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "perdure/actor/detail/arrivals.hpp"
+#include "perdure/actor/detail/fault_log.hpp"
 #include "perdure/actor/detail/handling_pool.hpp"
 #include "perdure/actor/detail/mailbox.hpp"
 #include "perdure/actor/detail/router.hpp"
@@ -37,6 +38,8 @@ class Placement {
   /// For a tracked envelope from a loaded actor.
   virtual Epochs epochsFrom(const Target& sender) const = 0;
   virtual void unloaded(const Target& target) = 0;
+  /// Whether actors whose Target has this hash run here now. A partition's number is such a hash.
+  virtual bool serves(std::uint64_t hash) const = 0;
 
  protected:
   ~Placement() = default;
@@ -88,6 +91,7 @@ class Shard {
   MemoryPool& requestMemory() const { return mailboxRules_.memory; }
   SpareRouters& spareRouters() { return spareRouters_; }
   HandlingPool& handlingPool() { return handlingPool_; }
+  FaultLog& faults() { return faults_; }
   /// Whether it has so many actors that idle ones free their queues.
   bool savesMemory() const { return cells_.size() > savesMemoryAbove_; }
   /// Shard 0 has one if the system has peers.
@@ -145,6 +149,7 @@ class Shard {
   HandlingPool handlingPool_;
   Arrivals arrivals_{*this};
   SpareRouters spareRouters_{*router_};
+  FaultLog faults_{scheduler_};
 };
 
 }  // namespace perdure::detail

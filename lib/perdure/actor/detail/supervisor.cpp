@@ -81,8 +81,10 @@ Task<Result<void>> Supervisor::startUp(Cell& cell) {
   switch (handling.role) {
     case Handling::Role::Start:
       if (error != nullptr) return blame("to start");
-      if (life_.phase() == Phase::Starting) life_.moveTo(Phase::Running);
-      return;
+      if (life_.phase() != Phase::Starting) return;
+      life_.moveTo(Phase::Running);
+      return cell_.shard().faults().started(*cell_.target(),
+                                            cell_.shard().limits().maxRestartAfter);
     case Handling::Role::Stop:
       return error != nullptr ? blame("in onStop") : windDown(Phase::Ending);
     case Handling::Role::Background:
@@ -106,9 +108,24 @@ Task<Result<void>> Supervisor::startUp(Cell& cell) {
   if (life_.hasEnded()) return;
   Cell::Extras& extras = cell_.extras();
   if (extras.fault) return;
+  if (blame != Blame::Nobody) cell_.shard().faults().add(*cell_.target(), error);
   extras.fault = std::move(error);
   extras.blame = blame;
   windDown(Phase::Ending);
+}
+
+void Supervisor::restart() {
+  invariant(cell_.isEntity() || !life_.hasFailed(),
+            "a spawned actor that has failed is spawned anew");
+  Cell::Extras& extras = cell_.extras();
+  extras.restartPolicy.recovered();
+  if (life_.phase() == Phase::New || life_.closing) return;
+  if (!life_.hasEnded()) {
+    return fault({ErrorCode::Unavailable, cell_.name() + " was told to restart"}, Blame::Nobody);
+  }
+  life_.moveTo(Phase::Ended);
+  extras.fault.reset();
+  cell_.shard().scheduler().startTimer(extras.lifeTimer, Duration());
 }
 
 void Supervisor::windDown(Phase phase) {
@@ -214,6 +231,7 @@ void Supervisor::afterFault() {
   shard.counters().restarts.add();
   shard.logger().warning(fmt::format("{}; restarting it in {} ms", error.message,
                                      pause / std::chrono::milliseconds(1)));
+  shard.faults().startsAfter(*cell_.target(), pause);
   shard.scheduler().startTimer(extras.lifeTimer, pause);
   cell_.advance();
 }
@@ -225,8 +243,10 @@ void Supervisor::giveUp(Error error) {
   shard.counters().failures.add();
   shard.logger().error(error.message);
   cell_.extras().fault = error;
+  shard.faults().gaveUp(*cell_.target(), error);
   tellJoiners(&error);
   if (cell_.isEntity()) {
+    shard.faults().startsAfter(*cell_.target(), failedEntityRest);
     shard.scheduler().startTimer(cell_.extras().lifeTimer, failedEntityRest);
   } else {
     shard.router()->removeSpawned(cell_.target()->key(), cell_.kind());

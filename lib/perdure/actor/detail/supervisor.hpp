@@ -28,6 +28,8 @@ class Supervisor {
   void stop();
   /// Ends the incarnation, to restart it. Only its first fault counts.
   void fault(Error error, Blame blame);
+  /// Begins a new incarnation as soon as can be, also for an entity that has failed.
+  void restart();
   /// Stops once the mailbox is empty. Nothing more may arrive.
   void close();
   /// Closes so that the actor can start on another node, and gives back what it has not handled.

@@ -266,14 +266,15 @@ void Outbox::answered(Outgoing& delivery, std::uint32_t serial, Verdict verdict,
   }
 }
 
-void Outbox::setAside(Outgoing& delivery, Stage stage, std::string_view reason) {
+void Outbox::setAside(Outgoing& delivery, Stage stage, std::string_view reason,
+                      bool receiverKeepsVerdict) {
   invariant(stage != Stage::Unsettled && stage != Stage::Abandoned,
             "a delivery that is set aside leaves its lane's queue");
   Lane& lane = *delivery.lane;
   const ErrorCode code = stage == Stage::Rejected ? ErrorCode::Rejected : ErrorCode::OutcomeUnknown;
   delivery.lastError = std::make_unique<Error>(code, std::string(reason));
   lane.takeOut(delivery);
-  detach(delivery, true);
+  detach(delivery, receiverKeepsVerdict);
   setStage(delivery, stage);
   if (stage == Stage::Rejected) return lane.rejected_.pushBack(delivery);
   lane.aside_.pushBack(delivery);

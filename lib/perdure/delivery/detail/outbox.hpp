@@ -87,7 +87,11 @@ struct Outgoing final : LedgerEntry, ListHook<Lane>, Pooled {
   bool announced = false;
   /// The store was restored, and the lost part of its history may have settled this one and
   /// released its receipt. It is not sent, and neither are those behind it.
-  bool inDoubt = false;
+  bool inDoubt : 1 = false;
+  /// The answer to one of its transmissions has left open whether that was consumed.
+  bool answerWasVague : 1 = false;
+  /// The last answer to what was then its latest transmission was Failed.
+  bool failedLast : 1 = false;
 };
 
 /// The deliveries to one destination, sent in order through a window (go-back-N).
@@ -125,6 +129,8 @@ class Lane : public ListHook<Lane>, public Pooled {
     }
   }
   bool stopped() const { return stopped_; }
+  /// Transmissions of its queue that have had no answer.
+  std::size_t unanswered() const { return unanswered_; }
 
   /// The delivery to transmit next, if the window has room for it.
   Outgoing* next(std::size_t window) const;
@@ -212,7 +218,8 @@ class Outbox {
                 std::optional<Error> error);
   /// Gives it a stage outside the queue that no longer rests on the receiver's receipt. The caller
   /// stores it again.
-  void setAside(Outgoing& delivery, Outgoing::Stage stage, std::string_view reason);
+  void setAside(Outgoing& delivery, Outgoing::Stage stage, std::string_view reason,
+                bool receiverKeepsVerdict = true);
   void setInDoubt(Outgoing& delivery, bool inDoubt);
   void abandon(Outgoing& delivery);
   /// The lane stays, even if empty, until `eraseIfEmpty`.

@@ -30,7 +30,8 @@ DurableTimer& TimerTable::set(std::string_view key, const RawId& id, Timestamp d
 void TimerTable::remove(std::string_view key) {
   const auto place = byKey_.find(key);
   if (place == byKey_.end()) return;
-  const DurableTimer& durableTimer = place->second;
+  DurableTimer& durableTimer = place->second;
+  setParked(durableTimer, false);
   byDue_.erase({durableTimer.due, durableTimer.id.sequence});
   waiting_.erase({durableTimer.due, durableTimer.id.sequence});
   byKey_.erase(place);

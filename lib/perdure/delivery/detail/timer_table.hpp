@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -9,6 +10,16 @@
 #include "perdure/delivery/detail/ledger_log.hpp"
 
 namespace perdure::detail {
+
+class Timer;
+
+/// Why the handler of a durable timer last failed.
+struct TimerFailure {
+  std::string reason;
+  Timestamp nextTry;
+  /// Ends the pause before that try. Null once it has.
+  Timer* pause = nullptr;
+};
 
 /// A durable timer.
 struct DurableTimer final : LedgerEntry {
@@ -21,6 +32,9 @@ struct DurableTimer final : LedgerEntry {
   std::string payload;
   /// How often its handler has failed in this incarnation.
   std::uint32_t failures = 0;
+  /// Its handler keeps it pending with a Responder, as a run does for as long as it has work.
+  bool parked = false;
+  std::unique_ptr<TimerFailure> lastFailure;
 };
 
 /// One actor's durable timers. Each is waiting, or taken: in the mailbox, being handled, or
@@ -46,6 +60,20 @@ class TimerTable {
   Timestamp nextToTake() const {
     return waiting_.empty() ? Timestamp::max() : waiting_.begin()->first.first;
   }
+  /// Whether any is taken and not parked.
+  bool anyUnderWay() const { return waiting_.size() + parked_ != byDue_.size(); }
+  void setParked(DurableTimer& taken, bool parked) {
+    parked_ -= taken.parked ? 1 : 0;
+    parked_ += parked ? 1 : 0;
+    taken.parked = parked;
+  }
+  /// Calls `visit` with each, the earliest first, for as long as that gives true.
+  template <class Visit>
+  void forEachByDue(Visit visit) const {
+    for (const auto& [due, each] : byDue_) {
+      if (!visit(*each)) return;
+    }
+  }
   DurableTimer* take(Timestamp now);
   void putBack(DurableTimer& taken);
 
@@ -55,6 +83,7 @@ class TimerTable {
   ByKey byKey_;
   ByTime byDue_;
   ByTime waiting_;
+  std::size_t parked_ = 0;
 };
 
 }  // namespace perdure::detail

@@ -239,7 +239,9 @@ Task<void> DeliverySender::resend(Route& route) {
   Lane& lane = route.lane;
   for (Duration pause = chosen.redeliverAfter;;) {
     route.progressed_ = false;
-    co_await sleep(cell_.shard().scheduler().random().jitter(pause));
+    const Duration jittered = cell_.shard().scheduler().random().jitter(pause);
+    route.resendAt_ = cell_.shard().scheduler().now() + jittered;
+    co_await sleep(jittered);
 
     for (Outgoing* each = lane.rejected().front(); each != nullptr;
          each = lane.rejected().after(*each)) {
@@ -258,6 +260,9 @@ Task<void> DeliverySender::resend(Route& route) {
       if (std::cmp_greater_equal(each->attempts, chosen.warnAfterAttempts)) announce(*each);
     }
     probe<"delivery: a lane resends after a timeout">();
+    if (const Outgoing* oldest = lane.queue().front(); oldest != nullptr && oldest->sent) {
+      watch(route).failing = oldest->id.sequence;
+    }
     route.ListHook<Stalled>::unlink();
     lane.rewind();
     touch(route);
@@ -304,10 +309,10 @@ void DeliverySender::answered(SendAttempt& attempt) {
 
   // Fenced is also what a transmission gets that was lost between two nodes of a journal.
   const Error* failure = verdict == Verdict::Failed ? attempt.answer.error.get() : nullptr;
-  if (failure == nullptr || mayHaveTakenEffect(failure->code) ||
-      failure->code == ErrorCode::Fenced) {
-    delivery->token->reached = true;
-  }
+  const bool reached =
+      failure == nullptr || mayHaveTakenEffect(failure->code) || failure->code == ErrorCode::Fenced;
+  if (reached) delivery->token->reached = true;
+  noteAnswer(route, *delivery, attempt, reached && verdict != Verdict::Deferred);
   const bool appeared = attempt.answer.error && mayHaveAppeared(attempt, *attempt.answer.error);
   std::optional<Error> error;
   if (attempt.answer.error != nullptr) error = std::move(*attempt.answer.error);

@@ -7,7 +7,8 @@
 //
 // Whatever changes a lane *touches* its Route, and one job at the end of the tick does the sending.
 // delivery_sender_releases.cpp lets receivers forget; delivery_sender_holds.cpp keeps the
-// deliveries that need a decision, and runs the actor's hooks.
+// deliveries that need a decision, and runs the actor's hooks. delivery_sender_troubles.cpp is for
+// operators.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +21,7 @@
 #include "perdure/actor/detail/memory_pool.hpp"
 #include "perdure/delivery/detail/outbox.hpp"
 #include "perdure/persistence/detail/consumed.hpp"
+#include "perdure/persistence/detail/route_watch.hpp"
 #include "perdure/persistence/options.hpp"
 #include "perdure/persistence/unconfirmed.hpp"
 #include "perdure/runtime/detail/wait_list.hpp"
@@ -53,6 +55,11 @@ class Route final : public Lane::Attachment,
   DeliverySender& sender;
   Lane& lane;
   const TargetPtr target;
+  std::unique_ptr<RouteWatch> watch;
+  /// When it next resends, by `Scheduler::now`.
+  std::optional<Duration> nextResend() const {
+    return resender_ ? std::optional(resendAt_) : std::nullopt;
+  }
 
  private:
   friend class DeliverySender;
@@ -73,6 +80,7 @@ class Route final : public Lane::Attachment,
   MemoryShare& memory_;
   std::size_t counted_ = 0;
   std::optional<Resender> resender_;
+  Duration resendAt_{};
   std::uint64_t awaitedTicket_ = 0;
   Duration releasesFailedFor_{};
   /// The last release that failed did reach its destination, which could not take it yet.
@@ -122,6 +130,17 @@ class DeliverySender {
   Unconfirmed describe(const Outgoing& delivery) const;
   void listHeld(const Lane& lane, std::vector<Unconfirmed>& held, std::size_t limit) const;
 
+  DurableCell& cell() const { return cell_; }
+  RouteWatch& watch(Route& route);
+  /// `onRejected` is to run for it again after the back-off.
+  void compensationFailed(Outgoing& rejected, std::string reason);
+  /// Settles a delivery for which `onRejected` need not run any more.
+  void retire(Outgoing& rejected);
+  /// Rejects it in its receiver's place. The caller stores it again, in the write with that ticket.
+  void giveUp(Outgoing& delivery, std::string_view reason, std::uint64_t ticket);
+  /// Ends the lane's back-off.
+  void retryNow(Lane& lane);
+
  private:
   class SendAttempt;
   class ReturnAddress;
@@ -160,6 +179,7 @@ class DeliverySender {
   void superviseResending(Route& route);
   void returned(SendAttempt& attempt);
   void answered(SendAttempt& attempt);
+  void noteAnswer(Route& route, Outgoing& delivery, const SendAttempt& attempt, bool vague);
   /// Whether its destination may have appeared while this error was on its way.
   bool mayHaveAppeared(const SendAttempt& attempt, const Error& error) const;
 

@@ -61,6 +61,7 @@ void DeliverySender::announce(Outgoing& delivery) {
   const auto hook = hookFor(delivery);
   if (!hook || std::exchange(delivery.announced, true)) return;
   if (delivery.isHeld()) {
+    watch(routeOf(*delivery.lane));
     cell_.shard().logger().error(fmt::format(
         "the delivery {} from {} to {} waits for a decision: {}", toString(publicId(delivery.id)),
         cell_.name(), toString(delivery.lane->destination()), delivery.lastError->message));

@@ -80,13 +80,16 @@ Task<Result<void>> DurableCell::recover() {
   wake_ = head.wake;
   construct();
   Recovery recovery(durableShard(), target()->key(), head);
-  if (head.last.events != 0) PERDURE_CHECK(co_await recovery.restoreState(stateType(), state()));
+  const bool purges = durableShard().visits().wantPurge(*target());
+  if (head.last.events != 0 && !purges)
+    PERDURE_CHECK(co_await recovery.restoreState(stateType(), state()));
   if (head.last.ledger != head.trimmed.ledger) {
     openLedger(head.trimmed.ledger);
     PERDURE_CHECK(co_await recovery.restoreLedger(ledgerManager_->ledger));
     ledgerManager_->recovered();
   }
 
+  if (purges) co_return co_await purgeUnread();
   writable_ = true;
   snapshotter_.resume(*this, recovery);
   Counters& counters = shard().counters();
@@ -95,7 +98,29 @@ Task<Result<void>> DurableCell::recover() {
   co_return {};
 }
 
-void DurableCell::loaded() { Consumer(*this).storeLeftovers(); }
+Task<Result<void>> DurableCell::purgeUnread() {
+  snapshotter_.resumeEmpty(*this);
+  writable_ = true;
+  const Record record = Persistence::purge([](void* /*state*/) {}, false);
+  const WritePart part{.records = {&record, 1}};
+  if (Result<void> started = write({&part, 1}).started(); !started) {
+    writable_ = false;  // since the state in memory is not the stored one
+    co_return started;
+  }
+  try {
+    co_await lastWrite();
+  } catch (const WriteFailed& failure) {
+    co_return fail(failure.error());
+  }
+  if (!lifecycle().isEnding()) durableShard().visits().begin(*this, *target(), true);
+  co_return {};
+}
+
+void DurableCell::loaded() {
+  Consumer(*this).storeLeftovers();
+  Visits& visits = durableShard().visits();
+  if (!visits.empty() && isStoring()) visits.begin(*this, *target(), false);
+}
 
 Result<void> DurableCell::admit(Draft& draft, std::span<const WritePart> parts) {
   WriteBatcher& batcher = durableShard().batcher();
@@ -376,6 +401,10 @@ void DurableCell::takeDurableTimer(LedgerNote& note) {
   note.subject.payload = timer->payload;
   note.body = std::make_unique<EncodedBody>(durableShard().schemaOf(timer->type), timer->payload);
   handle(note, timer->id);
+}
+
+void DurableCell::parkTimer(const Envelope& note) {
+  ledgerManager_->timerDriver.park(static_cast<const LedgerNote&>(note));
 }
 
 void DurableCell::takeHook(LedgerNote& note) {

@@ -113,6 +113,8 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
   void takeHook(LedgerNote& note);
 
   Task<Result<void>> recover();
+  /// Ends a recovery that has left the state empty, since a Visit wants it purged.
+  Task<Result<void>> purgeUnread();
 
   Task<Result<void>> load() override;
   void loaded() override;
@@ -124,6 +126,7 @@ class DurableCell final : public Cell, public ListHook<Unloader> {
   void attributeWrites(Handling& task, Handling& served, const Answer& answer) override;
   bool defersAnswer(const Handling& handling, const Answer& answer) const override;
   bool mayTakeMessage() override;
+  void parkTimer(const Envelope& note) override;
   void becameIdle() override;
   bool finishWrites() override;
   void discard() override;

@@ -12,7 +12,8 @@
 namespace perdure::detail {
 namespace {
 
-/// How often the metric of the oldest unsettled delivery is brought up to date.
+/// How often the metric of the oldest unsettled delivery, and each RouteWatch, is brought up to
+/// date.
 constexpr Duration ageInterval = std::chrono::seconds(1);
 
 std::size_t shareOf(std::size_t limit, const Router& router) {
@@ -64,9 +65,15 @@ DurableShard::DurableShard(std::shared_ptr<Router> owner, unsigned index, Schedu
       outboxMemory_(router()->memory(index).outboxes) {}
 
 DurableShard::~DurableShard() {
+  tasks_.reset();
   wakers_.clear();
   readerMonitor_.reset();
   abort();
+}
+
+void DurableShard::spawn(Task<Result<void>> task) {
+  if (!tasks_) tasks_.emplace();
+  tasks_->spawn(std::move(task));
 }
 
 Cell* DurableShard::makeCell(std::shared_ptr<const Kind> kind, TargetPtr target) {
@@ -169,12 +176,22 @@ std::vector<Unconfirmed> DurableShard::heldDeliveries(std::size_t limit) const {
 }
 
 void DurableShard::findOldestUnsettled() {
+  const Timestamp watchedBefore = tickTime() - std::chrono::seconds(1);
   Timestamp oldest = never;
-  for (const Route* route = routes_.front(); route != nullptr; route = routes_.after(*route)) {
+  for (Route* route = routes_.front(); route != nullptr; route = routes_.after(*route)) {
     const Lane& lane = route->lane;
+    Timestamp oldestHere = never;
     for (const auto* first :
          {lane.queue().front(), lane.rejected().front(), lane.aside().front()}) {
-      if (first != nullptr) oldest = std::min(oldest, first->created);
+      if (first != nullptr) oldestHere = std::min(oldestHere, first->created);
+    }
+    oldest = std::min(oldest, oldestHere);
+    if (oldestHere == never) {
+      route->watch.reset();
+    } else if (oldestHere < watchedBefore || route->watch != nullptr) {
+      RouteWatch& watch = route->sender.watch(*route);
+      watch.queued.look(lane.queue().front(), scheduler().now());
+      watch.rejected.look(lane.rejected().front(), scheduler().now());
     }
   }
   counters().oldestUnsettled.set(oldest != never ? oldest.time_since_epoch().count() : 0);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -15,11 +16,15 @@
 #include "perdure/persistence/detail/recovery.hpp"
 #include "perdure/persistence/detail/state_workers.hpp"
 #include "perdure/persistence/detail/unloader.hpp"
+#include "perdure/persistence/detail/visits.hpp"
+#include "perdure/persistence/detail/watch_list.hpp"
 #include "perdure/persistence/detail/write_batcher.hpp"
+#include "perdure/runtime/task_group.hpp"
 
 namespace perdure::detail {
 
 class ReaderMonitor;
+class TimerDriver;
 class Waker;
 
 /// `journal`, or the error that says why a system without one cannot do what was asked.
@@ -104,6 +109,14 @@ class DurableShard final : public Shard {
   void nudge(const std::function<bool(Address)>& appeared);
   std::uint32_t nudges() const { return nudges_; }
 
+  /// Those that have a RouteWatch, and those that have taken a timer which is not consumed yet.
+  WatchList<Route>& watchedRoutes() { return watchedRoutes_; }
+  WatchList<TimerDriver>& watchedTimers() { return watchedTimers_; }
+  Visits& visits() { return visits_; }
+  /// From the top of a job. Runs a task that is no actor's, gives no error, and is destroyed before
+  /// the shard is.
+  void spawn(Task<Result<void>> task);
+
  private:
   Cell* makeCell(std::shared_ptr<const Kind> kind, TargetPtr target) override;
   bool shedsLoading(const Kind& kind) override;
@@ -141,6 +154,10 @@ class DurableShard final : public Shard {
   List<Route, OfShard> routes_;
   List<Route, Stalled> stalled_;
   std::uint32_t nudges_ = 0;
+  WatchList<Route> watchedRoutes_;
+  WatchList<TimerDriver> watchedTimers_;
+  Visits visits_;
+  std::optional<TaskGroup> tasks_;
   MemberTimer<DurableShard, &DurableShard::findOldestUnsettled> ageTimer_{*this};
 };
 

@@ -180,7 +180,7 @@ void LedgerManager::writePiggybacked() {
   if (request.type == Envelope::Type::KeyedAsk) return keyed_->consume(served);
   const auto& note = static_cast<const LedgerNote&>(request);
   if (request.type == Envelope::Type::Rejection) {
-    if (Outgoing* rejected = sender.subjectOf(note)) sender.settle(*rejected);
+    if (Outgoing* rejected = sender.subjectOf(note)) sender.retire(*rejected);
     sender.writeSettled(ledger, frames());
   } else if (const DurableTimer* durableTimer = timerDriver.find(note.subject)) {
     unschedule(durableTimer->key);
@@ -226,6 +226,19 @@ void LedgerManager::hold(Outgoing& partlyDone, std::string_view reason) {
   sender.setAside(partlyDone, Outgoing::Stage::PartlyDone, reason.substr(0, maxReasonSize));
   ledger.log.write(partlyDone, frames());
   cell_.sealLedgerWrite();
+}
+
+void LedgerManager::giveUp(Outgoing& unsettled, std::string_view reason) {
+  probe<"delivery: an operator compensates one that is not held">();
+  writePiggybacked();
+  sender.giveUp(unsettled, reason.substr(0, maxReasonSize), cell_.gate().issued() + 1);
+  ledger.log.write(unsettled, frames());
+  cell_.sealLedgerWrite();
+}
+
+void LedgerManager::dropRejected(Outgoing& rejected) {
+  sender.retire(rejected);
+  cell_.writeLedger();
 }
 
 void LedgerManager::forget(LaneToken& released) {
@@ -336,9 +349,24 @@ Outgoing& LedgerManager::addDelivery(Address destination, std::uint64_t type,
 void LedgerManager::retry(const Envelope& request) {
   if (request.type == Envelope::Type::Delivery) return;  // its sender does that
   const auto& note = static_cast<const LedgerNote&>(request);
+  if (cell_.lifecycle().isEnding()) noteCulprit(note);
   if (request.type == Envelope::Type::DurableTimer)
     return timerDriver.retry(note, sender.options());
-  if (Outgoing* rejected = sender.subjectOf(note)) rejected->announced = false;
+  if (Outgoing* rejected = sender.subjectOf(note)) {
+    sender.compensationFailed(*rejected, note.answer.error->message);
+  }
+}
+
+[[gnu::noinline]] void LedgerManager::noteCulprit(const LedgerNote& note) {
+  FaultLog::Streak* streak = cell_.shard().faults().find(*cell_.target());
+  if (streak == nullptr || streak->culprit) return;
+  const Consumed& message = note.subject;
+  streak->culprit = {message.id,
+                     message.what == Envelope::Type::DurableTimer,
+                     message.place,
+                     message.created,
+                     std::string(cell_.durableShard().schemaOf(message.type).name()),
+                     note.answer.error->message};
 }
 
 bool LedgerManager::release(TrackedEnvelope& tracked) {

@@ -66,6 +66,11 @@ class LedgerManager : public Pooled {
   /// Lets the actor unload, though that token's destination cannot be reached.
   void postponeReleases(LaneToken& token);
 
+  /// For an operator, and each a write of its own too. The first has `onRejected` run for a
+  /// delivery that is not held, and the second drops one for which that has still to succeed.
+  void giveUp(Outgoing& unsettled, std::string_view reason);
+  void dropRejected(Outgoing& rejected);
+
   KeyedRequests& keyed();
   KeyedRequests* keyedIfAny() const { return keyed_.get(); }
 
@@ -83,6 +88,7 @@ class LedgerManager : public Pooled {
   Outgoing& addDelivery(Address destination, std::uint64_t type, std::string_view payload,
                         std::uint64_t ticket);
   void decide(const Instruction& instruction, std::uint64_t ticket);
+  void noteCulprit(const LedgerNote& note);
   void writeReleases();
   void unschedule(std::string_view key);
 

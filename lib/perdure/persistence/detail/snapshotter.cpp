@@ -48,6 +48,14 @@ void Snapshotter::resume(DurableCell& cell, const Recovery& recovery) {
   saveIfDue(cell);
 }
 
+void Snapshotter::resumeEmpty(const DurableCell& cell) {
+  saving_ = large_ = false;
+  newest_ = cell.lastEventNumber();
+  dueAt_ = cell.stateType().snapshot != nullptr
+               ? snapshotDue(newest_, 0, cell.options().snapshotEvery)
+               : noSnapshot;
+}
+
 Result<Snapshot> Snapshotter::begin(DurableCell& cell) {
   const StateType& stateType = cell.stateType();
   const ValueType* type = stateType.snapshot;

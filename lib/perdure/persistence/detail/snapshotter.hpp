@@ -23,6 +23,8 @@ class Snapshotter {
  public:
   /// A new incarnation has recovered.
   void resume(DurableCell& cell, const Recovery& recovery);
+  /// The same for one that has not read its state, and is about to purge it.
+  void resumeEmpty(const DurableCell& cell);
   bool isDue(std::uint64_t lastEvent) const { return lastEvent >= dueAt_; }
   /// Starts a task that saves one, unless there is such a task already.
   void saveIfDue(DurableCell& cell);

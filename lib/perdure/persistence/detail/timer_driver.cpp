@@ -6,6 +6,7 @@
 #include "perdure/actor/detail/shard.hpp"
 #include "perdure/core/detail/probe.hpp"
 #include "perdure/persistence/detail/durable_cell.hpp"
+#include "perdure/persistence/detail/durable_shard.hpp"
 
 namespace perdure::detail {
 namespace {
@@ -27,9 +28,11 @@ struct TimerDriver::Pause final : Timer, ListHook<> {
 
   void expired() override {
     const std::unique_ptr<Pause> self(this);
-    if (DurableTimer* durableTimer = timerDriver.find(key, id))
+    if (DurableTimer* durableTimer = timerDriver.find(key, id)) {
+      durableTimer->lastFailure->pause = nullptr;
       timerDriver.timers_.putBack(*durableTimer);
-    timerDriver.set();
+    }
+    timerDriver.wakeForNext();
   }
 
   TimerDriver& timerDriver;
@@ -38,6 +41,7 @@ struct TimerDriver::Pause final : Timer, ListHook<> {
 };
 
 void TimerDriver::halt() {
+  watched_.unlink();
   cancelTimer();
   while (const Pause* pause = pauses_.popFront()) delete pause;
 }
@@ -45,6 +49,15 @@ void TimerDriver::halt() {
 Timestamp TimerDriver::now() const { return cell_.shard().scheduler().platform().wallClock(); }
 
 void TimerDriver::set() {
+  if (watched_.linked() && !timers_.anyUnderWay()) watched_.unlink();
+  wakeForNext();
+}
+
+void TimerDriver::watch() {
+  if (!watched_.linked()) cell_.durableShard().watchedTimers().pushBack(watched_);
+}
+
+void TimerDriver::wakeForNext() {
   const Timestamp next = timers_.nextToTake();
   if (next == never) return cancelTimer();
   if (pending() && setFor_ <= next) return;
@@ -58,6 +71,7 @@ void TimerDriver::expired() {
   for (int count = 0; count < mostTimersAtOnce; ++count) {
     const DurableTimer* due = timers_.take(time);
     if (due == nullptr) break;
+    watch();
     auto* note = new LedgerNote(Envelope::Type::DurableTimer, cell_.target(), due->id);
     note->subject.place = due->key;
     cell_.addNote(*note);
@@ -79,9 +93,18 @@ DurableTimer* TimerDriver::stillDue(const LedgerNote& note) {
   return nullptr;
 }
 
+void TimerDriver::park(const LedgerNote& note) {
+  DurableTimer* durableTimer = find(note.subject);
+  if (durableTimer == nullptr || durableTimer->lastFailure != nullptr) return;
+  timers_.setParked(*durableTimer, true);
+  if (!timers_.anyUnderWay()) watched_.unlink();
+}
+
 void TimerDriver::retry(const LedgerNote& note, const PersistenceOptions& options) {
   DurableTimer* durableTimer = find(note.subject);
   if (durableTimer == nullptr) return;
+  timers_.setParked(*durableTimer, false);
+  watch();
   Duration after = options.redeliverAfter;
   for (auto left = durableTimer->failures++; left > 0 && after < options.maxRedeliverAfter;
        --left) {
@@ -90,6 +113,15 @@ void TimerDriver::retry(const LedgerNote& note, const PersistenceOptions& option
   auto* pause = new Pause(*this, *durableTimer);
   pauses_.pushBack(*pause);
   cell_.shard().scheduler().startTimer(*pause, after);
+  durableTimer->lastFailure = std::make_unique<TimerFailure>(TimerFailure{
+      note.answer.error->message, now() + std::chrono::ceil<Timestamp::duration>(after), pause});
+}
+
+void TimerDriver::retryNow(const DurableTimer& durableTimer) {
+  invariant(cell_.isStoring(), "a timer's pause lasts only until its driver halts");
+  const TimerFailure* failure = durableTimer.lastFailure.get();
+  if (failure == nullptr || failure->pause == nullptr) return;
+  cell_.shard().scheduler().startTimer(*failure->pause, Duration());
 }
 
 }  // namespace perdure::detail

@@ -6,6 +6,7 @@
 #include "perdure/actor/detail/envelope.hpp"
 #include "perdure/delivery/detail/timer_table.hpp"
 #include "perdure/persistence/detail/consumed.hpp"
+#include "perdure/persistence/detail/watch_list.hpp"
 #include "perdure/persistence/options.hpp"
 #include "perdure/runtime/detail/timer_wheel.hpp"
 
@@ -25,17 +26,25 @@ class TimerDriver final : Timer {
   /// To be called whenever the timer table has changed.
   void set();
   void halt();
+  DurableCell& cell() const { return cell_; }
 
   /// The durable timer, unless it has been replaced or removed.
   DurableTimer* find(const Consumed& timer) const { return find(timer.place, timer.id); }
   /// The same, unless the clock has gone back since: it then waits again.
   DurableTimer* stillDue(const LedgerNote& note);
+  /// One that has failed before is not parked, so that it stays listed as stuck.
+  void park(const LedgerNote& note);
   /// The back-off is on the monotonic clock, so a wall clock that is set back cannot stretch it.
   void retry(const LedgerNote& note, const PersistenceOptions& options);
+
+  /// Ends that back-off, if the timer is in one.
+  void retryNow(const DurableTimer& durableTimer);
 
  private:
   struct Pause;
   DurableTimer* find(std::string_view key, const RawId& id) const;
+  void watch();
+  void wakeForNext();
   void expired() override;
   Timestamp now() const;
 
@@ -43,6 +52,8 @@ class TimerDriver final : Timer {
   TimerTable& timers_;
   Timestamp setFor_;
   List<Pause> pauses_;
+  /// Listed from when a timer is taken until none is under way.
+  Watched<TimerDriver> watched_{this};
 };
 
 }  // namespace perdure::detail

@@ -177,8 +177,8 @@ void Inbound::route(Request& request) {
   constexpr std::size_t bytesPerRequest = 256;
   const std::size_t held =
       openBytes_ - request.bytes + (open_ - 1) * bytesPerRequest + writer_.connection().backlog();
-  const bool mayRefuse = request.traits().takesRoom && !request.traits().isTracked;
-  if (!mayRefuse || router_->memory(0).requests.hasRoomFor(held / router_->shardCount()))
+  if (!mayBeRefusedForMemory(request) ||
+      router_->memory(0).requests.hasRoomFor(held / router_->shardCount()))
     return router_->route(request);
   probe<"overload: a peer has used its share of the memory">();
   refuseForMemory(request, router_->counters(0));

@@ -71,6 +71,7 @@ class Mesh::Peer final : public Timer {
   std::uint64_t life = 0;
   std::uint64_t serial = 0;
   std::set<std::string> failures;
+  std::string lastFailure;
 
  private:
   void expired() override {
@@ -163,6 +164,15 @@ Result<void> Mesh::hurry(std::string_view name) {
   }
   found->second->hurry();
   return {};
+}
+
+std::vector<Mesh::PeerStatus> Mesh::peers() const {
+  std::vector<PeerStatus> all;
+  all.reserve(peers_.size());
+  for (const auto& [name, peer] : peers_) {
+    all.push_back({name, peer->address, peer->active != nullptr, peer->lastFailure});
+  }
+  return all;
 }
 
 Hello Mesh::greeting(const std::string& to) {
@@ -293,6 +303,7 @@ Task<Result<void>> Mesh::dial(Peer& peer) {
   }
   if (!agreement && !overtaken) {
     const Error why(ErrorCode::Unavailable, explainTimeout(agreement.error()).message);
+    peer.lastFailure = why.message;
     if (peer.isNewFailure(why.message)) {
       logger_.warning(fmt::format("cannot reach {} at {}: {}", peer.name, address, why.message));
     }
@@ -342,6 +353,7 @@ Task<void> Mesh::runConnection(Connection& connection, const Agreement& agreemen
   installed.life = agreement.theirs.life;
   installed.serial = agreement.theirs.serial;
   installed.failures.clear();
+  installed.lastFailure.clear();
   // Clients come and go all day.
   const LogLevel routine = isAnonymous(name) ? LogLevel::Debug : LogLevel::Info;
   logger_.log(routine, "connected to " + name);

@@ -86,6 +86,16 @@ class Mesh {
   /// Cuts the back-off short. If this succeeds, the observer will hear how the attempt went.
   Result<void> hurry(std::string_view name);
 
+  struct PeerStatus {
+    std::string name;
+    std::string address;
+    bool connected = false;
+    /// Why the last attempt to connect failed, if none has succeeded since.
+    std::string failure;
+  };
+  /// By name.
+  std::vector<PeerStatus> peers() const;
+
  private:
   class Peer;
 

@@ -155,8 +155,7 @@ void Outbound::send(Envelope& envelope) {
   Result<void> taken;
   if (flow.waiting == 0 && hasRoom() && hasRoom(flow)) {
     taken = transmit(flow, envelope);
-  } else if (memory_.hasRoom(flow.waitingBytes) || !envelope.traits().takesRoom ||
-             envelope.traits().isTracked) {
+  } else if (memory_.hasRoom(flow.waitingBytes) || !mayBeRefusedForMemory(envelope)) {
     enqueue(flow, envelope);
   } else {
     probe<"remote: too many requests wait for a peer">();

@@ -7,6 +7,8 @@
 #include "perdure/core/detail/text.hpp"
 #include "perdure/journal/detail/journal.hpp"
 #include "perdure/remote/detail/hello.hpp"
+#include "perdure/runtime/detail/platform.hpp"
+#include "perdure/runtime/detail/scheduler.hpp"
 #include "perdure/runtime/timeout.hpp"
 
 namespace perdure::detail {
@@ -73,12 +75,19 @@ void PeerStores::shown(const std::string& peer, std::string store) {
 }
 
 void PeerStores::disconnected(const std::string& peer) {
-  setRefused(stateOf(peer), false);
+  setRefusal(stateOf(peer), std::nullopt);
   connections_.erase(peer);
 }
 
-void PeerStores::setRefused(PeerState& connection, bool refused) {
-  if (std::exchange(connection.refused, refused) == refused) return;
+const PeerStores::Refusal* PeerStores::refusalOf(const std::string& peer) {
+  const PeerState* connection = find(peer);
+  return connection != nullptr && connection->refusal ? &*connection->refusal : nullptr;
+}
+
+void PeerStores::setRefusal(PeerState& connection, std::optional<Refusal> refusal) {
+  const bool refused = refusal.has_value();
+  if (connection.refusal.has_value() == refused) return;
+  connection.refusal = std::move(refusal);
   onRefusedCount_(refused ? ++refused_ : --refused_);
 }
 
@@ -121,13 +130,13 @@ Task<Result<void>> PeerStores::compare(std::string peer, std::uint64_t serial, s
         {ErrorCode::Unavailable,
          fmt::format("cannot look up the store of {}: {}", peer, known.error().message)});
   } else if (*known == store) {
-    setRefused(*connection, false);
+    setRefusal(*connection, std::nullopt);
     connection->outbound->admitDeliveries();
   } else {
     probe<"remote: a peer shows another store">();
     const Error why = storeChanged(peer, *known, store);
-    if (!connection->refused) logger_.error(why.message);
-    setRefused(*connection, true);
+    if (!connection->refusal) logger_.error(why.message);
+    setRefusal(*connection, Refusal{Scheduler::here().platform().wallClock(), why.message});
     connection->outbound->refuseDeliveries(why);
   }
   co_return {};
@@ -176,6 +185,7 @@ Task<Result<void>> PeerStores::awaitAndPin(std::string peer) {
   if (PeerState* connection = find(peer)) {
     connection->serial = ++serials_;
     connection->checking = false;
+    if (connection->store == store) setRefusal(*connection, std::nullopt);
     check(peer);
   }
   co_return {};

@@ -54,6 +54,13 @@ class PeerStores {
   /// dropped uncalled if this is destroyed first.
   void accept(std::string peer, Duration patience, std::function<void(Result<void>)> done);
 
+  struct Refusal {
+    Timestamp since;
+    std::string reason;
+  };
+  /// Null unless that peer is connected, and gets no deliveries since its store has changed.
+  const Refusal* refusalOf(const std::string& peer);
+
  private:
   struct PeerState {
     Outbound* outbound = nullptr;
@@ -65,7 +72,7 @@ class PeerStores {
     /// Deliveries wait for a check.
     bool wanted = false;
     bool checking = false;
-    bool refused = false;
+    std::optional<Refusal> refusal{};
   };
 
   /// Null unless the peer is connected.
@@ -79,7 +86,7 @@ class PeerStores {
   Task<Result<void>> acceptWithin(std::string peer, Duration patience,
                                   std::function<void(Result<void>)> done);
   void start(Task<Result<void>> task);
-  void setRefused(PeerState& connection, bool refused);
+  void setRefusal(PeerState& connection, std::optional<Refusal> refusal);
 
   std::shared_ptr<Journal> journal_;
   Logger& logger_;

@@ -23,10 +23,12 @@ class Network {
   explicit Network(Node& node);
   ~Network();
 
-  /// These three are for shard 0. `members` may be null.
+  /// These four are for shard 0. `members` may be null.
   Task<Result<void>> start(Shard& shard, Membership* members);
   /// Whether stopping now would lose a tell or an answer.
   bool isBusy() const;
+  /// Null before `start` and after `stop`.
+  Remoting* remoting() const { return remoting_.get(); }
   void stop();
 
   /// The rest are for any thread, once `start` has ended.

@@ -10,6 +10,7 @@
 #include "perdure/runtime/detail/endpoint.hpp"
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/system/detail/cluster/cluster.hpp"
+#include "perdure/system/detail/inspection/inspector.hpp"
 #include "perdure/system/detail/memory_budget.hpp"
 #include "perdure/system/detail/node_runner.hpp"
 
@@ -110,6 +111,7 @@ Node::Node(Options options, Platform& platform, std::unique_ptr<Logger> logger,
            std::unique_ptr<Journal> journal)
     : options_(withBudget(std::move(options))),
       platform_(platform),
+      started_(platform.wallClock()),
       logger_(std::move(logger)),
       system_(*this, nullptr),
       router_(std::make_shared<Router>(system_, options_.name, options_.limits, options_.threads,
@@ -145,7 +147,10 @@ void Node::detach(unsigned index) {
 
 Task<Result<void>> Node::start() {
   PERDURE_CHECK(co_await network_.start(*shards_[0], cluster_.get()));
-  if (cluster_ != nullptr) PERDURE_CHECK(co_await cluster_->start());
+  if (cluster_ != nullptr) {
+    PERDURE_CHECK(inspection::hostInspectors(*router_));
+    PERDURE_CHECK(co_await cluster_->start());
+  }
   shards_[0]->startReaderMonitor();
   if (const AdminAddress& admin = options_.admin.listen; !admin.empty()) {
     PERDURE_TRY(Task<Result<void>> serving, co_await admin.starter()(system_));

@@ -60,6 +60,9 @@ class Node {
   std::shared_ptr<Journal> journal() const;
   Result<std::shared_ptr<Journal>> requireJournal() const;
   Network& network() { return network_; }
+  /// Null unless nodes can share the journal.
+  const Cluster* cluster() const { return cluster_.get(); }
+  Timestamp started() const { return started_; }
   Metrics metrics() const;
 
   /// Runs `task` on the first scheduler, or destroys it if that has closed.
@@ -96,6 +99,7 @@ class Node {
 
   const Options options_;
   Platform& platform_;
+  const Timestamp started_;
   std::unique_ptr<Logger> logger_;
   System system_;
   std::shared_ptr<Router> router_;

@@ -86,6 +86,10 @@ class LeaseManager final : Fiber {
   void leave();
   bool hasLeft() const { return !running_; }
 
+  /// Under which the store lists this node.
+  const std::string& name() const { return name_; }
+  const LeaseView& view() const { return view_; }
+
  private:
   /// What this node does with a partition. Who holds it in the store is in `view_`.
   struct LocalPartition {

@@ -58,6 +58,11 @@ Epochs PartitionRouter::epochsFrom(const Target& sender) const {
   return {index, locals_[index].servedEpoch, 0};
 }
 
+bool PartitionRouter::serves(std::uint64_t hash) const {
+  return locals_[hash % locals_.size()].admission == Admission::Open &&
+         shard_.scheduler().platform().sinceBoot() < partitionMap_->validUntil;
+}
+
 void PartitionRouter::place(Envelope& envelope) {
   const std::uint32_t index = indexOf(*envelope.target);
   ShardPartition& local = locals_[index];

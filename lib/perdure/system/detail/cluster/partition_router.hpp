@@ -83,6 +83,7 @@ class PartitionRouter final : public Placement {
   void place(Envelope& envelope) override;
   Epochs epochsFrom(const Target& sender) const override;
   void unloaded(const Target& target) override;
+  bool serves(std::uint64_t hash) const override;
 
   std::uint32_t indexOf(const Target& target) const {
     return static_cast<std::uint32_t>(target.hash() % locals_.size());

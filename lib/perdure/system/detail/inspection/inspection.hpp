@@ -3,6 +3,7 @@
 // messages. Call these on one of the system's schedulers.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,13 +30,16 @@ Task<Result<ActorView>> viewActor(System& system, std::string kind, std::string 
 
 /// Ends the pause before the next attempt at a delivery or a timer.
 Task<Result<void>> retryNow(System& system, Item item);
-/// Also for a delivery that is not held, which its destination may then have handled or not.
-/// Abandon also drops a timer.
-Task<Result<void>> decide(System& system, Item item, Decision decision);
+/// Also for a delivery that is not held. One that is abandoned may have been handled, or still be.
+/// Compensate is Invalid for one that is known to be handled, and Unavailable while a copy may be
+/// under way. For a peer's actor or a plain one, it may not be known. Abandon also drops a timer.
+/// With `seen`, it is NotFound if the delivery has since come to be held, or has ceased to be.
+Task<Result<void>> decide(System& system, Item item, Decision decision,
+                          std::optional<Trouble> seen = {});
 /// Starts an actor anew from what it has stored, also one that has failed.
 Task<Result<void>> restart(System& system, std::string kind, std::string id);
 Task<Result<void>> snapshot(System& system, std::string kind, std::string id);
-/// As if the actor had persisted `purge()`.
+/// As if the actor had persisted `purge()` and then restarted. Its events need not be readable.
 Task<Result<void>> purge(System& system, std::string kind, std::string id);
 /// On every node.
 Task<Result<void>> acceptPeerStore(System& system, std::string peer);
