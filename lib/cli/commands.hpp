@@ -19,6 +19,8 @@ inline void onCommand(CLI::App& command, Action& chosen, Action action) {
   command.callback([&chosen, action = std::move(action)] { chosen = action; });
 }
 
+void addAdminCommands(CLI::App& app, Action& chosen);
+void addConsoleCommand(CLI::App& app, Action& chosen);
 void addJournalCommands(CLI::App& app, Action& chosen);
 void addQueueCommands(CLI::App& app, Action& chosen);
 

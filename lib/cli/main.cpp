@@ -47,6 +47,8 @@ int runCommandLine(int argc, char** argv) {
   app.require_subcommand(1);
 
   perdure::cli::Action chosen;
+  perdure::cli::addAdminCommands(app, chosen);
+  perdure::cli::addConsoleCommand(app, chosen);
   perdure::cli::addJournalCommands(app, chosen);
   perdure::cli::addQueueCommands(app, chosen);
 

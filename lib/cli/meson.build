@@ -3,6 +3,13 @@ cli11_dep = dependency('CLI11')
 perdure_command = executable(
   'perdure',
   files(
+    'admin/acting.cpp',
+    'admin/client.cpp',
+    'admin/commands.cpp',
+    'admin/console.cpp',
+    'admin/lists.cpp',
+    'admin/showing.cpp',
+    'admin/table.cpp',
     'journal/commands.cpp',
     'journal/erasure.cpp',
     'journal/files.cpp',
@@ -26,9 +33,8 @@ perdure_command = executable(
   ),
   cpp_args: quiet_fmt + ['-DPERDURE_RELEASE="@0@"'.format(meson.project_version())],
   dependencies: [
+    admin_dep,
     cli11_dep,
-    http_dep,
-    queue_dep,
   ],
   install: true,
 )

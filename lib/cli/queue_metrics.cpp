@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "perdure/admin/detail/prometheus.hpp"
+
 namespace perdure::cli {
 namespace {
 
@@ -11,42 +13,11 @@ constexpr std::size_t maxScrapes = 32;
 /// The system's metrics are wanted most when the broker does not answer.
 constexpr Duration statsLimit = 2s;
 
-std::string gaugeHeading(std::string_view name, std::string_view help) {
-  return fmt::format("# HELP perdure_queue_{0} {1}\n# TYPE perdure_queue_{0} gauge\n", name, help);
-}
-
-// A queue's name holds nothing that a label would have to escape.
-std::string queueMetrics(const Result<queue::Stats>& stats) {
-  auto text = gaugeHeading("up", "Whether the broker answers.") +
-              fmt::format("perdure_queue_up {:d}\n", stats.has_value());
-  if (!stats) return text;
-  auto messages = gaugeHeading("messages", "Messages in a queue, by state.");
-  auto bytes = gaugeHeading("size_bytes", "The bodies and keys of a queue's messages.");
-  auto receivers = gaugeHeading("waiting_receivers", "Receivers that wait for a message.");
-  for (const auto& q : stats->queues) {
-    for (const auto& [state, count] : {std::pair{"ready", q.ready},
-                                       {"blocked", q.blocked},
-                                       {"delayed", q.delayed},
-                                       {"in_flight", q.inFlight},
-                                       {"dead", q.dead}}) {
-      messages += fmt::format("perdure_queue_messages{{queue=\"{}\",state=\"{}\"}} {}\n", q.name,
-                              state, count);
-    }
-    bytes += fmt::format("perdure_queue_size_bytes{{queue=\"{}\"}} {}\n", q.name, q.bytes);
-    receivers += fmt::format("perdure_queue_waiting_receivers{{queue=\"{}\"}} {}\n", q.name,
-                             q.waitingReceivers);
-  }
-  return text + messages + bytes + receivers +
-         gaugeHeading("history_bytes", "About how much of the journal the broker's events take.") +
-         fmt::format("perdure_queue_history_bytes {}\n", stats->historyBytes) +
-         gaugeHeading("compaction_failing", "Whether the broker cannot delete its history.") +
-         fmt::format("perdure_queue_compaction_failing {:d}\n", !stats->compactionError.empty());
-}
-
 Task<http::Response> scrape(System& system, queue::Broker broker) {
   const auto stats = co_await broker.withTimeout(statsLimit).ask<queue::GetStats>();
-  co_return http::Response(200, "text/plain; version=0.0.4; charset=utf-8",
-                           toPrometheus(system.metrics()) + queueMetrics(stats));
+  const admin::BrokerView view{{}, stats.value_or(queue::Stats()), stats ? "" : "no answer"};
+  co_return http::Response(200, std::string(admin::prometheusType),
+                           toPrometheus(system.metrics()) + admin::queueMetrics({&view, 1}));
 }
 
 }  // namespace

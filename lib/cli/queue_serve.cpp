@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <memory>
 
+#include "cli/admin/console.hpp"
 #include "cli/queue.hpp"
 #include "cli/queue_metrics.hpp"
 
@@ -98,6 +99,7 @@ Task<Result<void>> serveQueue(System& system, const ServeArguments* arguments) {
     announce("metrics on " + server.address());
     tasks.spawn(server.run());
   }
+  if (!system.adminAddress().empty()) announce("console on " + system.adminAddress());
   tasks.spawn(supervise(broker));
   announce("ready");
   co_return co_await tasks.join();
@@ -141,6 +143,9 @@ void addQueueServe(CLI::App& queue, Action& chosen) {
       ->type_name("ADDR");
   command.add_option("--metrics", arguments->metrics, "Serve /metrics for Prometheus")
       ->type_name("ADDR");
+  addAdminServerOptions(command, "--admin", system.admin);
+  command.add_option("--admin-directory", system.admin.directory, "For its tokens (the journal's)")
+      ->type_name("DIR");
   command
       .add_option_function<std::string>(
           "--socket-mode",
@@ -164,6 +169,7 @@ void addQueueServe(CLI::App& queue, Action& chosen) {
 
   onCommand(command, chosen, [arguments] {
     arguments->broker.beanstalk.insecure = arguments->system.network.insecure;
+    arguments->system.admin.insecure = arguments->system.network.insecure;
     raiseDescriptorLimit();
     static_cast<void>(std::signal(SIGUSR1, [](int) { drainSignalled = true; }));
     return runQuietly(arguments->system, [&](System& started) {

@@ -1,6 +1,21 @@
 if with_http and cctz_dep.found()
   admin_deps = [http_dep, projection_dep, queue_dep, schedule_dep]
   admin_sources = files(
+    'detail/access_files.cpp',
+    'detail/acting.cpp',
+    'detail/actions.cpp',
+    'detail/actor_views.cpp',
+    'detail/audit_log.cpp',
+    'detail/backup.cpp',
+    'detail/catalog.cpp',
+    'detail/choosing.cpp',
+    'detail/gate.cpp',
+    'detail/overview.cpp',
+    'detail/prometheus.cpp',
+    'detail/query.cpp',
+    'detail/routes.cpp',
+    'detail/sampler.cpp',
+    'detail/search.cpp',
     'detail/start.cpp',
     'detail/stored_actor.cpp',
     'detail/stored_events.cpp',
@@ -8,7 +23,9 @@ if with_http and cctz_dep.found()
     'detail/stored_lists.cpp',
     'detail/stored_stuck.cpp',
     'detail/stored_values.cpp',
-    'detail/backup.cpp',
+    'detail/stuck_work.cpp',
+    'detail/verbs.cpp',
+    'detail/workflow_views.cpp',
   )
   admin_sources += custom_target(
     input: console_files,

@@ -10,6 +10,7 @@
 
 #include "perdure/core/time.hpp"
 #include "perdure/http/request.hpp"
+#include "perdure/http/response.hpp"
 #include "perdure/runtime/task.hpp"
 #include "perdure/transport/tls_options.hpp"
 
@@ -74,6 +75,8 @@ struct ServerOptions {
   Duration drainTimeout = std::chrono::seconds(5);
   /// Of a unix socket's file.
   mode_t socketMode = 0600;
+  /// For the response to every well-formed request, such as a Content-Security-Policy.
+  Headers headers{};
 };
 
 }  // namespace perdure::http

@@ -25,7 +25,7 @@ Task<Result<Task<Result<void>>>> startAdmin(System& system);
 
 }  // namespace detail
 
-/// "host:port" or "unix:PATH", made from any string. Empty is none.
+/// "host:port", made from any string. Empty is none.
 class AdminAddress {
  public:
   AdminAddress() = default;

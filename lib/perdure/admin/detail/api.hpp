@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "perdure/admin/detail/role.hpp"
 #include "perdure/projection/status.hpp"
 #include "perdure/queue/messages.hpp"
 #include "perdure/schedule/definition.hpp"
@@ -24,8 +25,6 @@ struct Page {
   std::string next{};
   PERDURE_RECORD("perdure.admin.page", items, next);
 };
-
-enum class Role : std::uint8_t { Reader, Operator };
 
 struct Session {
   Role role = Role::Reader;
@@ -146,7 +145,7 @@ struct Action {
   std::string note{};
   /// Only tell what it would do.
   bool dryRun = false;
-  /// The `selection` of a dry run of the same filter, so that the action touches just what that has
+  /// The `selection` of a dry run of the same action, so that the action touches just what that has
   /// shown. The node that gave it keeps it for ten minutes.
   std::string selection{};
   PERDURE_RECORD("perdure.admin.action", verb, items, filter, signal, body, newId, step, note,
@@ -168,7 +167,7 @@ struct Outcome {
   /// How many items it has chosen, and the first 20 of them.
   std::uint64_t chosen = 0;
   std::vector<Item> examples{};
-  /// Of a dry run with a filter.
+  /// Of a dry run.
   std::string selection{};
   std::uint64_t done = 0, failed = 0;
   /// The first 20.
@@ -179,8 +178,9 @@ struct Outcome {
                  done, failed, failures, path);
 };
 
-/// An action, as the audit log has it.
+/// An action, as the audit log stores it.
 struct AuditEntry {
+  /// Its time in microseconds, raised if need be so that no two of a node are equal.
   std::uint64_t number = 0;
   Timestamp time{};
   /// The node that took it, and the client's address.

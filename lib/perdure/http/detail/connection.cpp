@@ -175,6 +175,8 @@ Task<bool> Connection::answer() {
     response->headers.emplace_back("Access-Control-Expose-Headers", "*");
     response->headers.emplace_back("Vary", "Origin");
   }
+  const Headers& common = service_.options().headers;
+  response->headers.insert(response->headers.end(), common.begin(), common.end());
   if (timed) {
     service_.metrics().record(admission.route, response->status, platform.monotonic() - began);
   }

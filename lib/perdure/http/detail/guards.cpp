@@ -8,9 +8,7 @@
 #include "perdure/runtime/detail/endpoint.hpp"
 
 namespace perdure::http::detail {
-namespace {
 
-/// Its time depends only on the length of `secret`.
 bool equalsSecret(std::string_view given, std::string_view secret) {
   volatile unsigned differences = given.size() != secret.size() ? 1 : 0;
   for (std::size_t index = 0; index < secret.size(); ++index) {
@@ -20,7 +18,11 @@ bool equalsSecret(std::string_view given, std::string_view secret) {
   return differences == 0;
 }
 
-}  // namespace
+bool bearsToken(std::optional<std::string_view> authorization, std::string_view token) {
+  std::string_view credentials = authorization.value_or("");
+  return equalsIgnoringCase(takeUntil(credentials, ' '), "Bearer") &&
+         equalsSecret(trimmed(credentials), token);
+}
 
 Guards::Guards(const ServerOptions& options, bool loopbackOnly)
     : origins_(options.origins),
@@ -95,10 +97,7 @@ Checked<void> Guards::checkOrigin(std::string_view origin, std::string_view host
 }
 
 Checked<void> Guards::checkToken(const Message& request) const {
-  if (token_.empty()) return {};
-  std::string_view credentials = request.header("Authorization").value_or("");
-  const bool bearer = equalsIgnoringCase(takeUntil(credentials, ' '), "Bearer");
-  if (bearer && equalsSecret(trimmed(credentials), token_)) return {};
+  if (token_.empty() || bearsToken(request.header("Authorization"), token_)) return {};
   return refuse(401, "send this server's token as Authorization: Bearer TOKEN");
 }
 

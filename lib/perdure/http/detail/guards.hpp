@@ -13,6 +13,11 @@
 
 namespace perdure::http::detail {
 
+/// Its time depends only on the length of `secret`.
+bool equalsSecret(std::string_view given, std::string_view secret);
+/// Whether the value of an Authorization header is "Bearer TOKEN".
+bool bearsToken(std::optional<std::string_view> authorization, std::string_view token);
+
 class Guards {
  public:
   Guards(const ServerOptions& options, bool loopbackOnly);

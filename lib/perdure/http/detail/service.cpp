@@ -63,6 +63,9 @@ Result<std::unique_ptr<Service>> Service::make(System& system, ServerOptions opt
                                                bool loopbackOnly) {
   PERDURE_DO(checkLimits(options.limits));
   PERDURE_DO(Guards::checkOptions(options));
+  if (!areSendable(options.headers, {})) {
+    return fail(ErrorCode::Invalid, "ServerOptions::headers has a malformed name, or a line break");
+  }
   auto service = std::make_unique<Service>(system, std::move(options), loopbackOnly);
   PERDURE_DO(service->addRoutes(std::move(routes)));
   return service;

@@ -52,10 +52,14 @@ class JsonBuilder : public ValueVisitor {
   std::string key_;
 };
 
-/// Adds what `toJson` does for other programs: times as text, and maps of strings as objects.
+Json anyValueToJson(std::string_view description, std::string_view bytes, int depth);
+
+/// Adds what `toJson` does for other programs: times as text, maps of strings as objects, and an
+/// AnyValue as its value.
 class PublicJsonBuilder final : public JsonBuilder {
  public:
-  explicit PublicJsonBuilder(TypeNodes types) : types_(types) {}
+  /// `depth` is how many AnyValues enclose this value.
+  PublicJsonBuilder(TypeNodes types, int depth) : types_(types), depth_(depth) {}
 
   void type(const TypeNode& next) override {
     if (isCalendarTime(types_, next)) timeUnit_ = &types_[next.parts[0]];
@@ -74,7 +78,23 @@ class PublicJsonBuilder final : public JsonBuilder {
     }
     JsonBuilder::real(value);
   }
+  void beginObject() override {
+    if (type_->kind != TypeKind::Record || type_->name != "perdure.anyValue") {
+      return JsonBuilder::beginObject();
+    }
+    anyValue_.emplace();
+  }
+  void key(std::string_view name) override {
+    if (!anyValue_) JsonBuilder::key(name);
+  }
+  void endObject() override {
+    if (!anyValue_) return JsonBuilder::endObject();
+    std::vector<std::string> fields = *std::exchange(anyValue_, std::nullopt);
+    fields.resize(2);
+    place() = anyValueToJson(fields[0], fields[1], depth_ + 1);
+  }
   void string(std::string_view value) override {
+    if (anyValue_) return void(anyValue_->emplace_back(value));
     if (!std::exchange(keyIsNext_, false)) return JsonBuilder::string(value);
     if (!isUtf8(value)) malformed("a key of a map is not UTF-8");
     setKey(value);
@@ -108,11 +128,36 @@ class PublicJsonBuilder final : public JsonBuilder {
   }
 
   TypeNodes types_;
+  int depth_;
+  /// The fields so far of the AnyValue that is being visited.
+  std::optional<std::vector<std::string>> anyValue_;
   const TypeNode* type_ = nullptr;
   const TypeNode* timeUnit_ = nullptr;
   std::vector<List> lists_;
   bool keyIsNext_ = false;
 };
+
+Result<Json> publicJsonOf(const Schema& type, std::string_view bytes, int depth) {
+  constexpr int deepest = 8;
+  if (depth > deepest) return fail(ErrorCode::TooLarge, "it lies within too many other values");
+  PublicJsonBuilder builder(type.types(), depth);
+  PERDURE_DO(inspect(type, bytes, builder));
+  return Result<Json>(tl::in_place, builder.take());
+}
+
+/// One value that has no JSON must not cost the list that it is in.
+Json anyValueToJson(std::string_view description, std::string_view bytes, int depth) {
+  if (description.empty()) return nullptr;
+  const Result<const Schema*> type = Schema::intern(description);
+  const std::string name = type ? printable((*type)->name()) : std::string();
+  Result<Json> value = type ? publicJsonOf(**type, bytes, depth) : fail(type.error());
+  // As for a map with a key that is not UTF-8.
+  if (!value && type) value = valueToJson(**type, bytes);
+  if (value) return {{"type", name}, {"value", std::move(*value)}};
+  return {{"type", "perdure.omitted"},
+          {"value",
+           {{"type", name}, {"bytes", bytes.size()}, {"why", printable(value.error().message)}}}};
+}
 
 }  // namespace
 
@@ -140,9 +185,8 @@ Result<Json> valueToJson(const Schema& type, std::string_view bytes) {
 }
 
 Result<std::string> encodedToJson(const Schema& type, std::string_view bytes) {
-  PublicJsonBuilder builder(type.types());
-  PERDURE_DO(inspect(type, bytes, builder));
-  return builder.take().dump();
+  PERDURE_GET(const Json json, publicJsonOf(type, bytes, 0));
+  return json.dump();
 }
 
 std::string quoteJson(std::string_view text) {

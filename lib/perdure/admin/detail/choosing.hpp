@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "perdure/admin/detail/api.hpp"
+#include "perdure/system/system.hpp"
+
+namespace perdure::admin {
+
+inline constexpr std::size_t maxChosen = 100'000;
+
+/// What a well-formed action is to touch, with each dead letter by itself. TooLarge past
+/// `maxChosen`, and Unavailable if a part of the system that may have more does not answer.
+Task<Result<std::vector<Item>>> choose(System& system, const Action& action);
+
+}  // namespace perdure::admin
