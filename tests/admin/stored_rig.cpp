@@ -146,7 +146,7 @@ Options quietOptions(const std::string& journal) {
   return {.journal = journal, .log = [](LogLevel, std::string_view) {}};
 }
 
-Program::Program(const std::string& journal) : system(must(System::start(quietOptions(journal)))) {
+Program::Program(const Options& options) : system(must(System::start(options))) {
   system->host<Clerk>("clerk");
   system->spawn<Clerk>("chief");
 }

@@ -54,7 +54,8 @@ Options quietOptions(const std::string& journal);
 /// Hosts clerks, as the kind "clerk" and as the spawned actor "chief". Failures throw.
 class Program {
  public:
-  explicit Program(const std::string& journal);
+  explicit Program(const Options& options);
+  explicit Program(const std::string& journal) : Program(quietOptions(journal)) {}
 
   /// These take a clerk's id, and return once the write is durable.
   void write(const std::string& id, const Texts& notes) const;

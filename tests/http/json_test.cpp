@@ -2,6 +2,7 @@
 
 #include "core/samples.hpp"
 #include "perdure/actor/actor_ref.hpp"
+#include "perdure/actor/any_value.hpp"
 #include "support/catch.hpp"
 
 namespace perdure::test {
@@ -118,6 +119,18 @@ TEST_CASE("JSON cannot name an actor, or fill a retired field") {
   CHECK(failsWith(fromJson<Settings>(R"({"replyTo": {"name": "admin"}})"), ErrorCode::Invalid,
                   "field 'replyTo' names an actor"));
   CHECK(failsWith(fromJson<Settings>(R"({"old": null})"), ErrorCode::Invalid, "is unknown"));
+}
+
+TEST_CASE("an AnyValue is written as its type and its value, and is never read") {
+  const AnyValue point = AnyValue::of(Point{1, 2});
+  const std::string name(point.typeName());
+  const std::string text = R"({"type":")" + name + R"(","value":{"x":1,"y":2}})";
+  CHECK(toJson(std::vector{point, AnyValue()}) == "[" + text + ",null]");
+  CHECK(toJson(AnyValue::of(point)) == R"({"type":"perdure.anyValue","value":)" + text + "}");
+  const std::map<std::string, int> oddKey{{"\xff", 1}};
+  CHECK(toJson(AnyValue::of(oddKey)).ends_with(R"("value":[[{"hex":"ff"},1]]})"));
+  CHECK(toJson(AnyValue(*point.schema(), "\xff")).starts_with(R"({"type":"perdure.omitted")"));
+  CHECK(failsWith(fromJson<AnyValue>(R"({"type_": ""})"), ErrorCode::Invalid, "is never read"));
 }
 
 TEST_CASE("unknown fields are passed over only on request, and nesting is bounded even there") {

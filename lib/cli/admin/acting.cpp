@@ -1,4 +1,5 @@
-// The subcommands of `perdure admin` that act: one for each verb, with one for each of its subjects.
+// The subcommands of `perdure admin` that act: one for each verb, with one for each of its
+// subjects.
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -122,13 +123,15 @@ void addFilterOptions(CLI::App& command, ActionArguments& arguments) {
   add("--kind", "Of this kind", [&filter](const std::string& kind) { filter.kind = kind; });
   add("--contains", "With this text in the id, the destination or the reason",
       [&filter](const std::string& text) { filter.contains = text; });
-  const std::map<std::string, std::uint64_t> seconds{{"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
+  const std::map<std::string, std::uint64_t> seconds{
+      {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
   add("--older-than", "For longer than this, such as 90s, 15m, 2h or 7d",
       [&filter](const std::string& count) {
         const auto now = std::chrono::floor<Timestamp::duration>(std::chrono::system_clock::now());
         filter.until = now - std::chrono::seconds(std::stoll(count));
       })
-      ->transform(CLI::AsNumberWithUnit(seconds, CLI::AsNumberWithUnit::UNIT_REQUIRED).description(""))
+      ->transform(
+          CLI::AsNumberWithUnit(seconds, CLI::AsNumberWithUnit::UNIT_REQUIRED).description(""))
       ->check(CLI::Range(0LL, 3'000'000'000LL).description(""))
       ->type_name("AGE");
   if (filter.subject == Subject::Run) {
@@ -139,8 +142,8 @@ void addFilterOptions(CLI::App& command, ActionArguments& arguments) {
             if (toString(state) == CLI::detail::to_lower(name)) filter.state = state;
           }
           if (filter.state) return;
-          throw CLI::ValidationError(
-              "--state", "is running, waiting, paused, completed, failed or cancelled");
+          throw CLI::ValidationError("--state",
+                                     "is running, waiting, paused, completed, failed or cancelled");
         });
   }
   if (filter.subject == Subject::Run || filter.subject == Subject::Actor) {
@@ -200,7 +203,8 @@ void addAdminActions(const AdminCommands& commands) {
     if (effect.subject == Subject::Store) {
       addAction(commands, *verb->description(consequence), effect);
     } else {
-      addAction(commands, *verb->require_subcommand(1)->add_subcommand(subject, consequence), effect);
+      addAction(commands, *verb->require_subcommand(1)->add_subcommand(subject, consequence),
+                effect);
     }
   }
 }

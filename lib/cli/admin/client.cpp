@@ -83,7 +83,8 @@ Result<admin::Outcome> AdminClient::act(const admin::Action& action) const {
   if (response) return response->json<admin::Outcome>();
   Error& error = response.error();
   if (!action.dryRun && error.code != ErrorCode::Invalid && error.code != ErrorCode::Unavailable) {
-    error.message += "; it may have been done, so look at `perdure admin audit` before you repeat it";
+    error.message +=
+        "; it may have been done, so look at `perdure admin audit` before you repeat it";
   }
   return fail(error);
 }

@@ -13,7 +13,8 @@ namespace {
 
 void addLink(const AdminCommands& commands) {
   auto readOnly = std::make_shared<bool>(false);
-  auto& link = *commands.parent().add_subcommand("link", "Print a link that signs in to the console");
+  auto& link =
+      *commands.parent().add_subcommand("link", "Print a link that signs in to the console");
   link.group("Looking");
   link.add_flag("--read-only", *readOnly, "With the token that cannot act");
   commands.onRun(
@@ -93,7 +94,8 @@ void addAdminCommands(CLI::App& app, Action& chosen) {
   access.directory = admin::defaultDirectory;
   auto& admin = *app.add_subcommand("admin", "See what a running program does, and act on it");
   admin.require_subcommand(1);
-  admin.add_option("--at", access.directory, "Its journal's directory, or Options::admin.directory")
+  admin
+      .add_option("--at", access.directory, "Its journal's directory, or Options::admin.directory")
       ->envname("PERDURE_ADMIN")
       ->capture_default_str()
       ->type_name("DIR");

@@ -50,7 +50,8 @@ void addAdminServerOptions(CLI::App& command, const std::string& name, AdminOpti
           name, [&options](const std::string& address) { options.listen = address; },
           "Where to serve the console and the admin API")
       ->type_name("ADDR");
-  command.add_option(prefix + "-certificate", options.tls.certificate, "To serve them over TLS (PEM)")
+  command
+      .add_option(prefix + "-certificate", options.tls.certificate, "To serve them over TLS (PEM)")
       ->type_name("FILE");
   command.add_option(prefix + "-key", options.tls.key, "Its private key")->type_name("FILE");
   command
@@ -65,7 +66,8 @@ void addConsoleCommand(CLI::App& app, Action& chosen) {
   auto options = std::make_shared<Options>();
   options->admin.listen = "127.0.0.1:0";
   auto& command = *app.add_subcommand(
-      "console", "Show a backup, or a store whose program is down, in a browser; it changes nothing");
+      "console",
+      "Show a backup, or a store whose program is down, in a browser; it changes nothing");
   command.add_option("journal", options->journal, "A directory, or postgresql://...")->required();
   addAdminServerOptions(command, "--listen", options->admin);
   command.add_flag("--insecure", options->admin.insecure, "Allow other machines without TLS");

@@ -51,8 +51,9 @@ void addDetail(const AdminCommands& commands, const std::string& name, const std
       name, description,
       [=](const AdminClient& client, const AdminArguments& arguments) -> Result<void> {
         PERDURE_GET(const admin::Item item, itemNamed(subject, *words));
-        PERDURE_GET(const Json found,
-                    client.get(view, {{"kind", item.kind}, {"id", item.id}, {"delivery", item.part}}));
+        PERDURE_GET(
+            const Json found,
+            client.get(view, {{"kind", item.kind}, {"id", item.id}, {"delivery", item.part}}));
         (arguments.wantsJson() ? printJson : print)(found);
         return {};
       });

@@ -27,8 +27,9 @@ constexpr std::size_t longestLine = 1024;
 
 tl::unexpected<Error> cannot(std::string_view verb, const fs::path& file) {
   const std::error_code why(errno, std::generic_category());
-  return fail(why == std::errc::no_such_file_or_directory ? ErrorCode::NotFound : ErrorCode::Invalid,
-              fmt::format("cannot {} {}: {}", verb, file.string(), why.message()));
+  return fail(
+      why == std::errc::no_such_file_or_directory ? ErrorCode::NotFound : ErrorCode::Invalid,
+      fmt::format("cannot {} {}: {}", verb, file.string(), why.message()));
 }
 
 Result<UniqueFd> openToRead(const fs::path& file) {
@@ -107,7 +108,8 @@ Result<std::string> ensureToken(const fs::path& directory, Role role,
   struct stat status{};
   if (::fstat(fd.get(), &status) != 0) return cannot("read", file);
   if (status.st_uid != ::geteuid() && status.st_uid != 0 && ::geteuid() != 0) {
-    return fail(ErrorCode::Invalid, file.string() + " belongs to another user, who knows its token");
+    return fail(ErrorCode::Invalid,
+                file.string() + " belongs to another user, who knows its token");
   }
   if ((status.st_mode & 077) != 0) {
     if (::fchmod(fd.get(), status.st_mode & 0700) != 0) return cannot("keep others out of", file);

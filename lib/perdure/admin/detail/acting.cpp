@@ -48,10 +48,10 @@ Doing signal(RunRef run, const Arguments& arguments) {
     std::vector<std::string_view> names;
     names.reserve(status.signalTypes.size());
     for (const AnyValue& each : status.signalTypes) names.push_back(each.typeName());
-    co_return fail(ErrorCode::Invalid,
-                   fmt::format("it takes no signal '{}'; it takes {}",
-                               detail::printable(arguments.signal),
-                               names.empty() ? "none" : fmt::to_string(fmt::join(names, ", "))));
+    co_return fail(
+        ErrorCode::Invalid,
+        fmt::format("it takes no signal '{}'; it takes {}", detail::printable(arguments.signal),
+                    names.empty() ? "none" : fmt::to_string(fmt::join(names, ", "))));
   }
   const std::string_view body = arguments.body.empty() ? "{}" : std::string_view(arguments.body);
   PERDURE_TRY(std::string bytes,

@@ -99,7 +99,8 @@ Task<Result<DeliveryTrace>> traceDelivery(System& system, Item item) {
   PERDURE_TRY(DeliveryTrace trace, co_await stored::delivery(system, item));
   if (!stored::isAtRest(system)) {
     // Attempts, errors and the holds of a restore are only in the sender's memory.
-    const Result<ActorView> sender = co_await timeout(patience, viewActor(system, item.kind, item.id));
+    const Result<ActorView> sender =
+        co_await timeout(patience, viewActor(system, item.kind, item.id));
     if (sender) {
       const auto live = std::ranges::find(sender->deliveries, item.part, &DeliveryView::id);
       if (live != sender->deliveries.end()) {

@@ -15,7 +15,8 @@ constexpr std::size_t mostOfNodeInKey = 255;
 
 /// Later entries sort first.
 std::string keyOf(const AuditEntry& entry) {
-  return fmt::format("{}{:016x}/{}", keyPrefix, ~entry.number, entry.node.substr(0, mostOfNodeInKey));
+  return fmt::format("{}{:016x}/{}", keyPrefix, ~entry.number,
+                     entry.node.substr(0, mostOfNodeInKey));
 }
 
 std::string describe(const AuditEntry& entry) {

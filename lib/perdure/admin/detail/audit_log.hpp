@@ -1,5 +1,5 @@
-// The record of operators' actions. It lies in the journal's bookmarks and not in an actor, since it
-// must be written when the store is full or actors cannot be reached, and by any node.
+// The record of operators' actions. It lies in the journal's bookmarks and not in an actor, since
+// it must be written when the store is full or actors cannot be reached, and by any node.
 #pragma once
 
 #include <cstdint>

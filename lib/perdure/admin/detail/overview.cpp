@@ -64,20 +64,22 @@ void addNodeFindings(std::vector<Finding>& findings, const NodeView& node) {
   }
   for (const PeerView& peer : node.peers) {
     if (peer.connected || peer.reason.empty()) continue;
-    findings.push_back({Health::Warning,
-                        fmt::format("{} cannot reach the peer {}: {}", name, peer.name, peer.reason),
-                        "Deliveries to it wait, and go on by themselves once it is back."});
+    findings.push_back(
+        {Health::Warning,
+         fmt::format("{} cannot reach the peer {}: {}", name, peer.name, peer.reason),
+         "Deliveries to it wait, and go on by themselves once it is back."});
   }
 }
 
 void addStoreFindings(std::vector<Finding>& findings, const StoreView& store) {
   if (store.limitBytes == 0 || 100 * store.bytes < storeWarningPercent * store.limitBytes) return;
   const bool full = store.bytes >= store.limitBytes;
-  findings.push_back({full ? Health::Critical : Health::Warning,
-                      full ? "The store is full, and refuses writes"
-                           : fmt::format("The store is {}% full", 100 * store.bytes / store.limitBytes),
-                      "Delete events or purge entities, see that no projection holds deletion "
-                      "back, or restart with a larger maxJournalBytes."});
+  findings.push_back(
+      {full ? Health::Critical : Health::Warning,
+       full ? "The store is full, and refuses writes"
+            : fmt::format("The store is {}% full", 100 * store.bytes / store.limitBytes),
+       "Delete events or purge entities, see that no projection holds deletion "
+       "back, or restart with a larger maxJournalBytes."});
 }
 
 void addLoadFindings(std::vector<Finding>& findings, std::span<const Sample> recent) {
@@ -121,12 +123,12 @@ std::vector<Finding> findingsOf(const Overview& overview, std::span<const Sample
     held += node.partitions.size();
   }
   if (held < overview.cluster.partitionCount) {
-    findings.push_back({Health::Critical,
-                        fmt::format("{} of {} partitions have no node",
-                                    overview.cluster.partitionCount - held,
-                                    overview.cluster.partitionCount),
-                        "Their actors wait. This passes within a lease, unless the nodes cannot "
-                        "reach the database."});
+    findings.push_back(
+        {Health::Critical,
+         fmt::format("{} of {} partitions have no node", overview.cluster.partitionCount - held,
+                     overview.cluster.partitionCount),
+         "Their actors wait. This passes within a lease, unless the nodes cannot "
+         "reach the database."});
   }
   addStoreFindings(findings, overview.store);
   addLoadFindings(findings, recent);

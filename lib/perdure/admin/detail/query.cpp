@@ -39,7 +39,8 @@ std::string Query::required(std::string_view name) const {
 
 std::size_t Query::limit() const {
   const std::string given = text("limit");
-  const std::size_t limit = given.empty() ? usualLimit : parseNumber<std::size_t>(given).value_or(0);
+  const std::size_t limit =
+      given.empty() ? usualLimit : parseNumber<std::size_t>(given).value_or(0);
   if (limit == 0 || limit > highestLimit) reject("limit", fmt::format("is 1 to {}", highestLimit));
   return limit;
 }

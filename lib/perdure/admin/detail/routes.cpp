@@ -61,7 +61,8 @@ Response sessionOf(const Context& context, const Request& request) {
 
 Task<Result<Response>> takeAction(Context& context, const Request& request) {
   if (stored::isAtRest(context.system)) {
-    co_return http::problem(403, "this store is shown without its program, so nothing can act on it");
+    co_return http::problem(403,
+                            "this store is shown without its program, so nothing can act on it");
   }
   if (context.gate.roleOf(request) != Role::Operator) {
     co_return http::problem(403, "this token can only read");
@@ -148,8 +149,8 @@ void addActorViews(http::Routes& routes, System& system) {
                              query.afterNumber().value_or(0), query.limit()));
   });
   addView(routes, "delivery", [&](const Query& query) {
-    return answer(traceDelivery(system, {Subject::Delivery, query.text("kind"), query.required("id"),
-                                         query.required("delivery")}));
+    return answer(traceDelivery(system, {Subject::Delivery, query.text("kind"),
+                                         query.required("id"), query.required("delivery")}));
   });
   addView(routes, "queues", [&](const Query&) { return answer(asPage(listBrokers(system))); });
   addView(routes, "dead-letters", [&](const Query& query) {
@@ -169,7 +170,10 @@ void addSystemViews(http::Routes& routes, Context& context) {
     return answer(responseTo<Page<Sample>>(Page<Sample>{context.sampler.after(query.afterTime())}));
   });
   addView(routes, "stuck", [&](const Query& query) {
-    const StuckQuery which{query.subject(), query.text("kind"), query.text("contains"), {},
+    const StuckQuery which{query.subject(),
+                           query.text("kind"),
+                           query.text("contains"),
+                           {},
                            static_cast<std::uint32_t>(query.limit())};
     return answer(listStuck(system, which, query.window().after));
   });

@@ -10,7 +10,9 @@ namespace perdure::admin {
 /// What the routes of one admin server share. It lives on that server's scheduler.
 struct Context {
   Context(System& itsSystem, Gate itsGate, std::filesystem::path backups)
-      : system(itsSystem), gate(std::move(itsGate)), actions(system, auditLog, std::move(backups)) {}
+      : system(itsSystem),
+        gate(std::move(itsGate)),
+        actions(system, auditLog, std::move(backups)) {}
 
   System& system;
   const Gate gate;

@@ -52,8 +52,8 @@ void Sampler::add(Timestamp time, Duration elapsed, ClusterView cluster) {
     commitTime += now.commitTime - was->metrics.commitTime;
   }
   if (sample.commitRate > 0) {
-    sample.commitMilliseconds =
-        std::chrono::duration<double, std::milli>(commitTime).count() / (sample.commitRate * seconds);
+    sample.commitMilliseconds = std::chrono::duration<double, std::milli>(commitTime).count() /
+                                (sample.commitRate * seconds);
   }
   // After the clock has been set back, so that the samples stay in order.
   while (!samples_.empty() && samples_.back().time >= time) samples_.pop_back();

@@ -50,7 +50,8 @@ Task<Result<void>> searchActors(System& system, std::string text, std::size_t li
 
 Task<Result<void>> searchNames(System& system, std::string text, Hits& hits) {
   PERDURE_TRY(const auto projections, co_await listProjections(system));
-  for (const auto& each : projections) hits.add({Subject::Projection, {}, each.name}, each.name, text);
+  for (const auto& each : projections)
+    hits.add({Subject::Projection, {}, each.name}, each.name, text);
   PERDURE_TRY(const auto brokers, co_await listBrokers(system));
   for (const BrokerView& broker : brokers) {
     for (const queue::QueueStats& each : broker.stats.queues) {
@@ -61,7 +62,8 @@ Task<Result<void>> searchNames(System& system, std::string text, Hits& hits) {
   PERDURE_TRY(const ClusterView cluster, co_await viewCluster(system));
   for (const NodeView& node : cluster.nodes) {
     if (!node.self) continue;
-    for (const PeerView& peer : node.peers) hits.add({Subject::Peer, {}, peer.name}, peer.name, text);
+    for (const PeerView& peer : node.peers)
+      hits.add({Subject::Peer, {}, peer.name}, peer.name, text);
   }
   co_return {};
 }

@@ -97,10 +97,11 @@ Task<Result<Task<Result<void>>>> open(System& system) {
   PERDURE_TRY(http::Server server,
               co_await http::Server::listen(system, serverOptions, routesOf(*context)));
   if (!server.loopbackOnly() && !isEncrypted(options) && !options.insecure) {
-    co_return fail(ErrorCode::Invalid,
-                   fmt::format("other machines can reach {}, and its tokens would cross the network "
-                               "unencrypted: use a loopback address, or set `tls` or `insecure`",
-                               server.address()));
+    co_return fail(
+        ErrorCode::Invalid,
+        fmt::format("other machines can reach {}, and its tokens would cross the network "
+                    "unencrypted: use a loopback address, or set `tls` or `insecure`",
+                    server.address()));
   }
   node.setAdminAddress(server.address());
   const std::string url = urlOf(options, server.address());

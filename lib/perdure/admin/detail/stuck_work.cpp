@@ -59,7 +59,8 @@ Task<Result<StuckPage>> stuckRuns(System& system, StuckQuery query) {
   }
   while (true) {
     for (const StuckRun& run : runs) {
-      if (Stuck stuck = stuckOf(run); isWanted(query, stuck)) found.items.push_back(std::move(stuck));
+      if (Stuck stuck = stuckOf(run); isWanted(query, stuck))
+        found.items.push_back(std::move(stuck));
     }
     if (runs.size() < runsInRead || found.items.size() >= query.limit) co_return found;
     after = runs.back();
@@ -70,14 +71,14 @@ Task<Result<StuckPage>> stuckRuns(System& system, StuckQuery query) {
 std::optional<Stuck> troubleOf(const std::string& name, const projection::Build& build) {
   if (!build.problem || build.phase == projection::Phase::Paused) return std::nullopt;
   const projection::Problem& problem = *build.problem;
-  Stuck stuck{.item = {Subject::Projection, {}, name},
-              .trouble =
-                  build.phase == projection::Phase::Stopped ? Trouble::Stopped : Trouble::Retrying,
-              .since = problem.since,
-              .reason = problem.reason,
-              .attempts = problem.attempts,
-              .nextTry = problem.nextTry,
-              .count = build.lag};
+  Stuck stuck{
+      .item = {Subject::Projection, {}, name},
+      .trouble = build.phase == projection::Phase::Stopped ? Trouble::Stopped : Trouble::Retrying,
+      .since = problem.since,
+      .reason = problem.reason,
+      .attempts = problem.attempts,
+      .nextTry = problem.nextTry,
+      .count = build.lag};
   if (problem.position != 0) stuck.item.part = std::to_string(problem.position);
   if (!problem.id.empty()) {
     stuck.what = fmt::format("event {} of {}{}{}", problem.number, problem.kind,

@@ -22,7 +22,8 @@ constexpr auto allEffects = std::to_array<Effect>({
      "Forgets the delivery, and tells its sender nothing. It is never sent again, though a copy "
      "that is on its way may still take effect."},
     {Subject::Delivery, Verb::Compensate, destructive,
-     "Treats the delivery as rejected, so that its sender undoes its own part. Nothing is undone at "
+     "Treats the delivery as rejected, so that its sender undoes its own part. Nothing is undone "
+     "at "
      "the destination: check first that it has not taken effect there."},
     {Subject::Timer, Verb::Retry, harmless, "Gives the timer's message to its actor again now."},
     {Subject::Timer, Verb::Abandon, destructive, "Drops the timer. Its message is never handled."},
@@ -100,9 +101,9 @@ std::string_view toString(Subject subject) {
 
 std::string_view toString(Verb verb) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"retry", "abandon", "resend",  "compensate", "accept",  "restart",        "snapshot",
-       "purge", "signal",  "cancel",  "kill",       "resume",  "fork",           "pause",
-       "trigger", "requeue", "discard", "skip",     "rebuild", "cancel-rebuild", "backup"});
+      {"retry",   "abandon", "resend",  "compensate", "accept",  "restart",        "snapshot",
+       "purge",   "signal",  "cancel",  "kill",       "resume",  "fork",           "pause",
+       "trigger", "requeue", "discard", "skip",       "rebuild", "cancel-rebuild", "backup"});
   return names.at(static_cast<std::size_t>(verb));
 }
 

@@ -73,7 +73,8 @@ Task<Result<Page<RunSummary>>> findRuns(System& system, RunQuery query, Window w
   }
   std::optional<RunSummary> after;
   if (const std::size_t slash = window.after.find('/'); slash != std::string::npos) {
-    after = {.kind = window.after.substr(0, slash), .id = window.after.substr(slash + 1), .reason{}};
+    after = {
+        .kind = window.after.substr(0, slash), .id = window.after.substr(slash + 1), .reason{}};
   } else if (!query.kind.empty()) {
     after = {.kind = query.kind, .id = justBefore(query.prefix), .reason{}};
   }

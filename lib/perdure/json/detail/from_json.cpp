@@ -173,7 +173,8 @@ class JsonEncoder {
     for (next_.optionals = 0; isWrapper(*type, isNull); type = &partOf(*type)) {
       // It would let a client aim an actor at any other.
       if (type->name == "perdure.actorRef") return refuse("names an actor, which JSON may not");
-      if (type->name == "perdure.describedType") return refuse("is an AnyValue, which is never read");
+      if (type->name == "perdure.describedType")
+        return refuse("is an AnyValue, which is never read");
       if (type->kind == TypeKind::Optional && ++next_.optionals > maxNesting) return tooDeep();
     }
     next_.type = type;
