@@ -13,6 +13,7 @@ bench_sources = files(
   'queue.cpp',
   'http.cpp',
   'workflow.cpp',
+  'console.cpp',
 )
 harness_sources = files('harness/bench.cpp', 'harness/main.cpp', 'harness/report.cpp')
 bench_deps = [

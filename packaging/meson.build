@@ -42,3 +42,15 @@ foreach name : ['perdure-config.cmake', 'perdure-config-version.cmake']
     install_dir: cmake_dir,
   )
 endforeach
+
+# Examples to copy, and so not where systemd or Prometheus would read them.
+data_dir = get_option('datadir') / 'perdure'
+install_data('alerts.yml', install_dir: data_dir)
+if with_command
+  systemd_unit = configure_file(
+    input: 'perdure-queue.service.in',
+    output: 'perdure-queue.service',
+    configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+    install_dir: data_dir,
+  )
+endif

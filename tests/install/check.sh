@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds and runs the bank example outside the checkout, as a user of Perdure would.
+# Builds and runs the bank example outside the checkout, as a user of Perdure would. With pkg-config
+# and as a wrap it does so for the shop too, which has a workflow, HTTP and the console.
 #
 # usage: check.sh pkg-config BUILD_DIR   against `meson install` of that build
 #        check.sh cmake BUILD_DIR
@@ -10,7 +11,7 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 root=$(cd "$here/../.." && pwd)
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+trap 'jobs -p | xargs -r kill; wait; rm -rf "$work"' EXIT
 
 die() { echo "$*" >&2 && exit 1; }
 
@@ -55,7 +56,7 @@ build() {
 
 app=$work/app
 mkdir -p "$app/build"
-cp "$root"/examples/bank/bank.cpp "$app"
+cp "$root"/examples/{bank/bank.cpp,shop/shop.cpp,shop/payments.hpp} "$app"
 
 case ${1:-} in
   pkg-config)
@@ -65,9 +66,11 @@ case ${1:-} in
     flags=$(PKG_CONFIG_PATH=$libdir/pkgconfig \
       pkg-config --define-variable=prefix="$prefix" --cflags --libs perdure)
     check_headers "$(dirname "$(find "$work/root" -type d -path '*/include/perdure')")"
-    # shellcheck disable=SC2086
-    build ${CXX:-c++} -std=c++20 -Wall -Wextra -Werror "$app/bank.cpp" $flags \
-      -Wl,-rpath,"$libdir" -o "$app/build/bank"
+    for program in bank shop; do
+      # shellcheck disable=SC2086
+      build ${CXX:-c++} -std=c++20 -Wall -Wextra -Werror "$app/$program.cpp" $flags \
+        -Wl,-rpath,"$libdir" -o "$app/build/$program"
+    done
     ;;
   uninstalled)
     export PKG_CONFIG_PATH=$2/meson-uninstalled
@@ -98,6 +101,7 @@ case ${1:-} in
     [[ -z $(find "$app/build/subprojects/perdure" -name '*.o' ! -name '*-unity*') ]] ||
       die 'a subproject was not a unity build'
     [[ ! $(ldd "$app/build/bank") =~ libpq|libssl ]] || die 'a disabled feature was linked'
+    ! grep -q 'Content-Security-Policy' "$app/build/bank" || die 'the bank has the console in it'
     ;;
   *) die "$(sed -n '2,/^set/s/^# \?//p' "$0")" ;;
 esac
@@ -107,3 +111,19 @@ cd "$work"
 "$app/build/bank"
 output=$("$app/build/bank")
 [[ $output == 'ada has 1400 cents'* ]] || die "the second run printed: $output"
+
+[[ $1 == pkg-config || $1 == wrap ]] || exit 0
+"$app/build/shop" shop.db 127.0.0.1:0 http://127.0.0.1:0 127.0.0.1:0 2>shop.log &
+eventually() {
+  for _ in {1..300}; do "$@" && return || sleep 0.1; done
+  die "never true: $*; the shop said: $(<shop.log)"
+}
+eventually grep -q 'serving HTTP on' shop.log
+fetch() { curl -sSf --noproxy '*' "$@"; }
+console() { fetch -H "Authorization: Bearer $(<shop.db/admin.token)" "$(<shop.db/admin.url)/$1"; }
+shows() { [[ $(console "$1") == *"$2"* ]]; }
+# Nothing is in stock, so the order fails before it would pay.
+fetch "$(sed -n 's/.*serving HTTP on //p' shop.log)/checkout/o1/start" \
+  --json '{"item": "lamp", "card": "ada", "cents": 500}'
+eventually shows 'api/run?kind=checkout&id=o1' 'sold out'
+console console.js | cmp - "$root/lib/console/dist/console.js"

@@ -15,6 +15,13 @@ foreach way, tool : {'pkg-config': 'pkg-config', 'uninstalled': 'pkg-config', 'c
   endif
 endforeach
 
+test(
+  'packaging',
+  find_program('packaging_test.py'),
+  args: [meson.project_source_root(), systemd_unit, perdure_command],
+  suite: 'install',
+)
+
 example_objects = []
 foreach example : example_programs
   example_objects += example.extract_all_objects(recursive: false)

@@ -1,3 +1,5 @@
 project('bank', 'cpp', default_options: ['cpp_std=c++20'])
 
-executable('bank', 'bank.cpp', dependencies: dependency('perdure'))
+perdure = dependency('perdure')
+executable('bank', 'bank.cpp', dependencies: perdure)
+executable('shop', 'shop.cpp', dependencies: perdure)
