@@ -2,6 +2,7 @@
 manual_lib = static_library(
   'manual',
   'actors_page.cpp',
+  'console_page.cpp',
   'delivery_page.cpp',
   'idempotency_page.cpp',
   'http_page.cpp',
