@@ -92,7 +92,8 @@ class Napping : public Workflow<Nap> {
   Flow<Result<void>> run(Nap nap) {
     constexpr auto month = std::chrono::days(30);
     const StepOptions rarely{.retryAfter = month, .maxRetryAfter = month};
-    if (nap.fails) PERDURE_CHECK(co_await step("lie down", [](Attempt) { return failToNap(); }, rarely));
+    if (nap.fails)
+      PERDURE_CHECK(co_await step("lie down", [](Attempt) { return failToNap(); }, rarely));
     co_await sleepFor(month);
     co_return {};
   }
@@ -132,15 +133,17 @@ Sample timePages(const std::string& directory, std::size_t count) {
     sample.details.emplace_back("ms for " + view, milliseconds);
     sample.value = std::max(sample.value, milliseconds);
   }
-  expect(system.metrics().recoveries - loads <= 2, "only the run and the entity shown to be loaded");
+  expect(system.metrics().recoveries - loads <= 2,
+         "only the run and the entity shown to be loaded");
   return sample;
 }
 
 void consolePages(Bench& bench) {
   const std::size_t count = bench.scaled(5000) * 200;
-  bench.compare({.unit = "ms for the slowest page",
-                 .lowerIsBetter = true,
-                 .ours = [=](const std::string& directory) { return timePages(directory, count); }});
+  bench.compare(
+      {.unit = "ms for the slowest page",
+       .lowerIsBetter = true,
+       .ours = [=](const std::string& directory) { return timePages(directory, count); }});
 }
 
 const Benchmark consoleBenchmark("console", "persist-many while a console is open", openConsole,

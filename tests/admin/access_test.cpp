@@ -10,7 +10,6 @@
 namespace perdure::test::served {
 namespace {
 
-
 const Action backup{.verb = Verb::Backup};
 
 mode_t modeOf(const std::filesystem::path& file) {
@@ -26,8 +25,8 @@ TEST_CASE("the console is off by default, and leaves no token") {
 
 TEST_CASE("nothing but the sign-in page is served without a token") {
   const Served served;
-  Texts closed{"/metrics", "/api/session", "/api/overview", "/api/stuck", "/api/audit",
-               "/healthz", "/openapi.json", "/no/such/path"};
+  Texts closed{"/metrics",   "/api/session", "/api/overview", "/api/stuck",
+               "/api/audit", "/healthz",     "/openapi.json", "/no/such/path"};
   for (const ConsoleFile& file : consoleFiles()) {
     if (file.name.starts_with("console")) closed.push_back("/" + std::string(file.name));
   }
@@ -42,8 +41,8 @@ TEST_CASE("nothing but the sign-in page is served without a token") {
     }
   }
   CHECK(served.send({"POST", served.url("/api/sign-in")}).status == 401);
-  CHECK(served.send(http::ClientRequest("POST", served.url("/api/actions")).withJson(backup)).status ==
-        401);
+  CHECK(served.send(http::ClientRequest("POST", served.url("/api/actions")).withJson(backup))
+            .status == 401);
 
   for (const char* path : {"/", "/metrics"}) {
     const std::string policy(

@@ -205,7 +205,8 @@ TEST_CASE("the state and the timers of the library's own actors cannot be taken 
 TEST_CASE("a signal is checked against its type, and a repeat with a key sends it once") {
   const Served served;
   served.program->addLibraryActors();
-  Action signal{.verb = Verb::Signal, .items = {{Subject::Run, "errand", "waiting"}}, .signal = "x"};
+  Action signal{
+      .verb = Verb::Signal, .items = {{Subject::Run, "errand", "waiting"}}, .signal = "x"};
   CHECK_THAT(served.act(signal).failures.at(0).reason, has("it takes store.note"));
   signal.signal = "store.note";
   signal.body = R"({"text": 5})";

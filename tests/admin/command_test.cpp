@@ -7,7 +7,6 @@
 namespace perdure::test::served {
 namespace {
 
-
 Json linesOf(const Process::Outcome& outcome) {
   REQUIRE(outcome.errors.empty());
   Json lines = Json::array();
@@ -22,7 +21,8 @@ TEST_CASE("perdure admin shows each view as a table, and as JSON in a pipe") {
   served.program->addLibraryActors();
   served.program->send("ada", {{}, "clerk", "bob"}, {"half"});
   served.awaitStuck(2);
-  const std::string delivery = served.get("stuck?subject=delivery")["items"][0]["stuck"]["item"]["part"];
+  const std::string delivery =
+      served.get("stuck?subject=delivery")["items"][0]["stuck"]["item"]["part"];
   for (const auto& [words, shown] : std::vector<std::pair<Texts, std::string>>{
            {{"status"}, "1 delivery is stuck"},
            {{"stuck"}, "no ink"},
@@ -71,8 +71,8 @@ TEST_CASE("what users have stored reaches a terminal as text") {
     const Process::Outcome outcome = served.command(words);
     CHECK(outcome.status == 0);
     CHECK(!outcome.output.empty());
-    CHECK(std::ranges::all_of(outcome.output,
-                              [](char each) { return each == '\n' || (each >= ' ' && each <= '~'); }));
+    CHECK(std::ranges::all_of(
+        outcome.output, [](char each) { return each == '\n' || (each >= ' ' && each <= '~'); }));
   }
 }
 
@@ -97,7 +97,8 @@ TEST_CASE("perdure admin destroys nothing until it is told to, and says what it 
   CHECK(again.status == 1);
   CHECK_THAT(again.errors, has("no dead letter"));
 
-  CHECK(linesOf(served.command({"requeue", "dead-letter", "--older-than", "1h"}))[0]["chosen"] == 0);
+  CHECK(linesOf(served.command({"requeue", "dead-letter", "--older-than", "1h"}))[0]["chosen"] ==
+        0);
   CHECK(linesOf(served.command({"requeue", "dead-letter", "--stuck"}))[0]["done"] == 1);
   CHECK(dead().empty());
 }
@@ -112,7 +113,8 @@ TEST_CASE("perdure admin steers runs, by name and by state") {
               .status == 0);
   REQUIRE(served.command({"signal", "run", "errand", "waiting", "--signal", "store.note"}).status ==
           0);
-  store::awaitThat([&] { return stateOf("waiting") == "Completed" && stateOf("twin") == "Waiting"; });
+  store::awaitThat(
+      [&] { return stateOf("waiting") == "Completed" && stateOf("twin") == "Waiting"; });
   CHECK(linesOf(served.command({"kill", "run", "--state", "Waiting", "--yes"}))[0]["done"] == 1);
   CHECK(stateOf("twin") == "Cancelled");
   CHECK(stateOf("done") == "Completed");

@@ -26,13 +26,15 @@ Doing refuseOwn() {
                  "this is a run, a schedule, a broker or a projection: use the actions of that"});
 }
 
-Doing onPending(System& system, const Item& item, Verb verb) {
+Doing onPending(System& system, const Chosen& chosen, Verb verb) {
+  const auto& [item, trouble] = chosen;
   if (verb == Verb::Retry) return retryNow(system, item);
   if (item.subject == Subject::Timer && familyOf(system, item.kind, item.id) != Family::Users) {
     return refuseOwn();
   }
-  if (verb == Verb::Abandon) return decide(system, item, Decision::Abandon);
-  return decide(system, item, verb == Verb::Resend ? Decision::Resend : Decision::Compensate);
+  if (verb == Verb::Abandon) return decide(system, item, Decision::Abandon, trouble);
+  return decide(system, item, verb == Verb::Resend ? Decision::Resend : Decision::Compensate,
+                trouble);
 }
 
 Doing onActor(System& system, const Item& item, Verb verb) {
@@ -124,11 +126,12 @@ Doing onDeadLetter(System& system, Item item, Verb verb) {
 
 }  // namespace
 
-Task<Result<void>> actOn(System& system, const Item& item, const Arguments& arguments) {
+Task<Result<void>> actOn(System& system, const Chosen& chosen, const Arguments& arguments) {
+  const Item& item = chosen.item;
   switch (item.subject) {
     case Subject::Delivery:
     case Subject::Timer:
-      return onPending(system, item, arguments.verb);
+      return onPending(system, chosen, arguments.verb);
     case Subject::Actor:
       return onActor(system, item, arguments.verb);
     case Subject::Run:

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "perdure/admin/detail/api.hpp"
+#include "perdure/admin/detail/choosing.hpp"
 #include "perdure/system/system.hpp"
 
 namespace perdure::admin {
@@ -20,6 +20,6 @@ struct Arguments {
 };
 
 /// Does it to one item, by the library's own call. The subject has that verb.
-Task<Result<void>> actOn(System& system, const Item& item, const Arguments& arguments);
+Task<Result<void>> actOn(System& system, const Chosen& chosen, const Arguments& arguments);
 
 }  // namespace perdure::admin

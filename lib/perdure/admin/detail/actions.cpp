@@ -89,16 +89,16 @@ std::string backupName(Timestamp time) {
 }
 
 /// One of several that share `left`.
-Task<Result<void>> work(System& system, std::span<const Item>& left, const Arguments& arguments,
+Task<Result<void>> work(System& system, std::span<const Chosen>& left, const Arguments& arguments,
                         Outcome& outcome) {
   while (!left.empty()) {
-    const Item& item = left.front();
+    const Chosen& chosen = left.front();
     left = left.subspan(1);
-    const Result<void> done = co_await actOn(system, item, arguments);
+    const Result<void> done = co_await actOn(system, chosen, arguments);
     ++(done ? outcome.done : outcome.failed);
     if (done || outcome.failures.size() == mostExamples) continue;
     outcome.failures.push_back(
-        {item, done.error().code, done.error().message.substr(0, longestReason)});
+        {chosen.item, done.error().code, done.error().message.substr(0, longestReason)});
   }
   co_return {};
 }
@@ -111,12 +111,16 @@ Task<Result<Outcome>> Actions::take(Action action, std::string client,
     action.items.push_back({Subject::Store});
   }
   PERDURE_TRY(const Effect effect, check(action));
-  PERDURE_TRY(std::vector<Item> items, co_await itemsOf(action));
+  PERDURE_TRY(std::vector<Chosen> items, co_await itemsOf(action));
   Outcome outcome{std::string(effect.consequence), effect.destructive, items.size()};
-  std::copy_n(items.begin(), std::min(items.size(), mostExamples),
-              std::back_inserter(outcome.examples));
-  if (action.dryRun) outcome.selection = keep(action, std::move(items));
-  if (action.dryRun || outcome.chosen == 0) co_return outcome;
+  for (const Chosen& each : std::span(items).first(std::min(items.size(), mostExamples))) {
+    outcome.examples.push_back(each.item);
+  }
+  if (action.dryRun) {
+    outcome.selection = keep(action, std::move(items));
+    co_return outcome;
+  }
+  if (items.empty()) co_return outcome;
 
   Arguments arguments{effect.verb,    action.signal, action.body,
                       idempotencyKey, action.newId,  action.step};
@@ -130,7 +134,7 @@ Task<Result<Outcome>> Actions::take(Action action, std::string client,
                    .note = action.note};
   PERDURE_CHECK(co_await auditLog_.begin(entry));
 
-  std::span<const Item> left = items;  // NOLINT(bugprone-use-after-move): only a dry run moves it
+  std::span<const Chosen> left = items;
   TaskGroup workers;
   for (std::size_t count = std::min(itemsAtOnce, left.size()); count > 0; --count) {
     workers.spawn(work(system_, left, arguments, outcome));
@@ -149,7 +153,7 @@ Task<Result<Outcome>> Actions::take(Action action, std::string client,
   co_return outcome;
 }
 
-Task<Result<std::vector<Item>>> Actions::itemsOf(const Action& action) {
+Task<Result<std::vector<Chosen>>> Actions::itemsOf(const Action& action) {
   std::erase_if(selections_, [now = wallClock()](const Selection& each) {
     return now - each.made > selectionLife;
   });
@@ -160,12 +164,12 @@ Task<Result<std::vector<Item>>> Actions::itemsOf(const Action& action) {
                    "nothing was done, since that selection has expired, has been used or is of "
                    "another action: look at what it chooses again");
   }
-  std::vector<Item> items = std::move(kept->items);
+  std::vector<Chosen> items = std::move(kept->items);
   selections_.erase(kept);
   co_return items;
 }
 
-std::string Actions::keep(const Action& action, std::vector<Item> items) {
+std::string Actions::keep(const Action& action, std::vector<Chosen> items) {
   selections_.push_back({drawSecret(), wallClock(), requestOf(action), std::move(items)});
   const auto total = [this] {
     std::size_t sum = 0;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "perdure/admin/detail/audit_log.hpp"
+#include "perdure/admin/detail/choosing.hpp"
 
 namespace perdure::admin {
 
@@ -27,11 +28,11 @@ class Actions {
     Timestamp made;
     /// The encoding of the action's verb, items and filter.
     std::string request;
-    std::vector<Item> items;
+    std::vector<Chosen> items;
   };
 
-  Task<Result<std::vector<Item>>> itemsOf(const Action& action);
-  std::string keep(const Action& action, std::vector<Item> items);
+  Task<Result<std::vector<Chosen>>> itemsOf(const Action& action);
+  std::string keep(const Action& action, std::vector<Chosen> items);
 
   System& system_;
   AuditLog& auditLog_;

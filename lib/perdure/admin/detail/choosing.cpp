@@ -12,15 +12,15 @@
 namespace perdure::admin {
 namespace {
 
-using Items = std::vector<Item>;
+using Items = std::vector<Chosen>;
 constexpr std::size_t itemsInRead = 1000;
 
-Result<void> add(Items& items, Item item) {
+Result<void> add(Items& items, Item item, std::optional<Trouble> trouble = {}) {
   if (items.size() == maxChosen) {
     return fail(ErrorCode::TooLarge,
                 fmt::format("an action takes up to {} items: narrow the filter", maxChosen));
   }
-  items.push_back(std::move(item));
+  items.push_back({std::move(item), trouble});
   return {};
 }
 
@@ -31,7 +31,7 @@ bool advance(Window& window, const Page<T>& page) {
   return !window.after.empty();
 }
 
-/// To retry a paused run is to resume it, and to resume a projection is to retry it.
+/// Whether the verb can do anything for it.
 bool suits(System& system, const Stuck& stuck, Verb verb) {
   const Subject subject = stuck.item.subject;
   const std::vector<Verb> verbs = verbsFor(system, stuck);
@@ -52,7 +52,7 @@ Task<Result<Items>> stuckItems(System& system, Filter filter, Verb verb) {
     }
     for (const Stuck& stuck : page.items) {
       if (filter.until && stuck.since > *filter.until) co_return items;
-      if (suits(system, stuck, verb)) PERDURE_CHECK(add(items, stuck.item));
+      if (suits(system, stuck, verb)) PERDURE_CHECK(add(items, stuck.item, stuck.trouble));
     }
     if (page.items.size() < query.limit) co_return items;
     query.after = positionOf(page.items.back());
@@ -106,22 +106,23 @@ Task<Result<void>> addDeadLetters(System& system, Item queue, Items& items) {
 
 }  // namespace
 
-Task<Result<std::vector<Item>>> choose(System& system, const Action& action) {
-  Items named = action.items;
+Task<Result<std::vector<Chosen>>> choose(System& system, const Action& action) {
+  Items named;
+  for (const Item& item : action.items) named.push_back({item});
   if (action.filter) {
     PERDURE_TRY(named, co_await filtered(system, *action.filter, action.verb.value()));
   }
   Items items;
-  for (const Item& item : named) {
+  for (const auto& [item, trouble] : named) {
     if (item.subject == Subject::DeadLetter && item.part.empty()) {
       PERDURE_CHECK(co_await addDeadLetters(system, item, items));
     } else {
-      PERDURE_CHECK(add(items, item));
+      PERDURE_CHECK(add(items, item, trouble));
     }
   }
   // A signal or a trigger must not happen twice because its item was named twice.
   std::set<Item> seen;
-  std::erase_if(items, [&](const Item& item) { return !seen.insert(item).second; });
+  std::erase_if(items, [&](const Chosen& each) { return !seen.insert(each.item).second; });
   co_return items;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "perdure/admin/detail/api.hpp"
@@ -10,8 +11,14 @@ namespace perdure::admin {
 
 inline constexpr std::size_t maxChosen = 100'000;
 
+struct Chosen {
+  Item item;
+  /// Why it was stuck, if that is why it was chosen.
+  std::optional<Trouble> trouble{};
+};
+
 /// What a well-formed action is to touch, with each dead letter by itself. TooLarge past
 /// `maxChosen`, and Unavailable if a part of the system that may have more does not answer.
-Task<Result<std::vector<Item>>> choose(System& system, const Action& action);
+Task<Result<std::vector<Chosen>>> choose(System& system, const Action& action);
 
 }  // namespace perdure::admin

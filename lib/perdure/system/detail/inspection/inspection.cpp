@@ -170,6 +170,13 @@ std::vector<KindView> hostedKinds(System& system) {
   return kinds;
 }
 
+std::optional<KindView> hostedKindOf(System& system, std::string_view kind, std::string_view id) {
+  if (kind.size() > maxKindSize || id.size() > maxNameSize) return std::nullopt;
+  const auto hosted = Node::of(system).router()->kindOf(ActorKey(ActorKey::make(kind, id)));
+  if (hosted == nullptr) return std::nullopt;
+  return viewOf(std::string(kind.empty() ? id : kind), kind.empty(), *hosted);
+}
+
 Task<Result<ClusterView>> viewCluster(System& system) {
   Node& node = Node::of(system);
   PERDURE_TRY(ClusterView cluster, co_await membersOf(node));

@@ -14,6 +14,8 @@ namespace perdure::detail::inspection {
 
 /// What this node hosts and has spawned, without the library's own means of inspection.
 std::vector<KindView> hostedKinds(System& system);
+/// The one of those that has this actor.
+std::optional<KindView> hostedKindOf(System& system, std::string_view kind, std::string_view id);
 
 Task<Result<ClusterView>> viewCluster(System& system);
 
