@@ -27,13 +27,23 @@ void parse(CLI::App& app, const std::vector<std::string>& arguments) {
   app.parse(std::vector(arguments.rbegin(), arguments.rend()));
 }
 
+/// Empty unless the command line stops short of a subcommand.
+std::string missingSubcommand(const CLI::App& app) {
+  if (const auto given = app.get_subcommands(); !given.empty()) return missingSubcommand(*given[0]);
+  if (app.get_require_subcommand_min() == 0) return {};
+  std::vector<std::string> names;
+  for (const CLI::App* each : app.get_subcommands({})) names.push_back(each->get_name());
+  return fmt::format("`{}` takes one of these next: {}", app.get_name(), fmt::join(names, ", "));
+}
+
 /// CLI11 quotes arguments, whole or in part, so it is asked again about a line without passwords.
 int reportUsageError(CLI::App& app, const std::vector<std::string>& arguments) {
   std::string problem = "a connection string is in the wrong place";
   try {
     parse(app, perdure::cli::withoutSecrets(arguments));
   } catch (const CLI::ParseError& error) {
-    problem = error.what();
+    problem = missingSubcommand(app);
+    if (problem.empty() || error.get_name() != "RequiredError") problem = error.what();
   }
   report(problem);
   std::fputs("Run with --help for more information.\n", stderr);

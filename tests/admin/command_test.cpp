@@ -49,6 +49,7 @@ TEST_CASE("perdure admin shows each view as a table, and as JSON in a pipe") {
     CHECK_THAT(table.output, has(shown));
     CHECK(!Json::accept(table.output.substr(0, table.output.find('\n'))));
   }
+  CHECK_THAT(served.command({"retry", "order"}).errors, has("delivery, timer, run, projection"));
   CHECK(served.command({"link"}).output == served.url("/#token=" + served.token() + "\n"));
   CHECK_THAT(served.command({"link", "--read-only"}).output, has(served.token(Role::Reader)));
 }

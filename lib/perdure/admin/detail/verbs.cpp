@@ -23,8 +23,8 @@ constexpr auto allEffects = std::to_array<Effect>({
      "that is on its way may still take effect."},
     {Subject::Delivery, Verb::Compensate, destructive,
      "Treats the delivery as rejected, so that its sender undoes its own part. Nothing is undone "
-     "at "
-     "the destination: check first that it has not taken effect there."},
+     "at the destination. If that is on a peer or is not persistent, check first that it has not "
+     "handled the delivery."},
     {Subject::Timer, Verb::Retry, harmless, "Gives the timer's message to its actor again now."},
     {Subject::Timer, Verb::Abandon, destructive, "Drops the timer. Its message is never handled."},
     {Subject::Actor, Verb::Restart, harmless,
