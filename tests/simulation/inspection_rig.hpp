@@ -69,6 +69,8 @@ struct Script {
   std::map<int, Flaw> handling, undoing;
   Flaw others = Flaw::None;
   bool starts = true;
+  /// Whether `onRejected` first delivers the next note to "gone/bob".
+  bool triesAgain = false;
   Duration redeliverAfter = 1s;
   /// How many notes a handler that dawdled saw, before and after.
   std::vector<std::size_t> seen;
@@ -96,6 +98,9 @@ class Desk : public PersistentActor<Notes, Messages<Note, Undone, Post, Remind, 
   Task<Result<void>> onRejected(Unconfirmed rejected) override {
     const Undone undone{rejected.message<Note>()->number, rejected.lastError()->message};
     PERDURE_CHECK(co_await suffer(script_.undoing[undone.number]));
+    if (script_.triesAgain) {
+      persistAsync(deliver<Note>(system().entities<Desk>("gone")["bob"], undone.number + 1));
+    }
     co_await persist(undone);
     co_return {};
   }

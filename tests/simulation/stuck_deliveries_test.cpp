@@ -208,6 +208,29 @@ TEST_CASE_METHOD(
   CHECK(notesOf("ann").undone.empty());
 }
 
+TEST_CASE_METHOD(Office, "inspection: a receipt that may have been stored alone counts as that") {
+  script.redeliverAfter = 1min;
+  script.handling[1] = Flaw::Rejects;
+  add("a");
+  add("b").failNextCommit(CommitFailure::AfterLanding);
+  post("ann", {"b/desk", "bob", 1, 1});
+  simulation.advance(1s);
+  must(choose(only().item, Decision::Compensate));
+  CHECK(says(notesOf("ann").undone.at(1), "may have been handled"));
+}
+
+TEST_CASE_METHOD(Office,
+                 "inspection: a lane that never got through can be used again as it empties") {
+  script.triesAgain = true;
+  add("a");
+  post("ann", {"gone", "bob", 1, 1});
+  for (int round = 0; round < 5; ++round) {
+    simulation.advance(100ms);
+    must(choose(only().item, Decision::Compensate));
+  }
+  CHECK(notesOf("ann").undone.size() == 5);
+}
+
 struct Errand {
   using Reply = std::string;
   bool byChild = false;

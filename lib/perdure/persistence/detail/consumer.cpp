@@ -198,6 +198,8 @@ void Consumer::conclude(Handling& handling, Envelope& request) {
   const bool rejected = verdict == Verdict::Rejected;
   if (rejected && !isDelivery) logFailure(handling, *request.answer.error, false);
   LedgerManager& ledger = cell_.ledgerManager();
+  // If this write fails, the sender must not hear that nothing was stored unless that is certain.
+  if (handling.progress.firstWrite == 0) handling.progress.firstWrite = cell_.gate().issued() + 1;
   ledger.writePiggybacked();
   ledger.consume(handling);
   if (rejected && isDelivery) ledger.reject(handling.delivery, request.answer.error->message);

@@ -17,7 +17,9 @@ void DeliverySender::sendReleases(Route& route) {
     next = tokens.after(*token);
     if (!token->owed || token->release != LaneToken::Release::Idle) continue;
     if (!token->reached) {
-      cell_.ledgerManager().forget(*token);
+      // The lane may have got a new delivery since it emptied, earlier in this tick.
+      token->owed = false;
+      if (token->deliveries == 0) cell_.ledgerManager().forget(*token);
       continue;
     }
     token->owed = false;
