@@ -60,6 +60,7 @@ class Member final : detail::Membership, detail::Placement {
   }
   detail::Epochs epochsFrom(const detail::Target&) const override { return {}; }
   void unloaded(const detail::Target&) override {}
+  bool serves(std::uint64_t) const override { return true; }
 
   using Remoting = detail::Remoting;
   detail::Exposure nothing_;
