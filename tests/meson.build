@@ -60,6 +60,7 @@ subdir('overload')
 subdir('deploy')
 subdir('schedule')
 subdir('admin')
+subdir('console')
 if get_option('fuzz')
   subdir('fuzz')
 endif

@@ -1,8 +1,10 @@
 // Stands in for a payment provider on a bad day. One call in five is refused, and one in five is
-// carried out and then answered with an error. It declines the card "stolen".
+// carried out and then answered with an error. It declines the card "stolen", and an outage makes
+// it answer one path with an error, until that is given the status 0.
 //
 //     payments payments.db 127.0.0.1:8081
 //     curl localhost:8081/card/ada/statement --json '{}'
+//     curl localhost:8081/outage --json '{"path": "/card/ada/charge", "status": 503}'
 #include "payments.hpp"
 
 #include <iostream>
@@ -50,8 +52,31 @@ struct Card : PersistentActor<Account, Messages<Charge, Refund, GetStatement>> {
   Task<std::vector<Line>> handle(GetStatement) { co_return state().lines; }
 };
 
+struct Outage {
+  std::string path;
+  int status = 0;
+  std::string reason;
+  PERDURE_RECORD("outage", path, status, reason);
+};
+using Outages = std::map<std::string, Outage, std::less<>>;
+
+Task<Result<http::Response>> setOutage(const http::Request& request, Outages& outages) {
+  PERDURE_TRY(const Outage outage, request.json<Outage>());
+  if (outage.status == 0) {
+    outages.erase(outage.path);
+  } else if (outage.status >= 400 && outage.status < 600) {
+    outages[outage.path] = outage;
+  } else {
+    co_return http::problem(400, "the status must be 0, or from 400 to 599");
+  }
+  co_return http::Response(204);
+}
+
 template <class M>
-Task<Result<http::Response>> flaky(const http::Request& request) {
+Task<Result<http::Response>> flaky(const http::Request& request, const Outages& outages) {
+  if (const auto outage = outages.find(request.path()); outage != outages.end()) {
+    co_return http::problem(outage->second.status, outage->second.reason);
+  }
   PERDURE_TRY(const auto key, request.idempotencyKey());
   if (!key) co_return http::problem(400, "send an Idempotency-Key");
   PERDURE_TRY(const M message, request.json<M>());
@@ -63,10 +88,14 @@ Task<Result<http::Response>> flaky(const http::Request& request) {
 }
 
 Task<Result<void>> app(System& system, std::string address) {
+  Outages outages;
   http::Routes routes;
   routes.expose(Entities<Messages<GetStatement>>(system.host<Card>("card")));
-  routes.post("/card/{card}/charge", flaky<Charge>);
-  routes.post("/card/{card}/refund", flaky<Refund>);
+  routes.post("/card/{card}/charge",
+              [&](const auto& call) { return flaky<Charge>(call, outages); });
+  routes.post("/card/{card}/refund",
+              [&](const auto& call) { return flaky<Refund>(call, outages); });
+  routes.post("/outage", [&](const auto& call) { return setOutage(call, outages); });
   const http::ServerOptions options{.listen = address};
   PERDURE_TRY(const auto server, co_await http::Server::listen(system, options, std::move(routes)));
   std::cout << "listening on " << server.address() << std::endl;

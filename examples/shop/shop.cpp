@@ -1,15 +1,19 @@
 // A whole service: stock, a checkout that pays through another server, a report of sales, and a
 // nightly job. Kill it at any moment, and each order is still charged once or refunded.
 //
-//     shop shop.db 127.0.0.1:8080 http://127.0.0.1:8081
+//     shop shop.db 127.0.0.1:8080 http://127.0.0.1:8081 127.0.0.1:7070
 //     curl localhost:8080/stock/lamp/restock -H 'Idempotency-Key: "r1"' --json '{"units": 5}'
 //     curl localhost:8080/checkout/o1/start --json '{"item": "lamp", "card": "ada", "cents": 500}'
 //     curl localhost:8080/checkout/o1/result
 //     curl localhost:8080/sales
+//     perdure admin --at shop.db link
+//
+// `./dev shop` starts it with customers, some of whose orders get stuck.
 #include <iostream>
 #include <perdure/http/http.hpp>
 #include <perdure/projection/projection.hpp>
 #include <perdure/schedule/schedule.hpp>
+#include <perdure/system/check.hpp>
 #include <perdure/workflow/workflow.hpp>
 
 #include "payments.hpp"
@@ -165,30 +169,49 @@ struct Settings {
   std::string nightly;
 };
 
-Task<Result<void>> app(System& system, const Settings& settings) {
+struct Shop {
+  Entities<Stock> stock;
+  Workflows<Checkout> checkouts;
+  projection::View<Sales> sales;
+  Workflows<Report> reports;
+  Schedules schedules;
+};
+
+/// It only declares, so that `--check` can call it too.
+Result<Shop> hostShop(System& system, const std::string& payments) {
   const auto stock = system.host<Stock>("stock");
   const auto checkouts =
-      hostWorkflow<Checkout>(system, "checkout", stock, http::Client(), settings.payments);
-  PERDURE_TRY(const auto sales, projection::intoState<Sales>(system, "sales", "sales"));
-  const auto reports = hostWorkflow<Report>(system, "report", sales);
-  const Schedule nightly = hostSchedules(system)["nightly"];
+      hostWorkflow<Checkout>(system, "checkout", stock, http::Client(), payments);
+  const auto sales = projection::intoState<Sales>(system, "sales", "sales");
+  if (!sales) return fail(sales.error());
+  const auto reports = hostWorkflow<Report>(system, "report", *sales);
+  return Shop{stock, checkouts, *sales, reports, hostSchedules(system)};
+}
+
+Task<Result<void>> app(System& system, const Settings& settings) {
+  PERDURE_TRY(const Shop shop, hostShop(system, settings.payments));
+  const Schedule nightly = shop.schedules["nightly"];
   PERDURE_CHECK(co_await nightly.declare(Timing::cron(settings.nightly),
-                                         ScheduleAction::start<CloseDay>(reports)));
+                                         ScheduleAction::start<CloseDay>(shop.reports)));
 
   http::Routes routes;
-  routes.expose(Entities<Messages<Restock, GetAvailable>>(stock));
-  routes.expose(checkouts);
-  routes.expose(reports);
-  routes.get("/sales", [sales](const http::Request&) { return showSales(sales); });
+  routes.expose(Entities<Messages<Restock, GetAvailable>>(shop.stock));
+  routes.expose(shop.checkouts);
+  routes.expose(shop.reports);
+  routes.get("/sales", [sales = shop.sales](const http::Request&) { return showSales(sales); });
   const http::ServerOptions options{.listen = settings.listen, .metrics = true};
   co_return co_await http::serve(system, options, std::move(routes));
 }
 
 int main(int argc, char** argv) {
-  if (argc < 4 || argc > 5 || argv[1][0] == '-') {
-    std::cerr << "usage: shop JOURNAL ADDRESS PAYMENTS_URL [NIGHTLY_CRON]\n";
+  const auto hosting = [](System& system) { hostShop(system, "").value(); };
+  if (const auto status = checkIfAsked(argc, argv, {.journal = "shop.db"}, hosting)) return *status;
+  if (argc < 4 || argc > 6 || argv[1][0] == '-') {
+    std::cerr << "usage: shop JOURNAL ADDRESS PAYMENTS_URL [CONSOLE_ADDRESS [NIGHTLY_CRON]]\n"
+                 "       shop --check [JOURNAL]\n";
     return 2;
   }
-  const Settings settings{argv[2], argv[3], argc == 5 ? argv[4] : "0 2 * * *"};
-  return run({.journal = argv[1]}, [&](System& system) { return app(system, settings); }) ? 0 : 1;
+  const Settings settings{argv[2], argv[3], argc > 5 ? argv[5] : "0 2 * * *"};
+  const Options options{.journal = argv[1], .admin = {.listen = argc > 4 ? argv[4] : ""}};
+  return run(options, [&](System& system) { return app(system, settings); }) ? 0 : 1;
 }

@@ -70,7 +70,8 @@ def exchange(connection: http.client.HTTPConnection, path: str, body: object, ke
 class Shop:
     def __init__(self, program: str, directory: Path, payments: str) -> None:
         self.socket = directory / "shop.sock"
-        self.command = [program, str(directory / "shop.db"), f"unix:{self.socket}", payments, "* * * * * *"]
+        self.command = [program, str(directory / "shop.db"), f"unix:{self.socket}", payments,
+                        "", "* * * * * *"]
         self.process = subprocess.Popen(self.command)
         self.answers = threading.Semaphore(0)
         self.closing = threading.Event()
