@@ -39,9 +39,9 @@ function Dialog({ asked }: { asked: Question }) {
   const busy = useCell(acting);
   const { outcome: plan, error: refusal } = asked.dryRun;
   const hasFields = action.verb === "Signal" || action.verb === "Fork";
-  // What was typed can be mended and sent again. Nothing else is offered a second time.
-  const open =
-    plan !== undefined && plan.chosen > 0 && (!result || (hasFields && result.error?.status !== 0));
+  // What was typed can be mended and sent again. What may have been done is not offered twice.
+  const mendable = result?.error ? [400, 422].includes(result.error.status) : hasFields;
+  const open = plan !== undefined && plan.chosen > 0 && (!result || mendable);
   const change = (changes: Partial<Action>) => setAction((before) => ({ ...before, ...changes }));
 
   useLayoutEffect(() => dialog.current?.showModal(), []);
@@ -51,7 +51,8 @@ function Dialog({ asked }: { asked: Question }) {
 
   async function submit() {
     if (acting.value) return;
-    const trouble = await carryOut({ ...action, selection: plan?.selection });
+    // A selection can be used once, and a signal or a fork names its one run anyway.
+    const trouble = await carryOut({ ...action, selection: hasFields ? "" : plan?.selection });
     if (!trouble) dialog.current?.close();
     else if (dialog.current?.open) setResult(trouble);
     else question.value = { ...asked, action, result: trouble };

@@ -17,21 +17,13 @@ export function Target({
 }) {
   const subjects = new Set(filter ? [filter.subject] : items.map((item) => item.subject));
   const subject = subjects.size === 1 ? [...subjects][0] : undefined;
-  const only = chosen === 1 ? items[0] : undefined;
-  const wholeQueues = subject === "DeadLetter" && !items.some((item) => item.part);
+  const [first] = items;
   if (subject === "Store") return <>the store</>;
-  if (!only)
-    return (
-      <>
-        {wholeQueues
-          ? `the dead letters of ${count(chosen)} ${chosen === 1 ? "queue" : "queues"}`
-          : several(chosen, subject)}
-      </>
-    );
+  const wholeQueue = subject === "DeadLetter" && !first?.part;
+  if (!first || chosen !== 1 || wholeQueue) return <>{several(chosen, subject)}</>;
   return (
     <>
-      {wholeQueues ? "the dead letters of" : nouns[only.subject][0]}{" "}
-      {linked ? <ItemLink item={only} /> : <ItemName item={only} />}
+      {nouns[first.subject][0]} {linked ? <ItemLink item={first} /> : <ItemName item={first} />}
     </>
   );
 }

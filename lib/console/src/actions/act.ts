@@ -57,9 +57,10 @@ export async function act({ signalTypes, ...action }: Intent) {
   if (acting.value) return;
   done.value = undefined;
   const dryRun = await attempt({ ...action, dryRun: true });
-  const harmless = dryRun.outcome?.destructive === false && action.items?.length === 1;
+  const plan = dryRun.outcome;
+  const harmless = plan?.destructive === false && plan.chosen === 1 && !action.filter;
   if (harmless && !["Signal", "Fork", "Backup"].includes(action.verb)) {
-    const result = await carryOut(action);
+    const result = await carryOut({ ...action, selection: plan.selection });
     if (result) question.value = { action, dryRun, result };
   } else {
     question.value = { action, signalTypes, dryRun };

@@ -8,7 +8,7 @@ import { Card, Empty, Fact, Facts, Notice, PageHeader } from "../ui/layout";
 import { PlaceLink } from "../ui/links";
 import { Loaded } from "../ui/Loaded";
 import { Meter } from "../ui/Meter";
-import { Pager } from "../ui/Table";
+
 import { Name, Prose } from "../ui/Text";
 import { When } from "../ui/When";
 
@@ -103,8 +103,8 @@ function Projection({
 }
 
 export function ProjectionsPage() {
-  const { name, after } = useParams();
-  const live = useLive("projections", { after, limit: name ? 1000 : undefined });
+  const { name } = useParams();
+  const live = useLive("projections");
   return (
     <>
       {name ? (
@@ -116,7 +116,7 @@ export function ProjectionsPage() {
         />
       )}
       <Loaded live={live}>
-        {({ items, next }) => {
+        {({ items }) => {
           const shown = items.filter((status) => !name || status.name === name);
           return (
             <>
@@ -131,7 +131,6 @@ export function ProjectionsPage() {
                   </Empty>
                 </Card>
               )}
-              <Pager next={next} />
             </>
           );
         }}

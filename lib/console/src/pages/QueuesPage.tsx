@@ -2,10 +2,10 @@ import { RowActions } from "../actions/buttons";
 import { useLive } from "../api/live";
 import type { BrokerView, QueueStats } from "../api/types";
 import { bytes, count, sentence } from "../format";
-import { href, useParams } from "../route";
+import { href } from "../route";
 import { Card, Empty, Notice, PageHeader } from "../ui/layout";
 import { Loaded } from "../ui/Loaded";
-import { Pager, Table, type Column } from "../ui/Table";
+import { Table, type Column } from "../ui/Table";
 import { Name, Prose } from "../ui/Text";
 
 function counter(name: string, field: Exclude<keyof QueueStats, "name">): Column<QueueStats> {
@@ -89,7 +89,7 @@ function Broker({ broker: { name: broker, stats, problem } }: { broker: BrokerVi
 }
 
 export function QueuesPage() {
-  const live = useLive("queues", { after: useParams().after });
+  const live = useLive("queues");
   return (
     <>
       <PageHeader
@@ -97,7 +97,7 @@ export function QueuesPage() {
         about="Messages by state. One that uses up its attempts becomes a dead letter."
       />
       <Loaded live={live}>
-        {({ items, next }) => (
+        {({ items }) => (
           <>
             {items.map((broker) => (
               <Broker key={broker.name} broker={broker} />
@@ -110,7 +110,6 @@ export function QueuesPage() {
                 </Empty>
               </Card>
             )}
-            <Pager next={next} />
           </>
         )}
       </Loaded>

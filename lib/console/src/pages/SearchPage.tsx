@@ -4,15 +4,17 @@ import { useParams } from "../route";
 import { Card, Empty, PageHeader } from "../ui/layout";
 import { ItemLink } from "../ui/links";
 import { Loaded } from "../ui/Loaded";
-import { Pager, Table } from "../ui/Table";
+import { Table } from "../ui/Table";
 import { Name } from "../ui/Text";
 import { itemKey } from "../ui/ticks";
 
+const limit = 50;
+
 function Results({ text }: { text: string }) {
-  const live = useLive("search", { text, after: useParams().after }, 10_000);
+  const live = useLive("search", { text, limit }, 10_000);
   return (
     <Loaded live={live}>
-      {({ items, next }) => (
+      {({ items }) => (
         <>
           <Table
             label="Results"
@@ -35,7 +37,11 @@ function Results({ text }: { text: string }) {
               </Empty>
             }
           />
-          <Pager next={next} />
+          {items.length === limit && (
+            <p class="pager muted">
+              These are the first {limit}. Type more of the id to see others.
+            </p>
+          )}
         </>
       )}
     </Loaded>

@@ -1,7 +1,7 @@
 import { BulkActions, RowActions } from "../actions/buttons";
 import { capital, nouns } from "../actions/verbs";
 import { useLive } from "../api/live";
-import type { Stuck, StuckRow, Subject, Verb } from "../api/types";
+import type { Stuck, StuckRow, Subject } from "../api/types";
 import { count, counted, sentence } from "../format";
 import { href, useParams } from "../route";
 import { useSystem } from "../system";
@@ -24,10 +24,6 @@ const subjects: Subject[] = [
   "DeadLetter",
   "Peer",
 ];
-
-/** These need more than the item, and so are on its own page. */
-const ownPageOnly: Verb[] = ["Signal", "Fork"];
-const verbsOf = (row: StuckRow) => row.verbs.filter((verb) => !ownPageOnly.includes(verb));
 
 function Detail({ stuck: { item, what, destination, count, node } }: { stuck: Stuck }) {
   const clustered = (useSystem().overview.data?.cluster.nodes.length ?? 0) > 1;
@@ -89,7 +85,7 @@ const columns: Column<StuckRow>[] = [
   {
     name: "Actions",
     role: "actions",
-    cell: (row) => <RowActions item={row.stuck.item} verbs={verbsOf(row)} />,
+    cell: (row) => <RowActions item={row.stuck.item} verbs={row.verbs} />,
   },
 ];
 
@@ -124,8 +120,9 @@ export function StuckPage() {
   const rows = live.data?.items ?? [];
   const ticks = useTicks(rows, (row) => row.stuck.item);
 
-  const listedVerbs = [...new Set(rows.flatMap(verbsOf))];
+  const listedVerbs = [...new Set(rows.flatMap((row) => row.verbs))];
   const chosen = subjects.find((each) => each === subject);
+  const oneSort = new Set(ticks.items.map((item) => item.subject)).size === 1;
   const filtered = subject || kind || contains || after;
   return (
     <>
@@ -140,8 +137,8 @@ export function StuckPage() {
           <KindFilter kinds={kinds} />
           <BulkActions
             ticked={ticks.items}
-            verbs={listedVerbs.filter((verb) =>
-              ticks.rows.every((row) => row.verbs.includes(verb)),
+            verbs={listedVerbs.filter(
+              (verb) => oneSort && ticks.rows.every((row) => row.verbs.includes(verb)),
             )}
             whole={chosen && { verbs: listedVerbs, filter: { subject: chosen, kind, contains } }}
           />

@@ -3,6 +3,7 @@ import { RowActions } from "../../actions/buttons";
 import type { ActorView, DeliveryView, Item } from "../../api/types";
 import { count } from "../../format";
 import { hrefOf } from "../../route";
+import { useKind } from "../../system";
 import { StateBadge } from "../../ui/Badge";
 import { Card } from "../../ui/layout";
 import { PlaceLink, shortDelivery } from "../../ui/links";
@@ -10,7 +11,7 @@ import { Table } from "../../ui/Table";
 import { Name, Prose } from "../../ui/Text";
 import { Value } from "../../ui/Value";
 import { When } from "../../ui/When";
-import { deliveryVerbs } from "./verbs";
+import { deliveryVerbs, timerVerbs } from "./verbs";
 
 const shownOf = (shown: number, all: number) => (
   <span class="muted">
@@ -81,6 +82,7 @@ export function Deliveries({
 }
 
 export function Timers({ actor: { kind, id, timers, timerCount } }: { actor: ActorView }) {
+  const known = useKind(kind, id);
   if (timers.length === 0) return null;
   return (
     <Card title="Timers" aside={shownOf(timers.length, timerCount)}>
@@ -100,7 +102,7 @@ export function Timers({ actor: { kind, id, timers, timerCount } }: { actor: Act
             cell: ({ key, attempts }) => (
               <RowActions
                 item={{ subject: "Timer", kind, id, part: key }}
-                verbs={attempts > 0 ? ["Retry", "Abandon"] : ["Abandon"]}
+                verbs={timerVerbs(known, attempts > 0)}
               />
             ),
           },

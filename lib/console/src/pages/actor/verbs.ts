@@ -4,8 +4,13 @@ import { isLibrarys } from "../../system";
 export const actorVerbs = (kind: KindView | undefined): Verb[] =>
   isLibrarys(kind) ? ["Restart"] : ["Restart", "Snapshot", "Purge"];
 
-const unheld: Verb[] = ["Retry", "Abandon", "Compensate"];
-const held: Verb[] = ["Resend", "Abandon", "Compensate"];
+export function timerVerbs(kind: KindView | undefined, hasFailed: boolean): Verb[] {
+  const retry: Verb[] = hasFailed ? ["Retry"] : [];
+  return isLibrarys(kind) ? retry : [...retry, "Abandon"];
+}
+
+const unheld: Verb[] = ["Retry", "Compensate", "Abandon"];
+const held: Verb[] = ["Resend", "Compensate", "Abandon"];
 
 export const deliveryVerbs: Record<DeliveryState, Verb[]> = {
   Waiting: unheld,

@@ -107,7 +107,7 @@ function ChartCard({
 }
 
 async function loadSamples(signal: AbortSignal, known: Sample[] = []) {
-  const { items } = await get("samples", { after: known.at(-1)?.time, limit: 1000 }, signal);
+  const { items } = await get("samples", { after: known.at(-1)?.time }, signal);
   return [...known, ...items].slice(-1800);
 }
 

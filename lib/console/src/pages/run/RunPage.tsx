@@ -219,7 +219,7 @@ export function RunPage() {
               <Pager next={steps.next}>
                 <a
                   class="button"
-                  href={hrefWith({ after: Math.max(0, run.stepCount - stepsPerPage) })}
+                  href={hrefWith({ after: Math.max(0, run.stepCount - stepsPerPage - 1) })}
                 >
                   Latest steps
                 </a>
