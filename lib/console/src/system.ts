@@ -31,7 +31,7 @@ export function whyActionsAreOff({ atRest, role }: Session): string | undefined 
 export const isWorkflow = (kind: KindView | undefined) =>
   kind?.stateType === "perdure.workflow.history";
 export const isLibrarys = (kind: KindView | undefined) =>
-  kind?.stateType.startsWith("perdure.") ?? false;
+  [kind?.name, kind?.stateType].some((name) => name?.startsWith("perdure."));
 
 export function useKind(kind: string, id: string): KindView | undefined {
   return useSystem().kinds.data?.find(

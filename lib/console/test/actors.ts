@@ -28,7 +28,7 @@ scenario(
 );
 
 scenario("a failed actor is restarted, and a timer is retried or abandoned", async (scene) => {
-  const { admin } = await scene.troubles("actors");
+  const { admin } = await scene.troubles("stuck");
   await scene.follow("printer");
   await shows(scene.main, "Failed", /out of paper/i);
   scene.mend();

@@ -58,7 +58,7 @@ scenario("no page scrolls sideways in a narrow window", async (scene) => {
     "workflows?state=Paused": "Atlantis",
     "run?kind=checkout&id=o-flaky": "the bank is away",
     schedules: "sweep",
-    actors: "printer",
+    actors: "balance",
     "actors?kind=account&prefix=w": "www",
     [`actor?kind=account&id=${"w".repeat(250)}`]: "Newest first",
     "actor?kind=account&id=eve%FF": "onerror",

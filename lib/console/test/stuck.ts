@@ -13,7 +13,7 @@ scenario(
       "the account is frozen",
       /in (59 min|1 h)/,
     );
-    await shows(scene.row("torn"), "Partly done", "Up to you");
+    await shows(scene.row("torn"), "Partly done", "Manual");
     await shows(scene.row("o-broken"), "Paused", "no tax rate for Atlantis");
     await shows(scene.row("printer"), "Failed", "out of paper");
     await shows(scene.row("4 dead letters"), "mail");

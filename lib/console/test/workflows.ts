@@ -20,6 +20,13 @@ scenario(
     await scene.visit(runPage("o-flaky"));
     await shows(scene.main, /Waits for Attempt 2 of charge, which begins in/);
     await shows(step(scene, "charge"), "Unavailable", "the bank is away");
+    const [reserved, charging] = await scene.page
+      .locator(".bar")
+      .evaluateAll((bars) => bars.map((bar) => parseFloat(bar.style.left)));
+    assert.ok(
+      reserved === 0 && charging !== undefined && charging > 0 && charging < 100,
+      "the bars are not in the order of time",
+    );
 
     await scene.visit(runPage("o-parent"));
     await shows(scene.card("Result"), '"shipped"');

@@ -4,7 +4,7 @@ import { useCell } from "../cell";
 import { count, sentence, words } from "../format";
 import { Notice } from "../ui/layout";
 import { Prose } from "../ui/Text";
-import { acting, carryOut, question, type Attempted, type Question } from "./act";
+import { carryOut, question, type Attempted, type Question } from "./act";
 import { ForkFields, SignalFields } from "./fields";
 import { Examples, Failures, Target } from "./Target";
 import { labelOf } from "./verbs";
@@ -36,7 +36,7 @@ function Dialog({ asked }: { asked: Question }) {
   const dismiss = useRef<HTMLButtonElement>(null);
   const [action, setAction] = useState(asked.action);
   const [result, setResult] = useState(asked.result);
-  const busy = useCell(acting);
+  const [busy, setBusy] = useState(false);
   const { outcome: plan, error: refusal } = asked.dryRun;
   const hasFields = action.verb === "Signal" || action.verb === "Fork";
   // What was typed can be mended and sent again. What may have been done is not offered twice.
@@ -44,15 +44,23 @@ function Dialog({ asked }: { asked: Question }) {
   const open = plan !== undefined && plan.chosen > 0 && (!result || mendable);
   const change = (changes: Partial<Action>) => setAction((before) => ({ ...before, ...changes }));
 
+  // A bare "Cancel" would be taken for the way out.
+  const confirmation =
+    action.verb === "Cancel"
+      ? `Cancel the run${plan?.chosen === 1 ? "" : "s"}`
+      : labelOf(action.verb);
+
   useLayoutEffect(() => dialog.current?.showModal(), []);
   useLayoutEffect(() => {
     if (!open) dismiss.current?.focus();
   }, [open]);
 
   async function submit() {
-    if (acting.value) return;
+    if (busy) return;
+    setBusy(true);
     // A selection can be used once, and a signal or a fork names its one run anyway.
     const trouble = await carryOut({ ...action, selection: hasFields ? "" : plan?.selection });
+    setBusy(false);
     if (!trouble) dialog.current?.close();
     else if (dialog.current?.open) setResult(trouble);
     else question.value = { ...asked, action, result: trouble };
@@ -120,11 +128,11 @@ function Dialog({ asked }: { asked: Question }) {
             autofocus={!hasFields}
             onClick={() => dialog.current?.close()}
           >
-            {open ? "Go back" : "Close"}
+            {open && !busy ? "Go back" : "Close"}
           </button>
           {open && (
             <button class={plan.destructive ? "danger" : "primary"} aria-disabled={busy}>
-              {busy ? "Working…" : labelOf(action.verb)}
+              {busy ? "Working…" : confirmation}
             </button>
           )}
         </footer>
@@ -136,5 +144,5 @@ function Dialog({ asked }: { asked: Question }) {
 /** It lies outside the views, so that it stays when the row that opened it goes. */
 export function ActionDialog() {
   const asked = useCell(question);
-  return asked ? <Dialog asked={asked} /> : null;
+  return asked ? <Dialog key={asked} asked={asked} /> : null;
 }

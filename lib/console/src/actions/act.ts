@@ -30,17 +30,14 @@ export interface Done {
 
 export const question = new Cell<Question | undefined>(undefined);
 export const done = new Cell<Done | undefined>(undefined);
+/** From a press of a button until its question or its result, so that two presses act once. */
 export const acting = new Cell(false);
 
-async function attempt(action: Action): Promise<Attempted> {
-  acting.value = true;
-  try {
-    return { outcome: await post(action) };
-  } catch (error) {
-    return { error: asApiError(error) };
-  } finally {
-    acting.value = false;
-  }
+function attempt(action: Action): Promise<Attempted> {
+  return post(action).then(
+    (outcome) => ({ outcome }),
+    (error: unknown) => ({ error: asApiError(error) }),
+  );
 }
 
 /** Gives what went wrong, if anything did. */
@@ -55,6 +52,7 @@ export async function carryOut(action: Action): Promise<Attempted | undefined> {
 
 export async function act({ signalTypes, ...action }: Intent) {
   if (acting.value) return;
+  acting.value = true;
   done.value = undefined;
   const dryRun = await attempt({ ...action, dryRun: true });
   const plan = dryRun.outcome;
@@ -65,4 +63,5 @@ export async function act({ signalTypes, ...action }: Intent) {
   } else {
     question.value = { action, signalTypes, dryRun };
   }
+  acting.value = false;
 }

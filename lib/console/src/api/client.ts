@@ -1,6 +1,7 @@
 import { Cell } from "../cell";
 import { queryString, type Query } from "./bytes";
 import { parseAnswer, requestBody } from "./json";
+import { refusesToken, type Problem } from "./problem";
 import type * as api from "./types";
 
 interface Answers {
@@ -72,12 +73,12 @@ async function request(path: string, init: RequestInit, unwanted?: AbortSignal):
   }
   lastAnswer = Date.now();
   awaySince.value = undefined;
-  // The token has been replaced. The sign-in page finds that out too, and explains it.
-  if (answer.status === 401) location.reload();
   const body = parseAnswer(answer.text);
   if (answer.status === 200) return body;
-  const { detail, title } = body as { detail?: string; title?: string };
-  throw new ApiError(answer.status, detail ?? title ?? `status ${answer.status}`);
+  const problem = body as Problem;
+  // The token has been replaced. The sign-in page finds that out too, and explains it.
+  if (refusesToken(answer.status, problem)) location.reload();
+  throw new ApiError(answer.status, problem.detail ?? problem.title ?? `status ${answer.status}`);
 }
 
 export async function get<R extends Resource>(resource: R, query: Query, unwanted: AbortSignal) {

@@ -32,7 +32,7 @@ function KindTable({ title, kinds }: { title: string; kinds: KindView[] }) {
             ),
           },
           {
-            name: "Sort",
+            name: "Type",
             cell: (kind) => (kind.spawned ? "One actor" : isWorkflow(kind) ? "Runs" : "Entities"),
           },
           {
@@ -57,6 +57,8 @@ function KindTable({ title, kinds }: { title: string; kinds: KindView[] }) {
   );
 }
 
+const isPrograms = (kind: KindView) => isWorkflow(kind) || !isLibrarys(kind);
+
 function Kinds() {
   return (
     <>
@@ -74,8 +76,8 @@ function Kinds() {
             </Card>
           ) : (
             <>
-              <KindTable title="The program’s" kinds={kinds.filter((kind) => !isLibrarys(kind))} />
-              <KindTable title="Perdure’s own" kinds={kinds.filter(isLibrarys)} />
+              <KindTable title="Your actors" kinds={kinds.filter(isPrograms)} />
+              <KindTable title="Perdure’s own" kinds={kinds.filter((kind) => !isPrograms(kind))} />
             </>
           )
         }

@@ -1,7 +1,7 @@
 import { ActionButton } from "../actions/buttons";
 import { useLive } from "../api/live";
 import type { Arrival, DeliveryState, DeliveryTrace } from "../api/types";
-import { count, sentence } from "../format";
+import { count } from "../format";
 import { href, useParams } from "../route";
 import { Badge, StateBadge, type Tone } from "../ui/Badge";
 import { Icon } from "../ui/Icon";
@@ -56,9 +56,9 @@ function Ends({ trace: { sender, delivery, arrival, reason } }: { trace: Deliver
           <PlaceLink place={delivery.destination} />
         </strong>
         <p class="muted">{meaning}</p>
-        {reason && (
+        {reason && reason !== delivery.reason && (
           <p>
-            <Prose of={sentence(reason)} />
+            <Prose of={reason} />
           </p>
         )}
       </Card>
@@ -108,7 +108,7 @@ export function DeliveryPage() {
           <>
             {trace.delivery.reason && (
               <Notice tone="warning">
-                <Prose of={sentence(trace.delivery.reason)} limit={600} />
+                <Prose of={trace.delivery.reason} limit={600} />
               </Notice>
             )}
             <Ends trace={trace} />

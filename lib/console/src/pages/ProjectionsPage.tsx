@@ -1,7 +1,7 @@
 import { ActionButton } from "../actions/buttons";
 import { useLive } from "../api/live";
 import type { Build, Item, ProjectionStatus } from "../api/types";
-import { count, counted, sentence } from "../format";
+import { count, counted } from "../format";
 import { href, useParams } from "../route";
 import { StateBadge, tones } from "../ui/Badge";
 import { Card, Empty, Fact, Facts, Notice, PageHeader } from "../ui/layout";
@@ -39,7 +39,7 @@ function BuildView({ item, build, role }: { item: Item; build: Build; role: stri
       {problem && (
         <Notice tone={tones[build.phase]}>
           <strong>
-            <Prose of={sentence(problem.reason)} limit={600} />
+            <Prose of={problem.reason} limit={600} />
           </strong>
           <p>
             {problem.id && (

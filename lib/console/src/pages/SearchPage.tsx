@@ -22,7 +22,7 @@ function Results({ text }: { text: string }) {
             keyOf={itemKey}
             columns={[
               {
-                name: "Sort",
+                name: "Type",
                 cell: ({ subject }) => (
                   <span class="muted">
                     {subject === "DeadLetter" ? "Queue" : capital(nouns[subject][0])}

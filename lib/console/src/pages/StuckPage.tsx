@@ -80,7 +80,7 @@ const columns: Column<StuckRow>[] = [
   {
     name: "Next try",
     cell: ({ stuck }) =>
-      stuck.nextTry === null ? <span class="muted">Up to you</span> : <When time={stuck.nextTry} />,
+      stuck.nextTry === null ? <span class="muted">Manual</span> : <When time={stuck.nextTry} />,
   },
   {
     name: "Actions",
@@ -128,7 +128,7 @@ export function StuckPage() {
     <>
       <PageHeader
         title="Stuck work"
-        about="All that keeps failing or waits for your decision, oldest first."
+        about="Everything that keeps failing or needs your decision, oldest first."
       />
       <SubjectTabs current={subject} />
       <Card>

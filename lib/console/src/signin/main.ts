@@ -1,4 +1,5 @@
 // All that runs before sign-in. It trades the token for the cookie that opens the console's files.
+import { refusesToken, type Problem } from "../api/problem";
 import type { Session } from "../api/types";
 import { applyTheme, remember, remembered } from "../settings";
 import "./signin.css";
@@ -45,13 +46,12 @@ async function signIn(token: string): Promise<string | undefined> {
   const headers = { Authorization: `Bearer ${token}` };
   const response = await fetch("api/sign-in", { method: "POST", headers }).catch(() => undefined);
   if (!response) return "The program does not answer. Check that it runs, and try again.";
-  if (response.status === 401) {
+  if (!response.ok) {
+    const why = (await response.json().catch(() => ({}))) as Problem;
+    if (!refusesToken(response.status, why))
+      return `Signing in failed: ${why.detail ?? `status ${response.status}`}`;
     if (remembered("token") === token) remember("token", null);
     return wrong;
-  }
-  if (!response.ok) {
-    const { detail } = (await response.json().catch(() => ({}))) as { detail?: string };
-    return `Signing in failed: ${detail ?? `status ${response.status}`}`;
   }
   remember("token", token);
   return openConsole((await response.json()) as Session, token).then(

@@ -60,7 +60,7 @@ export function Value({ of, compact = false }: { of: AnyValue | null; compact?: 
       </span>{" "}
       {omitted ? (
         <span class="muted">
-          {bytes(omitted.bytes)}, not shown.{" "}
+          Not shown{omitted.bytes > 0 && ` (${bytes(omitted.bytes)})`}.{" "}
           {typeof omitted.why === "string" && <Prose of={sentence(omitted.why)} />}
         </span>
       ) : (

@@ -21,7 +21,7 @@ export function ItemName({ item: { subject, kind, id, part } }: { item: Item }) 
   return (
     <>
       <Path scope={[kind]} name={id} />
-      {part && (
+      {part && subject !== "Projection" && (
         <span class="scope">
           {" "}
           · <Name of={subject === "Delivery" ? shortDelivery(part) : part} limit={40} />

@@ -149,7 +149,7 @@ export class Scene {
   async confirm(name: string, within: Locator = this.main) {
     await this.press(name, within);
     await shows(this.dialog, "This cannot be undone.");
-    await this.press(name, this.dialog);
+    await this.dialog.getByRole("button", { name }).click();
     await this.press("Dismiss", this.page.locator(".toast"));
   }
 }

@@ -2,7 +2,7 @@ import { ActionButton } from "../../actions/buttons";
 import { get } from "../../api/client";
 import { usePolled } from "../../api/live";
 import type { ActorView, EventView, Page } from "../../api/types";
-import { count, sentence } from "../../format";
+import { count } from "../../format";
 import { href, useParams } from "../../route";
 import { isLibrarys, isWorkflow, useKind } from "../../system";
 import { StateBadge, tones } from "../../ui/Badge";
@@ -117,7 +117,7 @@ export function ActorPage() {
           <>
             {actor.reason && (
               <Notice tone={tones[actor.phase]}>
-                <Prose of={sentence(actor.reason)} limit={600} />
+                <Prose of={actor.reason} limit={600} />
               </Notice>
             )}
             <Summary actor={actor} />

@@ -62,7 +62,11 @@ export function Nodes({ cluster: { nodes, partitionCount } }: { cluster: Cluster
             role: "number",
             cell: ifUp((node) => count(node.metrics.loadedActors)),
           },
-          { name: "Memory", role: "number", cell: ifUp((node) => bytes(node.metrics.memoryBytes)) },
+          {
+            name: "Backlog",
+            role: "number",
+            cell: ifUp((node) => bytes(node.metrics.memoryBytes)),
+          },
         ]}
       />
     </Card>

@@ -20,7 +20,7 @@ export function Findings({ overview: { health, findings } }: { overview: Overvie
         <Icon name={toneIcons[tones[health]]} />
         <h2>{headlines[health]}</h2>
         {findings.length === 0 && (
-          <span class="muted">Nothing is stuck for long, and no limit is near.</span>
+          <span class="muted">Nothing is stuck, and no limit is near.</span>
         )}
       </header>
       <ul>

@@ -24,7 +24,11 @@ const charts: Chart[] = [
     title: "Backlog",
     series: { unsettledDeliveries: "deliveries", queuedMessages: "in mailboxes" },
   },
-  { title: "Memory", series: { memoryBytes: "" }, limit: (overview) => overview.memoryLimitBytes },
+  {
+    title: "Memory for backlog",
+    series: { memoryBytes: "" },
+    limit: (overview) => overview.memoryLimitBytes,
+  },
   {
     title: "Store size",
     series: { storeBytes: "" },

@@ -200,9 +200,11 @@ export function RunPage() {
             {(run.state === "Paused" || run.error) && (
               <Notice tone={tones[run.state]}>
                 <strong>
-                  <Prose of={sentence(run.error?.message ?? run.reason)} limit={600} />
+                  <Prose of={run.error?.message ?? run.reason} limit={600} />
                 </strong>
-                {run.state === "Paused" && " Nothing is lost. Mend the cause, and then resume it."}
+                {run.state === "Paused" && (
+                  <p>Nothing is lost. Mend the cause, and then resume it.</p>
+                )}
               </Notice>
             )}
             {run.warning && (

@@ -8,7 +8,18 @@ import { Name, Prose } from "../../ui/Text";
 import { Value } from "../../ui/Value";
 import { When } from "../../ui/When";
 
-function ErrorLine({ error }: { error: StoredError }) {
+/** Newest first, with each series of equal ones as its latest. */
+function series(errors: StoredError[]) {
+  const found: { error: StoredError; times: number }[] = [];
+  for (const error of [...errors].reverse()) {
+    const last = found.at(-1);
+    if (last?.error.code === error.code && last.error.message === error.message) last.times += 1;
+    else found.push({ error, times: 1 });
+  }
+  return found;
+}
+
+function ErrorLine({ error, times = 1 }: { error: StoredError; times?: number }) {
   return (
     <li>
       <When time={error.time} />
@@ -17,6 +28,7 @@ function ErrorLine({ error }: { error: StoredError }) {
       </code>
       <span>
         <Prose of={error.message} />
+        {times > 1 && <span class="muted"> ({times} times)</span>}
       </span>
     </li>
   );
@@ -71,7 +83,9 @@ export function StepDetail({ item, step }: { item: Item; step: RunStep }) {
         <div>
           <h3>Latest failed attempts</h3>
           <ul class="errors">
-            {step.failures.map((error, index) => <ErrorLine key={index} error={error} />).reverse()}
+            {series(step.failures).map((each, index) => (
+              <ErrorLine key={index} {...each} />
+            ))}
           </ul>
         </div>
       )}

@@ -6,6 +6,7 @@ import { tones } from "../../ui/Badge";
 import { Icon, type IconName } from "../../ui/Icon";
 import { Empty } from "../../ui/layout";
 import { Name } from "../../ui/Text";
+import { scaleOf, type Scale } from "./scale";
 import { StepDetail } from "./StepDetail";
 
 const icons: Record<StepState, IconName> = {
@@ -18,19 +19,25 @@ const icons: Record<StepState, IconName> = {
   Withdrawn: "minus",
 };
 
-/** The times at the two edges of the bars' track. */
-interface Span {
-  from: number;
-  to: number;
+interface StepProps {
+  item: Item;
+  step: RunStep;
+  scale: Scale;
+  /** Where a step that has not ended is drawn to. */
+  end: number;
 }
 
-function Step({ item, step, span }: { item: Item; step: RunStep; span: Span }) {
+const foldStyle = ({ left, width }: NonNullable<Scale["fold"]>) => ({
+  left: `${left}%`,
+  width: `${width}%`,
+});
+
+function Step({ item, step, scale, end }: StepProps) {
   const troubled = step.state === "Failed" || (step.ended === null && step.failures.length > 0);
   const [open, setOpen] = useState(troubled || step.state === "Stuck");
   const tone = troubled && step.state !== "Failed" ? "warning" : tones[step.state];
-  const at = (time: Time | null) => (time === null ? span.to : millisecondsOf(time));
-  const percent = (time: Time | null) =>
-    Math.min(100, Math.max(0, ((at(time) - span.from) / (span.to - span.from || 1)) * 100));
+  const at = (time: Time | null) => (time === null ? end : millisecondsOf(time));
+  const percent = (time: Time | null) => scale.percentOf(at(time));
   const notes = [
     step.compensates
       ? "compensation"
@@ -55,6 +62,7 @@ function Step({ item, step, span }: { item: Item; step: RunStep; span: Span }) {
             </span>
           </span>
           <span class="track" aria-hidden="true">
+            {scale.fold && <span class="fold" style={foldStyle(scale.fold)} />}
             <span
               class={step.ended === null ? "bar unended" : "bar"}
               style={{
@@ -76,31 +84,44 @@ function Step({ item, step, span }: { item: Item; step: RunStep; span: Span }) {
 
 export function Timeline({ item, run, steps }: { item: Item; run: RunStatus; steps: RunStep[] }) {
   const now = useNow();
-  const [first] = steps;
-  if (!first)
+  if (steps.length === 0)
     return (
       <Empty icon="workflows" title="No steps">
         Each step, call, sleep and signal appears here as the run awaits it.
       </Empty>
     );
-  const ends = steps
-    .map((step) => step.ended ?? run.ended)
-    .map((end) => (end === null ? now : millisecondsOf(end)));
-  const span = { from: millisecondsOf(first.began), to: Math.max(...ends) };
+  const end = run.ended === null ? now : millisecondsOf(run.ended);
+  const scale = scaleOf(
+    steps.flatMap(({ began, ended }) => [
+      millisecondsOf(began),
+      ended === null ? end : millisecondsOf(ended),
+    ]),
+  );
+  const { fold } = scale;
   return (
     <div class="timeline">
       <div class="ruler" aria-hidden="true">
         <span>Step</span>
         <span class="marks">
           <span>0</span>
-          <span>{duration((span.to - span.from) / 2)}</span>
-          <span>{duration(span.to - span.from)}</span>
+          {fold && (
+            <span class="fold" style={foldStyle(fold)}>
+              not to scale
+            </span>
+          )}
+          <span>{duration(scale.length)}</span>
         </span>
         <span class="took">Took</span>
       </div>
       <ol aria-label="Steps">
         {steps.map((step) => (
-          <Step key={`${run.generation} ${step.number}`} item={item} step={step} span={span} />
+          <Step
+            key={`${run.generation} ${step.number}`}
+            item={item}
+            step={step}
+            scale={scale}
+            end={end}
+          />
         ))}
       </ol>
     </div>
