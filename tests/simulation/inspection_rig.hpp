@@ -171,7 +171,7 @@ class Office {
     return simulation.blockOn(std::move(task));
   }
   ActorRef<Desk> desk(const std::string& id) { return system().entities<Desk>("desk")[id]; }
-  void post(const std::string& from, Post notes) { must(run(desk(from).ask(std::move(notes)))); }
+  void post(const std::string& from, const Post& notes) { must(run(desk(from).ask(notes))); }
   Notes notesOf(const std::string& id) { return must(run(desk(id).ask<Show>())); }
 
   StuckPage stuck(StuckQuery query = {}) {

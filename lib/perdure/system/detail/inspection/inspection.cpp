@@ -65,7 +65,7 @@ Task<Result<ReplyOf<Request>>> askMember(Node& node, const NodeView& member,
   }
   auto asking = inspectorOf(node.router(), member.partitions.front(), partitionCount)
                     .withTimeout(patience)
-                    .ask(std::move(request));
+                    .ask(request);
   Result<ReplyOf<Request>> reply = co_await asking;
   if (reply || reply.error().code != ErrorCode::TimedOut) co_return reply;
   co_return fail(ErrorCode::TimedOut, fmt::format("there was no answer within {} s",
@@ -83,7 +83,7 @@ Task<Result<ReplyOf<Request>>> askOwner(Node& node, TargetPtr actor, Duration pa
   const Leases& leases = *journal->leases();
   auto there = inspectorOf(node.router(), leases.partitionOf(actor->key()), leases.partitionCount())
                    .withTimeout(patience)
-                   .ask(std::move(request));
+                   .ask(request);
   reply = co_await there;
   if (reply || reply.error().code != ErrorCode::Fenced) co_return reply;
   co_return fail(ErrorCode::Unavailable, reply.error().message + ": try again");
