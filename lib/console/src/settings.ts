@@ -19,6 +19,13 @@ export function remember(name: Setting, value: string | null) {
   }
 }
 
+/** Calls `listener` when another tab has forgotten the token. */
+export function onSignOutElsewhere(listener: () => void) {
+  addEventListener("storage", ({ key, newValue }) => {
+    if (key === "perdure.token" && newValue === null) listener();
+  });
+}
+
 export const themes = ["system", "light", "dark"] as const;
 export type Theme = (typeof themes)[number];
 

@@ -29,7 +29,7 @@ scenario(
 );
 
 scenario(
-  "the link signs in, leaves no token in the history, and lasts until signing out",
+  "the link signs in, leaves no token in the history, and lasts until any tab signs out",
   async (scene) => {
     const { page } = scene;
     const { admin } = await scene.troubles();
@@ -42,7 +42,6 @@ scenario(
     await shows(tab.getByRole("table"), "sweep");
     await tab.getByRole("button", { name: "Sign out" }).click();
     await tab.getByRole("heading", { name: "Sign in" }).waitFor();
-    await page.reload();
     await page.getByRole("heading", { name: "Sign in" }).waitFor();
   },
 );

@@ -9,7 +9,7 @@ await pause(150_000);
 
 const browser = await launch();
 const page = await browser.newPage({
-  viewport: { width: 1280, height: 800 },
+  viewport: { width: 1280, height: 836 },
   deviceScaleFactor: 1.5,
 });
 await page.goto(link);

@@ -7,6 +7,8 @@ interface Props {
   /** Seconds since 1970, and then the values of each series. */
   data: uPlot.AlignedData;
   format: (value: number) => string;
+  /** Its scale goes up to this at least, so that noise does not look like trouble. */
+  floor: number;
   /** Its ticks are at powers of two. */
   binary?: boolean;
   /** Gets the index of the sample under the pointer. */
@@ -31,7 +33,7 @@ function options(box: HTMLElement, props: () => Props): uPlot.Options {
     padding: [8, 4, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { size: 6 }, sync: { key: "all" } },
-    scales: { y: { range: (_plot, _least, most) => [0, most * 1.15 || 1] } },
+    scales: { y: { range: (_plot, _least, most) => [0, Math.max(most * 1.15, props().floor)] } },
     axes: [
       {
         ...axis,

@@ -13,6 +13,8 @@ import { Plot } from "../../ui/Plot";
 interface Chart {
   title: string;
   series: Partial<Record<Exclude<keyof Sample, "time">, string>>;
+  /** As in Plot. It is 1 by default. */
+  floor?: number;
   /** Set for bytes, and 0 if they have no limit. */
   limit?: (overview: Overview) => number;
 }
@@ -23,10 +25,12 @@ const charts: Chart[] = [
   {
     title: "Backlog",
     series: { unsettledDeliveries: "deliveries", queuedMessages: "in mailboxes" },
+    floor: 10,
   },
   {
     title: "Memory for backlog",
     series: { memoryBytes: "" },
+    floor: 8192,
     limit: (overview) => overview.memoryLimitBytes,
   },
   {
@@ -102,6 +106,7 @@ function ChartCard({
           label={`${chart.title} over time`}
           data={data}
           format={format}
+          floor={chart.floor ?? 1}
           binary={chart.limit !== undefined}
           onPoint={setPointed}
         />
