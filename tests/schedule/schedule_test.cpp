@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "perdure/perdure.hpp"
+#include "perdure/schedule/detail/fired_times.hpp"
 #include "perdure/system/check.hpp"
 #include "perdure/workflow/workflow.hpp"
 #include "support/catch.hpp"
@@ -253,6 +254,63 @@ TEST_CASE("a clock that goes back repeats no firing") {
   office.does(office.job().resume());
   office.runTo(5h + 30min);
   CHECK(office.notes() == Hours{1, 2, 3});
+}
+
+TEST_CASE("after a clock that was ahead, the times that were passed over fire, and no other") {
+  const bool restarts = GENERATE(false, true);
+  Office office;
+  office.does(office.job().declare(hourly, office.notifying(), {.missed = Missed::One}));
+  office.runTo(90min);
+  office.node.jumpClock(4h);
+  office.runTo(150min);
+  REQUIRE(office.notes() == Hours{1, 5, 6});
+  office.node.jumpClock(-4h);
+  if (restarts) office.node.restart();
+  office.runTo(8h + 30min);
+  CHECK(office.notes() == Hours{1, 5, 6, 3, 4, 7, 8});
+}
+
+TEST_CASE("a schedule that is declared while the clock is years ahead fires once that is right") {
+  Office office;
+  office.node.jumpClock(std::chrono::years(10));
+  office.does(office.job().declare(hourly, office.notifying()));
+  office.runTo(25min);
+  const std::size_t early = office.notes().size();
+  office.node.jumpClock(-std::chrono::years(10));
+  office.runTo(150min);
+  const Hours notes = office.notes();
+  CHECK(Hours(notes.begin() + static_cast<std::ptrdiff_t>(early), notes.end()) == Hours{1, 2});
+}
+
+TEST_CASE("a firing that waited for another while the clock was ahead is not put off") {
+  Office office;
+  office.does(office.job().declare(hourly, office.working(90min), {.overlap = Overlap::Wait}));
+  office.runTo(65min);
+  office.node.jumpClock(24h);
+  office.runTo(85min);
+  REQUIRE(office.notes() == Hours{1, 2});
+  office.node.jumpClock(-24h);
+  must(office.simulation.blockOn(
+      workflows<Worker>(office.node.system(), "worker")["job@2030-01-01T02:00:00Z"].kill()));
+  office.runTo(3h + 10min);
+  CHECK(office.notes() == Hours{1, 2, 3});
+}
+
+TEST_CASE("the times that have fired are never forgotten, nor is the gap of a far jump closed") {
+  const auto calendar = must(detail::Calendar::of(Timing::every(1h)));
+  detail::scheduling::FiredTimes fired;
+  const Timestamp far = newYear + 100'000h;
+  for (const Timestamp from : {newYear, far, newYear + 1000h}) {
+    for (int i = 0; i < 50; ++i) {
+      REQUIRE_FALSE(fired.contains(from + 2h * i));
+      fired.add(calendar, from + 2h * i);
+    }
+  }
+  CHECK(fired.spans.size() <= 16);
+  for (const Timestamp from : {newYear, far, newYear + 1000h}) {
+    for (int i = 0; i < 50; ++i) CHECK(fired.contains(from + 2h * i));
+  }
+  CHECK(fired.firstOpen(calendar, newYear + 1098h) == newYear + 1099h);
 }
 
 TEST_CASE("schedules are listed by name until they are removed") {

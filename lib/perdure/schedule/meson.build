@@ -3,8 +3,10 @@ schedule_lib = static_library(
   'perdure-schedule',
   files(
     'detail/calendar.cpp',
+    'detail/clock_watcher.cpp',
     'detail/cron.cpp',
     'detail/cron_parser.cpp',
+    'detail/fired_times.cpp',
     'detail/plan.cpp',
     'detail/run_id.cpp',
     'detail/schedule_actor.cpp',

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "perdure/schedule/detail/clock_watcher.hpp"
 #include "perdure/schedule/detail/schedule_actor.hpp"
 #include "perdure/system/check.hpp"
 
@@ -85,6 +86,7 @@ Task<Result<std::vector<ScheduleStatus>>> Schedules::list(std::string_view after
 
 Schedules hostSchedules(System& system) {
   system.host<scheduling::ScheduleActor>(scheduling::kindName);
+  system.spawn<scheduling::ClockWatcher>(scheduling::clockWatcherName);
   addCheck<scheduling::ScheduleActor>(system, scheduling::kindName, checkSchedule);
   return Schedules(system);
 }

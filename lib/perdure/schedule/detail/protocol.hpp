@@ -49,12 +49,18 @@ struct Show {
   using Reply = ScheduleStatus;
   PERDURE_RECORD("perdure.schedule.show");
 };
+/// The clock may have been put back.
+struct Rewind {
+  /// The firings after this are owed.
+  Timestamp since{};
+  PERDURE_RECORD("perdure.schedule.rewind", since);
+};
 /// The message of its one durable timer.
 struct Tick {
   PERDURE_RECORD("perdure.schedule.tick");
 };
 
-using Protocol = Messages<Definition, SetPaused, Trigger, Remove, Show, Tick>;
+using Protocol = Messages<Definition, SetPaused, Trigger, Remove, Show, Rewind, Tick>;
 
 }  // namespace perdure::detail::scheduling
 

@@ -7,6 +7,7 @@
 #include "perdure/core/detail/propagate.hpp"
 #include "perdure/runtime/offload.hpp"
 #include "perdure/runtime/timeout.hpp"
+#include "perdure/schedule/detail/clock_watcher.hpp"
 #include "perdure/schedule/detail/plan.hpp"
 #include "perdure/schedule/detail/run_id.hpp"
 #include "perdure/system/system.hpp"
@@ -51,10 +52,38 @@ Task<Result<void>> ScheduleActor::loadCalendar() {
   co_return {};
 }
 
-void ScheduleActor::store(Batch batch, const Progress& progress, Timestamp wake) {
+void ScheduleActor::store(Batch batch, Progress progress, Timestamp wake) {
+  // Only `rewind` takes it back.
+  if (const Timestamp time = now(); time > progress.clock + clockTolerance) progress.clock = time;
+  if (progress.clock != state().progress.clock) {
+    batch.add(indexAs(clockIndex, clockKey(progress.clock)));
+  }
   batch.add(progress.paused ? unschedule(timerKey) : schedule<Tick>(timerKey, wake));
   batch.add(event<Progress>(progress));
   persistAsync(batch);
+}
+
+bool ScheduleActor::rewind(Progress& progress, const Calendar& calendar, Timestamp since) {
+  const Timestamp time = now();
+  if (progress.clock < time + clockTolerance) return false;
+  progress.next =
+      std::min(progress.next, progress.fired.firstOpen(calendar, calendar.after(since)));
+  system().log(
+      LogLevel::Warning,
+      fmt::format("the clock has gone back from {}: the schedule \"{}\" goes on at {}, the "
+                  "first of its times that has not fired",
+                  spellTime(progress.clock), id(), spellTime(progress.next)));
+  progress.clock = time;
+  progress.firedAt = std::min(progress.firedAt, time);
+  return true;
+}
+
+Task<Result<void>> ScheduleActor::handle(Rewind request) {
+  if (!state().definition) co_return {};
+  PERDURE_CHECK(co_await loadCalendar());
+  Progress progress = state().progress;
+  if (rewind(progress, *calendar_, request.since)) store({}, progress, progress.next);
+  co_return {};
 }
 
 // A firing that is already owed stays so under a new timing. Otherwise a deploy that changes the
@@ -67,7 +96,7 @@ Task<Result<void>> ScheduleActor::handle(Definition definition) {
   Progress progress = state().progress;
   if (const Timestamp time = now();
       !old || (old->timing != definition.timing && progress.next > time)) {
-    progress.next = calendar.after(std::max(time, progress.through));
+    progress.next = progress.fired.firstOpen(calendar, calendar.after(time));
   }
   Batch batch;
   if (!old) batch.add(indexAs(indexName, id()));
@@ -85,7 +114,7 @@ Task<Result<void>> ScheduleActor::handle(SetPaused request) {
   progress.paused = request.paused;
   if (!progress.paused) {
     PERDURE_CHECK(co_await loadCalendar());
-    progress.next = calendar_->after(std::max(now(), progress.through));
+    progress.next = progress.fired.firstOpen(*calendar_, calendar_->after(now()));
   }
   store({}, progress, progress.next);
   co_return {};
@@ -145,7 +174,7 @@ Task<Result<void>> ScheduleActor::handle(Tick) {
                                       *busy, std::min(room, mostFiringsPerWrite))
                         : Plan{{}, std::nullopt, progress.next};
   const Timestamp wake = plan.next <= time && plan.firings.empty() ? nextLook() : plan.next;
-  if (plan.next == progress.next) {
+  if (plan.next == progress.next && time <= progress.clock + clockTolerance) {
     persistAsync(schedule<Tick>(timerKey, wake));
     co_return {};
   }
@@ -153,17 +182,17 @@ Task<Result<void>> ScheduleActor::handle(Tick) {
   Batch batch;
   if (plan.skipped) {
     progress.lastSkipped = plan.skipped;
-    progress.through = *plan.skipped;
     system().log(LogLevel::Info,
                  fmt::format("the schedule \"{}\" skips its firings from {} to {}", id(),
                              spellTime(progress.next), spellTime(*plan.skipped)));
   }
   for (const Timestamp due : plan.firings) {
+    if (progress.fired.contains(due)) continue;
     PERDURE_CHECK(addFiring(batch, progress, due, false));
-    progress.through = due;
+    progress.fired.add(*calendar_, due);
   }
-  progress.next = plan.next;
-  store(std::move(batch), progress, wake);
+  progress.next = progress.fired.firstOpen(*calendar_, plan.next);
+  store(std::move(batch), progress, std::max(wake, progress.next));
   co_return {};
 }
 

@@ -13,6 +13,7 @@
 
 #include "perdure/persistence/persistent_actor.hpp"
 #include "perdure/schedule/detail/calendar.hpp"
+#include "perdure/schedule/detail/fired_times.hpp"
 #include "perdure/schedule/detail/protocol.hpp"
 #include "perdure/workflow/run_ref.hpp"
 
@@ -26,8 +27,10 @@ struct Progress {
   bool paused = false;
   /// The oldest firing that has neither happened nor been skipped.
   Timestamp next{};
-  /// The latest that has. Nothing up to it fires again, even if the clock goes back.
-  Timestamp through{};
+  /// None of these fires again, even if the clock goes back.
+  FiredTimes fired;
+  /// What the clock showed when the timer was last set, within `clockTolerance`.
+  Timestamp clock{};
   std::uint64_t firings = 0;
   std::optional<Timestamp> lastFiring;
   std::optional<Timestamp> lastSkipped;
@@ -35,7 +38,7 @@ struct Progress {
   Timestamp firedAt{};
   ActorRef<workflow::RunProtocol> lastRun;
   std::string lastRejection;
-  PERDURE_RECORD("perdure.schedule.progress", paused, next, through, firings, lastFiring,
+  PERDURE_RECORD("perdure.schedule.progress", paused, next, fired, clock, firings, lastFiring,
                  lastSkipped, firedAt, lastRun, lastRejection);
 };
 
@@ -61,6 +64,7 @@ class ScheduleActor final : public PersistentActor<ScheduleState, Protocol> {
   Task<Result<void>> handle(Trigger);
   Task<void> handle(Remove);
   Task<Result<ScheduleStatus>> handle(Show);
+  Task<Result<void>> handle(Rewind request);
   Task<Result<void>> handle(Tick);
 
  private:
@@ -70,7 +74,9 @@ class ScheduleActor final : public PersistentActor<ScheduleState, Protocol> {
   Task<Result<bool>> isBusy();
   Result<void> addFiring(Batch& batch, Progress& progress, Timestamp due, bool triggered);
   /// Stores `progress` and the timer that it calls for, with `batch`.
-  void store(Batch batch, const Progress& progress, Timestamp wake);
+  void store(Batch batch, Progress progress, Timestamp wake);
+  /// Whether the clock was ahead when the timer was set. If so, it owes the firings after `since`.
+  bool rewind(Progress& progress, const Calendar& calendar, Timestamp since);
   /// When to look again at a firing that has to wait.
   Timestamp nextLook() const;
 
