@@ -129,48 +129,129 @@ Flow<Result<void>> Interpreter::perform(const Operation* operation) {
   const Kind kind = operation->kind;
   if (kind == Kind::Fail) co_return fail("the program fails");
   if (kind == Kind::All || kind == Kind::Any) co_return co_await branch(operation);
+  if (kind == Kind::BareAny || kind == Kind::BareAll) co_return co_await bare(operation);
   if (kind == Kind::Sleep || kind == Kind::Receive || kind == Kind::ReceiveOrSleep) {
     co_await wait(operation);
     co_return {};
   }
-  const bool covered = operation->undo == Undo::CoveringStep;
-  if (covered) registerUndo(operation, operation->number);
+  if (operation->undo == Undo::CoveringStep) registerUndo(operation, operation->number);
   const Result<std::uint64_t> outcome = co_await affect(operation);
+  co_return took(operation, outcome);
+}
+
+Result<void> Interpreter::took(const Operation* operation, const Result<std::uint64_t>& outcome) {
+  // That is how an `all` shows the waits that a cancel has cut short.
+  if (!outcome && operation->bare && outcome.error().code == ErrorCode::Cancelled) {
+    trace_.push_back({operation, Saw::Cancelled});
+    return fail(outcome.error().message);
+  }
   if (!outcome) {
     trace_.push_back({operation, Saw::Error, static_cast<std::uint64_t>(outcome.error().code)});
-    if (operation->fatal) co_return fail(outcome.error().message);
-    co_return {};
+    if (operation->fatal) return fail(outcome.error().message);
+    return {};
   }
   trace_.push_back({operation, Saw::Value, *outcome});
-  if (!covered && operation->undo != Undo::None) registerUndo(operation, operation->number);
-  co_return {};
+  if (operation->undo != Undo::CoveringStep && operation->undo != Undo::None) {
+    registerUndo(operation, operation->number);
+  }
+  return {};
+}
+
+Result<void> Interpreter::took(const Operation* operation, const Result<void>& outcome) {
+  return took(operation, outcome.map([] { return std::uint64_t{0}; }));
+}
+
+Result<void> Interpreter::took(const Operation* operation, const std::optional<Nudge>& nudge) {
+  if (nudge) trace_.push_back({operation, Saw::Signal, nudge->token});
+  return {};
+}
+
+void Interpreter::lost(const std::vector<Operation>& operations) {
+  for (const Operation& each : operations) {
+    trace_.push_back({&each, Saw::Lost});
+    for (const std::vector<Operation>& branch : each.branches) lost(branch);
+  }
+}
+
+Job Interpreter::jobOfChild(const Operation* operation) const {
+  return {operation->seed, job_.depth - 1, job_.root.empty() ? id() : job_.root,
+          static_cast<std::uint32_t>(operation->seed % 3), effect(operation->number)};
+}
+
+Flow<Result<std::uint64_t>> Interpreter::valued(const Operation* operation) {
+  if (operation->kind == Kind::Step) return attempting(operation, operation->number);
+  const Job job = jobOfChild(operation);
+  return child(operation->name, world_.runs(system_, job.node), job);
+}
+
+Flow<Result<void>> Interpreter::called(const Operation* operation) {
+  const Entry entry{effect(operation->number), operation->refused};
+  return call(operation->name, world_.registerOf(system_, operation->seed), entry);
 }
 
 Flow<Result<std::uint64_t>> Interpreter::affect(const Operation* operation) {
-  if (operation->kind == Kind::Step) co_return co_await attempting(operation, operation->number);
   if (operation->kind == Kind::Call) {
-    const Entry entry{effect(operation->number), operation->refused};
-    const auto actor = world_.registerOf(system_, operation->seed);
-    PERDURE_CHECK(co_await call(operation->name, actor, entry));
+    PERDURE_CHECK(co_await called(operation));
     co_return 0;
   }
-  const auto node = static_cast<std::uint32_t>(operation->seed % 3);
-  const Job job{operation->seed, job_.depth - 1, job_.root.empty() ? id() : job_.root, node,
-                effect(operation->number)};
-  const Workflows<Interpreter> kind = world_.runs(system_, node);
-  if (operation->kind == Kind::Child) co_return co_await child(operation->name, kind, job);
+  if (operation->kind != Kind::DetachedChild) co_return co_await valued(operation);
+  const Job job = jobOfChild(operation);
+  const Workflows<Interpreter> kind = world_.runs(system_, job.node);
   PERDURE_CHECK(co_await detachedChild(operation->name, kind, job));
   co_return operation->seed;
 }
 
 Flow<Result<std::uint64_t>> Interpreter::attempting(const Operation* operation,
                                                     std::uint32_t number) {
-  const Trace seen = trace_;
-  const auto work = [&](Attempt attempt) {
+  const auto work = [this, operation, number, seen = trace_](Attempt attempt) {
     return world_.attempt(system_, effect(number), operation, seen, std::move(attempt));
   };
-  if (operation == nullptr) co_return co_await step("finish", work);
-  co_return co_await step(operation->name, work, operation->options);
+  if (operation == nullptr) return step("finish", work);
+  return step(operation->name, work, operation->options);
+}
+
+template <class A, class B>
+Flow<Result<void>> Interpreter::together(const Operation* operation, Flow<A> first,
+                                         Flow<B> second) {
+  const Operation* left = operation->branches.front().data();
+  const Operation* right = operation->branches.back().data();
+  try {
+    if (operation->kind == Kind::BareAll) {
+      const auto both = co_await all(std::move(first), std::move(second));
+      const Result<void> outcome = took(left, std::get<0>(both));
+      PERDURE_CHECK(took(right, std::get<1>(both)));
+      co_return outcome;
+    }
+    const auto winner = co_await any(std::move(first), std::move(second));
+    lost(operation->branches.at(1 - winner.index()));
+    co_return winner.index() == 0 ? took(left, std::get<0>(winner))
+                                  : took(right, std::get<1>(winner));
+  } catch (const Cancelled&) {
+    trace_.push_back({left, Saw::Cancelled});
+    trace_.push_back({right, Saw::Cancelled});
+    throw;
+  }
+}
+
+template <class A>
+Flow<Result<void>> Interpreter::beside(const Operation* operation, Flow<A> first) {
+  const Operation* other = operation->branches.back().data();
+  if (other->kind == Kind::Sleep) {
+    return together(operation, std::move(first), sleepFor(other->length));
+  }
+  if (other->kind == Kind::Receive) {
+    return together(operation, std::move(first), receive<Nudge>(other->length));
+  }
+  return together(operation, std::move(first), valued(other));
+}
+
+Flow<Result<void>> Interpreter::bare(const Operation* operation) {
+  for (const std::vector<Operation>& each : operation->branches) {
+    if (each.front().undo == Undo::CoveringStep) registerUndo(each.data(), each.front().number);
+  }
+  const Operation* first = operation->branches.front().data();
+  return first->kind == Kind::Call ? beside(operation, called(first))
+                                   : beside(operation, valued(first));
 }
 
 void Interpreter::registerUndo(const Operation* operation, std::uint32_t number) {
@@ -192,6 +273,7 @@ Flow<Result<void>> Interpreter::branch(const Operation* operation) {
   if (operation->kind == Kind::Any) {
     const auto first = co_await any(sequence(&branches.front()), sequence(&branches.back()));
     trace_.push_back({operation, Saw::Other, first.index()});
+    lost(branches.at(1 - first.index()));
     co_return first.index() == 0 ? std::get<0>(first) : std::get<1>(first);
   }
   std::vector<Flow<Result<void>>> flows;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
+#include <variant>
 
 #include "perdure/workflow/workflow.hpp"
 #include "simulation/workflow_oracle.hpp"
@@ -94,6 +96,21 @@ class Interpreter : public Workflow<Job, Signals<Nudge>> {
   Flow<Result<void>> perform(const Operation* operation);
   Flow<Result<std::uint64_t>> affect(const Operation* operation);
   Flow<Result<void>> branch(const Operation* operation);
+  Flow<Result<void>> bare(const Operation* operation);
+  template <class A>
+  Flow<Result<void>> beside(const Operation* operation, Flow<A> first);
+  template <class A, class B>
+  Flow<Result<void>> together(const Operation* operation, Flow<A> first, Flow<B> second);
+  /// These two give the library's own Flow: of a step or a child, and of a call.
+  Flow<Result<std::uint64_t>> valued(const Operation* operation);
+  Flow<Result<void>> called(const Operation* operation);
+  /// These note what an operation has given, and register its compensation.
+  Result<void> took(const Operation* operation, const Result<std::uint64_t>& outcome);
+  Result<void> took(const Operation* operation, const Result<void>& outcome);
+  Result<void> took(const Operation* operation, const std::optional<Nudge>& nudge);
+  static Result<void> took(const Operation*, std::monostate) { return {}; }
+  void lost(const std::vector<Operation>& operations);
+  Job jobOfChild(const Operation* operation) const;
   Flow<void> wait(const Operation* operation);
   Flow<Result<std::uint64_t>> attempting(const Operation* operation, std::uint32_t number);
   void registerUndo(const Operation* operation, std::uint32_t number);

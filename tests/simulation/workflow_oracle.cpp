@@ -35,7 +35,8 @@ void Oracle::expect(bool holds, const EffectId& id, std::string_view promise) {
   if (holds) return;
   std::string trace;
   for (const Observation& each : memory[id.run][id.round].trace) {
-    constexpr std::array names{"gave", "failed", "cancelled", "registered", "received", "saw"};
+    constexpr std::array names{"gave",     "failed", "cancelled", "registered",
+                               "received", "lost",   "saw"};
     trace += fmt::format(" [{} {} {}]", each.operation != nullptr ? each.operation->number : 0,
                          names.at(static_cast<std::size_t>(each.kind)), each.value);
   }
@@ -72,7 +73,7 @@ std::uint32_t Oracle::begin(const EffectId& id, const Trace* trace) {
     effect.last = ++counter_;
     show(id, *trace);
     const bool ended =
-        std::ranges::any_of(std::array{Saw::Value, Saw::Error, Saw::Cancelled},
+        std::ranges::any_of(std::array{Saw::Value, Saw::Error, Saw::Cancelled, Saw::Lost},
                             [&](Saw kind) { return find(round.trace, id.operation, kind); });
     expect(id.undoes || !ended, id, "a step never runs again once its outcome is stored");
     expect(memory[id.run].rbegin()->first == id.round, id, "no step runs after continueAsNew");
@@ -84,6 +85,10 @@ std::uint64_t Oracle::apply(const EffectId& id) {
   Effect& effect = memory[id.run][id.round].effects[{id.operation, id.undoes}];
   effect.applied = true;
   return effect.values.emplace_back(++counter_);
+}
+
+bool Oracle::hasSeen(const EffectId& id) {
+  return find(memory[id.run][id.round].trace, id.operation, Saw::Value) != nullptr;
 }
 
 Trace Oracle::traceOf(const std::string& run) {
@@ -120,7 +125,10 @@ void Oracle::checkEndedFirst(const std::string& child, const EffectId& origin) {
   for (const auto& [number, round] : memory[child]) {
     for (const auto& [key, effect] : round.effects) childEnded = std::max(childEnded, effect.last);
   }
-  for (const auto& [key, effect] : memory[origin.run][origin.round].effects) {
+  const Round& parent = memory[origin.run][origin.round];
+  for (const auto& [key, effect] : parent.effects) {
+    // A loser of `any` is undone while the run goes on.
+    if (find(parent.trace, key.first, Saw::Lost) != nullptr) continue;
     expect((!key.second && key.first != EffectId::finish) || effect.first > childEnded, origin,
            "a child ends before its parent finishes or compensates");
   }
@@ -138,9 +146,10 @@ void Oracle::checkEffects(const std::string& run, std::uint32_t number, const St
         error != nullptr && error->value == static_cast<std::uint64_t>(ErrorCode::OutcomeUnknown);
     const auto undo = round.effects.find({operation, true});
     const bool undone = undo != round.effects.end() && undo->second.applied;
-    expect(!effect.applied || value != nullptr || warned || undone, id,
+    expect(!effect.applied || value != nullptr || warned || undone || isReported(id), id,
            "no effect is abandoned unseen");
-    expect(timesStored(calls, id) == 0 || value != nullptr, id, "no call is abandoned unseen");
+    expect(timesStored(calls, id) == 0 || value != nullptr || isReported(id), id,
+           "no call is abandoned unseen");
   }
   for (const Observation& each : round.trace) {
     if (each.kind != Saw::Value) continue;
@@ -169,13 +178,22 @@ void Oracle::checkCompensations(const std::string& run, std::uint32_t number, bo
     const bool covers = each.operation != nullptr &&
                         each.operation->undo == Operation::Undo::CoveringStep &&
                         find(round.trace, id.operation, Saw::Cancelled) != nullptr;
-    if (!owed) {
-      expect(!ran || covers, id, "a run that goes on undoes only a step that it has given up");
+    const bool lost = find(round.trace, id.operation, Saw::Lost) != nullptr;
+    // The cover of a bare loser is not the loser's own. `checkEffects` says when it has to run.
+    if (!owed && (!lost || (each.operation->bare && !ran))) {
+      expect(!ran || covers, id, "a run that goes on undoes only what it has given up");
       continue;
     }
     const bool called = each.operation != nullptr && each.operation->undo == Operation::Undo::Call;
     expect(ran && (called ? timesStored(calls, id) == 1 : effect->second.applied), id,
            "each compensation that was registered takes effect, and a call once");
+    if (lost) {
+      const auto finish = round.effects.find({EffectId::finish, false});
+      expect(!ran || finish == round.effects.end() || each.operation->bare ||
+                 effect->second.first < finish->second.first,
+             id, "a loser is undone before the code goes on");
+      continue;
+    }
     // Code that has finished undoes what it gave up at once, and a cancel may come after that.
     if (!ran || (covers && round.effects.contains({EffectId::finish, false}))) continue;
     expect(effect->second.first > newerEnded, id, "compensations run one by one, newest first");

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -21,7 +22,7 @@
 namespace perdure::simulated::flows {
 
 struct Observation {
-  enum class Kind : std::uint8_t { Value, Error, Cancelled, Registered, Signal, Other };
+  enum class Kind : std::uint8_t { Value, Error, Cancelled, Registered, Signal, Lost, Other };
   const Operation* operation = nullptr;
   Kind kind = Kind::Other;
   /// A step's or a child's value, an error's code, a signal's token, a time or a random number.
@@ -78,6 +79,15 @@ class Oracle {
   /// Counts the rounds of a run by the keys of their first steps.
   std::uint32_t roundOf(const std::string& run, const std::string& key);
 
+  /// A pause has told the operator that this operation's effect stays, in some round of the run.
+  void report(const std::string& run, std::uint32_t operation) {
+    reported_.emplace(run, operation);
+  }
+  /// Whether one has.
+  bool isReported(const EffectId& id) const { return reported_.contains({id.run, id.operation}); }
+  /// Whether the code has got a value from it.
+  bool hasSeen(const EffectId& id);
+
   /// For a run that has ended and was not killed.
   void checkEnded(const std::string& run, const Program& program, RunState state,
                   const StoredCalls& calls);
@@ -96,6 +106,7 @@ class Oracle {
 
   Trial& trial_;
   std::uint64_t counter_ = 0;
+  std::set<std::pair<std::string, std::uint32_t>> reported_;
   std::map<std::string, EffectId> ofKeys_;
   std::map<EffectId, std::string> keys_;
   std::map<std::string, std::vector<std::string>> roundKeys_;

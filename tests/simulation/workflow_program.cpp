@@ -25,23 +25,33 @@ class ProgramMaker {
 
   std::vector<Operation> sequence(std::uint64_t longest, int nesting) {
     std::vector<Operation> operations(1 + below(longest));
-    for (Operation& each : operations) each = operation(nesting);
+    for (Operation& each : operations) each = operation(kind(nesting), nesting);
     return operations;
   }
 
   Kind kind(int nesting) {
     constexpr std::array kinds{
-        Kind::Step,    Kind::Step,           Kind::Step,  Kind::Step,          Kind::Step,
-        Kind::Call,    Kind::Call,           Kind::Sleep, Kind::All,           Kind::Any,
-        Kind::Receive, Kind::ReceiveOrSleep, Kind::Child, Kind::DetachedChild, Kind::Fail};
+        Kind::Step,    Kind::Step,           Kind::Step,   Kind::Step,          Kind::Step,
+        Kind::Call,    Kind::Call,           Kind::Sleep,  Kind::All,           Kind::Any,
+        Kind::Receive, Kind::ReceiveOrSleep, Kind::Child,  Kind::DetachedChild, Kind::Fail,
+        Kind::BareAny, Kind::BareAny,        Kind::BareAll};
     const Kind drawn = kinds.at(below(kinds.size()));
     const bool nests = drawn == Kind::All || drawn == Kind::Any;
     const bool begets = drawn == Kind::Child || drawn == Kind::DetachedChild;
     return (nests && nesting == 0) || (begets && shape_.depth == 0) ? Kind::Step : drawn;
   }
 
-  Operation operation(int nesting) {
-    Operation made{.kind = kind(nesting), .number = ++numbers_};
+  /// A name of its own tells which of them a pause is about.
+  Operation bare(std::initializer_list<Kind> kinds) {
+    const Kind drawn = std::data(kinds)[below(kinds.size())];
+    Operation made = operation(drawn == Kind::Child && shape_.depth == 0 ? Kind::Step : drawn, 0);
+    made.bare = true;
+    made.name = "bare" + std::to_string(made.number);
+    return made;
+  }
+
+  Operation operation(Kind chosen, int nesting) {
+    Operation made{.kind = chosen, .number = ++numbers_};
     made.name = below(2) == 0 ? "a" : "b";
     made.undoName = shape_.distinctUndoNames ? "undo" + std::to_string(made.number) : made.name;
     made.undo = static_cast<Undo>(below(made.kind == Kind::Step ? 4 : 3));
@@ -56,6 +66,12 @@ class ProgramMaker {
     if (made.kind == Kind::All || made.kind == Kind::Any) {
       made.branches.resize(made.kind == Kind::All ? 2 + below(2) : 2);
       for (std::vector<Operation>& branch : made.branches) branch = sequence(3, nesting - 1);
+    }
+    if (made.kind == Kind::BareAny || made.kind == Kind::BareAll) {
+      // In an all, a signal may wait for the other while another branch gets a later one.
+      const Kind waiting = made.kind == Kind::BareAny ? Kind::Receive : Kind::Sleep;
+      made.branches.push_back({bare({Kind::Step, Kind::Step, Kind::Call, Kind::Child})});
+      made.branches.push_back({bare({Kind::Sleep, waiting, Kind::Step, Kind::Child})});
     }
     return made;
   }

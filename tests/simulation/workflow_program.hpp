@@ -19,6 +19,10 @@ struct Operation {
     ReceiveOrSleep,
     All,
     Any,
+    /// `any` and `all` of two operations, again with no Flow around them. The first is a step, a
+    /// call or a child.
+    BareAny,
+    BareAll,
     Child,
     DetachedChild,
     Fail,
@@ -34,6 +38,8 @@ struct Operation {
   StepOptions options{};
   /// The provider, or the actor that is called, says no.
   bool refused = false;
+  /// It is one of those of a BareAny or a BareAll.
+  bool bare = false;
   /// An error from it ends its branch.
   bool fatal = false;
   Duration length{};

@@ -40,6 +40,23 @@ bool anyPossible(const std::deque<Request>& requests) {
   return !std::ranges::all_of(requests, &Request::refused);
 }
 
+/// Whether that operation has no cover, and is in a BareAny with another effect that has none.
+bool racesAnEffect(const std::vector<Operation>& operations, std::uint32_t number) {
+  const auto stays = [](const Operation& each) {
+    return each.kind != Operation::Kind::Sleep && each.kind != Operation::Kind::Receive &&
+           each.undo != Operation::Undo::CoveringStep;
+  };
+  return std::ranges::any_of(operations, [&](const Operation& each) {
+    if (each.kind != Operation::Kind::BareAny) {
+      return std::ranges::any_of(each.branches,
+                                 [&](const auto& branch) { return racesAnEffect(branch, number); });
+    }
+    const Operation& left = each.branches.front().front();
+    const Operation& right = each.branches.back().front();
+    return (left.number == number || right.number == number) && stays(left) && stays(right);
+  });
+}
+
 class RandomWorkflows : public Workload {
  public:
   explicit RandomWorkflows(Trial& itsTrial, bool restores = false)
@@ -48,6 +65,9 @@ class RandomWorkflows : public Workload {
   /// A clock that is days ahead would set timers for which the trial cannot wait. `intervene` makes
   /// smaller jumps.
   Faults faults() const override { return {.clock = false}; }
+  void adjust(Options& options) override {
+    options.log = [this](LogLevel, std::string_view line) { readLog(line); };
+  }
   void host(System& system) override;
   Task<Result<void>> serve(System& system) override;
   Task<void> act(System& system) override;
@@ -68,6 +88,7 @@ class RandomWorkflows : public Workload {
   Task<void> request(std::deque<Request>& requests, Task<Result<void>> call);
   Task<Result<void>> keepSchedule(System& system);
   Task<Result<void>> resumePaused(System& system);
+  void readLog(std::string_view line);
   void restore();
 
   void checkRoot(const Root& root, const Statuses& statuses);
@@ -138,12 +159,26 @@ Task<Result<void>> RandomWorkflows::resumePaused(System& system) {
       const auto says = [&](const char* words) {
         return each.reason.find(words) != std::string::npos;
       };
-      trial.expect(says("may have taken effect") || says("has failed") || says("has died"),
+      trial.expect(says("taken effect") || says("has failed") || says("has died"),
                    fmt::format("only a step pauses a run, unlike {}: {}", each.id, each.reason));
       const RunRef run = kind[each.id];
       [[maybe_unused]] const Result<void> mayFail = co_await run.resume();
     }
   }
+}
+
+// A pause is the one way out for an effect, and only for the second of two in one any.
+void RandomWorkflows::readLog(std::string_view line) {
+  constexpr std::string_view before = "run flow/";
+  if (line.find("cannot give its outcome") == std::string_view::npos) return;
+  const std::size_t begin = line.find(before) + before.size();
+  const std::string run(line.substr(begin, line.find(" is paused") - begin));
+  const std::size_t name = line.find("'bare");
+  const auto number = static_cast<std::uint32_t>(
+      name == std::string_view::npos ? 0 : std::stoul(std::string(line.substr(name + 5))));
+  trial.expect(racesAnEffect(world_.programOf(world_.jobs.at(run)).operations, number),
+               fmt::format("only two effects in one any pause a run so: {}", line));
+  world_.oracle.report(run, number);
 }
 
 Task<void> RandomWorkflows::request(std::deque<Request>& requests, Task<Result<void>> call) {
@@ -279,6 +314,13 @@ void RandomWorkflows::checkSignals(const Root& root, const RunStatus& status) {
 }
 
 void RandomWorkflows::checkChildren(const Statuses& statuses) {
+  for (const auto& [origin, id] : world_.children) {
+    const auto child = statuses.find(id);
+    if (child == statuses.end() || child->second.state != RunState::Completed) continue;
+    trial.expect(
+        mayBeKilled(id) || world_.oracle.hasSeen(origin) || world_.oracle.isReported(origin),
+        "no child is abandoned unseen\nrun " + id);
+  }
   for (const auto& [id, status] : statuses) {
     for (const auto& [round, seen] : world_.oracle.memory[id]) {
       for (const Observation& each : seen.trace) {

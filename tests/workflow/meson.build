@@ -2,7 +2,9 @@ test(
   'workflow',
   executable(
     'workflow_test',
+    'changes_test.cpp',
     'faults_test.cpp',
+    'losers_test.cpp',
     'nodes_test.cpp',
     'rig.cpp',
     'runs_test.cpp',

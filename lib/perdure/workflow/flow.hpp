@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "perdure/workflow/detail/fingerprint.hpp"
 #include "perdure/workflow/detail/strand.hpp"
 
 #pragma GCC visibility push(default)
@@ -90,14 +91,18 @@ struct FlowAccess {
 
 template <class T>
 struct FlowPromise : FlowValue<T> {
-  FlowPromise() noexcept {}  // NOLINT(modernize-use-equals-default): so that it is no aggregate
+  template <class... A>
+  explicit FlowPromise(const A&... given) noexcept {
+    (workflow::mixArgument(this->arguments, given), ...);
+  }
 
   struct Final : std::suspend_always {
     void await_suspend(std::coroutine_handle<>) const noexcept { promise->leave(); }
     FlowPromise* promise;
   };
 
-  Flow<T> get_return_object() {
+  Flow<T> get_return_object(const char* name = __builtin_FUNCTION()) {
+    this->function = name;
     this->coroutine = std::coroutine_handle<FlowPromise>::from_promise(*this);
     this->frame = frameOf(this->coroutine);
     return Flow<T>(*this);

@@ -4,6 +4,8 @@ workflow_lib = static_library(
   files(
     'detail/awaiters.cpp',
     'detail/execution.cpp',
+    'detail/execution_changes.cpp',
+    'detail/execution_groups.cpp',
     'detail/execution_strands.cpp',
     'detail/history.cpp',
     'detail/host.cpp',

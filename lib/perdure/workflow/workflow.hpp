@@ -93,8 +93,9 @@ class Workflow : public detail::workflow::WorkflowBase {
   static Flow<std::vector<Member<T>>> all(std::vector<Flow<T>>& flows) {
     return all(std::exchange(flows, {}));
   }
-  /// Gives the value of the first that ends. It cancels the others and waits for them, so a step or
-  /// a call that is under way still gives its outcome to the Flow that awaits it.
+  /// Gives the value of the first that ends. It cancels the others, waits for their steps and
+  /// calls, and runs their compensations. One that has had an effect which no compensation undoes
+  /// wins over a first that has had none, such as a sleep. If two steps have, the run pauses.
   template <class First, class... T>
   static Flow<std::variant<Member<First>, Member<T>...>> any(Flow<First> first, Flow<T>... rest) {
     return own(detail::workflow::anyOf(std::move(first), std::move(rest)...));
@@ -115,8 +116,9 @@ class Workflow : public detail::workflow::WorkflowBase {
                                  Run<W>::template packInput<I>(std::forward<A>(input)...));
   }
 
-  /// Registers a step that runs if the run fails or is cancelled, before those registered earlier.
-  /// That is after `run` has returned, so capture its locals by value. If it fails, the run pauses.
+  /// Registers a step that runs if the run fails or is cancelled, or if its branch loses in `any`,
+  /// before those registered earlier. That is after its Flow has returned, so capture locals by
+  /// value. If it fails, the run pauses.
   template <class F>
     requires std::invocable<std::decay_t<detail::Unwrapped<F>>&, Attempt>
   void compensate(std::string_view name, F&& callable, StepOptions options = {}) {

@@ -91,6 +91,7 @@ void FlowPromiseBase::enter(FlowPromiseBase& awaiting) {
 
 void FlowPromiseBase::leave() noexcept {
   strand->flow = caller;
+  if (!strand->stakes.held.empty()) strand->execution->handOver(*strand, *this);
   caller != nullptr ? strand->execution->goOn() : strand->execution->strandEnded(*strand, *this);
 }
 
@@ -106,9 +107,9 @@ void Group::suspend() { strand->execution->await(*this); }
 std::size_t Group::await_resume() const {
   if (exception_) std::rethrow_exception(exception_);
   const bool cancelled =
-      until_ == Until::First ? flows_[*first_]->exception != nullptr : anyCancelled_ && !anyUnseen_;
+      until_ == Until::First ? flows_[winner_]->exception != nullptr : anyCancelled_ && !anyUnseen_;
   if (cancelled) throw Cancelled();
-  return first_.value_or(0);
+  return winner_;
 }
 
 Result<AnyValue> Definition::takeSignal(AnyValue signal) const {

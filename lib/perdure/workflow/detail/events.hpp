@@ -93,12 +93,36 @@ struct Patched {
   PERDURE_RECORD("perdure.workflow.patched", name);
 };
 
+/// What the code did between two inputs that no wait shows. Only a replay reads it, to compare.
+struct Noted {
+  /// How many inputs the code had been given.
+  std::uint32_t inputs = 0;
+  /// A hash of the compensations that it registered, and the first of their names.
+  std::uint64_t compensations = 0;
+  std::string names;
+  /// Its calls of `random`.
+  std::uint64_t draws = 0;
+  /// The branches that it began: a hash of each one's path, and its Fingerprint.
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> branches;
+  PERDURE_RECORD("perdure.workflow.noted", inputs, compensations, names, draws, branches);
+};
+
+/// The code never got the signal that this receive took, so it is pending again.
+struct Returned {
+  std::uint32_t step = 0;
+  /// In a fork, which has none of the signals of the run that it copies.
+  bool copied = false;
+  PERDURE_RECORD("perdure.workflow.returned", step, copied);
+};
+
 struct Paused {
   Timestamp time{};
   std::string reason;
   /// The name of the step, if one is to blame.
   std::string step;
-  PERDURE_RECORD("perdure.workflow.paused", time, reason, step);
+  /// A step whose effect the code never got. A resume, but no `retryNow`, accepts that it stays.
+  std::optional<std::uint32_t> stranded;
+  PERDURE_RECORD("perdure.workflow.paused", time, reason, step, stranded);
 };
 
 struct Resumed {
@@ -137,7 +161,10 @@ struct Copy {
   std::vector<std::string> patches;
   std::string from;
   std::uint32_t step = 0;
-  PERDURE_RECORD("perdure.workflow.copy", started, inputs, patches, from, step);
+  std::vector<Noted> notes;
+  /// The copied receives that have given their signals back.
+  std::vector<std::uint32_t> returned;
+  PERDURE_RECORD("perdure.workflow.copy", started, inputs, patches, from, step, notes, returned);
 };
 
 }  // namespace perdure::detail::workflow

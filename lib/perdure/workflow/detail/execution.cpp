@@ -69,11 +69,20 @@ Execution& Execution::underConstruction() {
 void Execution::catchUp() {
   if (defect_) return;
   const bool replays = workflow_ == nullptr;
-  if (replays) start();
-  while (!defect_ && given_ < history_.inputs.size()) give(history_.inputs[given_++]);
+  if (replays) {
+    start();
+    closeNote();
+  }
+  while (!defect_ && given_ < history_.inputs.size()) {
+    give(history_.inputs[given_++]);
+    closeNote();
+  }
   if (replays && !defect_) checkOpenSteps();
   stored_.clear();
   if (thrown_ && !defect_) defect_ = Defect{{}, *thrown_};
+  // A step that does not match says more about the cause than these.
+  if (replays && !defect_) checkBranches();
+  if (replays && !defect_) defect_ = std::move(difference_);
 }
 
 void Execution::start() {
@@ -86,6 +95,9 @@ void Execution::start() {
     replayedBefore_ = history_.inputs.size() + 1;
   } else if (!history_.steps.empty()) {
     replayedBefore_ = history_.steps.back().inputsBefore + 1;
+  }
+  if (!history_.notes.empty()) {
+    replayedBefore_ = std::max<std::size_t>(replayedBefore_, history_.notes.back().inputs + 1);
   }
   try {
     constructing = this;
@@ -121,13 +133,7 @@ void Execution::give(const Input& input) {
 void Execution::giveOutcome(const Step& step) {
   Wait* wait = std::exchange(waits_[step.number], nullptr);
   if (wait == nullptr) return mismatch(step);
-  if (step.compensates) {
-    compensating_ = nullptr;
-    std::erase(owedCovers_, wait);
-    const auto done = std::ranges::find(std::views::reverse(compensations_), wait, &WaitPtr::get);
-    compensations_.erase(std::prev(done.base()));
-    return compensateNext();
-  }
+  if (step.compensates) return compensated(*wait);
   if (step.state == StepState::Succeeded) {
     if (const Result<void> accepted = wait->accept(step.value); !accepted) {
       waits_[step.number] = wait;
@@ -144,20 +150,11 @@ void Execution::giveOutcome(const Step& step) {
     // They differ from those of its registration if a fork came between.
     wait->cover->root = root_;
     wait->cover->coveredKey = step.digest;
-    const bool unseen = wait->withdrawn || isBareLoser(*wait->strand);
-    if (unseen && (step.inDoubt || step.state == StepState::Succeeded)) {
-      owedCovers_.push_back(wait->cover);
-    }
   }
+  stake(*wait->strand, *wait, step);
   wait->strand->wait = nullptr;
   ready_.push(wait->strand);
   runStrands();
-}
-
-bool Execution::isBareLoser(const Strand& strand) {
-  const Group* group = strand.group;
-  return group != nullptr && group->until_ == Group::Until::First && group->first_ &&
-         strand.flow->isLibrarys && strand.flow->caller == nullptr;
 }
 
 void Execution::checkOpenSteps() {
@@ -236,10 +233,27 @@ void Execution::conclude() {
 void Execution::compensateNext() {
   if (!ending_ || compensating_ != nullptr) return;
   for (const WaitPtr& each : std::views::reverse(compensations_)) {
-    if (!compensates() && std::ranges::count(owedCovers_, each.get()) == 0) continue;
+    if (!compensates() && !each->owed) continue;
     compensating_ = each.get();
     return open(*each);
   }
+}
+
+std::vector<WaitPtr>::iterator Execution::findCompensation(std::uint64_t ordinal) {
+  const auto found = std::ranges::lower_bound(compensations_, ordinal, {}, &Wait::ordinal);
+  return found != compensations_.end() && (*found)->ordinal == ordinal ? found
+                                                                       : compensations_.end();
+}
+
+void Execution::compensated(const Wait& compensation) {
+  Group* group = compensation.undoesFor;
+  compensations_.erase(findCompensation(compensation.ordinal));
+  if (group == nullptr) {
+    compensating_ = nullptr;
+    return compensateNext();
+  }
+  undoNext(*group);
+  runStrands();
 }
 
 bool Execution::patched(std::string_view name) {

@@ -94,6 +94,14 @@ class Execution : public Pooled {
   WorkQueue<std::uint32_t> cancelled;
   /// The names for which `patched` has newly given true.
   WorkQueue<std::string> newPatches;
+  /// What the code has done since the last that the history knows of.
+  WorkQueue<Noted> newNotes;
+  /// The steps that have taken a signal, or had an effect that nothing undoes, and whose outcomes
+  /// the code will never get.
+  WorkQueue<std::uint32_t> unseen;
+  /// Whether a signal of that type is with an `any` that has not returned. No later one may
+  /// be received until it has.
+  bool mayGiveBack(std::string_view signal) const;
 
   /// Null unless the code awaits that step.
   Wait* waitOf(std::uint32_t step) const { return step < waits_.size() ? waits_[step] : nullptr; }
@@ -113,6 +121,8 @@ class Execution : public Pooled {
   /// The running strand goes on at once, in its innermost Flow.
   void goOn() { goesOn_ = true; }
   void strandEnded(Strand& strand, const FlowPromiseBase& flow);
+  /// `flow`, which is the library's, ends with outcomes that it holds.
+  void handOver(Strand& strand, const FlowPromiseBase& flow);
 
  private:
   using StepId = std::tuple<std::string_view, std::string_view, std::uint32_t, StepKind, bool>;
@@ -121,8 +131,6 @@ class Execution : public Pooled {
   void start();
   void give(const Input& input);
   void giveOutcome(const Step& step);
-  /// Whether it is a wait that was given straight to an `any` and has lost, so no code awaits it.
-  static bool isBareLoser(const Strand& strand);
   void checkOpenSteps();
   void mismatch(const Step& step);
   void runStrands();
@@ -133,7 +141,24 @@ class Execution : public Pooled {
   void checkCovers();
   void conclude();
   void compensateNext();
+  void compensated(const Wait& compensation);
+  /// The end, if it has run.
+  std::vector<WaitPtr>::iterator findCompensation(std::uint64_t ordinal);
   bool refersToLocal(std::span<const std::byte> captures) const;
+
+  // execution_groups.cpp.
+  void stake(Strand& strand, const Wait& wait, const Step& step);
+  static std::size_t winnerOf(const Group& group);
+  void closeGroup(Group& group);
+  void dropOutcomes(Stakes& stakes);
+  void undoNext(Group& group);
+
+  // execution_changes.cpp.
+  void noteCompensation(const Wait& compensation, std::string_view covered);
+  void noteBranch(const std::string& path, const FlowPromiseBase& flow);
+  void closeNote();
+  void compareNote(const Noted& stored);
+  void checkBranches();
 
   const Definition& definition_;
   const History& history_;
@@ -149,12 +174,19 @@ class Execution : public Pooled {
   std::vector<Wait*, PoolAllocator<Wait*>> waits_;
   std::map<std::string, bool, std::less<>> patches_;
 
+  /// Of the code since it was last given something.
+  Noted note_;
+  /// Only during the replay: the next stored note, the branches so far, and the first difference.
+  std::size_t notesCompared_ = 0;
+  std::vector<std::pair<std::string, std::uint64_t>> replayedBranches_;
+  std::optional<Defect> difference_;
+
   // The code's frames go first, and then the object that they refer to.
   std::unique_ptr<WorkflowBase> workflow_;
   std::vector<WaitPtr> compensations_;
-  /// Those that cover a step which may have taken effect, and whose outcome the code never got, as
-  /// with a loser of `any`. They run however the code ends.
-  std::vector<const Wait*> owedCovers_;
+  std::uint64_t lastOrdinal_ = 0;
+  /// Each `any` that has a first, and has not returned.
+  std::vector<const Group*> undecided_;
   /// Those that were registered since the code was last given something, and lack their step.
   struct LooseCover {
     const Wait* compensation;

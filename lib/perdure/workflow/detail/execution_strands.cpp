@@ -71,7 +71,7 @@ Branch::Uses& Execution::name(Wait& wait, Branch& branch) {
 void Execution::await(Wait& wait) {
   Strand& strand = *wait.strand;
   if (strand.cancelled) {
-    wait.withdrawn = true;
+    wait.withdrawn = strand.stakes.cutShort = true;
     if (++strand.refusals < maxRefusals) return goOn();
     defect_ = Defect{wait.name, "the code keeps catching Cancelled and waiting again: let it pass"};
     return;
@@ -88,9 +88,9 @@ void Execution::await(Wait& wait) {
 void Execution::await(Group& group) {
   Strand& parent = *group.strand;
   parent.awaited = &group;
-  group.running_ = group.flows_.size();
-  group.members_.resize(group.running_);
-  for (std::size_t i = 0; i < group.running_; ++i) {
+  group.members_.resize(group.flows_.size());
+  group.ended_.reserve(group.flows_.size());
+  for (std::size_t i = 0; i < group.flows_.size(); ++i) {
     Strand& member = group.members_[i];
     member.execution = this;
     member.group = &group;
@@ -104,32 +104,13 @@ void Execution::await(Group& group) {
       member.branch = member.ownBranch.get();
       member.branch->path =
           fmt::format("{}{}{}", outer.path, outer.path.empty() ? "" : ".", ++outer.branches);
+      noteBranch(member.branch->path, *member.flow);
     }
     ready_.push(&member);
   }
   if (parent.cancelled && ++parent.refusals >= maxRefusals) {
     defect_ = Defect{{}, "the code keeps catching Cancelled and waiting again: let it pass"};
   }
-}
-
-void Execution::strandEnded(Strand& strand, const FlowPromiseBase& flow) {
-  std::erase_if(looseCovers_, [&](const LooseCover& each) { return each.registeredBy == &strand; });
-  Group* group = strand.group;
-  if (group == nullptr) return;
-  const bool wasCancelled = strand.cancelled && isCancellation(flow.exception);
-  const bool threw = flow.exception && !wasCancelled;
-  const bool isFirst = !group->first_;
-  if (isFirst) group->first_ = &strand - group->members_.data();
-  if (threw && !group->exception_) group->exception_ = flow.exception;
-  group->anyCancelled_ = group->anyCancelled_ || wasCancelled;
-  group->anyUnseen_ = group->anyUnseen_ || (flow.isLibrarys && !flow.exception);
-  if (!group->closing_ && (threw || group->until_ == Group::Until::First)) {
-    group->closing_ = true;
-    for (Strand& member : group->members_) cancel(member);
-  }
-  if (--group->running_ != 0) return;
-  group->strand->awaited = nullptr;
-  ready_.push(group->strand);
 }
 
 void Execution::cancel(Strand& strand) {
@@ -146,6 +127,7 @@ std::uint64_t Execution::random() {
   // A step is not replayed, so it must not move the code's sequence on.
   if (running_ == nullptr) return current.scheduler != nullptr ? randomNumber() : 0;
   Branch& branch = *running_->branch;
+  ++note_.draws;
   return keyOf(root_, branch.path, {}, ++branch.randomNumbers).low;
 }
 
@@ -169,7 +151,8 @@ bool Execution::refersToLocal(std::span<const std::byte> captures) const {
 
 void Execution::addCompensation(WaitPtr compensation, std::string_view covered,
                                 std::span<const std::byte> captures) {
-  Branch& branch = *runningStrand("compensate").branch;
+  Strand& strand = runningStrand("compensate");
+  Branch& branch = *strand.branch;
   if (refersToLocal(captures)) {
     throw std::logic_error(fmt::format(
         "compensation '{}' refers to a local, which will be gone when it runs: capture by value",
@@ -177,6 +160,10 @@ void Execution::addCompensation(WaitPtr compensation, std::string_view covered,
   }
   name(*compensation, branch);
   compensation->root = root_;
+  compensation->ordinal = ++lastOrdinal_;
+  if (strand.group != nullptr) strand.stakes.compensations.push_back(lastOrdinal_);
+  if (covered.empty()) strand.stakes.keepsEffect = false;
+  noteCompensation(*compensation, covered);
   if (!covered.empty()) {
     Branch::Uses& uses = branch.names[std::string(covered)];
     uses.cover = compensation.get();

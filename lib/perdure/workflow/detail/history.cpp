@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace perdure::detail::workflow {
@@ -104,11 +105,12 @@ void History::apply(const Signalled& event) {
   count(event.signal.size());
 }
 
-AnyValue History::takeSignal(const std::string& type) {
-  std::deque<PendingSignal>& queue = signals.at(type);
+AnyValue History::takeSignal(Step& receive) {
+  std::deque<PendingSignal>& queue = signals.at(receive.name);
+  receive.signal = queue.front().number;
   AnyValue value = std::move(queue.front().value);
   queue.pop_front();
-  if (queue.empty()) signals.erase(type);
+  if (queue.empty()) signals.erase(receive.name);
   --signalCount;
   signalBytes -= value.size();
   return value;
@@ -181,7 +183,7 @@ void History::apply(const Finished& event) {
              : event.outcome.error ? StepState::Failed
                                    : StepState::Succeeded);
   step.ended = event.time;
-  step.value = event.takesSignal ? takeSignal(step.name) : event.outcome.value;
+  step.value = event.takesSignal ? takeSignal(step) : event.outcome.value;
   step.error = event.outcome.error;
   if (step.error) {
     step.inDoubt = step.kind == StepKind::Step && step.error->code == ErrorCode::OutcomeUnknown;
@@ -199,6 +201,26 @@ void History::apply(const Patched& event) {
   count(event.name.size());
 }
 
+// It is no entry of its own, so that the limit is one on what a user can count.
+void History::apply(const Noted& event) {
+  notes.push_back(event);
+  const std::size_t size = sizeof event + event.names.size() + 16 * event.branches.size();
+  bytes += size;
+  storedBytes += size;
+}
+
+void History::apply(const Returned& event) {
+  Step& step = steps.at(event.step);
+  step.dismissed = true;
+  count(0);
+  if (event.copied) return;
+  std::deque<PendingSignal>& queue = signals[step.name];
+  queue.insert(std::ranges::upper_bound(queue, step.signal, {}, &PendingSignal::number),
+               {step.signal, step.ended.value_or(step.began), step.value});
+  ++signalCount;
+  signalBytes += step.value.size();
+}
+
 void History::apply(const Paused& event) {
   pause = event;
   beginTrouble(event.time);
@@ -206,6 +228,7 @@ void History::apply(const Paused& event) {
 }
 
 void History::apply(const Resumed& event) {
+  if (pause && pause->stranded && !event.endsBackOffs) steps.at(*pause->stranded).dismissed = true;
   pause.reset();
   endTroubleIfOver();
   for (Step& step : steps) {

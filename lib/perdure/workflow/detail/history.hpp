@@ -37,6 +37,11 @@ struct Step : RunStep {
   std::uint64_t lastFoundBy = 0;
   /// It gets another attempt even if it is cancelled, so that its outcome becomes known.
   bool owedAttempt = false;
+  /// The code never got its outcome, and that is settled: its signal is pending again, or a resume
+  /// has accepted its effect.
+  bool dismissed = false;
+  /// The `PendingSignal::number` of the signal that it took.
+  std::uint64_t signal = 0;
 };
 
 std::string describeStep(StepKind kind, bool compensates, std::string_view branch,
@@ -88,6 +93,8 @@ struct Generation {
   std::vector<Input> inputs;
   /// Each with the number of inputs before it.
   std::map<std::string, std::size_t, std::less<>> patches;
+  /// In the order of their `inputs`.
+  std::vector<Noted> notes;
   std::size_t entries = 0, bytes = 0;
 
   // The open steps, as the run looks for them.
@@ -104,9 +111,9 @@ struct Generation {
 
 /// It is no record, so that it is never saved as a snapshot.
 struct History : Lasting, Generation {
-  using Events =
-      perdure::Events<Started, Adopted, Signalled, Began, Queued, Attempted, AttemptFailed, Stuck,
-                      Finished, Patched, Paused, Resumed, CancelRequested, Forked, Ended>;
+  using Events = perdure::Events<Started, Adopted, Signalled, Began, Queued, Attempted,
+                                 AttemptFailed, Stuck, Finished, Patched, Noted, Returned, Paused,
+                                 Resumed, CancelRequested, Forked, Ended>;
 
   bool isOpen() const { return started && !ended; }
   RunState state() const;
@@ -123,6 +130,8 @@ struct History : Lasting, Generation {
   void apply(const Stuck& event);
   void apply(const Finished& event);
   void apply(const Patched& event);
+  void apply(const Noted& event);
+  void apply(const Returned& event);
   void apply(const Paused& event);
   void apply(const Resumed& event);
   void apply(const CancelRequested& event);
@@ -135,7 +144,7 @@ struct History : Lasting, Generation {
   void endTroubleIfOver();
   void enlist(const Step& step);
   void move(Step& step, StepState to, std::optional<Timestamp> due = {});
-  AnyValue takeSignal(const std::string& type);
+  AnyValue takeSignal(Step& receive);
 };
 
 }  // namespace perdure::detail::workflow

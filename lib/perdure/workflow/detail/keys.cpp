@@ -5,6 +5,7 @@
 #include <array>
 
 #include "perdure/core/detail/propagate.hpp"
+#include "perdure/workflow/detail/fingerprint.hpp"
 
 namespace perdure::detail::workflow {
 namespace {
@@ -53,6 +54,15 @@ Result<Digest> rootOf(std::string_view kind, std::string_view id, std::uint64_t 
 Digest keyOf(const Digest& root, std::string_view branch, std::string_view name,
              std::uint64_t occurrence) {
   return KeyHasher().add(root).add(branch).add(name).add(occurrence).finish();
+}
+
+std::uint64_t mixed(std::uint64_t hash, std::uint64_t number) {
+  hash = (hash + number + 1) * 0x9E3779B97F4A7C15U;
+  return hash ^ (hash >> 32U);
+}
+
+std::uint64_t mixed(std::uint64_t hash, std::string_view text) {
+  return mixed(hash, XXH3_64bits(text.data(), text.size()));
 }
 
 std::string toText(const Digest& key) {

@@ -193,6 +193,8 @@ Task<Result<void>> RunActor::handle(Copy copy) {
       batch.add(event<Finished>(std::get<Copy::Step>(each).second));
     }
   }
+  for (const Noted& note : copy.notes) batch.add(event<Noted>(note));
+  for (const std::uint32_t number : copy.returned) batch.add(event<Returned>(number, true));
   batch.add(event<Forked>(now(), root, copy.from, copy.step));
   record(batch);
   advance();

@@ -105,7 +105,10 @@ class RunActor final : public PersistentActor<History, RunMessages> {
   Task<Result<void>> advanceLater();
   bool endNextWait();
   /// Gives false, for `makeProgress`.
-  bool pause(std::string_view reason, std::string_view stepName = {});
+  bool pause(std::string_view reason, std::string_view stepName = {},
+             std::optional<std::uint32_t> stranded = {});
+  /// For a step whose outcome the code will never get. False if that pauses the run.
+  bool dismiss(const Step& unseen);
   /// Pauses the run if it has none.
   bool hasRoomInHistory();
   void conclude(const Execution::Ending& ending);

@@ -73,6 +73,10 @@ bool RunActor::makeProgress() {
   if (!code.newPatches.empty()) {
     record(event<Patched>(code.newPatches.front()));
     code.newPatches.pop();
+  } else if (!code.newNotes.empty()) {
+    record(event<Noted>(code.newNotes.pop()));
+  } else if (!code.unseen.empty()) {
+    return dismiss(step(code.unseen.pop()));
   } else if (std::exchange(mustTakeUp_, false)) {
     takeUpOpenSteps();
   } else if (!code.cancelled.empty()) {
@@ -103,7 +107,7 @@ bool RunActor::endNextWait() {
   for (const std::uint32_t number : history.receives) {
     if (history.signals.empty()) break;
     const auto pending = history.signals.find(step(number).name);
-    if (pending == history.signals.end()) continue;
+    if (pending == history.signals.end() || execution_->mayGiveBack(pending->first)) continue;
     if (oldest != nullptr && oldest->number <= pending->second.front().number) continue;
     oldest = &pending->second.front();
     receiver = number;
@@ -123,11 +127,30 @@ bool RunActor::endNextWait() {
   return true;
 }
 
-bool RunActor::pause(std::string_view reason, std::string_view stepName) {
+bool RunActor::pause(std::string_view reason, std::string_view stepName,
+                     std::optional<std::uint32_t> stranded) {
   probe<"workflow: a run pauses">();
-  record(event<Paused>(now(), abridged(reason, maxReasonSize), std::string(stepName)));
+  record(event<Paused>(now(), abridged(reason, maxReasonSize), std::string(stepName), stranded));
   system().log(LogLevel::Warning, fmt::format("{} is paused: {}", title(), state().pause->reason));
   return false;
+}
+
+bool RunActor::dismiss(const Step& unseen) {
+  if (unseen.dismissed) return true;
+  if (unseen.kind == StepKind::Receive) {
+    probe<"workflow: a receive gives its signal back">();
+    record(event<Returned>(unseen.number));
+    return true;
+  }
+  probe<"workflow: an effect cannot be given to the code">();
+  execution_->unseen.push(unseen.number);  // an attempt may keep this Execution through a cancel
+  return pause(fmt::format("{} {} effect, but all or any cannot give its outcome to the code, and "
+                           "no compensation covers it. Undo it by its key {} if need be, and then "
+                           "resume the run. To avoid this, cover it, or await it in a function of "
+                           "its own",
+                           unseen.describe(), unseen.error ? "may have taken" : "has taken",
+                           toText(unseen.digest)),
+               unseen.name, unseen.number);
 }
 
 bool RunActor::hasRoomInHistory() {

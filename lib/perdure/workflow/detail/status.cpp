@@ -183,11 +183,12 @@ Result<Copy> copyFor(const Fork& fork, std::string_view id, const History& histo
   }
   const auto tooLate = [&] {
     return fail(ErrorCode::Invalid,
-                fmt::format("it had failed or was cancelled before {}", from->describe()));
+                fmt::format("it had failed, was cancelled or had lost a branch before {}",
+                            from->describe()));
   };
   if (from->compensates) return tooLate();
 
-  Copy copy{*history.started, {}, {}, std::string(id), from->number};
+  Copy copy{*history.started, {}, {}, std::string(id), from->number, {}, {}};
   std::uint32_t copied = 0;
   for (const Input& input : std::span(history.inputs).first(from->inputsBefore)) {
     if (input.type == Input::Type::Cancel) return tooLate();
@@ -196,17 +197,22 @@ Result<Copy> copyFor(const Fork& fork, std::string_view id, const History& histo
       continue;
     }
     const Step& step = history.steps[input.step];
+    if (step.kind == StepKind::Receive && step.dismissed) copy.returned.push_back(copied);
     Outcome outcome(step.value);
     outcome.error = step.error;
     copy.inputs.emplace_back(
         std::in_place_type<Copy::Step>,
-        Began{step.began, step.kind, false, step.branch, step.name, step.occurrence, step.digest,
-              step.target, StepState::Waiting, std::nullopt, std::nullopt},
+        Began{step.began, step.kind, step.compensates, step.branch, step.name, step.occurrence,
+              step.digest, step.target, StepState::Waiting, std::nullopt, std::nullopt},
         Finished{input.time, copied++, std::move(outcome), step.state == StepState::Withdrawn,
                  false});
   }
   for (const auto& [name, inputsBefore] : history.patches) {
     if (inputsBefore <= from->inputsBefore) copy.patches.push_back(name);
+  }
+  // What follows the last copied outcome is the fork's own, and so may be other code.
+  for (const Noted& note : history.notes) {
+    if (note.inputs < from->inputsBefore) copy.notes.push_back(note);
   }
   return copy;
 }

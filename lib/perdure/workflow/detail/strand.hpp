@@ -81,6 +81,12 @@ class Wait : public Pooled {
   Wait* cover = nullptr;
   /// Set for a compensation: the root of its key, and the key of the step that it covers.
   std::optional<Digest> root, coveredKey;
+  /// Of a compensation: counts them from 1 as they are registered.
+  std::uint64_t ordinal = 0;
+  /// It covers a step whose outcome the code never got, and so runs however the code ends.
+  bool owed = false;
+  /// The `any` that waits for it, since it undoes what a loser did.
+  Group* undoesFor = nullptr;
 
   bool withdrawn = false;
   std::optional<Error> error;
@@ -128,12 +134,37 @@ struct FlowPromiseBase {
   std::exception_ptr exception;
   /// The library's own Flows have no branch of their own, even as an argument of `all` or `any`.
   bool isLibrarys = false;
+  /// See fingerprint.hpp.
+  const char* function = "";
+  std::uint64_t arguments = 0;
 
   void resume() const;
   void destroy() const;
   /// Begins this Flow in place of the one that awaits it.
   void enter(FlowPromiseBase& awaiting);
   void leave() noexcept;
+};
+
+/// The outcome of a wait that was given straight to `all` or `any`, on its way to the user's code.
+struct HeldOutcome {
+  std::uint32_t step = 0;
+  /// The ordinal of the compensation that covers it, or 0.
+  std::uint64_t cover = 0;
+  /// Otherwise it has, or may have, taken effect.
+  bool isSignal = false;
+};
+
+/// What would be at stake if a strand lost in an `any`.
+struct Stakes {
+  std::vector<HeldOutcome> held;
+  /// The ordinals of the compensations that would run. Some may have run already.
+  std::vector<std::uint64_t> compensations;
+  /// The user's code in it has got a signal or the outcome of an effect.
+  bool acted = false;
+  /// No compensation has followed its last effect.
+  bool keepsEffect = false;
+  /// A cancel has ended one of its waits.
+  bool cutShort = false;
 };
 
 /// One chain of Flows that await each other: the unit of cancellation.
@@ -151,6 +182,7 @@ struct Strand {
   bool cancelled = false;
   /// The waits that it has asked for since then.
   std::uint32_t refusals = 0;
+  Stakes stakes;
 };
 
 /// Runs the Flows of one `all` or `any`, each as a strand, and resumes when all have ended.
@@ -165,7 +197,7 @@ class Group {
 
   bool await_ready() const noexcept { return flows_.empty(); }
   void suspend();
-  /// Gives the position of the first that ended. It rethrows what one of them threw, except for a
+  /// Gives the position of the winner. It rethrows what one of them threw, except for a
   /// Cancelled that would hide another's outcome from the code.
   std::size_t await_resume() const;
 
@@ -177,8 +209,11 @@ class Group {
   Until until_;
   std::vector<FlowPromiseBase*> flows_;
   std::vector<Strand> members_;
-  std::size_t running_ = 0;
-  std::optional<std::size_t> first_;
+  /// The positions of the members that have ended, in that order.
+  std::vector<std::size_t> ended_;
+  std::size_t winner_ = 0;
+  /// The compensations of its losers that have still to run, oldest first.
+  std::vector<std::uint64_t> undoing_;
   std::exception_ptr exception_;
   /// It has cancelled its members.
   bool closing_ = false;
