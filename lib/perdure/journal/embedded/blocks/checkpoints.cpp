@@ -64,6 +64,7 @@ void Checkpoint::committed(RecentHeads& heads) {
   staged_.clear();
   if (!std::exchange(finishing_, false)) return;
   probe<"journal: a checkpoint completed">();
+  waiting_.shrink_to_fit();
   from_ = 0;
 }
 

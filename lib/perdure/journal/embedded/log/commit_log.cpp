@@ -1,5 +1,7 @@
 #include "perdure/journal/embedded/log/commit_log.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "perdure/core/detail/invariant.hpp"
@@ -7,6 +9,16 @@
 
 namespace perdure::detail::wal {
 namespace {
+
+/// A trim takes some milliseconds, and the next load pays for its page faults.
+constexpr std::uint64_t bytesWorthATrim = std::uint64_t{32} << 20U;
+
+/// glibc keeps what was freed below a block that is still in use (`workflow-sleeping`).
+void trimHeap() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
+}
 
 /// A scheduler makes a frame of up to this much itself. More saves more hand-offs, and takes time
 /// from its actors (`persist-one`, `persist-many`).
@@ -178,6 +190,7 @@ void CommitLog::closeWindow() {
   if (open_->empty()) return;
   auto next = spare_ ? std::exchange(spare_, nullptr) : makeWindow();
   next->clear();
+  bytesSinceTrim_ += open_->size();
   closed_.push_back({next_.window, firstFrame_, std::exchange(open_, std::move(next))});
   next_ = next_.inNextWindow();
   firstFrame_ = next_.frame;
@@ -231,7 +244,10 @@ void CommitLog::onTimer() {
     if (next_.frame != frameAtTimer_) return setTimer();
     spare_.reset();
     open_ = makeWindow();
-    return;
+    if (bytesSinceTrim_ < bytesWorthATrim) return;
+    bytesSinceTrim_ = 0;
+    lock.unlock();
+    return trimHeap();
   }
   if (platform_.monotonic() - openedAt_ >= options_.logApplyDelay) {
     closeWanted_ = true;

@@ -180,6 +180,8 @@ class CommitLog final : private blocks::GroupCommitter::Log {
   std::vector<ClosedWindow> closed_;
   /// An applied window, since fresh memory costs page faults. An idle journal frees it.
   std::shared_ptr<Window> spare_;
+  /// The bytes of the windows that have closed since free memory last went back to the system.
+  std::uint64_t bytesSinceTrim_ = 0;
   /// They wait for the open window to close.
   std::vector<std::unique_ptr<AuxiliaryWrite>> auxiliaries_;
   std::vector<Reader> readers_;
