@@ -14,3 +14,8 @@ test(
   ),
   timeout: 300,
 )
+test(
+  'workflow-public-api',
+  find_program('public_api_test.py'),
+  args: meson.project_source_root() / 'lib',
+)

@@ -27,6 +27,7 @@ actor_lib = static_library(
     'detail/shedding.cpp',
     'detail/supervisor.cpp',
     'detail/target.cpp',
+    'extension.cpp',
     'memory_account.cpp',
     'responder.cpp',
   ),

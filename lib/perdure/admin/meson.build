@@ -21,6 +21,7 @@ if with_http and cctz_dep.found()
     'detail/stored_events.cpp',
     'detail/stored_library.cpp',
     'detail/stored_lists.cpp',
+    'detail/stored_run.cpp',
     'detail/stored_stuck.cpp',
     'detail/stored_values.cpp',
     'detail/stuck_work.cpp',

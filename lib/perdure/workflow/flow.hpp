@@ -19,7 +19,7 @@ namespace perdure {
 template <class T = void>
 class Flow;
 
-namespace detail::workflow {
+namespace workflow_detail {
 
 template <class T>
 inline constexpr bool isFlow = false;
@@ -93,7 +93,7 @@ template <class T>
 struct FlowPromise : FlowValue<T> {
   template <class... A>
   explicit FlowPromise(const A&... given) noexcept {
-    (workflow::mixArgument(this->arguments, given), ...);
+    (workflow_detail::mixArgument(this->arguments, given), ...);
   }
 
   struct Final : std::suspend_always {
@@ -128,7 +128,7 @@ struct FlowPromise : FlowValue<T> {
   }
 };
 
-}  // namespace detail::workflow
+}  // namespace workflow_detail
 
 /// A coroutine of a workflow: its `run`, a function that `run` calls, or one of its durable waits.
 /// It starts when another Flow awaits it, or as an argument of `all` or `any`, and only once. It
@@ -137,7 +137,7 @@ template <class T>
 class [[nodiscard]] Flow {
  public:
   using Value = T;
-  using promise_type = detail::workflow::FlowPromise<T>;
+  using promise_type = workflow_detail::FlowPromise<T>;
 
   Flow(Flow&& other) noexcept : promise_(std::exchange(other.promise_, nullptr)) {}
   Flow& operator=(Flow&& other) noexcept {
@@ -151,7 +151,7 @@ class [[nodiscard]] Flow {
 
   /// Only a coroutine that is no Flow gets here.
   template <class U = T>
-  detail::workflow::NotDurable<Task<T>> operator co_await() const {
+  workflow_detail::NotDurable<Task<T>> operator co_await() const {
     static_assert(!std::is_same_v<U, T>,
                   "perdure: only a Flow can await a Flow; a step's Task cannot");
     return {};
@@ -159,7 +159,7 @@ class [[nodiscard]] Flow {
 
  private:
   friend promise_type;
-  friend struct detail::workflow::FlowAccess;
+  friend struct workflow_detail::FlowAccess;
   explicit Flow(promise_type& promise) : promise_(&promise) {}
 
   promise_type* promise_;

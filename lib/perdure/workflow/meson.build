@@ -14,7 +14,6 @@ workflow_lib = static_library(
     'detail/run_actor_rounds.cpp',
     'detail/run_actor_steps.cpp',
     'detail/status.cpp',
-    'detail/stored_run.cpp',
     'run_ref.cpp',
     'run_status.cpp',
   ),

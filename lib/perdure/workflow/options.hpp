@@ -14,10 +14,10 @@
 
 namespace perdure {
 
-namespace detail::workflow {
+namespace workflow_detail {
 class Host;
 class StepLimit;
-}  // namespace detail::workflow
+}  // namespace workflow_detail
 
 /// For an input, a signal, a call's message, a step's value or error, and a run's result.
 inline constexpr std::size_t maxWorkflowValueSize = (std::size_t{16} << 20U) - 8192;
@@ -60,9 +60,9 @@ class StepResource {
   StepResource(std::string name, std::size_t limit);
 
  private:
-  friend class detail::workflow::Host;
+  friend class workflow_detail::Host;
   std::string name_;
-  std::shared_ptr<detail::workflow::StepLimit> limit_;
+  std::shared_ptr<workflow_detail::StepLimit> limit_;
 };
 
 // Every member has an initializer, so that designated ones draw no warning. Append only.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "perdure/core/detail/propagate.hpp"
 #include "perdure/runtime/clock.hpp"
 #include "perdure/runtime/sleep.hpp"
 #include "perdure/system/check.hpp"
@@ -12,7 +11,7 @@
 namespace perdure {
 namespace {
 
-namespace flow = detail::workflow;
+namespace flow = workflow_detail;
 using RunActorRef = ActorRef<flow::RunProtocol>;
 
 /// `result` gives up once its requests have failed for this long. One that is kept waiting for

@@ -24,7 +24,7 @@ class RunRef {
  public:
   /// Empty: every call fails.
   RunRef() = default;
-  explicit RunRef(ActorRef<detail::workflow::RunProtocol> actor) : actor_(std::move(actor)) {}
+  explicit RunRef(ActorRef<workflow_detail::RunProtocol> actor) : actor_(std::move(actor)) {}
 
   std::string_view id() const { return actor_.id(); }
 
@@ -59,10 +59,10 @@ class RunRef {
   Task<Result<void>> check() const;
 
   /// The run's actor, as the destination of a delivery.
-  const ActorRef<detail::workflow::RunProtocol>& actor() const { return actor_; }
+  const ActorRef<workflow_detail::RunProtocol>& actor() const { return actor_; }
 
  private:
-  ActorRef<detail::workflow::RunProtocol> actor_;
+  ActorRef<workflow_detail::RunProtocol> actor_;
 };
 
 /// The address of a run of the workflow `W`. Each call takes a value, or its type and its fields.
@@ -72,53 +72,53 @@ class Run : public RunRef {
   using RunRef::RunRef;
 
   /// Starting it again with equal input does nothing. Other input is Invalid.
-  template <class I = detail::Deduce, class... A>
+  template <class I = extension::Deduce, class... A>
   Task<Result<void>> start(A&&... input) const {
     return startWith(packInput<I>(std::forward<A>(input)...));
   }
   /// The run keeps it until it receives it. Invalid if the run has ended; Full at its limit.
-  template <class S = detail::Deduce, class... A>
+  template <class S = extension::Deduce, class... A>
   Task<Result<void>> signal(A&&... signal) const {
     return signalWith(packSignal<S>(std::forward<A>(signal)...));
   }
   /// The same with an idempotency key, so that it can be repeated. See docs/idempotency.md.
-  template <class S = detail::Deduce, class... A>
+  template <class S = extension::Deduce, class... A>
   Task<Result<void>> signalOnce(std::string_view key, A&&... signal) const {
     return signalWith(packSignal<S>(std::forward<A>(signal)...), key);
   }
 
   /// `start` and `signal` as deliveries, for an actor's `persist`. What the run refuses for good is
   /// rejected. They throw BadResult if the value cannot be encoded.
-  template <class I = detail::Deduce, class... A>
+  template <class I = extension::Deduce, class... A>
   Record deliverStart(A&&... input) const {
-    return makeDelivery<detail::workflow::Start>(
+    return makeDelivery<workflow_detail::Start>(
         actor(), valueOrThrow(packInput<I>(std::forward<A>(input)...)));
   }
-  template <class S = detail::Deduce, class... A>
+  template <class S = extension::Deduce, class... A>
   Record deliverSignal(A&&... signal) const {
-    return makeDelivery<detail::workflow::Signal>(
+    return makeDelivery<workflow_detail::Signal>(
         actor(), valueOrThrow(packSignal<S>(std::forward<A>(signal)...)));
   }
 
   /// The run's own Result, whenever it ends; Cancelled after `cancel` or `kill`. It has no timeout,
   /// and asks again after a lost connection or a failover, for up to a minute without an answer.
-  auto result() const { return typed<ReplyOf<detail::workflow::InputOf<W>>>(anyResult()); }
+  auto result() const { return typed<ReplyOf<workflow_detail::InputOf<W>>>(anyResult()); }
 
   template <class I, class... A>
   static Result<AnyValue> packInput(A&&... input) {
-    using Input = detail::Picked<I, A...>;
-    static_assert(std::is_same_v<Input, detail::workflow::InputOf<W>>,
+    using Input = extension::Picked<I, A...>;
+    static_assert(std::is_same_v<Input, workflow_detail::InputOf<W>>,
                   "perdure: this is not the workflow's input");
-    return detail::workflow::packFields<Input>(std::forward<A>(input)...);
+    return workflow_detail::packFields<Input>(std::forward<A>(input)...);
   }
 
  private:
   template <class S, class... A>
   static Result<AnyValue> packSignal(A&&... signal) {
-    using Signal = detail::Picked<S, A...>;
-    static_assert(detail::in<Signal>(typename W::PerdureSignals{}),
+    using Signal = extension::Picked<S, A...>;
+    static_assert(extension::in<Signal>(typename W::PerdureSignals{}),
                   "perdure: this type is not among the workflow's Signals");
-    return detail::workflow::packFields<Signal>(std::forward<A>(signal)...);
+    return workflow_detail::packFields<Signal>(std::forward<A>(signal)...);
   }
 
   template <class T>
@@ -147,14 +147,14 @@ Task<Result<std::vector<StuckRun>>> listStuckRuns(System& system,
 
 /// The runs of one kind, for code that does not know its class. Cheap to copy, and usable from any
 /// thread. Pass it to `System::expose` to let peers reach them.
-class WorkflowKind : public Entities<detail::workflow::RunProtocol> {
+class WorkflowKind : public Entities<workflow_detail::RunProtocol> {
  public:
   /// Empty: every call through it fails.
   WorkflowKind() = default;
   /// "kind", or "peer/kind". It is valid before the kind is hosted.
   WorkflowKind(System& system, std::string_view kind);
   WorkflowKind(System& system, std::string_view kind, WorkflowOptions options,
-               detail::workflow::Definition definition);
+               workflow_detail::Definition definition);
 
   /// An id is any 1 to 255 bytes.
   RunRef operator[](std::string_view id) const { return RunRef(Entities::operator[](id)); }

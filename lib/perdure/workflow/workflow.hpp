@@ -29,10 +29,10 @@ namespace perdure {
 /// A name has 1 to 200 bytes. Each wait throws Cancelled if the run, or its branch, is cancelled
 /// before the wait has had an effect.
 template <class Input, class SignalList = Signals<>>
-class Workflow : public detail::workflow::WorkflowBase {
-  using Access = detail::workflow::WorkflowAccess;
+class Workflow : public workflow_detail::WorkflowBase {
+  using Access = workflow_detail::WorkflowAccess;
   template <class T>
-  using Member = detail::workflow::Member<T>;
+  using Member = workflow_detail::Member<T>;
 
  public:
   using PerdureInput = Input;
@@ -43,29 +43,29 @@ class Workflow : public detail::workflow::WorkflowBase {
   /// again once that is stored. Any other error, or an exception, is retried.
   template <class F>
   static auto step(std::string_view name, F&& callable, StepOptions options = {}) {
-    detail::guardKept<F>();
-    using T = detail::workflow::StepValue<F>;
-    using Step = detail::workflow::StepWait<T, std::decay_t<detail::Unwrapped<F>>>;
+    extension::guardKept<F>();
+    using T = workflow_detail::StepValue<F>;
+    using Step = workflow_detail::StepWait<T, std::decay_t<extension::Unwrapped<F>>>;
     return awaiting<T>(
-        std::make_unique<Step>(name, detail::unwrap(std::forward<F>(callable)), options));
+        std::make_unique<Step>(name, extension::unwrap(std::forward<F>(callable)), options));
   }
 
   /// Delivers a message, so a PersistentActor handles it exactly once. It gives the rejection, if
   /// there is one, but no reply.
-  template <class M = detail::Deduce, class P, class... A>
+  template <class M = extension::Deduce, class P, class... A>
   static Flow<Result<void>> call(std::string_view name, const ActorRef<P>& actor, A&&... message) {
-    return awaiting<void>(detail::workflow::makeCall<M>(name, actor, std::forward<A>(message)...));
+    return awaiting<void>(workflow_detail::makeCall<M>(name, actor, std::forward<A>(message)...));
   }
 
   /// By the wall clock.
   template <class Rep = Duration::rep, class Period = Duration::period>
   static Flow<void> sleepFor(std::chrono::duration<Rep, Period> duration) {
-    return Access::sleep(detail::workflow::saturate<Duration>(duration), {});
+    return Access::sleep(workflow_detail::saturate<Duration>(duration), {});
   }
   template <class D>
   static Flow<void> sleepUntil(std::chrono::sys_time<D> time) {
     return Access::sleep(
-        {}, Timestamp(detail::workflow::saturate<Timestamp::duration>(time.time_since_epoch())));
+        {}, Timestamp(workflow_detail::saturate<Timestamp::duration>(time.time_since_epoch())));
   }
 
   /// The oldest signal of that type that the run has not received.
@@ -76,17 +76,17 @@ class Workflow : public detail::workflow::WorkflowBase {
   /// The same, or nothing if none comes within `limit`.
   template <class S, class Rep = Duration::rep, class Period = Duration::period>
   static Flow<std::optional<S>> receive(std::chrono::duration<Rep, Period> limit) {
-    return receiving<S, std::optional<S>>(detail::workflow::saturate<Duration>(limit));
+    return receiving<S, std::optional<S>>(workflow_detail::saturate<Duration>(limit));
   }
 
   /// Runs them side by side, and gives all their values; a std::monostate stands for `void`.
   template <class... T>
   static Flow<std::tuple<Member<T>...>> all(Flow<T>... flows) {
-    return own(detail::workflow::allOf(std::move(flows)...));
+    return own(workflow_detail::allOf(std::move(flows)...));
   }
   template <class T>
   static Flow<std::vector<Member<T>>> all(std::vector<Flow<T>>&& flows) {
-    return own(detail::workflow::allIn(std::move(flows)));
+    return own(workflow_detail::allIn(std::move(flows)));
   }
   /// It leaves the vector empty.
   template <class T>
@@ -98,18 +98,18 @@ class Workflow : public detail::workflow::WorkflowBase {
   /// wins over a first that has had none, such as a sleep. If two steps have, the run pauses.
   template <class First, class... T>
   static Flow<std::variant<Member<First>, Member<T>...>> any(Flow<First> first, Flow<T>... rest) {
-    return own(detail::workflow::anyOf(std::move(first), std::move(rest)...));
+    return own(workflow_detail::anyOf(std::move(first), std::move(rest)...));
   }
 
   /// Starts a run of `kind`, whose id is `name`, '-' and the step's key, and gives its result.
   /// Cancelling or killing this run does the same to the child.
-  template <class I = detail::Deduce, class W, class... A>
+  template <class I = extension::Deduce, class W, class... A>
   static auto child(std::string_view name, const Workflows<W>& kind, A&&... input) {
-    return starting<ReplyOf<detail::workflow::InputOf<W>>>(
+    return starting<ReplyOf<workflow_detail::InputOf<W>>>(
         StepKind::Child, name, kind, Run<W>::template packInput<I>(std::forward<A>(input)...));
   }
   /// The same for a child that goes its own way. It gives the child's id once that has started.
-  template <class I = detail::Deduce, class W, class... A>
+  template <class I = extension::Deduce, class W, class... A>
   static Flow<Result<std::string>> detachedChild(std::string_view name, const Workflows<W>& kind,
                                                  A&&... input) {
     return starting<std::string>(StepKind::DetachedChild, name, kind,
@@ -120,7 +120,7 @@ class Workflow : public detail::workflow::WorkflowBase {
   /// before those registered earlier. That is after its Flow has returned, so capture locals by
   /// value. If it fails, the run pauses.
   template <class F>
-    requires std::invocable<std::decay_t<detail::Unwrapped<F>>&, Attempt>
+    requires std::invocable<std::decay_t<extension::Unwrapped<F>>&, Attempt>
   void compensate(std::string_view name, F&& callable, StepOptions options = {}) {
     compensate(name, Covers{}, std::forward<F>(callable), options);
   }
@@ -128,28 +128,28 @@ class Workflow : public detail::workflow::WorkflowBase {
   /// effect or not. Cancelling the step while its outcome is unknown then does not pause the run.
   template <class F>
   void compensate(std::string_view name, Covers covers, F&& callable, StepOptions options = {}) {
-    using Callable = std::decay_t<detail::Unwrapped<F>>;
-    static_assert(detail::workflow::StepCallable<F>,
+    using Callable = std::decay_t<extension::Unwrapped<F>>;
+    static_assert(workflow_detail::StepCallable<F>,
                   "perdure: a step's callable takes an Attempt and returns a Task<Result<T>>");
     // Both compilers give a closure with a reference among its captures no standard layout.
-    constexpr bool mayRefer = detail::Closure<Callable> && !std::is_standard_layout_v<Callable>;
+    constexpr bool mayRefer = extension::Closure<Callable> && !std::is_standard_layout_v<Callable>;
     static_assert(!mayRefer || !std::is_trivially_copyable_v<Callable>,
                   "perdure: a compensation outlives the locals of run; capture them by value, as "
                   "in [this, payment]");
-    auto wait = std::make_unique<detail::workflow::StepWait<void, Callable>>(
-        name, detail::unwrap(std::forward<F>(callable)), options);
+    auto wait = std::make_unique<workflow_detail::StepWait<void, Callable>>(
+        name, extension::unwrap(std::forward<F>(callable)), options);
     const auto captures = std::as_bytes(std::span(&wait->callable, mayRefer ? 1 : 0));
     Access::compensate(*this, std::move(wait), covers.step, captures);
   }
   /// Registers a call likewise.
-  template <class M = detail::Deduce, class P, class... A>
+  template <class M = extension::Deduce, class P, class... A>
   void compensate(std::string_view name, const ActorRef<P>& actor, const A&... message) {
-    Access::compensate(*this, detail::workflow::makeCall<M>(name, actor, message...), {}, {});
+    Access::compensate(*this, workflow_detail::makeCall<M>(name, actor, message...), {}, {});
   }
 
   /// For `co_return`: begins the run again, with this input and an empty history. It keeps its id,
   /// its pending signals and those who await it, and forgets its compensations.
-  template <class I = detail::Deduce, class... A>
+  template <class I = extension::Deduce, class... A>
   [[nodiscard("perdure: co_return this")]] tl::unexpected<Error> continueAsNew(const A&... input) {
     return Access::continueAsNew(*this, Run<Workflow>::template packInput<I>(input...));
   }
@@ -157,22 +157,22 @@ class Workflow : public detail::workflow::WorkflowBase {
  private:
   template <class T>
   static Flow<T> own(Flow<T> flow) {
-    return detail::workflow::FlowAccess::asLibrarys(std::move(flow));
+    return workflow_detail::FlowAccess::asLibrarys(std::move(flow));
   }
   template <class T>
-  static Flow<Result<T>> awaiting(std::unique_ptr<detail::workflow::ValueWait<T>> wait) {
-    return own(detail::workflow::resultOf<T>(std::move(wait)));
+  static Flow<Result<T>> awaiting(std::unique_ptr<workflow_detail::ValueWait<T>> wait) {
+    return own(workflow_detail::resultOf<T>(std::move(wait)));
   }
   template <class S, class Given>
   static Flow<Given> receiving(std::optional<Duration> limit) {
-    static_assert(detail::in<S>(SignalList{}),
+    static_assert(extension::in<S>(SignalList{}),
                   "perdure: this type is not among the workflow's Signals");
-    return own(detail::workflow::signalWithin<S, Given>(limit));
+    return own(workflow_detail::signalWithin<S, Given>(limit));
   }
   template <class T>
   static Flow<Result<T>> starting(StepKind how, std::string_view name, const WorkflowKind& kind,
                                   Result<AnyValue> input) {
-    auto wait = std::make_unique<detail::workflow::ValueWait<T>>(how, name);
+    auto wait = std::make_unique<workflow_detail::ValueWait<T>>(how, name);
     input ? void(wait->input = std::move(*input)) : void(wait->defect = std::move(input).error());
     wait->childNamed = [kind](std::string_view id) { return kind[id].actor(); };
     return awaiting<T>(std::move(wait));
@@ -186,7 +186,7 @@ template <class W, class... Args>
 Workflows<W> hostWorkflow(System& system, std::string_view kind, WorkflowOptions options,
                           Args... arguments) {
   return Workflows<W>(system, kind, std::move(options),
-                      detail::workflow::definitionOf<W>(std::move(arguments)...));
+                      workflow_detail::definitionOf<W>(std::move(arguments)...));
 }
 template <class W, class... Args>
 Workflows<W> hostWorkflow(System& system, std::string_view kind, Args... arguments) {

@@ -1,11 +1,11 @@
 // The library's own actors, as the journal has them.
 #include <map>
 
+#include "perdure/admin/detail/stored_run.hpp"
 #include "perdure/admin/detail/stored_values.hpp"
 #include "perdure/queue/detail/stored_broker.hpp"
 #include "perdure/schedule/detail/stored_schedule.hpp"
 #include "perdure/workflow/detail/status.hpp"
-#include "perdure/workflow/detail/stored_run.hpp"
 
 namespace perdure::admin::stored {
 
@@ -34,7 +34,7 @@ Task<Result<StoredBroker>> readBroker(System& system, Journal& journal, const st
 
 Task<Result<RunStatus>> runStatus(System& system, std::string kind, std::string id) {
   PERDURE_TRY(const auto journal, journalOf(system));
-  auto reading = detail::workflow::readHistory(*journal, std::move(kind), std::move(id));
+  auto reading = detail::readHistory(*journal, std::move(kind), std::move(id));
   PERDURE_TRY(const auto history, co_await reading);
   co_return statusOf(*history);
 }
@@ -42,7 +42,7 @@ Task<Result<RunStatus>> runStatus(System& system, std::string kind, std::string 
 Task<Result<std::vector<RunStep>>> runSteps(System& system, std::string kind, std::string id,
                                             std::uint32_t first, std::size_t limit) {
   PERDURE_TRY(const auto journal, journalOf(system));
-  auto reading = detail::workflow::readHistory(*journal, std::move(kind), std::move(id));
+  auto reading = detail::readHistory(*journal, std::move(kind), std::move(id));
   PERDURE_TRY(const auto history, co_await reading);
   co_return stepsOf(*history, first, limit);
 }

@@ -7,7 +7,7 @@
 
 #include "perdure/workflow/detail/execution.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 /// What a handle of g++ points to.
@@ -41,12 +41,6 @@ Result<void> checkSize(std::string_view what, std::size_t size) {
               fmt::format("{} takes {} bytes, and the limit is {}: store it elsewhere, and pass on "
                           "a reference to it",
                           what, size, maxWorkflowValueSize));
-}
-
-Result<std::string> addressOf(const ActorRef<Messages<>>& actor) {
-  const TargetPtr& target = RefAccess::target(actor);
-  if (const Error* defect = defectOf(target)) return fail(*defect);
-  return toString(target->address());
 }
 
 bool isCancellation(const std::exception_ptr& exception) {
@@ -141,4 +135,4 @@ tl::unexpected<Error> WorkflowAccess::continueAsNew(WorkflowBase& workflow,
   return workflow.execution_.continueAsNew(valueOrThrow(std::move(input)));
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

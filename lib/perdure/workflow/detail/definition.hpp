@@ -22,7 +22,7 @@ namespace perdure {
 template <class... S>
 struct Signals {};
 
-namespace detail::workflow {
+namespace workflow_detail {
 
 /// The part of Workflow that depends on none of its types.
 class WorkflowBase {
@@ -135,7 +135,7 @@ Definition definitionOf(Args... arguments) {
   return definition;
 }
 
-}  // namespace detail::workflow
+}  // namespace workflow_detail
 }  // namespace perdure
 
 #pragma GCC visibility pop

@@ -10,7 +10,7 @@
 
 #include "perdure/workflow/detail/messages.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 /// Begins a history: the first, or the one after a `continueAsNew`.
 struct Started {
@@ -167,4 +167,4 @@ struct Copy {
   PERDURE_RECORD("perdure.workflow.copy", started, inputs, patches, from, step, notes, returned);
 };
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

@@ -6,10 +6,9 @@
 #include <ranges>
 #include <utility>
 
-#include "perdure/core/detail/invariant.hpp"
 #include "perdure/workflow/detail/keys.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 constinit thread_local Execution* constructing = nullptr;
@@ -272,4 +271,4 @@ tl::unexpected<Error> Execution::continueAsNew(AnyValue input) {
   return fail(ErrorCode::Stopped, std::string(continuesAsNew));
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

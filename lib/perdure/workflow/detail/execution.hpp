@@ -24,7 +24,7 @@
 #include "perdure/workflow/detail/definition.hpp"
 #include "perdure/workflow/detail/history.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 /// Why the code cannot go on from its history.
 struct Defect {
@@ -211,4 +211,4 @@ class Execution : public Pooled {
   std::optional<Defect> defect_;
 };
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

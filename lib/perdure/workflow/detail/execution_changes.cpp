@@ -10,7 +10,7 @@
 
 #include "perdure/workflow/detail/execution.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 // These keep a note small, whatever the code does.
@@ -103,4 +103,4 @@ void Execution::checkBranches() {
   }
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

@@ -10,7 +10,7 @@
 
 #include "perdure/workflow/detail/execution.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 bool holdsUncoveredEffect(const Stakes& stakes) {
@@ -143,4 +143,4 @@ void Execution::undoNext(Group& group) {
   ready_.push(group.strand);
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

@@ -9,7 +9,7 @@
 #include "perdure/workflow/detail/execution.hpp"
 #include "perdure/workflow/detail/keys.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 /// A cancelled strand that has caught Cancelled this often would keep its thread for ever.
@@ -125,7 +125,7 @@ void Execution::cancel(Strand& strand) {
 
 std::uint64_t Execution::random() {
   // A step is not replayed, so it must not move the code's sequence on.
-  if (running_ == nullptr) return current.scheduler != nullptr ? randomNumber() : 0;
+  if (running_ == nullptr) return onScheduler() ? randomNumber() : 0;
   Branch& branch = *running_->branch;
   ++note_.draws;
   return keyOf(root_, branch.path, {}, ++branch.randomNumbers).low;
@@ -173,4 +173,4 @@ void Execution::addCompensation(WaitPtr compensation, std::string_view covered,
   compensations_.push_back(std::move(compensation));
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

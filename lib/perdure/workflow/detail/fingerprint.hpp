@@ -12,7 +12,7 @@
 
 #pragma GCC visibility push(default)
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 std::uint64_t mixed(std::uint64_t hash, std::uint64_t number);
 std::uint64_t mixed(std::uint64_t hash, std::string_view text);
@@ -24,11 +24,11 @@ void mixArgument(std::uint64_t& hash, const T& argument) {
   } else if constexpr (std::same_as<T, std::string> || std::same_as<T, std::string_view>) {
     hash = mixed(hash, std::string_view(argument).substr(0, 1024));
   } else if constexpr (requires { argument.perdureFields(); }) {
-    std::apply([&](const auto&... fields) { (workflow::mixArgument(hash, fields), ...); },
+    std::apply([&](const auto&... fields) { (workflow_detail::mixArgument(hash, fields), ...); },
                argument.perdureFields());
   }
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail
 
 #pragma GCC visibility pop

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 constexpr std::size_t failuresKept = 8;
@@ -265,4 +265,4 @@ void History::apply(const Ended& event) {
   count(sizeOf(event.outcome));
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

@@ -15,7 +15,7 @@
 
 #include "perdure/workflow/detail/events.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 /// What tools call the state of a run. They tell it by its first type of event, Started.
 inline constexpr std::string_view historyName = "perdure.workflow.history";
@@ -147,4 +147,4 @@ struct History : Lasting, Generation {
   AnyValue takeSignal(Step& receive);
 };
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "perdure/core/detail/invariant.hpp"
-
 namespace perdure {
 
 StepResource::StepResource(std::string name, std::size_t limit)
-    : name_(std::move(name)), limit_(std::make_shared<detail::workflow::StepLimit>(limit)) {}
+    : name_(std::move(name)), limit_(std::make_shared<workflow_detail::StepLimit>(limit)) {}
 
-namespace detail::workflow {
+namespace workflow_detail {
 namespace {
 
 std::size_t usableLimit(std::size_t limit) {
@@ -96,5 +94,5 @@ std::uint64_t Host::life(std::uint64_t drawn) {
   return life_.compare_exchange_strong(known, drawn | 1U) ? drawn | 1U : known;
 }
 
-}  // namespace detail::workflow
+}  // namespace workflow_detail
 }  // namespace perdure

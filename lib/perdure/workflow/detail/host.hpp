@@ -12,7 +12,7 @@
 #include "perdure/runtime/channel.hpp"
 #include "perdure/workflow/detail/definition.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 /// A semaphore. Only a task that has to wait takes a lock.
 class StepLimit {
@@ -68,4 +68,4 @@ class Host {
   std::atomic<std::uint64_t> life_ = 0;
 };
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

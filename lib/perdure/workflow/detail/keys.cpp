@@ -4,10 +4,9 @@
 
 #include <array>
 
-#include "perdure/core/detail/propagate.hpp"
 #include "perdure/workflow/detail/fingerprint.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 /// Hashes a sequence of parts. Each text has its length before it, so no two sequences run
@@ -47,8 +46,9 @@ class KeyHasher {
 
 Result<Digest> rootOf(std::string_view kind, std::string_view id, std::uint64_t generation,
                       const AnyValue& input) {
-  PERDURE_GET(const std::string canonical, input.canonicalBytes());
-  return KeyHasher().add(kind).add(id).add(generation).add(KeyHasher::of(canonical)).finish();
+  const Result<std::string> canonical = input.canonicalBytes();
+  if (!canonical) return fail(canonical.error());
+  return KeyHasher().add(kind).add(id).add(generation).add(KeyHasher::of(*canonical)).finish();
 }
 
 Digest keyOf(const Digest& root, std::string_view branch, std::string_view name,
@@ -75,4 +75,4 @@ std::string toText(const Digest& key) {
   return text;
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

@@ -7,7 +7,7 @@
 
 #include "perdure/workflow/detail/messages.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 Result<Digest> rootOf(std::string_view kind, std::string_view id, std::uint64_t generation,
                       const AnyValue& input);
@@ -16,4 +16,4 @@ Digest keyOf(const Digest& root, std::string_view branch, std::string_view name,
 /// 32 hexadecimal digits.
 std::string toText(const Digest& key);
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

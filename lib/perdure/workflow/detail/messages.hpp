@@ -8,11 +8,12 @@
 #include <vector>
 
 #include "perdure/actor/actor_ref.hpp"
+#include "perdure/workflow/detail/namespace.hpp"
 #include "perdure/workflow/run_status.hpp"
 
 #pragma GCC visibility push(default)
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 /// A step's key, or the root from which a run's keys are made.
 struct Digest {
@@ -96,6 +97,6 @@ struct GetSteps {
 using RunProtocol =
     Messages<Start, Signal, Control, Fork, GetOutcome, GetStatus, GetSteps, ChildEnded>;
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail
 
 #pragma GCC visibility pop

@@ -6,11 +6,10 @@
 #include <algorithm>
 
 #include "perdure/core/detail/probe.hpp"
-#include "perdure/core/detail/propagate.hpp"
 #include "perdure/workflow/detail/keys.hpp"
 #include "perdure/workflow/detail/status.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 constexpr std::size_t maxPendingSignalBytes = std::size_t{64} << 20U;
@@ -40,7 +39,7 @@ Result<void> RunActor::requireRun() {
 }
 
 Result<void> RunActor::requireOpen() {
-  PERDURE_DO(requireRun());
+  if (Result<void> exists = requireRun(); !exists) return exists;
   if (!state().ended) return {};
   return refuse(ErrorCode::Invalid, fmt::format("has ended, as {}", toString(state().state())));
 }
@@ -73,7 +72,7 @@ Result<void> RunActor::join(const AnyValue& input, const std::optional<Parent>& 
   if (!first || !second || *first != *second) {
     return refuse(ErrorCode::Invalid, "was already started with other input: use another id");
   }
-  probe<"workflow: a second start joins the run">();
+  detail::probe<"workflow: a second start joins the run">();
   if (!parent) return {};
   if (history.ended) {
     record(deliver<ChildEnded>(parent->run, parent->step, parent->key, history.ended->outcome));
@@ -114,7 +113,8 @@ Result<void> RunActor::control(Action action) {
   if (stops && !history.isOpen() && (deliveryId() || history.state() == RunState::Cancelled)) {
     return {};
   }
-  PERDURE_DO(action == Action::Purge || action == Action::Check ? requireRun() : requireOpen());
+  const bool mayHaveEnded = action == Action::Purge || action == Action::Check;
+  if (Result<void> usable = mayHaveEnded ? requireRun() : requireOpen(); !usable) return usable;
   switch (action) {
     case Action::Cancel:
       if (history.cancelRequested) return {};
@@ -150,7 +150,7 @@ Result<void> RunActor::purgeRun() {
     return fail(ErrorCode::Unavailable,
                 title() + " still has a step running, or a delivery that is not settled");
   }
-  probe<"workflow: a run is purged">();
+  detail::probe<"workflow: a run is purged">();
   dropExecution();
   checkStarted(persistAsync(purge()));
   ++epoch_;
@@ -254,7 +254,7 @@ Task<void> RunActor::handle(ChildEnded ended) {
 
 // The round is left to another task, since its writes would consume the timer here.
 Task<void> RunActor::handle(GoOn, Responder<void> responder) {
-  probe<"workflow: the timer of an armed run fires">();
+  detail::probe<"workflow: the timer of an armed run fires">();
   if (!std::exchange(armed_, true)) {
     // A recovery. A handler that ends well resets the back-off of restarts, so while the journal
     // takes no writes this one must not.
@@ -280,4 +280,4 @@ Task<void> RunActor::handle(Due) {
   advance();
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

@@ -28,7 +28,7 @@
 #include "perdure/workflow/detail/history.hpp"
 #include "perdure/workflow/detail/host.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 /// Its keys are the names of the RunStates, and its values are Listed.
 inline constexpr std::string_view runIndex = "perdure.runs";
@@ -174,4 +174,4 @@ class RunActor final : public PersistentActor<History, RunMessages> {
   std::size_t resident_ = 0;
 };
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

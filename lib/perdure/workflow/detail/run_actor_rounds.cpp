@@ -4,13 +4,12 @@
 #include <algorithm>
 
 #include "perdure/core/detail/probe.hpp"
-#include "perdure/core/detail/propagate.hpp"
 #include "perdure/system/system.hpp"
 #include "perdure/workflow/detail/keys.hpp"
 #include "perdure/workflow/detail/run_actor.hpp"
 #include "perdure/workflow/detail/status.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 constexpr std::string_view goOnTimer = "on";
@@ -74,7 +73,8 @@ bool RunActor::makeProgress() {
     record(event<Patched>(code.newPatches.front()));
     code.newPatches.pop();
   } else if (!code.newNotes.empty()) {
-    record(event<Noted>(code.newNotes.pop()));
+    const Noted note = code.newNotes.pop();
+    record(event<Noted>(note));
   } else if (!code.unseen.empty()) {
     return dismiss(step(code.unseen.pop()));
   } else if (std::exchange(mustTakeUp_, false)) {
@@ -98,6 +98,7 @@ bool RunActor::makeProgress() {
 // Of a signal and a time that has come, the earlier goes first, as if the run had never been away.
 bool RunActor::endNextWait() {
   const History& history = state();
+  if (history.timers.empty() && history.receives.empty()) return false;
   const Timestamp time = now();
   const auto timer = history.timers.begin();
   const bool due = timer != history.timers.end() && timer->first <= time;
@@ -129,7 +130,7 @@ bool RunActor::endNextWait() {
 
 bool RunActor::pause(std::string_view reason, std::string_view stepName,
                      std::optional<std::uint32_t> stranded) {
-  probe<"workflow: a run pauses">();
+  detail::probe<"workflow: a run pauses">();
   record(event<Paused>(now(), abridged(reason, maxReasonSize), std::string(stepName), stranded));
   system().log(LogLevel::Warning, fmt::format("{} is paused: {}", title(), state().pause->reason));
   return false;
@@ -138,11 +139,11 @@ bool RunActor::pause(std::string_view reason, std::string_view stepName,
 bool RunActor::dismiss(const Step& unseen) {
   if (unseen.dismissed) return true;
   if (unseen.kind == StepKind::Receive) {
-    probe<"workflow: a receive gives its signal back">();
+    detail::probe<"workflow: a receive gives its signal back">();
     record(event<Returned>(unseen.number));
     return true;
   }
-  probe<"workflow: an effect cannot be given to the code">();
+  detail::probe<"workflow: an effect cannot be given to the code">();
   execution_->unseen.push(unseen.number);  // an attempt may keep this Execution through a cancel
   return pause(fmt::format("{} {} effect, but all or any cannot give its outcome to the code, and "
                            "no compensation covers it. Undo it by its key {} if need be, and then "
@@ -189,7 +190,7 @@ void RunActor::end(RunState as, Outcome outcome, bool killed) {
 
 // A purge has to write the pending signals again, so it waits until it frees more than that.
 void RunActor::continueAsNew(AnyValue input) {
-  probe<"workflow: a run continues as new">();
+  detail::probe<"workflow: a run continues as new">();
   const History& history = state();
   const std::uint64_t generation = history.started->generation + 1;
   const Digest root = valueOrThrow(rootOf(host_->kind, id(), generation, input));
@@ -292,4 +293,4 @@ void RunActor::chooseUnloading() {
                                    : Unloading::AtOnce);
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

@@ -13,7 +13,7 @@
 #include "perdure/workflow/detail/run_actor.hpp"
 #include "perdure/workflow/detail/status.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 constexpr std::uint32_t attemptsUntilPause = 70;
@@ -110,7 +110,7 @@ void RunActor::takeUpOpenSteps() {
     } else if (each.state == StepState::Running && each.kind != StepKind::Step) {
       watchDeliveries();
     } else if (each.state == StepState::Running && !execution_->waitOf(each.number)->attempting) {
-      probe<"workflow: a recovery finds an attempt that was under way">();
+      detail::probe<"workflow: a recovery finds an attempt that was under way">();
       attemptFailed(each, {ErrorCode::OutcomeUnknown, "the run was stopped during this attempt"},
                     host_->life(random()));
     }
@@ -123,7 +123,7 @@ void RunActor::cancelStep(const Step& cancelled) {
   if (!cancelled.inDoubt || execution_->waitOf(cancelled.number)->cover != nullptr) {
     return record(event<Finished>(now(), cancelled.number, Outcome(), true));
   }
-  probe<"workflow: a step is cancelled while its outcome is unknown">();
+  detail::probe<"workflow: a step is cancelled while its outcome is unknown">();
   record(event<Stuck>(
       cancelled.number,
       fmt::format("{} is cancelled, but an attempt may have taken effect, and no compensation "
@@ -155,7 +155,7 @@ void RunActor::queue(std::uint32_t number) {
                                             "WorkflowOptions::resources",
                                             queued.describe(), abridged(wait.resource, 256))));
   } else if (awaitingRoom_.emplace(epoch_, number).second) {
-    probe<"workflow: a step waits for room">();
+    detail::probe<"workflow: a step waits for room">();
     background(attemptWhenRoom(epoch_, number, wait.resource));
   }
 }
@@ -357,4 +357,4 @@ Task<Result<void>> RunActor::onHeld(Unconfirmed delivery) {
   co_return {};
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

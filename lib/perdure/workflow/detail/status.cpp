@@ -6,7 +6,7 @@
 
 #include "perdure/workflow/detail/keys.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 namespace {
 
 // These keep a reply within what a peer can be sent.
@@ -217,4 +217,4 @@ Result<Copy> copyFor(const Fork& fork, std::string_view id, const History& histo
   return copy;
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

@@ -11,7 +11,7 @@
 #include "perdure/workflow/detail/history.hpp"
 #include "perdure/workflow/detail/host.hpp"
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 /// At most `limit` bytes of it.
 std::string abridged(std::string_view text, std::size_t limit);
@@ -35,4 +35,4 @@ std::optional<StuckRun> stuckRunOf(const History& history);
 std::vector<RunStep> stepsOf(const History& history, std::uint32_t first, std::size_t limit);
 Result<Copy> copyFor(const Fork& fork, std::string_view id, const History& history);
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail

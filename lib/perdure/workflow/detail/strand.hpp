@@ -21,7 +21,7 @@
 
 #pragma GCC visibility push(default)
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 class Execution;
 class Group;
@@ -111,23 +111,19 @@ struct Branch {
 /// For the coroutine that is being made. If a coroutine has no locals and awaits in the condition
 /// of an `if`, a `while` or a `switch`, g++ 12 puts a member before the head of its frame (GCC
 /// 106188). The handle from its promise then points into the frame, and resuming that crashes.
-inline void* frameOf([[maybe_unused]] std::coroutine_handle<> coroutine) {
+inline void* frameOf(std::coroutine_handle<> coroutine) {
 #if !defined(__clang__) && __GNUC__ < 13
-  if (newestFrame.holds(coroutine.address())) return const_cast<void*>(newestFrame.begin);
+  if (void* begin = newFrameAround(coroutine.address()).begin) return begin;
 #endif
   return coroutine.address();
 }
 
 /// The part of every Flow's promise that does not depend on its value.
-struct FlowPromiseBase {
-  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form below is its partner
-  static void* operator new(std::size_t size) { return PromiseBase::operator new(size); }
-  static void operator delete(void* frame, std::size_t size) noexcept { release(frame, size); }
-
+struct FlowPromiseBase : PooledFrame {
   std::coroutine_handle<> coroutine;
   /// The address of `coroutine`, unless g++ 12 has misplaced that: see `frameOf`.
   void* frame = nullptr;
-  std::size_t frameSize = newestFrame.holds(this) ? newestFrame.size : 0;
+  std::size_t frameSize = newFrameAround(this).size;
   Strand* strand = nullptr;
   /// Null if it is the first of its strand.
   FlowPromiseBase* caller = nullptr;
@@ -222,6 +218,6 @@ class Group {
   bool anyUnseen_ = false;
 };
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail
 
 #pragma GCC visibility pop

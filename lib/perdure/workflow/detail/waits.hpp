@@ -12,19 +12,16 @@
 #include <variant>
 #include <vector>
 
-#include "perdure/core/detail/invariant.hpp"
 #include "perdure/persistence/persistent_actor.hpp"
 #include "perdure/runtime/task_of.hpp"
 #include "perdure/workflow/flow.hpp"
 
 #pragma GCC visibility push(default)
 
-namespace perdure::detail::workflow {
+namespace perdure::workflow_detail {
 
 /// TooLarge, naming `what`, past `maxWorkflowValueSize`.
 Result<void> checkSize(std::string_view what, std::size_t size);
-/// As in `RunStep::target`. Invalid if the reference is empty or was refused.
-Result<std::string> addressOf(const ActorRef<Messages<>>& actor);
 
 /// A plain conversion to a finer unit would overflow, and make a very long wait end at once.
 template <class To, class Rep, class Period>
@@ -246,6 +243,6 @@ Flow<std::variant<Member<T>...>> anyOf(Flow<T>... flows) {
   co_return takeWinner<std::variant<Member<T>...>>(winner, flows...);
 }
 
-}  // namespace perdure::detail::workflow
+}  // namespace perdure::workflow_detail
 
 #pragma GCC visibility pop
