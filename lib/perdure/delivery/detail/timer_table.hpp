@@ -8,10 +8,9 @@
 #include <utility>
 
 #include "perdure/delivery/detail/ledger_log.hpp"
+#include "perdure/runtime/detail/timer_wheel.hpp"
 
 namespace perdure::detail {
-
-class Timer;
 
 /// Why the handler of a durable timer last failed.
 struct TimerFailure {
