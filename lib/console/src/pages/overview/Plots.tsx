@@ -23,8 +23,8 @@ const charts: Chart[] = [
   { title: "Throughput", series: { messageRate: "messages/s", recordRate: "records/s" } },
   { title: "Commit latency", series: { commitMilliseconds: "ms, mean" } },
   {
-    title: "Backlog",
-    series: { unsettledDeliveries: "deliveries", queuedMessages: "in mailboxes" },
+    title: "Deliveries and messages",
+    series: { unsettledDeliveries: "unsettled", queuedMessages: "in mailboxes" },
     floor: 10,
   },
   {
