@@ -130,7 +130,10 @@ function PeerState({ peer }: { peer: PeerView }) {
 }
 
 export function Peers({ cluster: { nodes } }: { cluster: ClusterView }) {
-  const rows = nodes.flatMap((node) => node.peers.map((peer) => ({ node, peer })));
+  // Each node is a peer of all the others, which is worth a row only if they cannot connect.
+  const isListed = (peer: PeerView) =>
+    !peer.connected || !nodes.some(({ name }) => name === peer.name);
+  const rows = nodes.flatMap((node) => node.peers.filter(isListed).map((peer) => ({ node, peer })));
   if (rows.length === 0) return null;
   return (
     <Card title="Peers">
