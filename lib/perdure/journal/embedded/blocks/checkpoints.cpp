@@ -64,8 +64,10 @@ void Checkpoint::committed(RecentHeads& heads) {
   staged_.clear();
   if (!std::exchange(finishing_, false)) return;
   probe<"journal: a checkpoint completed">();
-  waiting_.shrink_to_fit();
   from_ = 0;
+  waiting_.shrink_to_fit();
+  staged_.shrink_to_fit();
+  if (evict_) heads.shrinkTable();
 }
 
 void Checkpoint::failed() {

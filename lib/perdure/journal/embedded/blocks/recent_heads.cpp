@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+
 #include "perdure/core/detail/invariant.hpp"
 #include "perdure/core/detail/prefetch.hpp"
 
@@ -44,12 +46,19 @@ RecentHead* RecentHeads::find(std::string_view key) const {
   return slots_[slotFor(key, hash(key))].item;
 }
 
-RecentHead& RecentHeads::add(std::string_view key, const ActorHead& stored) {
-  if (2 * size() >= slots_.size()) {
-    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
-      if (slot.item != nullptr) slots_[slotFor(slot.item->key, slot.hash)] = slot;
-    }
+void RecentHeads::rehash(std::size_t slots) {
+  for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(slots))) {
+    if (slot.item != nullptr) slots_[slotFor(slot.item->key, slot.hash)] = slot;
   }
+}
+
+void RecentHeads::shrinkTable() {
+  const std::size_t enough = std::bit_ceil(2 * size() + 4);
+  if (enough < slots_.size()) rehash(enough);
+}
+
+RecentHead& RecentHeads::add(std::string_view key, const ActorHead& stored) {
+  if (2 * size() >= slots_.size()) rehash(2 * slots_.size());
   if (free_.empty()) free_.push_back(&items_.emplace_back(memory_));
   RecentHead& item = *free_.back();
   item.key = key;

@@ -60,6 +60,8 @@ class RecentHeads {
   static void complete(RecentHead& item, const ActorHead& stored);
   void remove(RecentHead& item);
   void clear();
+  /// For after many have been removed (`workflow-sleeping`).
+  void shrinkTable();
   /// Makes `find` quick for a few keys.
   void prefetch(std::span<const std::string_view> keys) const;
 
@@ -90,6 +92,7 @@ class RecentHeads {
   std::size_t wrap(std::uint64_t index) const { return index & (slots_.size() - 1); }
   /// Where `key` is, or else the empty slot where it would go.
   std::size_t slotFor(std::string_view key, std::uint64_t keyHash) const;
+  void rehash(std::size_t slots);
 
   std::pmr::unsynchronized_pool_resource memory_;
   mutable std::pmr::deque<RecentHead> items_{&memory_};
