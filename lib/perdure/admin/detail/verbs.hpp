@@ -6,10 +6,7 @@
 #include <vector>
 
 #include "perdure/admin/detail/api.hpp"
-
-namespace perdure {
-class System;
-}
+#include "perdure/system/system.hpp"
 
 namespace perdure::admin {
 
