@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "perdure/admin/detail/api.hpp"
+#include "perdure/core/detail/actor_key.hpp"
 #include "perdure/json/detail/forms.hpp"
 
 namespace perdure::admin {
@@ -17,6 +18,15 @@ struct Window {
   std::string after{};
   std::size_t limit = 0;
 };
+
+/// The last name that sorts before all those with this prefix.
+inline std::string nameBefore(std::string prefix) {
+  if (prefix.empty()) return prefix;
+  if (prefix.back() == '\0') return prefix.substr(0, prefix.size() - 1);
+  prefix.back() = static_cast<char>(static_cast<unsigned char>(prefix.back()) - 1);
+  prefix.resize(detail::maxNameSize, '\xff');
+  return prefix;
+}
 
 /// `items` has one more than `limit` if the list goes on.
 template <class T, class CursorOf>

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "perdure/admin/detail/paging.hpp"
 #include "perdure/admin/detail/stored_values.hpp"
 #include "perdure/persistence/detail/stored_actor.hpp"
 #include "perdure/projection/detail/projector.hpp"
@@ -100,15 +101,6 @@ Task<Result<void>> readRow(System&, Journal& journal, ActorRow& row) {
   // One whose ledger is long, damaged or changing fast still counts as pending.
   if (looked || looked.error().code != ErrorCode::Stopped) co_return {};
   co_return looked;
-}
-
-/// The last name that sorts before all those with this prefix.
-std::string nameBefore(std::string prefix) {
-  if (prefix.empty()) return prefix;
-  if (prefix.back() == '\0') return prefix.substr(0, prefix.size() - 1);
-  prefix.back() = static_cast<char>(static_cast<unsigned char>(prefix.back()) - 1);
-  prefix.resize(detail::maxNameSize, '\xff');
-  return prefix;
 }
 
 }  // namespace

@@ -19,15 +19,6 @@ void abridge(AnyValue& value) {
   if (value.bytes().size() > maxShownSize) value = shown(*value.schema(), value.bytes(), 0);
 }
 
-/// The last id that sorts before all those that start with `prefix`.
-std::string justBefore(std::string prefix) {
-  if (prefix.empty()) return prefix;
-  if (prefix.back() == '\0') return prefix.substr(0, prefix.size() - 1);
-  prefix.back() = static_cast<char>(static_cast<unsigned char>(prefix.back()) - 1);
-  prefix.resize(detail::maxNameSize, '\xff');
-  return prefix;
-}
-
 /// A kind has no '/'.
 std::string cursorOfRun(const RunSummary& run) { return run.kind + '/' + run.id; }
 
@@ -76,7 +67,7 @@ Task<Result<Page<RunSummary>>> findRuns(System& system, RunQuery query, Window w
     after = {
         .kind = window.after.substr(0, slash), .id = window.after.substr(slash + 1), .reason{}};
   } else if (!query.kind.empty()) {
-    after = {.kind = query.kind, .id = justBefore(query.prefix), .reason{}};
+    after = {.kind = query.kind, .id = nameBefore(query.prefix), .reason{}};
   }
   PERDURE_TRY(auto runs, co_await listRuns(system, query.state, after, window.limit + 1));
   std::erase_if(runs, [&](const RunSummary& run) {
