@@ -2,6 +2,7 @@ test(
   'releases',
   executable(
     'releases-test',
+    'additions.cpp',
     'store_test.cpp',
     cpp_args: [
       '-DFIXTURES="@0@"'.format(meson.current_source_dir()),

@@ -1,11 +1,12 @@
 // What a release stored opens, whole, in every later one. Never change a fixture or the types here:
-// a new format gets fixtures of its own. The hidden test at the end wrote those of format 1.
+// a new format gets fixtures of its own. The hidden test at the end wrote those of format 2.
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
 #include "perdure/perdure.hpp"
 #include "perdure/queue/queue.hpp"
+#include "releases/additions.hpp"
 #include "support/catch.hpp"
 #include "support/postgres_server.hpp"
 #include "support/process.hpp"
@@ -82,13 +83,14 @@ Task<Result<Page>> awaitLines(ActorRef<Diary> diary, std::size_t count) {
   }
 }
 
-void checkStore(const std::string& journal) {
+void checkStore(const std::string& journal, int format) {
   const auto pending = runProgram({PERDURE_COMMAND, "journal", "pending", journal});
   CHECK(pending.output.find(R"("timer":"far","due":"2200-01-01T00:00:00.000000Z")") !=
         std::string::npos);
   CHECK(runProgram({PERDURE_COMMAND, "journal", "verify", journal}).status == 0);
 
-  const auto system = must(System::start({.journal = journal}));
+  const TempDir tokens;
+  const auto system = must(System::start(additions::optionsFor(journal, tokens.path())));
   const auto diaries = system->host<Diary>("diary");
   const auto reader = system->host<Diary>("later")["reader"];
   // Nothing has touched the sender: the wake index loads it.
@@ -114,38 +116,57 @@ void checkStore(const std::string& journal) {
   CHECK(received[0].attempts == 2);
   CHECK(received[1].body == "waiting");
   CHECK(received[1].key == "key");
+  if (format >= 2) additions::check(*system, tokens.path());
 }
 
-std::string fixture(std::string_view name) { return std::string(FIXTURES "/").append(name); }
+std::string fixture(int format, std::string_view extension) {
+  return (FIXTURES "/store-" + std::to_string(format)).append(extension);
+}
 
 TEST_CASE("a directory of format 1 opens") {
   const TempDir directory;
-  std::filesystem::copy_file(fixture("store-1.mdb"), directory / "data.mdb");
-  checkStore(directory.path());
+  std::filesystem::copy_file(fixture(1, ".mdb"), directory / "data.mdb");
+  checkStore(directory.path(), 1);
 }
 
-TEST_CASE("an export of format 1 can be imported") {
+TEST_CASE("a directory of format 2 opens, with writes that are only in its commit log") {
+  const TempDir directory;
+  REQUIRE(runProgram({"/usr/bin/env", "tar", "-xzf", fixture(2, ".tar.gz"), "--no-same-owner", "-C",
+                      directory.path()})
+              .status == 0);
+  checkStore(directory / "journal", 2);
+}
+
+TEST_CASE("an export of each format can be imported") {
+  const int format = GENERATE(1, 2);
   const TempDir directory;
   const std::string journal = directory / "journal";
-  REQUIRE(runProgram({PERDURE_COMMAND, "journal", "import", journal, fixture("store-1.export")})
+  REQUIRE(runProgram({PERDURE_COMMAND, "journal", "import", journal, fixture(format, ".export")})
               .status == 0);
-  checkStore(journal);
+  checkStore(journal, format);
 }
 
 #ifdef PERDURE_POSTGRES_BIN
-TEST_CASE("PostgreSQL tables of format 1 open") {
+TEST_CASE("PostgreSQL tables of each format open") {
+  const int format = GENERATE(1, 2);
   std::ostringstream dump;
-  dump << std::ifstream(fixture("store-1.sql")).rdbuf();
-  PostgresServer::shared().sql(dump.str());
-  checkStore(PostgresServer::shared().address("fixture"));
+  dump << std::ifstream(fixture(format, ".sql")).rdbuf();
+  PostgresServer::shared().sql("drop schema if exists fixture cascade;" + dump.str());
+  checkStore(PostgresServer::shared().address("fixture"), format);
 }
 
+// Remove the comments, and the commands of psql, from the dump.
 TEST_CASE("write fixtures into the working directory", "[.]") {
   const TempDir directory;
   const std::string journal = directory / "journal";
+  const Options options = additions::optionsFor(journal, directory / "tokens");
   {
-    const auto system = must(System::start({.journal = journal}));
+    const auto system = must(System::start(options));
+    additions::store(*system, options.admin.directory);
     REQUIRE(system->blockOn(system->host<Diary>("diary")["ada"].ask(Fill{})));
+  }
+  {
+    const auto system = must(System::start(options));
     const auto broker = must(queue::spawnBroker(*system, "queue"));
     for (const char* body : {"deleted", "released"}) {
       REQUIRE(system->blockOn(broker.ask<queue::Enqueue>("mail", body)));
@@ -154,18 +175,21 @@ TEST_CASE("write fixtures into the working directory", "[.]") {
     REQUIRE(system->blockOn(broker.ask<queue::Delete>(std::vector{received.at(0).receipt})));
     REQUIRE(system->blockOn(broker.ask<queue::Release>(std::vector{received.at(1).receipt})));
     REQUIRE(system->blockOn(broker.ask<queue::Enqueue>("mail", "waiting", "key")));
+    // As a crash would leave it.
+    REQUIRE(runProgram({"/usr/bin/env", "tar", "-czf", "store-2.tar.gz", "--owner=0", "--group=0",
+                        "-C", directory.path(), "journal"})
+                .status == 0);
   }
-  std::filesystem::copy_file(journal + "/data.mdb", "store-1.mdb");
   const std::string postgres = PostgresServer::shared().address("fixture");
-  REQUIRE(runProgram({PERDURE_COMMAND, "journal", "export", journal, "store-1.export"}).status ==
+  REQUIRE(runProgram({PERDURE_COMMAND, "journal", "export", journal, "store-2.export"}).status ==
           0);
-  REQUIRE(runProgram({PERDURE_COMMAND, "journal", "import", postgres, "store-1.export"}).status ==
+  REQUIRE(runProgram({PERDURE_COMMAND, "journal", "import", postgres, "store-2.export"}).status ==
           0);
   REQUIRE(
       runProgram({"/usr/bin/env", "PGPASSWORD=" + PostgresServer::shared().password(),
                   std::string(PERDURE_POSTGRES_BIN "/pg_dump"), "--host=127.0.0.1",
                   "--port=" + std::to_string(PostgresServer::shared().port()), "--username=perdure",
-                  "--schema=fixture", "--inserts", "--no-owner", "--file=store-1.sql", "postgres"})
+                  "--schema=fixture", "--inserts", "--no-owner", "--file=store-2.sql", "postgres"})
           .status == 0);
 }
 #endif
