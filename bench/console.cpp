@@ -30,9 +30,12 @@ class Browser {
     expect(response.status == 200, view + " to answer, not " + response.body);
     return std::move(response.body);
   }
-  /// What the overview asks for every 2 s.
+  /// What the overview and the lists of workflows and of actors ask for, each every 2 s.
   void refresh() const {
-    for (const char* view : {"overview", "samples", "stuck?limit=5"}) get(view);
+    for (const char* view : {"overview", "samples", "stuck?limit=5", "workflows", "kinds",
+                             "actors?kind=recorder"}) {
+      get(view);
+    }
   }
 
  private:
