@@ -32,8 +32,8 @@ class Browser {
   }
   /// What the overview and the lists of workflows and of actors ask for, each every 2 s.
   void refresh() const {
-    for (const char* view : {"overview", "samples", "stuck?limit=5", "workflows", "kinds",
-                             "actors?kind=recorder"}) {
+    for (const char* view :
+         {"overview", "samples", "stuck?limit=5", "workflows", "kinds", "actors?kind=recorder"}) {
       get(view);
     }
   }

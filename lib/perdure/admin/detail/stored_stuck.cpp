@@ -209,7 +209,7 @@ class StuckScan {
     co_return {};
   }
 
-  const Timestamp now_ = wallClockNow();
+  const Timestamp now_ = wallClock();
   const Moment began_ = monotonicNow();
   Moment freshUntil_;
   std::optional<Result<void>> outcome_;

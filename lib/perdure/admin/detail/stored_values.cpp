@@ -17,8 +17,6 @@ Result<std::shared_ptr<Journal>> journalOf(System& system) {
   return detail::Node::of(system).requireJournal();
 }
 
-Timestamp wallClockNow() { return detail::Scheduler::here().platform().wallClock(); }
-
 std::shared_ptr<Kept> keptBy(System& system) {
   if (!isAtRest(system)) return std::make_shared<Kept>();
   std::any& kept = detail::Node::of(system).runner->readAtRest;

@@ -8,6 +8,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "perdure/admin/detail/catalog.hpp"
 #include "perdure/admin/detail/stored.hpp"
 #include "perdure/delivery/detail/outbox.hpp"
 #include "perdure/journal/detail/journal.hpp"
@@ -18,7 +19,6 @@ using detail::Head;
 using detail::Journal;
 
 Result<std::shared_ptr<Journal>> journalOf(System& system);
-Timestamp wallClockNow();
 
 /// Whether the stored bytes are to blame, so that the rest of a page can do without them.
 inline bool isDamage(const Error& error) {

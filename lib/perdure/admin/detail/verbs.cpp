@@ -33,8 +33,9 @@ constexpr auto allEffects = std::to_array<Effect>({
     {Subject::Actor, Verb::Snapshot, harmless,
      "Saves the actor's state, so that it loads without a long replay."},
     {Subject::Actor, Verb::Purge, destructive,
-     "Deletes the actor's events, snapshots, timers and index entries for good, and leaves it with "
-     "the empty state. Its unsettled deliveries go on."},
+     "Deletes the actor's events, snapshots, timers, index entries and idempotency keys for good, "
+     "and leaves it with the empty state. A request that a client repeats then takes effect again. "
+     "Its unsettled deliveries go on."},
     {Subject::Run, Verb::Retry, harmless,
      "Tries the run's failing steps again now, and resumes it if it is paused."},
     {Subject::Run, Verb::Resume, harmless, "Lets the paused run go on from where it stopped."},
