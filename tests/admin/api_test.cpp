@@ -197,6 +197,7 @@ TEST_CASE("the state and the timers of the library's own actors cannot be taken 
   for (const Action& action : std::vector<Action>{
            {.verb = Verb::Purge, .items = {{Subject::Actor, "errand", "waiting"}}},
            {.verb = Verb::Purge, .items = {{Subject::Actor, "", "post"}}},
+           {.verb = Verb::Purge, .items = {{Subject::Actor, "", "perdure.projection:tally"}}},
            {.verb = Verb::Abandon, .items = {{Subject::Timer, "errand", "waiting", timer}}}}) {
     CHECK_THAT(served.act(action).failures.at(0).reason, has("use the actions of that"));
   }

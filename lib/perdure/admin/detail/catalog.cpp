@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "perdure/admin/detail/stored.hpp"
+#include "perdure/projection/detail/projector.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 #include "perdure/system/detail/inspection/inspection.hpp"
 #include "perdure/system/detail/node.hpp"
@@ -14,7 +15,8 @@ Family familyOf(const KindView& kind) {
   if (kind.stateType == "perdure.workflow.history") return Family::Workflow;
   if (kind.stateType == "perdure.schedule.state") return Family::Schedule;
   if (kind.stateType == "perdure.queue.state") return Family::Broker;
-  return kind.stateType.starts_with("perdure.projection.") ? Family::Projection : Family::Users;
+  const bool projects = kind.spawned && kind.name.starts_with(projection::detail::actorNameOf({}));
+  return projects ? Family::Projection : Family::Users;
 }
 
 Task<Result<std::vector<KindView>>> listKinds(System& system) {

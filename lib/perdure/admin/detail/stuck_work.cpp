@@ -15,6 +15,8 @@ namespace perdure::admin {
 namespace {
 
 constexpr std::size_t runsInRead = 1000;
+/// A step that fails and soon succeeds is ordinary, and must not look like trouble.
+constexpr auto ordinaryRetrying = std::chrono::seconds(10);
 
 bool isWanted(const StuckQuery& query, const Stuck& stuck) {
   return query.selects(stuck) && (!query.after || positionOf(stuck) > *query.after);
@@ -42,12 +44,20 @@ Stuck stuckOf(const StuckRun& run) {
           .what = run.step};
 }
 
+bool isPastOrdinary(const StuckRun& run) {
+  return run.paused ||
+         std::max(wallClock(), run.nextTry.value_or(run.since)) - run.since >= ordinaryRetrying;
+}
+
 Task<Result<StuckPage>> stuckRuns(System& system, StuckQuery query) {
   StuckPage found;
   std::optional<StuckRun> after;
   PERDURE_TRY(auto runs, co_await listStuckRuns(system, after, runsInRead));
-  if (runs.empty()) co_return found;
-  found.counts.push_back({Subject::Run, runs.size(), runs.size() == runsInRead, runs[0].since});
+  const auto oldest = std::ranges::find_if(runs, isPastOrdinary);
+  if (oldest != runs.end()) {
+    const auto count = static_cast<std::uint64_t>(std::ranges::count_if(runs, isPastOrdinary));
+    found.counts.push_back({Subject::Run, count, runs.size() == runsInRead, oldest->since});
+  }
   if (query.subject.value_or(Subject::Run) != Subject::Run) co_return found;
   if (query.after) {
     after.emplace().since = query.after->since;
@@ -59,6 +69,7 @@ Task<Result<StuckPage>> stuckRuns(System& system, StuckQuery query) {
   }
   while (true) {
     for (const StuckRun& run : runs) {
+      if (!isPastOrdinary(run)) continue;
       if (Stuck stuck = stuckOf(run); isWanted(query, stuck))
         found.items.push_back(std::move(stuck));
     }
