@@ -22,6 +22,8 @@ void holdDeliveriesOf(const Served& served, const Texts& senders) {
   }
 }
 
+struct Substitute : PersistentActor<store::Notes, Messages<>> {};
+
 Action abandonAll() { return {.verb = Verb::Abandon, .filter = Filter{Subject::Delivery}}; }
 
 TEST_CASE("stuck work of all sorts is one list, oldest first, in pages of any size") {
@@ -47,6 +49,20 @@ TEST_CASE("stuck work of all sorts is one list, oldest first, in pages of any si
                           has("{broker=\"post\",queue=\"mail\",state=\"dead\"} 2\n") &&
                           has("perdure_projection_lag{name=\"tally\""));
   CHECK(runProgram({PERDURE_PROMTOOL, "check", "metrics"}, metrics).errors.empty());
+}
+
+TEST_CASE("work that a deploy has left without its kind is stuck, until that is hosted again") {
+  Served served;
+  served.program->send("ada", {{}, "gone", "x"}, {"never"});
+  served.program->remind("bob", "later", store::inYear(2200));
+  served.program.reset();
+  Options options = store::quietOptions(served.site.address);
+  options.admin.listen = "127.0.0.1:0";
+  const auto system = must(System::start(options));
+  const Process::Outcome stuck = served.command({"stuck"});
+  CHECK_THAT(stuck.output, has("\"ada\"") && has("does not host its kind") && !has("bob"));
+  system->host<Substitute>("clerk");
+  CHECK_THAT(served.command({"stuck"}).output, !has("does not host"));
 }
 
 TEST_CASE("each list gives every item once, whatever the size of its pages") {

@@ -25,6 +25,7 @@ if with_http and cctz_dep.found()
     'detail/stored_stuck.cpp',
     'detail/stored_values.cpp',
     'detail/stuck_work.cpp',
+    'detail/unhosted_work.cpp',
     'detail/verbs.cpp',
     'detail/workflow_views.cpp',
   )

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "perdure/admin/detail/stored.hpp"
+#include "perdure/admin/detail/stored_values.hpp"
 #include "perdure/projection/detail/projector.hpp"
 #include "perdure/runtime/detail/scheduler.hpp"
 #include "perdure/system/detail/inspection/inspection.hpp"
@@ -22,8 +22,12 @@ Family familyOf(const KindView& kind) {
 Task<Result<std::vector<KindView>>> listKinds(System& system) {
   std::vector<KindView> kinds = hostedKinds(system);
   if (hasJournal(system)) {
-    PERDURE_TRY(const std::vector<KindView> known, co_await stored::kinds(system));
-    kinds.insert(kinds.end(), known.begin(), known.end());
+    const std::shared_ptr<stored::Kept> kept = stored::keptBy(system);
+    if (!kept->kinds.isFresh()) {
+      PERDURE_TRY(auto known, co_await stored::kinds(system));
+      kept->kinds.set(std::move(known));
+    }
+    kinds.insert(kinds.end(), kept->kinds.value.begin(), kept->kinds.value.end());
   }
   const auto identity = [](const KindView& kind) { return std::tie(kind.spawned, kind.name); };
   std::ranges::stable_sort(kinds, {}, identity);

@@ -33,7 +33,7 @@ constexpr auto stuckWords = std::to_array<StuckWords>({
      "is held needs your decision."},
     {Subject::Timer, "timer is stuck", "timers are stuck",
      "Its handler fails, or its actor does not get to it. Mend that, or abandon it."},
-    {Subject::Actor, "actor is failing", "actors are failing",
+    {Subject::Actor, "actor is not running", "actors are not running",
      "Read its reason, deploy a fix or restore its data, and restart it."},
     {Subject::Run, "run is stuck", "runs are stuck",
      "Mend what its step fails on, and then retry or resume it. Cancelling it runs its "

@@ -18,8 +18,9 @@ Result<std::shared_ptr<Journal>> journalOf(System& system) {
 }
 
 std::shared_ptr<Kept> keptBy(System& system) {
-  if (!isAtRest(system)) return std::make_shared<Kept>();
-  std::any& kept = detail::Node::of(system).runner->readAtRest;
+  detail::NodeRunner* runner = detail::Node::of(system).runner;
+  if (runner == nullptr) return std::make_shared<Kept>();
+  std::any& kept = runner->keptByAdmin;
   if (!kept.has_value()) kept = std::make_shared<Kept>();
   return std::any_cast<std::shared_ptr<Kept>>(kept);
 }

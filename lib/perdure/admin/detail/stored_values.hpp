@@ -12,6 +12,7 @@
 #include "perdure/admin/detail/stored.hpp"
 #include "perdure/delivery/detail/outbox.hpp"
 #include "perdure/journal/detail/journal.hpp"
+#include "perdure/runtime/clock.hpp"
 
 namespace perdure::admin::stored {
 
@@ -72,14 +73,31 @@ DeliveryState stateOfStored(const detail::Outgoing& delivery, std::uint64_t gene
 /// Empty unless a delivery in that state waits for a decision.
 std::optional<Trouble> holdIn(DeliveryState state);
 
+/// Listing the kinds in a store holds its writer up (`console`), and they seldom change.
+inline constexpr Duration storeLookLife = std::chrono::seconds(30);
+
+template <class T>
+struct Look {
+  bool isFresh() const { return taken && monotonicNow() - *taken < storeLookLife; }
+  void set(T seen) {
+    value = std::move(seen);
+    taken = monotonicNow();
+  }
+
+  T value{};
+  std::optional<std::chrono::steady_clock::time_point> taken{};
+};
+
 struct StuckScans;
 struct KnownBrokers;
 /// What is too costly to read for each page.
 struct Kept {
   std::shared_ptr<StuckScans> stuck;
   std::shared_ptr<KnownBrokers> brokers;
+  Look<std::vector<KindView>> kinds;
+  Look<std::vector<Stuck>> unhostedWork;
 };
-/// A running system keeps nothing, and gets a new one each time.
+/// On the first scheduler.
 std::shared_ptr<Kept> keptBy(System& system);
 
 }  // namespace perdure::admin::stored

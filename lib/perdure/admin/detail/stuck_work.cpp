@@ -5,6 +5,7 @@
 #include "perdure/admin/detail/actor_views.hpp"
 #include "perdure/admin/detail/catalog.hpp"
 #include "perdure/admin/detail/stored.hpp"
+#include "perdure/admin/detail/unhosted_work.hpp"
 #include "perdure/admin/detail/verbs.hpp"
 #include "perdure/runtime/timeout.hpp"
 #include "perdure/runtime/when.hpp"
@@ -135,6 +136,11 @@ Task<Result<StuckPage>> deadQueues(System& system, StuckQuery query) {
   co_return found;
 }
 
+Task<Result<StuckPage>> unhostedActors(System& system, StuckQuery query) {
+  PERDURE_TRY(std::vector<Stuck> all, co_await findUnhostedWork(system));
+  co_return pageFrom(std::move(all), query);
+}
+
 Task<StuckPage> orGap(std::string_view what, Task<Result<StuckPage>> finding) {
   Result<StuckPage> found = co_await timeout(4 * patience, std::move(finding));
   if (found) co_return std::move(*found);
@@ -154,6 +160,9 @@ Task<StuckPage> findAllStuck(System& system, StuckQuery query) {
     sources.push_back(orGap("runs", stuckRuns(system, query)));
     sources.push_back(orGap("projections", stuckProjections(system, query)));
     sources.push_back(orGap("dead letters", deadQueues(system, query)));
+    if (!stored::isAtRest(system)) {
+      sources.push_back(orGap("the actors that are not hosted", unhostedActors(system, query)));
+    }
   }
   std::vector<StuckPage> pages = co_await whenAll(std::move(sources));
   StuckPage all;

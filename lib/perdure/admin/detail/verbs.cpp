@@ -19,8 +19,8 @@ constexpr auto allEffects = std::to_array<Effect>({
      "Sends the held delivery again. Whatever its destination has done of it already may be done a "
      "second time."},
     {Subject::Delivery, Verb::Abandon, destructive,
-     "Forgets the delivery, and tells its sender nothing. It is never sent again, though a copy "
-     "that is on its way may still take effect."},
+     "Forgets the delivery, which is never sent again, though it may have been handled or still "
+     "be. Its sender goes on as if it had succeeded, and whoever waits for the message waits on."},
     {Subject::Delivery, Verb::Compensate, destructive,
      "Treats the delivery as rejected, so that its sender undoes its own part. Nothing is undone "
      "at the destination. If that is on a peer or is not persistent, check first that it has not "
@@ -126,6 +126,7 @@ std::vector<Verb> verbsFor(System& system, const Stuck& stuck) {
       if (familyOf(system, item.kind, item.id) != Family::Users) return {Verb::Retry};
       return {Verb::Retry, Verb::Abandon};
     case Subject::Actor:
+      if (stuck.trouble == Trouble::Overdue) return {};
       return {Verb::Restart};
     case Subject::Run:
       return {isTried ? Verb::Retry : Verb::Resume, Verb::Cancel, Verb::Kill};

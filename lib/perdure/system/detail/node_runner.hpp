@@ -37,8 +37,8 @@ class NodeRunner {
   Result<void> shutdown(Duration grace);
 
   Flag stopWanted;
-  /// What the admin module has read of a store at rest, which has one scheduler.
-  std::any readAtRest;
+  /// What the admin module has read of the store, for the first scheduler alone.
+  std::any keptByAdmin;
 
  private:
   NodeRunner();
