@@ -1,4 +1,5 @@
-// All of Perdure but the queue, which is in perdure/queue.
+// Actors, the runtime and the simulation. Workflows, schedules, projections, HTTP and the queue
+// each have a header in their own folder.
 #pragma once
 
 // IWYU pragma: begin_exports

@@ -85,8 +85,9 @@ TEST_CASE("each list gives every item once, whatever the size of its pages") {
   CHECK(column(served.all("schedules?", limit), "/status/name") == Texts{"paused", "yearly"});
   CHECK(column(served.all("dead-letters?broker=post&queue=mail", limit), "/body") ==
         Texts{"first dead letter", "second dead letter"});
-  CHECK(column(served.all("kinds?", limit), "/name") ==
-        Texts{"clerk", "errand", "perdure.schedule", "chief", "perdure.projection:tally", "post"});
+  CHECK(column(served.all("kinds?", limit), "/name") == Texts{"clerk", "errand", "perdure.schedule",
+                                                              "chief", "perdure.projection:tally",
+                                                              "perdure.scheduleClock", "post"});
   CHECK(column(served.get("search?text=ada")["items"], "/id") == Texts{"ada", "adam"});
   CHECK(column(served.get("search?text=errand%2Fdo")["items"], "/subject") == Texts{"Run"});
 }

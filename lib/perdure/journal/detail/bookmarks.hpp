@@ -1,6 +1,6 @@
-// A small ordered map that every journal keeps for the library, and does not look into. It holds
-// the positions of registered readers and the deletions that wait for them: see
-// persistence/detail/reader_registry.hpp.
+// An ordered map that every journal keeps for the library, and does not look into. It holds the
+// positions of registered readers and the deletions that wait for them, and the audit log: see
+// persistence/detail/reader_registry.hpp and admin/detail/audit_log.hpp.
 #pragma once
 
 #include <cstddef>
