@@ -54,3 +54,6 @@ if with_command
     install_dir: data_dir,
   )
 endif
+if with_http and cctz_dep.found()
+  install_data('../lib/console/dist/licences.txt', install_dir: data_dir, rename: 'console-licences.txt')
+endif
