@@ -38,6 +38,10 @@ struct Stumble {
 struct Strand {};
 struct Detain {};
 struct Plan {};
+struct Hurry {};
+struct Trip {
+  PERDURE_RECORD("regression.trip");
+};
 struct Count {
   using Reply = int;
 };
@@ -48,9 +52,8 @@ Task<Result<void>> replyLate(Responder<void> responder) {
   co_return {};
 }
 
-struct Walker
-    : PersistentActor<Steps,
-                      Messages<Step, Pass, Strand, Detain, Linger, Plan, Stumble, Ignore, Count>> {
+struct Walker : PersistentActor<Steps, Messages<Step, Pass, Strand, Detain, Linger, Plan, Stumble,
+                                                Hurry, Trip, Ignore, Count>> {
   Task<void> handle(Step step) { co_await persist(step); }
   Task<void> handle(Pass pass) { co_await persist(deliver<Step>(sibling(pass.to))); }
   Task<void> handle(Ignore request, Responder<void>) {
@@ -65,6 +68,14 @@ struct Walker
     background(replyLate(std::move(responder)));
   }
   Task<void> handle(Plan) { co_await persist(schedule<Stumble>("key", now() + 1s)); }
+  Task<void> handle(Hurry) {
+    persistAsync(schedule<Trip>("key", now()));
+    co_return;
+  }
+  Task<Result<void>> handle(Trip) {
+    persistAsync<Step>();
+    co_return fail(ErrorCode::Unavailable, "tripped");
+  }
   Task<Result<void>> handle(Stumble) {
     if (!std::exchange(stumbled, true)) co_return fail(ErrorCode::Unavailable, "not yet");
     co_await persist<Step>();
@@ -189,6 +200,19 @@ TEST_CASE("a delivery of an earlier incarnation holds back no later one's releas
   CHECK(!lane.findToken(earlier.token)->owed);
   CHECK(lane.findToken(later.token)->owed);
   CHECK(outbox.releaseFor(*lane.findToken(later.token)) == later);
+}
+
+TEST_CASE_METHOD(Walkers, "a partly done timer is held only if the write that set it was stored") {
+  const bool lost = GENERATE(false, true);
+  REQUIRE(simulation.blockOn(walker("a").ask<Count>()) == 0);
+  node.holdCommits();
+  if (lost) node.failNextCommit();
+  REQUIRE(walker("a").tell<Hurry>());
+  simulation.advance(1s);
+  node.releaseCommits();
+  simulation.advance(1min);
+  CHECK(simulation.blockOn(walker("a").ask<Count>()) == (lost ? 0 : 1));
+  CHECK(node.system().metrics().heldDeliveries == (lost ? 0U : 1U));
 }
 
 TEST_CASE_METHOD(Walkers, "a timer that failed while the clock was fast is retried in good time") {

@@ -19,6 +19,8 @@ struct Consumed {
   std::uint64_t type = 0;
   Timestamp created{};
   std::string payload{};
+  /// The number of the ledger's last record once a timer or a rejection was consumed.
+  std::uint64_t ledgerRecords = 0;
 };
 
 /// An actor's note to itself about a timer or a delivery.

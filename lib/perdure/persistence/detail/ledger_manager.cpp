@@ -178,13 +178,14 @@ void LedgerManager::writePiggybacked() {
     return ledger.log.write(ledger.inbox.consume(id), frames());
   }
   if (request.type == Envelope::Type::KeyedAsk) return keyed_->consume(served);
-  const auto& note = static_cast<const LedgerNote&>(request);
+  auto& note = static_cast<LedgerNote&>(*served.request);
   if (request.type == Envelope::Type::Rejection) {
     if (Outgoing* rejected = sender.subjectOf(note)) sender.retire(*rejected);
     sender.writeSettled(ledger, frames());
   } else if (const DurableTimer* durableTimer = timerDriver.find(note.subject)) {
     unschedule(durableTimer->key);
   }
+  note.subject.ledgerRecords = ledger.log.last();
 }
 
 void LedgerManager::reject(const RawId& id, std::string_view reason) {
@@ -195,6 +196,8 @@ void LedgerManager::reject(const RawId& id, std::string_view reason) {
 
 bool LedgerManager::isConsumed(const Consumed& message) {
   if (message.what == Envelope::Type::Delivery) return ledger.inbox.hasConsumed(message.id);
+  // A timer can fire before its own write is durable, and so be absent because that was lost.
+  if (ledger.log.last() < message.ledgerRecords) return false;
   const bool pending =
       message.what == Envelope::Type::DurableTimer && timerDriver.find(message) != nullptr;
   return !pending && ledger.outbox.find(message.id) == nullptr;
