@@ -282,6 +282,17 @@ TEST_CASE("a schedule that is declared while the clock is years ahead fires once
   CHECK(Hours(notes.begin() + static_cast<std::ptrdiff_t>(early), notes.end()) == Hours{1, 2});
 }
 
+TEST_CASE("a clock that was behind owes none of the times from before the schedule existed") {
+  Office office;
+  office.does(office.job().declare(hourly, office.notifying()));
+  office.runTo(90min);
+  office.node.jumpClock(-24h);
+  office.runTo(110min);
+  office.node.jumpClock(24h);
+  office.runTo(3h + 30min);
+  CHECK(office.notes() == Hours{1, 2, 3});
+}
+
 TEST_CASE("a firing that waited for another while the clock was ahead is not put off") {
   Office office;
   office.does(office.job().declare(hourly, office.working(90min), {.overlap = Overlap::Wait}));

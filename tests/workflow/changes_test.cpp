@@ -5,6 +5,9 @@ namespace perdure::test {
 namespace {
 
 Flow<Outcome> bookFor(Script& script, std::string) { co_return co_await script.act("book"); }
+Flow<Outcome> bookAs(Script& script, std::optional<std::string>, int) {
+  co_return co_await script.act("book");
+}
 Flow<Outcome> payEarly(Script& script) { co_return co_await script.act("pay"); }
 Flow<Outcome> payLate(Script& script) { co_return co_await script.act("pay"); }
 
@@ -30,6 +33,10 @@ Flow<Outcome> changeable(Script& script, Job) {
   branches.push_back(payLate(script));
   branches.push_back(charges(script));
   if (has("arguments")) std::swap(branches[0], branches[1]);
+  if (has("reworked")) {
+    branches[0] = bookAs(script, "hotel", 2);
+    branches[1] = bookAs(script, "flight", 2);
+  }
   if (has("functions")) std::swap(branches[2], branches[3]);
   co_await script.all(script.all(branches), script.receive<Note>());
   co_return fail("no");
@@ -51,6 +58,7 @@ TEST_CASE("a changed compensation, draw or order of branches fails the check and
       {"added", "after its start the run registered no compensation"},
       {"drawn", "called random() 1 times, and the code calls it 2 times"},
       {"arguments", "branch 1 had another place"},
+      {"reworked", "branch 1 had another place"},
       {"functions", "branch 3 had another place"},
   }));
   const auto trying = name == "removed" ? atEveryCommit : withoutCrash;
@@ -66,6 +74,23 @@ TEST_CASE("a changed compensation, draw or order of branches fails the check and
            CHECK(stage.world.effects().ends_with("refund"));
          },
          {});
+}
+
+Flow<Outcome> bothOrEither(Script& script, Job) {
+  if (script.world.errors.contains("either")) {
+    co_await script.any(script.act("a"), script.act("b"));
+  } else {
+    co_await script.all(script.act("a"), script.act("b"));
+  }
+  co_await script.receive<Note>();
+  co_return "";
+}
+
+TEST_CASE("a change that would pause a run over an effect fails the check") {
+  withoutCrash(bothOrEither, [](Stage& stage) {
+    change(stage, "either");
+    CHECK(failsWith(checkOf(stage), ErrorCode::Invalid, "no longer takes its outcome"));
+  });
 }
 
 TEST_CASE("a branch may get other arguments, and a compensation may go behind patched") {

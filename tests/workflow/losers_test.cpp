@@ -33,6 +33,24 @@ TEST_CASE("a step that succeeds after a sleep has ended wins, alone or in a func
   });
 }
 
+Flow<Outcome> cached(Script&) { co_return "cached"; }
+
+Flow<Outcome> booksUnlessCached(Script& script, Job) {
+  World* world = &script.world;
+  script.compensate("unbook", Covers{"book"},
+                    [world](Attempt attempt) { return world->act("unbook", std::move(attempt)); });
+  co_return std::get<0>(co_await script.any(cached(script), script.act("book")));
+}
+
+TEST_CASE("a covered step may lose before it has begun") {
+  withoutCrash(booksUnlessCached, [](Stage& stage) {
+    stage.start();
+    REQUIRE(stage.stateAfter(1min) == RunState::Completed);
+    CHECK(stage.run.result() == "cached");
+    CHECK(stage.world.effects().empty());
+  });
+}
+
 Flow<Outcome> chargeOrNote(Script& script, Job) {
   const auto first = co_await script.any(script.act("charge", 1min), script.receive<Note>());
   std::string seen = std::to_string(first.index());

@@ -93,7 +93,9 @@ template <class T>
 struct FlowPromise : FlowValue<T> {
   template <class... A>
   explicit FlowPromise(const A&... given) noexcept {
-    (workflow_detail::mixArgument(this->arguments, given), ...);
+    ((workflow_detail::mixArgument(this->arguments, given),
+      this->firstArgument = this->firstArgument != 0 ? this->firstArgument : this->arguments),
+     ...);
   }
 
   struct Final : std::suspend_always {

@@ -10,6 +10,7 @@
 #include "perdure/schedule/detail/clock_watcher.hpp"
 #include "perdure/schedule/detail/plan.hpp"
 #include "perdure/schedule/detail/run_id.hpp"
+#include "perdure/schedule/detail/stored_schedule.hpp"
 #include "perdure/system/system.hpp"
 
 namespace perdure::detail::scheduling {
@@ -36,6 +37,15 @@ Task<Result<Calendar>> calendarOf(Timing timing) {
   if (timing.expression.empty()) co_return Calendar::of(timing);
   const auto reading = [&timing] { return Calendar::of(timing); };
   co_return co_await offload(reading);
+}
+
+/// A clock that went back and now leaps to where it was has been wrong in between. The times that
+/// it leaps over are not owed: they had passed before, perhaps before the schedule existed.
+void undoRewind(Progress& progress, const Calendar& calendar, Timestamp time) {
+  if (!progress.beforeRewind || time < progress.beforeRewind->first) return;
+  const auto [clock, next] = *std::exchange(progress.beforeRewind, std::nullopt);
+  if (progress.next >= clock - clockTolerance) return;
+  progress.next = std::max(progress.next, calendar.after(std::min(clock, next - 1us)));
 }
 
 }  // namespace
@@ -66,6 +76,7 @@ void ScheduleActor::store(Batch batch, Progress progress, Timestamp wake) {
 bool ScheduleActor::rewind(Progress& progress, const Calendar& calendar, Timestamp since) {
   const Timestamp time = now();
   if (progress.clock < time + clockTolerance) return false;
+  if (!progress.beforeRewind) progress.beforeRewind = {progress.clock, progress.next};
   progress.next =
       std::min(progress.next, progress.fired.firstOpen(calendar, calendar.after(since)));
   system().log(
@@ -147,19 +158,7 @@ Task<void> ScheduleActor::handle(Remove) {
 
 Task<Result<ScheduleStatus>> ScheduleActor::handle(Show) {
   PERDURE_CHECK(checkDeclared());
-  const auto& [timing, action, options] = *state().definition;
-  const Progress& progress = state().progress;
-  co_return ScheduleStatus{.name = std::string(id()),
-                           .timing = timing,
-                           .options = options,
-                           .destination = destinationOf(action),
-                           .paused = progress.paused,
-                           .next = progress.paused ? std::nullopt : std::optional(progress.next),
-                           .firings = progress.firings,
-                           .lastFiring = progress.lastFiring,
-                           .lastSkipped = progress.lastSkipped,
-                           .lastRun = std::string(progress.lastRun.id()),
-                           .lastRejection = progress.lastRejection};
+  co_return statusOf(id(), state());
 }
 
 Task<Result<void>> ScheduleActor::handle(Tick) {
@@ -168,13 +167,14 @@ Task<Result<void>> ScheduleActor::handle(Tick) {
   const Result<bool> busy = co_await isBusy();
   const Timestamp time = now();
   Progress progress = state().progress;
+  undoRewind(progress, *calendar_, time);
   const std::size_t room = mostUnconfirmed - std::min(mostUnconfirmed, unconfirmedCount());
   const Plan plan = busy && progress.next <= time
                         ? planFirings(*calendar_, state().definition->options, progress.next, time,
                                       *busy, std::min(room, mostFiringsPerWrite))
                         : Plan{{}, std::nullopt, progress.next};
   const Timestamp wake = plan.next <= time && plan.firings.empty() ? nextLook() : plan.next;
-  if (plan.next == progress.next && time <= progress.clock + clockTolerance) {
+  if (plan.next == state().progress.next && time <= progress.clock + clockTolerance) {
     persistAsync(schedule<Tick>(timerKey, wake));
     co_return {};
   }

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "perdure/persistence/persistent_actor.hpp"
 #include "perdure/schedule/detail/calendar.hpp"
@@ -31,6 +32,8 @@ struct Progress {
   FiredTimes fired;
   /// What the clock showed when the timer was last set, within `clockTolerance`.
   Timestamp clock{};
+  /// `clock` and `next` as they were before the clock went back, until it is there again.
+  std::optional<std::pair<Timestamp, Timestamp>> beforeRewind;
   std::uint64_t firings = 0;
   std::optional<Timestamp> lastFiring;
   std::optional<Timestamp> lastSkipped;
@@ -38,8 +41,8 @@ struct Progress {
   Timestamp firedAt{};
   ActorRef<workflow::RunProtocol> lastRun;
   std::string lastRejection;
-  PERDURE_RECORD("perdure.schedule.progress", paused, next, fired, clock, firings, lastFiring,
-                 lastSkipped, firedAt, lastRun, lastRejection);
+  PERDURE_RECORD("perdure.schedule.progress", paused, next, fired, clock, beforeRewind, firings,
+                 lastFiring, lastSkipped, firedAt, lastRun, lastRejection);
 };
 
 struct ScheduleState {

@@ -102,7 +102,7 @@ struct Noted {
   std::string names;
   /// Its calls of `random`.
   std::uint64_t draws = 0;
-  /// The branches that it began: a hash of each one's path, and its Fingerprint.
+  /// The branches that it began: for each fingerprint of each, a hash of its place, and itself.
   std::vector<std::pair<std::uint64_t, std::uint64_t>> branches;
   PERDURE_RECORD("perdure.workflow.noted", inputs, compensations, names, draws, branches);
 };

@@ -34,7 +34,15 @@ std::optional<Defect> replay(const Definition& definition, std::string_view id,
   }
   Execution execution(definition, id, history);
   execution.catchUp();
-  if (execution.defect() || !history.ended || history.ended->killed) return execution.defect();
+  if (execution.defect() || (history.ended && history.ended->killed)) return execution.defect();
+  while (!history.pause && !execution.unseen.empty()) {
+    const Step& step = history.steps[execution.unseen.pop()];
+    if (step.dismissed || step.kind == StepKind::Receive) continue;
+    return Defect{step.name, fmt::format("{} has taken effect, and the code no longer takes its "
+                                         "outcome from all or any",
+                                         step.describe())};
+  }
+  if (!history.ended) return std::nullopt;
   if (!execution.fresh.empty()) {
     const Wait& next = *execution.fresh.front();
     return Defect{next.name,

@@ -178,7 +178,11 @@ class Execution : public Pooled {
   Noted note_;
   /// Only during the replay: the next stored note, the branches so far, and the first difference.
   std::size_t notesCompared_ = 0;
-  std::vector<std::pair<std::string, std::uint64_t>> replayedBranches_;
+  struct BranchPrint {
+    std::string path;
+    std::uint64_t place, fingerprint;
+  };
+  std::vector<BranchPrint> replayedBranches_;
   std::optional<Defect> difference_;
 
   // The code's frames go first, and then the object that they refer to.

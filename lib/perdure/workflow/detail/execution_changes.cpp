@@ -15,7 +15,7 @@ namespace {
 
 // These keep a note small, whatever the code does.
 constexpr std::size_t notedNameBytes = 200;
-constexpr std::size_t notedBranches = 100'000;
+constexpr std::size_t notedFingerprints = 300'000;
 
 constexpr std::string_view noMatch = "the code no longer matches the history";
 
@@ -33,10 +33,16 @@ void Execution::noteCompensation(const Wait& compensation, std::string_view cove
 }
 
 void Execution::noteBranch(const std::string& path, const FlowPromiseBase& flow) {
-  if (note_.branches.size() == notedBranches) return;
-  const std::uint64_t fingerprint = mixed(flow.arguments, flow.function);
-  note_.branches.emplace_back(mixed(0, path), fingerprint);
-  if (given_ < replayedBefore_) replayedBranches_.emplace_back(path, fingerprint);
+  if (note_.branches.size() >= notedFingerprints) return;
+  // Each by itself, so that a swap still shows if the function is renamed or gains an argument.
+  std::uint64_t aspect = 0;
+  for (const std::uint64_t value : {mixed(0, flow.function), flow.firstArgument, flow.arguments}) {
+    ++aspect;
+    if (value == 0) continue;
+    const auto& [place, fingerprint] =
+        note_.branches.emplace_back(mixed(aspect, path), mixed(mixed(0, aspect), value));
+    if (given_ < replayedBefore_) replayedBranches_.push_back({path, place, fingerprint});
+  }
 }
 
 void Execution::closeNote() {
@@ -86,14 +92,14 @@ void Execution::checkBranches() {
   }
   auto changed = std::exchange(replayedBranches_, {});
   std::erase_if(changed, [&](const auto& branch) {
-    const auto found = stored.find(mixed(0, branch.first));
-    if (found == stored.end() || found->second != branch.second) return false;
+    const auto found = stored.find(branch.place);
+    if (found == stored.end() || found->second != branch.fingerprint) return false;
     stored.erase(found);
     return true;
   });
   std::set<std::uint64_t> displaced;
-  for (const auto& [path, fingerprint] : stored) displaced.insert(fingerprint);
-  for (const auto& [path, fingerprint] : changed) {
+  for (const auto& [place, fingerprint] : stored) displaced.insert(fingerprint);
+  for (const auto& [path, place, fingerprint] : changed) {
     if (!displaced.contains(fingerprint)) continue;
     defect_ = Defect{{},
                      fmt::format("{}: its branch {} had another place in all or any, and would "

@@ -72,6 +72,10 @@ void Execution::await(Wait& wait) {
   Strand& strand = *wait.strand;
   if (strand.cancelled) {
     wait.withdrawn = strand.stakes.cutShort = true;
+    // Its cover has not missed it: another argument of `all` or `any` has ended at once.
+    std::erase_if(looseCovers_, [&](const LooseCover& each) {
+      return each.step == wait.name && each.compensation->branch == strand.branch->path;
+    });
     if (++strand.refusals < maxRefusals) return goOn();
     defect_ = Defect{wait.name, "the code keeps catching Cancelled and waiting again: let it pass"};
     return;

@@ -133,6 +133,8 @@ struct FlowPromiseBase : PooledFrame {
   /// See fingerprint.hpp.
   const char* function = "";
   std::uint64_t arguments = 0;
+  /// `arguments` after the first that counts.
+  std::uint64_t firstArgument = 0;
 
   void resume() const;
   void destroy() const;
