@@ -65,6 +65,15 @@ TEST_CASE("work that a deploy has left without its kind is stuck, until that is 
   CHECK_THAT(served.command({"stuck"}).output, !has("does not host"));
 }
 
+TEST_CASE("a projection that the program no longer starts is not shown as running") {
+  Served served;
+  served.program->addLibraryActors();
+  served.restart();
+  served.program->write("ada", {"unread"});
+  CHECK(served.get("projections")["items"].at(0)["live"]["phase"] == "Stopped");
+  CHECK_THAT(served.get("stuck?subject=projection").dump(), has("does not start it"));
+}
+
 TEST_CASE("each list gives every item once, whatever the size of its pages") {
   const Served served;
   served.program->addLibraryActors();
@@ -102,6 +111,7 @@ TEST_CASE("a page loads no actor that it does not show") {
     served.get(view);
   }
   CHECK(served.program->system->metrics().recoveries == 1);
+  CHECK(served.get("events?kind=clerk&id=nobody")["items"].empty());
   CHECK(served.get("actor?kind=clerk&id=7")["state"]["value"]["count"] == 1);
   CHECK(served.program->system->metrics().recoveries == 2);
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <csignal>
 #include <fstream>
+#include <sstream>
 
 #include "admin/served.hpp"
 
@@ -77,6 +78,27 @@ TEST_CASE("what users have stored reaches a terminal as text") {
   }
 }
 
+TEST_CASE("a name that perdure admin prints means that item in a shell, or none") {
+  const Served served;
+  const Texts ids{"-x", "\\xff", "a", std::string("a\0b", 3), "it's\n", "it's $HOME", "\xff"};
+  for (const std::string& id : ids) served.program->write(id, {"note"});
+  std::istringstream table(served.command({"actors", "clerk", "--table"}).output);
+  std::string row;
+  std::getline(table, row);
+  for (const std::string& id : ids) {
+    REQUIRE(std::getline(table, row));
+    CAPTURE(row);
+    const Process::Outcome outcome = runProgram(
+        {"/bin/bash", "-c", R"("$0" admin --at "$1" actor )" + row.substr(0, row.find("  ")),
+         PERDURE_COMMAND, served.directory});
+    if (id.find('\0') != std::string::npos) {
+      CHECK(outcome.status != 0);
+    } else {
+      CHECK(linesOf(outcome).at(0)["id"] == detail::textToJson(id));
+    }
+  }
+}
+
 TEST_CASE("perdure admin destroys nothing until it is told to, and says what it would") {
   const Served served;
   served.program->addLibraryActors();
@@ -89,6 +111,10 @@ TEST_CASE("perdure admin destroys nothing until it is told to, and says what it 
     words.insert(words.end(), unset.begin(), unset.end());
     CHECK(served.command(words).status != 0);
   }
+  CHECK(served.command({"discard", "dead-letter", "post", "mial", "-y"}).status == 1);
+  CHECK(served.command({"kill", "run", "--stuck", "--state", "waiting", "-y"}).status == 2);
+  CHECK(served.command({"purge", "actor", "--stuck", "--kind", "clerk", "--prefix", "a", "-y"})
+            .status == 2);
   REQUIRE(dead().size() == 2);
 
   const std::string first = dead()[0]["id"].dump();

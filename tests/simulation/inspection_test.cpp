@@ -152,6 +152,19 @@ TEST_CASE_METHOD(Office, "inspection: a view shows nothing that is not durable")
   CHECK(view("ann").stateAt == 2);
 }
 
+TEST_CASE_METHOD(Office, "inspection: an entity that failed before it stored can be restarted") {
+  script.starts = false;
+  add("a");
+  REQUIRE(!run(desk("ann").ask<Note>(1)));
+  simulation.advance(3min);
+  REQUIRE(system().metrics().loadedActors == 0);
+  CHECK(says(only().reason, "no licence"));
+  CHECK(view("ann").phase == ActorPhase::Failed);
+  script.starts = true;
+  must(run(restart(system(), "desk", "ann")));
+  CHECK(stuck().items.empty());
+}
+
 TEST_CASE_METHOD(Office, "inspection: a large state is omitted") {
   add("a");
   must(run(desk("ann").ask<Undone>(1, std::string(maxShownSize, 'x'))));

@@ -87,6 +87,9 @@ Result<void> take(const AdminClient& client, const ActionArguments& arguments, b
   }
   const bool onlyLooks = std::exchange(action.dryRun, true);
   PERDURE_GET(const admin::Outcome plan, client.act(action));
+  if (plan.chosen == 0 && !arguments.filtered) {
+    return fail(ErrorCode::NotFound, "that queue has no dead letters");
+  }
   if (onlyLooks) {
     json ? printJson(Json::parse(toJson(plan))) : describe(stdout, plan, subject);
     return {};
@@ -115,11 +118,11 @@ void addFilterOptions(CLI::App& command, ActionArguments& arguments) {
         ->check(refuseEmpty)
         ->group("Filter, in place of a name");
   };
-  command
-      .add_flag_callback(
-          "--stuck", [&arguments] { arguments.filtered = true; },
-          "All that are stuck; the others narrow that")
-      ->group("Filter, in place of a name");
+  auto* stuck = command
+                    .add_flag_callback(
+                        "--stuck", [&arguments] { arguments.filtered = true; },
+                        "All that are stuck; the next three narrow that")
+                    ->group("Filter, in place of a name");
   add("--kind", "Of this kind", [&filter](const std::string& kind) { filter.kind = kind; });
   add("--contains", "With this text in the id, the destination or the reason",
       [&filter](const std::string& text) { filter.contains = text; });
@@ -144,14 +147,16 @@ void addFilterOptions(CLI::App& command, ActionArguments& arguments) {
           if (filter.state) return;
           throw CLI::ValidationError("--state",
                                      "is running, waiting, paused, completed, failed or cancelled");
-        });
+        })
+        ->excludes(stuck);
   }
   if (filter.subject == Subject::Run || filter.subject == Subject::Actor) {
     add("--prefix",
         filter.subject == Subject::Run
             ? "With --state and --kind: whose ids start with this"
             : "With --kind: the entities whose ids start with this, in place of the stuck ones",
-        [&filter](const std::string& prefix) { filter.prefix = prefix; });
+        [&filter](const std::string& prefix) { filter.prefix = prefix; })
+        ->excludes(stuck);
   }
 }
 

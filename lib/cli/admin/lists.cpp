@@ -51,6 +51,17 @@ Json queueRows(const Json& brokers) {
   return rows;
 }
 
+/// What an action had done is not known if it has not ended.
+Json auditRows(const Json& entries) {
+  Json rows = entries;
+  for (Json& row : rows) {
+    if (!row.at("ended").is_null()) continue;
+    row["done"] = row["failed"] = "?";
+    row["ended"] = "not finished";
+  }
+  return rows;
+}
+
 Result<void> print(const AdminClient& client, const AdminArguments& arguments, List list) {
   if (list.actor) {
     PERDURE_GET(const admin::Item actor, itemNamed(admin::Subject::Actor, *list.actor));
@@ -145,7 +156,8 @@ void addAdminLists(const AdminCommands& commands) {
       .takes("queue", "The queue");
   add("The projections, and their lag",
       {"projections", projections, "The program has no projections."});
-  add("What operators have done, newest first", {"audit", audit, "No action has been taken."});
+  add("What operators have done, newest first",
+      {"audit", audit, "No action has been taken.", auditRows});
 }
 
 }  // namespace perdure::cli

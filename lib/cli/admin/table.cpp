@@ -18,13 +18,16 @@ constexpr std::size_t longestCell = 300;
 
 std::string asciiOf(const Json& value) { return value.dump(-1, ' ', true); }
 
+/// Of a string, or of the bytes of one that is not UTF-8.
+std::string rawOf(const Json& text) {
+  if (text.is_string()) return text.get<std::string>();
+  return detail::fromHex(text.at("hex").get<std::string>()).value_or("");
+}
+
 std::string textOf(const Json& value) {
-  if (value.is_string()) return detail::printable(value.get_ref<const std::string&>());
+  if (value.is_string() || value.contains("hex")) return detail::printable(rawOf(value));
   if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
   if (value.is_number_float()) return fmt::format("{:.1f}", value.get<double>());
-  if (value.contains("hex")) {
-    return detail::printable(detail::fromHex(value["hex"].get<std::string>()).value_or(""));
-  }
   return asciiOf(value);
 }
 
@@ -59,24 +62,35 @@ std::string bytesOf(const Json& value) {
   return fmt::format("{:.{}f} {}", amount, unit == 0 ? 0 : 1, units[unit]);
 }
 
-/// In quotes if a shell would split it or act on it.
-std::string asArgument(std::string text) {
-  if (text.find_first_of(" !\"#$&'()*;<>?[\\]`{|}~") == std::string::npos) return text;
-  for (std::size_t at = 0; (at = text.find('\'', at)) != std::string::npos; at += 4) {
-    text.replace(at, 1, "'\\''");
+/// As bash reads it. A name with a zero byte can be no argument, and must not turn into another.
+std::string asArgument(const Json& name) {
+  std::string text = textOf(name);
+  const bool escapes = text.find('\\') != std::string::npos;
+  if (!text.empty() && !escapes &&
+      text.find_first_of(" !\"#$&'()*;<>?[]`{|}~") == std::string::npos) {
+    return text;
   }
-  return "'" + text + "'";
+  const std::string_view quote = escapes ? "\\'" : "'\\''";
+  for (std::size_t at = 0; (at = text.find('\'', at)) != std::string::npos; at += quote.size()) {
+    text.replace(at, 1, quote);
+  }
+  return fmt::format("{}'{}'{}", escapes ? "$" : "", text,
+                     rawOf(name).find('\0') != std::string::npos ? "(no argument)" : "");
 }
 
 std::string nameOf(const Json& item) {
   std::vector<std::string> words;
-  if (item.contains("subject")) words.push_back(wordOf(item["subject"]));
-  for (const char* part : {"peer", "kind", "id", "part"}) {
-    if (std::string text = textOf(item.value(part, Json(""))); !text.empty()) {
-      words.push_back(asArgument(std::move(text)));
-    }
+  bool looksLikeOption = false;
+  for (const std::string_view part : {"peer", "kind", "id", "part"}) {
+    const Json name = item.value(std::string(part), Json(""));
+    const bool isKey = part == "part" && item.value("subject", "") == "Timer";
+    if (!rawOf(name).empty() || isKey) words.push_back(asArgument(name));
+    looksLikeOption = looksLikeOption || rawOf(name).starts_with('-');
   }
-  return fmt::to_string(fmt::join(words, item.contains("peer") ? "/" : " "));
+  if (item.contains("peer")) return fmt::to_string(fmt::join(words, "/"));
+  if (looksLikeOption) words.emplace(words.begin(), "--");
+  if (item.contains("subject")) words.insert(words.begin(), wordOf(item["subject"]));
+  return fmt::to_string(fmt::join(words, " "));
 }
 
 std::string shownAs(const Json& value, Form form) {

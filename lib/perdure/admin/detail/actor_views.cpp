@@ -6,6 +6,7 @@
 #include "perdure/admin/detail/stored.hpp"
 #include "perdure/admin/detail/verbs.hpp"
 #include "perdure/core/detail/text.hpp"
+#include "perdure/projection/detail/projector.hpp"
 #include "perdure/projection/projection.hpp"
 #include "perdure/runtime/timeout.hpp"
 #include "perdure/runtime/when.hpp"
@@ -28,6 +29,16 @@ Task<BrokerView> viewBroker(System& system, std::string name) {
 
 /// The journal knows a projection only as of its last checkpoint.
 Task<projection::Status> refreshed(System& system, projection::Status listed) {
+  if (familyOf(system, {}, projection::detail::actorNameOf(listed.name)) != Family::Projection) {
+    listed.live.phase = projection::Phase::Stopped;
+    listed.live.problem.reset();
+    if (listed.live.oldestUnread) {
+      listed.live.problem.emplace().since = *listed.live.oldestUnread;
+      listed.live.problem->reason =
+          "the program does not start it, and deletion waits for it: start it, or drop its reader";
+    }
+    co_return listed;
+  }
   const projection::Projection running(system, listed.name);
   Result<projection::Status> status = co_await running.withTimeout(patience).status();
   if (!status) co_return listed;
@@ -87,7 +98,10 @@ Task<Result<Page<EventView>>> listEvents(System& system, std::string kind, std::
                                          std::uint64_t before, std::size_t limit) {
   Page<EventView> page;
   if (!hasJournal(system)) co_return page;
-  PERDURE_TRY(page.items, co_await stored::events(system, kind, id, before, limit));
+  Result<std::vector<EventView>> events = co_await stored::events(system, kind, id, before, limit);
+  // An actor can run, and fail, before it has stored anything.
+  if (!events && events.error().code == ErrorCode::NotFound) co_return page;
+  PERDURE_TRY(page.items, std::move(events));
   if (page.items.empty()) co_return page;
   const std::uint64_t oldest = page.items.back().number;
   PERDURE_TRY(const auto earlier, co_await stored::events(system, kind, id, oldest, 1));

@@ -108,7 +108,8 @@ Task<Result<void>> addArrival(System& system, detail::RawId id, DeliveryTrace& t
   if (state == DeliveryState::Rejected || state == DeliveryState::PartlyDone ||
       state == DeliveryState::PartlyCompensated) {
     trace.arrival = state == DeliveryState::PartlyDone ? Arrival::PartlyDone : Arrival::Rejected;
-    trace.reason = trace.delivery.reason;
+    // Its own reason is by now that of its compensation.
+    if (state != DeliveryState::PartlyCompensated) trace.reason = trace.delivery.reason;
     co_return {};
   }
   const Place& to = trace.delivery.destination;

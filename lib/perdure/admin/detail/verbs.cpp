@@ -5,6 +5,8 @@
 #include <array>
 
 #include "perdure/admin/detail/catalog.hpp"
+#include "perdure/projection/detail/projector.hpp"
+#include "perdure/system/detail/inspection/inspection.hpp"
 
 namespace perdure::admin {
 namespace {
@@ -17,7 +19,7 @@ constexpr auto allEffects = std::to_array<Effect>({
      "Sends the delivery again now. It still takes effect only once."},
     {Subject::Delivery, Verb::Resend, destructive,
      "Sends the held delivery again. Whatever its destination has done of it already may be done a "
-     "second time."},
+     "second time, and so may its sender's compensation if it is rejected again."},
     {Subject::Delivery, Verb::Abandon, destructive,
      "Forgets the delivery, which is never sent again, though it may have been handled or still "
      "be. Its sender goes on as if it had succeeded, and whoever waits for the message waits on."},
@@ -26,7 +28,9 @@ constexpr auto allEffects = std::to_array<Effect>({
      "at the destination. If that is on a peer or is not persistent, check first that it has not "
      "handled the delivery."},
     {Subject::Timer, Verb::Retry, harmless, "Gives the timer's message to its actor again now."},
-    {Subject::Timer, Verb::Abandon, destructive, "Drops the timer. Its message is never handled."},
+    {Subject::Timer, Verb::Abandon, destructive,
+     "Drops the timer, so that it does not fire again. A handler that is running for it goes on, "
+     "unless you restart the actor."},
     {Subject::Actor, Verb::Restart, harmless,
      "Starts the actor anew from what it has stored. The requests that it is handling fail, and "
      "its deliveries and timers go on."},
@@ -129,8 +133,10 @@ std::vector<Verb> verbsFor(System& system, const Stuck& stuck) {
       if (stuck.trouble == Trouble::Overdue) return {};
       return {Verb::Restart};
     case Subject::Run:
+      if (familyOf(system, item.kind, item.id) != Family::Workflow) return {};
       return {isTried ? Verb::Retry : Verb::Resume, Verb::Cancel, Verb::Kill};
     case Subject::Projection:
+      if (!hostedKindOf(system, {}, projection::detail::actorNameOf(item.id))) return {};
       if (item.part.empty()) return {Verb::Retry, Verb::Pause};
       return {Verb::Retry, Verb::Skip, Verb::Pause};
     case Subject::DeadLetter:

@@ -33,7 +33,8 @@ std::string nameOfStore(Journal* journal, std::string_view node) {
 Error storeChanged(const std::string& peer, std::string_view known, std::string_view shown) {
   return {ErrorCode::Invalid,
           fmt::format("{0} gets no deliveries: it had the store {1}, and now has {2}. Start it on "
-                      "the right store, or call System::acceptPeerStore(\"{0}\")",
+                      "the right store, or accept this one: in the console, or by "
+                      "System::acceptPeerStore(\"{0}\")",
                       peer, printable(known), printable(shown))};
 }
 

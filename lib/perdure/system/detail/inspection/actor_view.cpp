@@ -42,6 +42,7 @@ void addLife(ActorView& view, DurableShard& shard, const Target& actor) {
   if (streak != nullptr) {
     view.restarts = streak->faults;
     view.reason = streak->reason;
+    if (streak->hasFailed) view.phase = ActorPhase::Failed;
   }
   if (const Cell* cell = shard.find(actor)) {
     view.phase = phaseOf(cell->lifecycle(), streak != nullptr && streak->isDown);
@@ -168,14 +169,18 @@ Task<Result<ActorView>> viewActorOn(DurableShard& shard, TargetPtr actor) {
   view.persistent = kind == nullptr || kind->state != nullptr;
   if (!view.persistent) {
     addLife(view, shard, *actor);
-    if (shard.find(*actor) != nullptr) co_return view;
+    if (shard.find(*actor) != nullptr || shard.faults().find(*actor) != nullptr) co_return view;
     co_return fail(ErrorCode::NotFound,
                    toString(actor->key()) + " is not loaded, and stores nothing");
   }
 
   const Result<Head> head = co_await readHead(shard, actor, localPatience * 2 / 3);
   const Cell* cell = shard.find(*actor);
-  if (cell == nullptr && head && !hasStored(*head)) co_return hasNotStored(*actor);
+  if (cell == nullptr && head && !hasStored(*head)) {
+    if (shard.faults().find(*actor) == nullptr) co_return hasNotStored(*actor);
+    addLife(view, shard, *actor);
+    co_return view;
+  }
 
   Result<void> visited;
   ActorView contents = view;

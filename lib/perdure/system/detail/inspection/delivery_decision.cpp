@@ -254,10 +254,12 @@ Task<Result<void>> actOnDelivery(DurableShard& shard, TargetPtr sender, Act act)
     PERDURE_CHECK(co_await visitActor(shard, sender, VisitFor::Change, actionPatience, step));
     if (decision.next == Next::Done) break;
     if (monotonicNow() >= deadline) {
-      co_return fail(ErrorCode::Unavailable,
-                     fmt::format("{} may still handle a copy of the delivery {}: try again once "
-                                 "that has failed, or restart it if it hangs",
-                                 toString(Address(decision.destination)), act.item.part));
+      co_return fail(
+          ErrorCode::Unavailable,
+          fmt::format("{} may still handle a copy of the delivery {}: try again once "
+                      "that has failed. If it always hangs, abandon the delivery, restart "
+                      "that actor, and undo the sender's part by hand",
+                      toString(Address(decision.destination)), act.item.part));
     }
     if (decision.next == Next::ReadFate) {
       const std::string destination(Address(decision.destination).key().bytes());

@@ -177,7 +177,9 @@ Task<Result<void>> visitActor(DurableShard& shard, TargetPtr actor, VisitFor pur
 
 Task<Result<void>> restartActor(DurableShard& shard, TargetPtr actor) {
   PERDURE_CHECK(checkServed(shard, *actor));
-  if (shard.find(*actor) == nullptr) PERDURE_CHECK(co_await checkStored(shard, actor));
+  if (shard.find(*actor) == nullptr && shard.faults().find(*actor) == nullptr) {
+    PERDURE_CHECK(co_await checkStored(shard, actor));
+  }
   const StartWatch watch(shard, *actor, actionPatience);
   PERDURE_CHECK(watch.check());
   startAnew(shard, actor);
