@@ -1,6 +1,7 @@
 #include "perdure/admin/detail/acting.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "perdure/admin/detail/actor_views.hpp"
 #include "perdure/admin/detail/backup.hpp"

@@ -1,6 +1,7 @@
 #include "perdure/admin/detail/query.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "perdure/admin/detail/numbers.hpp"
 #include "perdure/admin/detail/verbs.hpp"

@@ -1,6 +1,7 @@
 #include "perdure/admin/detail/verbs.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 
