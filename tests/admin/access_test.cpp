@@ -137,6 +137,22 @@ TEST_CASE("beyond loopback the console needs TLS or insecure") {
   CHECK(!System::start(options));
 }
 
+#if PERDURE_WITH_TLS
+TEST_CASE("over TLS the command reaches the console only if it trusts its certificate") {
+  const TempDir files;
+  REQUIRE(runProgram({PERDURE_MAKE_CERTIFICATES, files.path(), "localhost"}).status == 0);
+  Options options = store::quietOptions({});
+  options.admin = {.listen = "localhost:0",
+                   .directory = files / "tokens",
+                   .tls = {files / "localhost.pem", files / "localhost.key"}};
+  const auto system = must(System::start(options));
+  Texts link{PERDURE_COMMAND, "admin", "--at", options.admin.directory, "link"};
+  CHECK_THAT(runProgram(link).errors, has("certificate is refused"));
+  link.insert(link.end(), {"--tls-authority", files / "authority.pem"});
+  CHECK(runProgram(link).output.starts_with("https://localhost:"));
+}
+#endif
+
 TEST_CASE("the command sends no token to a port that its program has left") {
   Served served;
   REQUIRE(findUrl(served.directory) == served.url());

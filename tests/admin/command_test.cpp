@@ -136,8 +136,9 @@ TEST_CASE("perdure admin steers runs, by name and by state") {
   const auto stateOf = [&](const std::string& id) {
     return served.get("run?kind=errand&id=" + id)["state"];
   };
-  REQUIRE(served.command({"fork", "run", "errand", "waiting", "--as", "twin", "--step", "carry"})
-              .status == 0);
+  REQUIRE(
+      served.command({"fork", "run", "errand", "waiting", "--as", "twin", "--step", "carry", "-y"})
+          .status == 0);
   REQUIRE(served.command({"signal", "run", "errand", "waiting", "--signal", "store.note"}).status ==
           0);
   store::awaitThat(

@@ -18,7 +18,8 @@ struct Chosen {
 };
 
 /// What a well-formed action is to touch, with each dead letter by itself. TooLarge past
-/// `maxChosen`, and Unavailable if a part of the system that may have more does not answer.
+/// `maxChosen`. A filter passes over a node that does not answer, but is then Unavailable rather
+/// than choose nothing.
 Task<Result<std::vector<Chosen>>> choose(System& system, const Action& action);
 
 }  // namespace perdure::admin

@@ -51,9 +51,10 @@ constexpr auto allEffects = std::to_array<Effect>({
     {Subject::Run, Verb::Kill, destructive,
      "Ends the run and its children at once, with no compensation. What its steps have done stays "
      "done."},
-    {Subject::Run, Verb::Fork, harmless,
-     "Starts a new run with the outcomes that this one had before that step. From there on, the "
-     "new run does each step itself, also those that this one has done."},
+    {Subject::Run, Verb::Fork, destructive,
+     "Starts a new run with the outcomes that this one had before that step, even those that it "
+     "has since undone. From there on, the new run does each step itself, also those that this one "
+     "has done."},
     {Subject::Run, Verb::Purge, destructive,
      "Deletes the history of the run, which must have ended, for good. Its id can be used again."},
     {Subject::Schedule, Verb::Pause, harmless,
