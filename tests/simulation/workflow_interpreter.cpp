@@ -1,5 +1,6 @@
 #include "simulation/workflow_interpreter.hpp"
 
+#include <memory>
 #include <stdexcept>
 
 namespace perdure::simulated::flows {
@@ -99,6 +100,7 @@ Task<Result<std::uint64_t>> World::attempt(System& system, EffectId id, const Op
 
 Flow<Result<std::uint64_t>> Interpreter::run(Job job) {
   job_ = job;
+  const std::unique_ptr<bool, void (*)(bool*)> atEnd(&ended_, [](bool* ended) { *ended = true; });
   const auto greeting = [this](Attempt attempt) {
     return world_.greet(id(), job_, std::move(attempt));
   };
@@ -256,8 +258,11 @@ Flow<Result<void>> Interpreter::bare(const Operation* operation) {
 
 void Interpreter::registerUndo(const Operation* operation, std::uint32_t number) {
   trace_.push_back({operation, Saw::Registered});
-  const auto work = [this, operation, number](Attempt attempt) {
-    return world_.attempt(system_, effect(number, true), operation, trace_, std::move(attempt));
+  // A loser is undone while other branches go on, and what those have just seen is not durable yet.
+  const auto work = [this, operation, number, seen = trace_.size()](Attempt attempt) {
+    Trace durable = trace_;
+    if (!ended_) durable.resize(seen);
+    return world_.attempt(system_, effect(number, true), operation, durable, std::move(attempt));
   };
   if (operation == nullptr) return compensate("audit", work);
   if (operation->undo == Undo::Call) {

@@ -124,6 +124,8 @@ class Interpreter : public Workflow<Job, Signals<Nudge>> {
   std::uint32_t round_ = 0;
   /// All branches add to it, so it also shows the order in which they went on.
   Trace trace_;
+  /// Whether `run` has returned or thrown.
+  bool ended_ = false;
 };
 
 }  // namespace perdure::simulated::flows
