@@ -1,6 +1,7 @@
 // Stands in for a payment provider on a bad day. One call in five is refused, and one in five is
-// carried out and then answered with an error. It declines the card "stolen", and an outage makes
-// it answer one path with an error, until that is given the status 0.
+// carried out and then answered with an error, but none more than three times over. It declines the
+// card "stolen", and an outage makes it answer one path with an error, until that is given the
+// status 0.
 //
 //     payments payments.db 127.0.0.1:8081
 //     curl localhost:8081/card/ada/statement --json '{}'
@@ -72,15 +73,20 @@ Task<Result<http::Response>> setOutage(const http::Request& request, Outages& ou
   co_return http::Response(204);
 }
 
+/// By idempotency key, for the calls that have not succeeded yet.
+using Mishaps = std::map<std::string, int>;
+
 template <class M>
-Task<Result<http::Response>> flaky(const http::Request& request, const Outages& outages) {
+Task<Result<http::Response>> flaky(const http::Request& request, const Outages& outages,
+                                   Mishaps& mishaps) {
   if (const auto outage = outages.find(request.path()); outage != outages.end()) {
     co_return http::problem(outage->second.status, outage->second.reason);
   }
   PERDURE_TRY(const auto key, request.idempotencyKey());
   if (!key) co_return http::problem(400, "send an Idempotency-Key");
   PERDURE_TRY(const M message, request.json<M>());
-  const std::uint64_t luck = randomNumber() % 5;
+  const std::uint64_t luck = ++mishaps[*key] > 3 ? 2 : randomNumber() % 5;
+  if (luck > 1) mishaps.erase(*key);
   if (luck == 0) co_return http::problem(503, "too busy");
   const auto card = request.system().entities<Card>("card")[request.parameter("card")];
   PERDURE_CHECK(co_await card.withKey(*key).ask(message));
@@ -89,12 +95,13 @@ Task<Result<http::Response>> flaky(const http::Request& request, const Outages& 
 
 Task<Result<void>> app(System& system, std::string address) {
   Outages outages;
+  Mishaps mishaps;
   http::Routes routes;
   routes.expose(Entities<Messages<GetStatement>>(system.host<Card>("card")));
   routes.post("/card/{card}/charge",
-              [&](const auto& call) { return flaky<Charge>(call, outages); });
+              [&](const auto& call) { return flaky<Charge>(call, outages, mishaps); });
   routes.post("/card/{card}/refund",
-              [&](const auto& call) { return flaky<Refund>(call, outages); });
+              [&](const auto& call) { return flaky<Refund>(call, outages, mishaps); });
   routes.post("/outage", [&](const auto& call) { return setOutage(call, outages); });
   const http::ServerOptions options{.listen = address};
   PERDURE_TRY(const auto server, co_await http::Server::listen(system, options, std::move(routes)));
