@@ -124,6 +124,6 @@ console() { fetch -H "Authorization: Bearer $(<shop.db/admin.token)" "$(<shop.db
 shows() { [[ $(console "$1") == *"$2"* ]]; }
 # Nothing is in stock, so the order fails before it would pay.
 fetch "$(sed -n 's/.*serving HTTP on //p' shop.log)/checkout/o1/start" \
-  --json '{"item": "lamp", "card": "ada", "cents": 500}'
+  --json '{"item": "lamp", "card": "ada", "cents": 500}' >/dev/null
 eventually shows 'api/run?kind=checkout&id=o1' 'sold out'
 console console.js | cmp - "$root/lib/console/dist/console.js"
