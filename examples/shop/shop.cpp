@@ -45,17 +45,26 @@ struct Ship {
   PERDURE_RECORD("ship", order, cents);
 };
 
+struct Recall {
+  std::string order;
+  std::int64_t cents = 0;
+  std::vector<std::string> tags() const { return {"sales"}; }
+  PERDURE_RECORD("recall", order, cents);
+};
+
 struct Shelf {
-  using Events = perdure::Events<Restock, Reserve, Release, Ship>;
+  using Events = perdure::Events<Restock, Reserve, Release, Ship, Recall>;
   std::int64_t available = 0;
   void apply(const Restock& event) { available += event.units; }
   void apply(const Reserve&) { --available; }
   void apply(const Release&) { ++available; }
   void apply(const Ship&) {}
+  void apply(const Recall&) {}
   PERDURE_RECORD("shelf", available);
 };
 
-struct Stock : PersistentActor<Shelf, Messages<Restock, GetAvailable, Reserve, Release, Ship>> {
+struct Stock
+    : PersistentActor<Shelf, Messages<Restock, GetAvailable, Reserve, Release, Ship, Recall>> {
   Task<std::int64_t> handle(Restock restock) {
     co_await persist(restock);
     co_return state().available;
@@ -68,6 +77,7 @@ struct Stock : PersistentActor<Shelf, Messages<Restock, GetAvailable, Reserve, R
   }
   Task<void> handle(Release release) { co_await persist(release); }
   Task<void> handle(Ship ship) { co_await persist(ship); }
+  Task<void> handle(Recall recall) { co_await persist(recall); }
 };
 
 // The checkout: one run for each order. If it fails or is cancelled, it refunds and releases.
@@ -113,7 +123,10 @@ class Checkout : public Workflow<Order, Signals<Approval>> {
       const auto approval = co_await receive<Approval>(72h);
       if (!approval || !approval->granted) co_return fail("not approved");
     }
-    co_return co_await call<Ship>("ship", item, std::string(id()), order.cents);
+    PERDURE_CHECK(co_await call<Ship>("ship", item, id(), order.cents));
+    // A cancel can come during the last step too.
+    compensate<Recall>("recall", item, id(), order.cents);
+    co_return {};
   }
 
  private:
@@ -125,12 +138,16 @@ class Checkout : public Workflow<Order, Signals<Approval>> {
 // The sales: a projection of what all items have shipped, and a copy of it that is kept each night.
 
 struct Sales {
-  using Events = perdure::Events<Ship>;
+  using Events = perdure::Events<Ship, Recall>;
   std::map<std::string, std::int64_t> units;
   std::int64_t cents = 0;
   void apply(const Ship& sale, const projection::Origin& origin) {
     ++units[std::string(origin.id)];
     cents += sale.cents;
+  }
+  void apply(const Recall& recall, const projection::Origin& origin) {
+    if (--units[std::string(origin.id)] == 0) units.erase(std::string(origin.id));
+    cents -= recall.cents;
   }
   PERDURE_RECORD("sales", units, cents);
 };

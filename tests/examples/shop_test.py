@@ -135,6 +135,9 @@ def place(shop: Shop, number: int) -> Order:
     # These fail if the run has ended already.
     if plan in ("approved", "refused"):
         shop.ask(f"{run}/approval", {"granted": plan == "approved"}, key="approval")
+    if plan == "cancelled late":
+        # So that some come while it ships.
+        time.sleep(random.Random(number).uniform(0, 0.002))
     if plan.startswith("cancelled"):
         shop.ask(f"{run}/cancel", {})
     status, answer = shop.ask(f"{run}/result")
@@ -204,7 +207,7 @@ def check_books(shop: Shop, orders: list[Order]) -> None:
         assert shop.get(f"/stock/{item}/available", {}) == stocked - units[item] >= 0, item
 
     sales = {"units": dict(units), "cents": sum(order.cents for order in shipped)}
-    assert shop.get("/sales") == sales
+    assert shop.get("/sales") == sales, (shop.get("/sales"), sales)
     due = datetime.fromtimestamp(int(time.time()) + 1, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
     assert shop.get(f"/report/nightly@{due}/result", pending=404) == sales
 
