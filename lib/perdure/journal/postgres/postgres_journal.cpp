@@ -1,7 +1,5 @@
 #include "perdure/journal/postgres/postgres_journal.hpp"
 
-#include <mutex>
-#include <unordered_map>
 #include <utility>
 
 #include "perdure/core/detail/propagate.hpp"
@@ -14,6 +12,7 @@
 #include "perdure/journal/postgres/notifier.hpp"
 #include "perdure/journal/postgres/partitions.hpp"
 #include "perdure/journal/postgres/reads.hpp"
+#include "perdure/journal/postgres/type_cache.hpp"
 #include "perdure/runtime/detail/run_on.hpp"
 #include "perdure/runtime/sleep.hpp"
 
@@ -126,10 +125,9 @@ class PostgresJournal final : public Journal {
   }
 
   Task<Result<const Schema*>> schema(std::uint64_t fingerprint) override {
-    if (const Schema* known = knownType(fingerprint)) co_return known;
+    if (const Schema* known = types_.find(fingerprint)) co_return known;
     PERDURE_TRY(const Schema* type, co_await query(readType, fingerprint));
-    const std::scoped_lock lock(typesMutex_);
-    co_return types_[fingerprint] = type;
+    co_return types_.keep(fingerprint, type);
   }
 
   Task<Result<Snapshot>> loadSnapshot(std::string key, std::uint64_t number) override {
@@ -199,14 +197,7 @@ class PostgresJournal final : public Journal {
     co_return co_await watch.wait();
   }
 
-  const Schema* knownType(std::uint64_t fingerprint) {
-    const std::scoped_lock lock(typesMutex_);
-    const auto found = types_.find(fingerprint);
-    return found != types_.end() ? found->second : nullptr;
-  }
-
-  std::mutex typesMutex_;
-  std::unordered_map<std::uint64_t, const Schema*> types_;
+  TypeCache types_;
   // Each of the others has threads that use the session pool until it is destroyed.
   SessionPool sessions_;
   NotificationListener listener_;

@@ -11,6 +11,7 @@
 #include "perdure/journal/postgres/indexes.hpp"
 #include "perdure/journal/postgres/postgres_journal.hpp"
 #include "perdure/journal/postgres/reads.hpp"
+#include "perdure/journal/postgres/type_cache.hpp"
 #include "perdure/runtime/detail/run_on.hpp"
 
 namespace perdure::detail {
@@ -68,7 +69,9 @@ class ReadOnlyJournal final : public Journal {
     return query(readUncheckedEvent, std::move(key), number);
   }
   Task<Result<const Schema*>> schema(std::uint64_t fingerprint) override {
-    return query(readType, fingerprint);
+    if (const Schema* known = types_.find(fingerprint)) co_return known;
+    PERDURE_TRY(const Schema* type, co_await query(readType, fingerprint));
+    co_return types_.keep(fingerprint, type);
   }
   Task<Result<Snapshot>> loadSnapshot(std::string key, std::uint64_t number) override {
     return query(readSnapshot, std::move(key), number);
@@ -174,6 +177,7 @@ class ReadOnlyJournal final : public Journal {
   const DatabaseAddress address_;
   Lineage lineage_;
   std::atomic<std::uint64_t> usedBytes_ = 0;
+  TypeCache types_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_;
   /// Last, so that its jobs end before the rest goes.
